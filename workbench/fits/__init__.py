@@ -1,0 +1,1 @@
+"""What methods return: a point, a distribution or draws, behind one interface."""

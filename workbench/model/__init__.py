@@ -1,0 +1,1 @@
+"""The resolved model as plain frozen data: terms, likelihood, link and priors."""

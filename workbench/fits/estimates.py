@@ -1,0 +1,82 @@
+"""The kinds of answer that a method can give."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from workbench.arrays import Array
+from workbench.fits.marginals import Marginal, Sampled, Tabulated
+from workbench.model.model import Model
+
+
+class Estimate(ABC):
+    @abstractmethod
+    def draw(self, model: Model, count: int, rng: np.random.Generator) -> Array:
+        """Values of theta, with shape (count, parameters)."""
+
+    def nodes(self, model: Model, most: int, rng: np.random.Generator) -> tuple[Array, Array]:
+        """At most `most` values of theta and their weights, for taking expectations."""
+        return self.draw(model, most, rng), np.full(most, 1 / most)
+
+
+class Posterior(Estimate):
+    @abstractmethod
+    def marginals(self, model: Model) -> dict[str, Marginal]:
+        """One for each of `model.reported_names`, in that order."""
+
+
+@dataclass(frozen=True)
+class Point(Estimate):
+    theta: Array
+    standard_errors: Array | None = None
+    on_boundary: tuple[str, ...] = ()  # parameters at an end of their range
+    unbounded: bool = False  # the density is infinite there
+
+    def draw(self, model: Model, count: int, rng: np.random.Generator) -> Array:
+        return np.tile(self.theta, (count, 1))
+
+    def nodes(self, model: Model, most: int, rng: np.random.Generator) -> tuple[Array, Array]:
+        return self.theta[None], np.ones(1)
+
+
+@dataclass(frozen=True)
+class Draws(Posterior):
+    theta: Array  # (chain, draw, parameter)
+    # Each (chain, draw), under ArviZ's names: diverging, energy, tree_depth, lp and so on.
+    sampler_statistics: dict[str, Array] = field(default_factory=dict)
+
+    @property
+    def flat(self) -> Array:
+        return self.theta.reshape(-1, self.theta.shape[-1])
+
+    def marginals(self, model: Model) -> dict[str, Marginal]:
+        values = model.reported(self.theta)
+        return {name: Sampled(values[..., j]) for j, name in enumerate(model.reported_names)}
+
+    def draw(self, model: Model, count: int, rng: np.random.Generator) -> Array:
+        return rng.choice(self.flat, count, replace=count > len(self.flat))
+
+    def nodes(self, model: Model, most: int, rng: np.random.Generator) -> tuple[Array, Array]:
+        return super().nodes(model, min(most, len(self.flat)), rng)
+
+
+@dataclass(frozen=True)
+class Lattice(Posterior):
+    """A posterior found by numerical integration."""
+
+    tables: dict[str, Tabulated]
+    points: Array  # (nodes, parameters); those of negligible weight are left out
+    weights: Array
+    pool: Array  # (draws, parameters): draws that do not sit on the nodes
+
+    def marginals(self, model: Model) -> dict[str, Marginal]:
+        return dict(self.tables)
+
+    def draw(self, model: Model, count: int, rng: np.random.Generator) -> Array:
+        return rng.choice(self.pool, count, replace=count > len(self.pool))
+
+    def nodes(self, model: Model, most: int, rng: np.random.Generator) -> tuple[Array, Array]:
+        if len(self.weights) <= most:
+            return self.points, self.weights
+        return super().nodes(model, most, rng)

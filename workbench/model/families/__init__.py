@@ -1,0 +1,24 @@
+"""One module for each family, named as in a spec and holding `FAMILY`."""
+
+import pkgutil
+from functools import cache
+from importlib import import_module
+
+from workbench.errors import WorkbenchError, suggest
+from workbench.model.family import Family
+
+NAMES = tuple(sorted(module.name for module in pkgutil.iter_modules(__path__)))
+
+_OTHER_NAMES = {"normal": "gaussian", "linear": "gaussian", "logistic": "bernoulli"}
+
+
+@cache
+def family_named(name: str) -> Family:
+    return import_module(f"{__name__}.{name}").FAMILY
+
+
+def find_family(name: str, place: str) -> Family:
+    if name not in NAMES:
+        hint = suggest(_OTHER_NAMES.get(name.casefold(), name), NAMES)
+        raise WorkbenchError(f"{place}: there is no family {name!r}. {hint}")
+    return family_named(name)

@@ -1,0 +1,33 @@
+"""One success or failure in each row: the binomial with a single trial."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy import special
+
+from workbench.arrays import Array
+from workbench.model.families.binomial import Binomial
+
+
+class Bernoulli(Binomial):
+    name = "bernoulli"
+    title = "Bernoulli"
+    equation = "Bernoulli({mean})"
+    size_key = None
+    needs_size = False
+    binary = True
+    statistics = ("total", "longest_run", "switches", "curvature")
+    remedies: ClassVar = {}
+
+    def invalid_rows(self, y: Array, size: Array) -> list[tuple[Array, str]]:
+        rule = "{y} must be 0 or 1; for counts of successes use `family: binomial` with `trials`"
+        return [((y != 0) & (y != 1), rule)]
+
+    def log_likelihood(self, y: Array, eta: Array, size: Array, **extras: Any) -> Array:
+        return special.log_expit((2 * y - 1) * eta)
+
+    def simulate(self, rng: np.random.Generator, eta: Array, size: Array, **extras: Any) -> Array:
+        return (rng.random(np.shape(eta)) < special.expit(eta)).astype(float)
+
+
+FAMILY = Bernoulli()

@@ -1,0 +1,62 @@
+"""Successes out of a known number of trials, with the logit link."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy import special
+
+from workbench.arrays import Array
+from workbench.model.family import LOGIT, Family, ResponseScale, not_counts
+from workbench.spec.distributions import Prior
+
+
+class Binomial(Family):
+    name = "binomial"
+    title = "binomial"
+    equation = "Binomial({size}, {mean})"
+    link = LOGIT
+    direct_name = "p"
+    size_key: ClassVar[str | None] = "trials"
+    needs_size = True
+    discrete = True
+    statistics: ClassVar[tuple[str, ...]] = ("total", "dispersion", "maximum", "curvature")
+    remedies: ClassVar = {
+        "dispersion": "The rows do not share one rate: add a predictor, or fit groups with `by`."
+    }
+
+    def invalid_rows(self, y: Array, size: Array) -> list[tuple[Array, str]]:
+        return [
+            (not_counts(size), "{size} must be a whole number of trials, 0 or more"),
+            (not_counts(y), "{y} must be a whole number of successes, not a proportion"),
+            (y > size, "{y} cannot be more than {size}, the number of trials"),
+        ]
+
+    def response_scale(self, mean: float, sd: float, mean_size: float, n: int) -> ResponseScale:
+        return ResponseScale(0.0, 1.0)
+
+    def direct_default(self, scale: ResponseScale) -> Prior:
+        return Prior("Beta", {"alpha": 1.0, "beta": 1.0})
+
+    def unbounded_sides(self, y: Array, size: Array) -> tuple[Array, Array]:
+        return y == 0, y == size
+
+    def log_likelihood(self, y: Array, eta: Array, size: Array, **extras: Any) -> Array:
+        ways = -np.log1p(size) - special.betaln(y + 1, size - y + 1)
+        # Clipping keeps 0 * log(0) at 0 when p is exactly 0 or 1.
+        eta = np.clip(eta, -1e290, 1e290)
+        return ways + y * special.log_expit(eta) + (size - y) * special.log_expit(-eta)
+
+    def cdf(self, y: Array, eta: Array, size: Array, **extras: Any) -> Array:
+        k = np.floor(y)
+        inside = special.betainc(np.maximum(size - k, 1), np.maximum(k, 0) + 1, special.expit(-eta))
+        return np.where(k < 0, 0.0, np.where(k >= size, 1.0, inside))
+
+    def moments(self, eta: Array, size: Array, **extras: Any) -> tuple[Array, Array]:
+        mean = size * special.expit(eta)
+        return mean, mean * special.expit(-eta)
+
+    def simulate(self, rng: np.random.Generator, eta: Array, size: Array, **extras: Any) -> Array:
+        return rng.binomial(np.asarray(size, dtype=np.int64), special.expit(eta)).astype(float)
+
+
+FAMILY = Binomial()
