@@ -1,0 +1,211 @@
+"""From a prior's text to a checked prior, with PyMC's names for everything."""
+
+import math
+from collections.abc import Callable, Iterable
+
+from workbench.errors import WorkbenchError
+from workbench.spec.distributions import (
+    SIGNATURES,
+    NormalInverseWishart,
+    Penalty,
+    Prior,
+    WrittenPrior,
+    format_number,
+)
+from workbench.spec.prior_syntax import Call, Quantity, Value, read_prior
+from workbench.spec.section import shown, unknown
+
+type _Conversion = Callable[..., dict[str, float]]
+
+
+def _from_precision(precision: float) -> dict[str, float]:
+    return {"sigma": precision**-0.5}
+
+
+def _beta_from_size(mu: float, nu: float) -> dict[str, float]:
+    if mu >= 1:
+        raise WorkbenchError(f"mu is {format_number(mu)}, but must be between 0 and 1.")
+    return {"alpha": mu * nu, "beta": (1 - mu) * nu}
+
+
+def _beta_from_moments(mu: float, sigma: float) -> dict[str, float]:
+    if mu < 1 and sigma**2 >= mu * (1 - mu):
+        raise WorkbenchError(f"with this mu, sigma must be below {math.sqrt(mu * (1 - mu)):.4g}.")
+    return _beta_from_size(mu, mu * (1 - mu) / sigma**2 - 1)
+
+
+def _gamma_from_moments(mu: float, sigma: float) -> dict[str, float]:
+    return {"alpha": (mu / sigma) ** 2, "beta": mu / sigma**2}
+
+
+def _inverse_gamma_from_moments(mu: float, sigma: float) -> dict[str, float]:
+    return {"alpha": 2 + (mu / sigma) ** 2, "beta": mu * (1 + (mu / sigma) ** 2)}
+
+
+# PyMC's other parameterisations. Every one of these arguments must be positive.
+_ALTERNATIVES: dict[str, dict[tuple[str, ...], _Conversion]] = {
+    "Normal": {("tau",): _from_precision},
+    "LogNormal": {("tau",): _from_precision},
+    "HalfNormal": {("tau",): _from_precision},
+    "StudentT": {("lam",): _from_precision},
+    "HalfStudentT": {("lam",): _from_precision},
+    "Exponential": {("scale",): lambda scale: {"lam": 1 / scale}},
+    "Beta": {("mu", "sigma"): _beta_from_moments, ("mu", "nu"): _beta_from_size},
+    "Gamma": {("mu", "sigma"): _gamma_from_moments},
+    "InverseGamma": {("mu", "sigma"): _inverse_gamma_from_moments},
+}
+
+
+def parse_prior(text: str) -> WrittenPrior:
+    """The prior that `text` spells. A number alone is a known value."""
+    try:
+        written = read_prior(text)
+        if isinstance(written, Quantity):
+            return _number("a known value", written)
+        if written.name not in _BUILDERS:
+            raise WorkbenchError(unknown("distribution", written.name, _BUILDERS))
+        return _BUILDERS[written.name](written)
+    except WorkbenchError as error:
+        raise WorkbenchError(f"in the prior {shown(text)}, {error}") from None
+    except ArithmeticError:
+        raise WorkbenchError(
+            f"in the prior {shown(text)}, a number is too large or too small. Use a milder one."
+        ) from None
+
+
+def _bind(call: Call, names: tuple[str, ...], others: Iterable[str] = ()) -> dict[str, Value]:
+    if len(call.positional) > len(names):
+        raise WorkbenchError(
+            f"there are too many arguments. Write {call.name}({', '.join(names)}), "
+            "with a point as the decimal mark."
+        )
+    bound = dict(zip(names, call.positional, strict=False))
+    known = dict.fromkeys((*names, *others))
+    for keyword in call.keywords:
+        if not known:
+            raise WorkbenchError(f"there are too many arguments. Write {call.name}().")
+        if keyword not in known:
+            raise WorkbenchError(unknown("argument", keyword, known))
+        if keyword in bound:
+            raise WorkbenchError(f"{keyword} is given twice. Remove one.")
+    return bound | call.keywords
+
+
+def _require(call: Call, names: tuple[str, ...], given: dict[str, Value]) -> None:
+    for name in names:
+        if name not in given:
+            raise WorkbenchError(f"{name} is missing. Write {call.name}({', '.join(names)}).")
+
+
+def _number(name: str, value: Value, *, positive: bool = False) -> float:
+    if not isinstance(value, Quantity):
+        raise WorkbenchError(
+            f"{name} must be a number, not {'auto' if value is None else 'a list'}."
+        )
+    if value.noise_power:
+        scaled = ", ".join(key for key, signature in SIGNATURES.items() if signature.scale)
+        raise WorkbenchError(
+            f"{name} cannot depend on sigma. Use a number: only the scale of {scaled} can."
+        )
+    if not math.isfinite(value.factor):
+        raise OverflowError
+    if positive and value.factor <= 0:
+        raise WorkbenchError(f"{name} is {format_number(value.factor)}, but must be above 0.")
+    return float(value.factor)
+
+
+def _canonical_arguments(call: Call) -> dict[str, Value]:
+    names = SIGNATURES[call.name].arguments
+    alternatives = _ALTERNATIVES.get(call.name, {})
+    given = _bind(call, names, (name for form in alternatives for name in form))
+    others = given.keys() - set(names)
+    if not others:
+        return given
+    for form, convert in alternatives.items():
+        if others == set(form):
+            converted = convert(*(_number(name, given.pop(name), positive=True) for name in form))
+            if converted.keys().isdisjoint(given):
+                return given | {name: Quantity(value) for name, value in converted.items()}
+    forms = " or ".join(" and ".join(form) for form in alternatives)
+    usual = SIGNATURES[call.name].scale or " and ".join(SIGNATURES[call.name].positive)
+    raise WorkbenchError(f"these arguments do not go together. Give either {usual}, or {forms}.")
+
+
+def _distribution(call: Call) -> Prior:
+    signature = SIGNATURES[call.name]
+    given: dict[str, Value] = {name: Quantity(value) for name, value in signature.defaults.items()}
+    given |= _canonical_arguments(call)
+    _require(call, signature.arguments, given)
+    noise_power = 0
+    if signature.scale and isinstance(scale := given[signature.scale], Quantity):
+        if scale.noise_power not in (0, 1, 2):
+            raise WorkbenchError("a scale must be a number, `k * sigma` or `k * sigma2`.")
+        noise_power, given[signature.scale] = int(scale.noise_power), Quantity(scale.factor)
+    arguments = {
+        name: _number(name, given[name], positive=name in signature.positive)
+        for name in signature.arguments
+    }
+    prior = Prior(call.name, arguments, noise_power)
+    if prior.support[0] >= prior.support[1]:
+        raise WorkbenchError("lower must be below upper.")
+    return prior
+
+
+def _penalty(call: Call) -> Penalty:
+    if call.keywords or len(call.positional) != 1:
+        raise WorkbenchError(
+            f"give one unnamed strength, as in {call.name}(10), or write {call.name}(auto)."
+        )
+    (strength,) = call.positional
+    if strength is None:
+        return Penalty(call.name, None)
+    return Penalty(call.name, _number("the strength", strength, positive=True))
+
+
+def _vector(name: str, value: Value) -> tuple[float, ...]:
+    if not isinstance(value, list) or not value:
+        raise WorkbenchError(f"{name} must be a list of numbers, such as [0, 1].")
+    return tuple(_number(f"each entry of {name}", entry) for entry in value)
+
+
+def _is_positive_definite(matrix: tuple[tuple[float, ...], ...]) -> bool:
+    """Whether Gaussian elimination meets only pivots that are positive beyond rounding."""
+    rows = [list(row) for row in matrix]
+    for index, pivot_row in enumerate(rows):
+        if not pivot_row[index] > 1e-14 * abs(matrix[index][index]):
+            return False
+        for row in rows[index + 1 :]:
+            ratio = row[index] / pivot_row[index]
+            row[:] = [entry - ratio * above for entry, above in zip(row, pivot_row, strict=True)]
+    return True
+
+
+def _normal_inverse_wishart(call: Call) -> NormalInverseWishart:
+    names = ("mu", "kappa", "nu", "psi")
+    given = _bind(call, names)
+    _require(call, names, given)
+    mu = _vector("mu", given["mu"])
+    size, nu = len(mu), _number("nu", given["nu"])
+    rows = given["psi"] if isinstance(given["psi"], list) else []
+    psi = tuple(_vector("each row of psi", row) for row in rows)
+    if len(psi) != size or any(len(row) != size for row in psi):
+        raise WorkbenchError(f"psi must be {size} lists of {size} numbers, to match mu.")
+    if psi != tuple(zip(*psi, strict=True)):
+        raise WorkbenchError("psi must be symmetric: make each row equal the matching column.")
+    if not _is_positive_definite(psi):
+        raise WorkbenchError(
+            "psi must be positive definite, like a covariance matrix. Enlarge its diagonal."
+        )
+    if nu <= size - 1:
+        raise WorkbenchError(
+            f"nu is {format_number(nu)}, but must be above {size - 1} in {size} dimensions."
+        )
+    return NormalInverseWishart(mu, _number("kappa", given["kappa"], positive=True), nu, psi)
+
+
+_BUILDERS: dict[str, Callable[[Call], WrittenPrior]] = {
+    **dict.fromkeys(SIGNATURES, _distribution),
+    "Ridge": _penalty,
+    "Lasso": _penalty,
+    "NormalInverseWishart": _normal_inverse_wishart,
+}

@@ -1,0 +1,207 @@
+"""YAML read by the rules of version 1.2, keeping each key's line and bounding its size.
+
+Values are built from the parser's events, so no tag can construct an object, and an alias is
+counted before anything is copied.
+"""
+
+import re
+from collections.abc import Iterator
+from typing import Any, NoReturn
+
+import yaml
+
+from workbench.errors import WorkbenchError
+from workbench.spec import limits
+from workbench.spec.document import TOO_DEEP, TOO_MANY
+from workbench.spec.section import Key, shown
+
+_WORDS = {
+    **dict.fromkeys(("", "~", "null", "Null", "NULL")),
+    **dict.fromkeys(("true", "True", "TRUE"), True),
+    **dict.fromkeys(("false", "False", "FALSE"), False),
+    **dict.fromkeys((".nan", ".NaN", ".NAN"), float("nan")),
+    **{
+        f"{sign}.{word}": float(f"{sign}inf")
+        for sign in ("", "+", "-")
+        for word in ("inf", "Inf", "INF")
+    },
+}
+_INTEGER = re.compile(r"[-+]?[0-9]{1,300}")
+_DECIMAL = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
+_IN_SMART_QUOTES = re.compile(r"[“„]([^“”]*)[”“]|‘([^‘’]*)’")
+
+# These name things, so `007` and `1.10` must keep their spelling.
+_LABELS = {"name", "success", "reference_levels", "trials", "exposure", "by", "control"}
+
+# Unicode reserves these code points for a program's own use.
+_HIDE = str.maketrans(",[]", "\ufdd0\ufdd1\ufdd2")
+_REVEAL = str.maketrans("\ufdd0\ufdd1\ufdd2", ",[]")
+_CALL_PUNCTUATION = re.compile(r"""(?<=\w) ?\(|[()"'{}#]|:\s""")
+
+
+def read_yaml(text: str, file: str) -> tuple[Any, dict[tuple[Key, ...], int]]:
+    """The document's values, and the line of each path of keys."""
+    # Text pasted from a web page is often spaced with no-break spaces.
+    text = re.sub(r"(?m)(?:^|(?<=[:-]))[ \xa0]+", lambda gap: " " * len(gap[0]), text)
+    loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+    builder = _Builder(yaml.parse(_keep_calls_whole(text), Loader=loader), file)
+    try:
+        return builder.document(), builder.lines
+    except yaml.MarkedYAMLError as error:
+        raise WorkbenchError(_explain(error, text, file)) from None
+    except (yaml.YAMLError, ValueError):
+        raise WorkbenchError(
+            f"{file}: it holds characters that YAML does not allow. Save it as plain UTF-8 text."
+        ) from None
+
+
+def _keep_calls_whole(text: str) -> str:
+    """Hide the commas and square brackets in `Beta(2, 2)`, where `{...}` would split it."""
+    calls: list[tuple[int, int]] = []
+    opened: list[re.Match[str]] = []
+    for mark in _CALL_PUNCTUATION.finditer(text):
+        if mark[0].endswith("("):
+            opened.append(mark)
+        elif mark[0] != ")":
+            opened.clear()
+        elif opened:
+            start = opened.pop().start()
+            if text[start - 1 : start].isalnum():
+                while calls and calls[-1][0] > start:
+                    calls.pop()
+                calls.append((start, mark.end()))
+    pieces, done = [], 0
+    for start, end in calls:
+        pieces += [text[done:start], text[start:end].translate(_HIDE)]
+        done = end
+    return "".join([*pieces, text[done:]])
+
+
+def _explain(error: yaml.MarkedYAMLError, text: str, file: str) -> str:
+    lines = text.rstrip("\n").split("\n")
+    unclosed = re.search("flow|quoted|simple key", error.context or "")
+    mark = (error.context_mark if unclosed else None) or error.problem_mark
+    index = min(mark.line if mark else 0, len(lines) - 1)
+    if re.match(r" *\t", lines[index]):
+        fix = "Indent with spaces, not tabs."
+    elif "escape" in (error.problem or "") or "hex" in (error.problem or ""):
+        fix = "Put text that holds a backslash in single quotes."
+    else:
+        fix = (
+            "Check the indentation, that brackets and quotes are closed, and that a space follows "
+            "each key's colon. Put quotes round a value that holds ': ' or starts with punctuation."
+        )
+    return (
+        f"{file}, line {index + 1}: {shown(lines[index].strip())} is not valid YAML "
+        f"({error.problem}). {fix}"
+    )
+
+
+def _scalar(event: yaml.ScalarEvent, *, as_text: bool) -> Any:
+    text = event.value.translate(_REVEAL)
+    if event.style or event.tag:
+        return text
+    if quoted := _IN_SMART_QUOTES.fullmatch(text):
+        return quoted[1] or quoted[2] or ""
+    if as_text:
+        return text
+    if text in _WORDS:
+        return _WORDS[text]
+    number = text.replace("−", "-")
+    if _INTEGER.fullmatch(number):
+        return int(number)
+    return float(number) if _DECIMAL.fullmatch(number) else text
+
+
+class _Builder:
+    def __init__(self, events: Iterator[Any], file: str) -> None:
+        self.lines: dict[tuple[Key, ...], int] = {}
+        self._events = events
+        self._file = file
+        self._anchors: dict[str, tuple[Any, int, int]] = {}
+        self._values = self._characters = 0
+
+    def document(self) -> Any:
+        found = None
+        for event in self._events:
+            if isinstance(event, yaml.DocumentStartEvent):
+                value = self._value(next(self._events), ())
+                if found is not None and value is not None:
+                    self._refuse(event, "a second document starts here. Keep one spec in a file.")
+                found = found if value is None else value
+        return found
+
+    def _refuse(self, event: Any, message: str) -> NoReturn:
+        raise WorkbenchError(f"{self._file}, line {event.start_mark.line + 1}: {message}")
+
+    def _count(self, event: Any, values: int, characters: int) -> None:
+        self._values += values
+        self._characters += characters
+        if self._values > limits.MOST_SPEC_VALUES or self._characters > limits.MOST_SPEC_TEXT:
+            self._refuse(event, TOO_MANY)
+
+    def _value(self, event: Any, keys: tuple[Key, ...]) -> Any:
+        if isinstance(event, yaml.AliasEvent):
+            return self._alias(event)
+        if len(keys) > limits.MOST_SPEC_DEPTH:
+            self._refuse(event, TOO_DEEP)
+        if event.tag not in (None, "tag:yaml.org,2002:str"):
+            self._refuse(
+                event,
+                f"the YAML tag {shown(event.tag)} is not allowed in a spec. "
+                "Remove it, or put the value in quotes.",
+            )
+        values, characters = self._values, self._characters
+        self._count(event, 1, len(getattr(event, "value", "")))
+        if isinstance(event, yaml.MappingStartEvent):
+            value: Any = self._mapping(keys)
+        elif isinstance(event, yaml.SequenceStartEvent):
+            value = self._sequence(keys)
+        else:
+            value = _scalar(event, as_text=keys[:-1] == ("data", "missing_values"))
+            if value is not None and keys and keys[0] in _LABELS:
+                value = _scalar(event, as_text=True)
+        if event.anchor:
+            size = self._values - values, self._characters - characters
+            self._anchors[event.anchor] = (value, *size)
+        return value
+
+    def _alias(self, event: Any) -> Any:
+        if event.anchor not in self._anchors:
+            self._refuse(
+                event,
+                f"the alias {shown('*' + event.anchor)} refers to nothing complete above it. "
+                "If it is text, put it in quotes.",
+            )
+        value, values, characters = self._anchors[event.anchor]
+        self._count(event, values, characters)
+        return value
+
+    def _sequence(self, keys: tuple[Key, ...]) -> list[Any]:
+        items: list[Any] = []
+        while not isinstance(event := next(self._events), yaml.SequenceEndEvent):
+            path = (*keys, len(items))
+            if len(keys) == 1:
+                self.lines[path] = event.start_mark.line + 1
+            items.append(self._value(event, path))
+            if len(keys) == 1 and isinstance(items[-1], str):
+                self.lines.setdefault((*keys, items[-1]), self.lines[path])
+        return items
+
+    def _mapping(self, keys: tuple[Key, ...]) -> dict[str, Any]:
+        items: dict[str, Any] = {}
+        while not isinstance(event := next(self._events), yaml.MappingEndEvent):
+            if not isinstance(event, yaml.ScalarEvent):
+                self._refuse(event, "a key must be text. Put it in quotes.")
+            key = _scalar(event, as_text=True)
+            path = (*keys, key)
+            if key in items:
+                self._refuse(
+                    event,
+                    f"the key {shown(key)} is repeated; it is also on line {self.lines[path]}. "
+                    "Keep one of them.",
+                )
+            self._count(event, 0, len(key))
+            self.lines[path] = event.start_mark.line + 1
+            items[key] = self._value(next(self._events), path)
+        return items
