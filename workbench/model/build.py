@@ -1,0 +1,177 @@
+"""From a spec and its data to a resolved model."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from workbench.data.dataset import Dataset, select_rows
+from workbench.data.encoding import Encoding, learn_encoding
+from workbench.data.table import read_table
+from workbench.errors import WorkbenchError
+from workbench.model.families import family_named, find_family
+from workbench.model.family import Family
+from workbench.model.identifiability import require_posterior
+from workbench.model.model import Model, reduce_rows
+from workbench.model.priors import assign_priors
+from workbench.model.rows import Rows
+from workbench.model.spreads import merge_spreads, spreads_of
+from workbench.spec.formula import Formula, parse_formula
+from workbench.spec.schema import DataSpec, Spec
+
+if TYPE_CHECKING:
+    from workbench.data.stream import Stream
+
+SAMPLE_ROWS = 20_000  # of streamed data, kept in memory for checks and plots
+_SIZE_KEYS = ("trials", "exposure")
+
+
+def build_model(spec: Spec, data: object = None) -> Model:
+    """Read all the data into memory and resolve the model. `data` replaces the spec's."""
+    return resolve(spec, load_dataset(spec, data))
+
+
+def load_dataset(spec: Spec, data: object = None) -> Dataset:
+    """The rows and columns that the spec uses, typed and without gaps."""
+    formula, options = _reading_plan(spec, data)
+    table = read_table(spec.data or DataSpec(), spec.folder, data)
+    return select_rows(table, formula, labels=[spec.by] if spec.by else [], **options)
+
+
+def resolve(spec: Spec, dataset: Dataset, *, encoding: Encoding | None = None) -> Model:
+    """The model of these rows. Without an `encoding`, it is learned from them."""
+    if encoding is None:
+        encoding = learn_encoding(dataset, reference_levels=spec.reference_levels)
+    rows = encode_rows(spec.family, encoding, _size_column(spec), dataset)
+    return _assemble(spec, encoding, rows, dataset.summary, None)
+
+
+def stream_model(spec: Spec, data: object = None, scheduler: str | None = None) -> Model:
+    """Resolve a model whose rows stay on disk."""
+    from workbench.data.stream import open_stream
+
+    formula, options = _reading_plan(spec, data)
+    stream = open_stream(
+        spec.data or DataSpec(),
+        spec.folder,
+        data,
+        formula,
+        reference_levels=spec.reference_levels,
+        seed=spec.seed,
+        sample_rows=SAMPLE_ROWS,
+        scheduler=scheduler,
+        **options,
+    )
+    encode = partial(encode_rows, spec.family, stream.encoding, _size_column(spec))
+    rows = _EncodedStream(stream, encode)
+    return _assemble(spec, stream.encoding, encode(stream.sample), stream.summary, rows)
+
+
+def encode_rows(
+    family_name: str, encoding: Encoding, size_column: str | None, dataset: Dataset
+) -> Rows:
+    """The dataset as numbers, refusing any row that the family cannot have produced."""
+    response = encoding.response(dataset)
+    size = dataset.numbers(size_column) if size_column else np.ones(len(dataset))
+    name = encoding.responses[0]
+    for broken, rule in family_named(family_name).invalid_rows(response, size):
+        if broken.any():
+            row = int(np.argmax(broken))
+            found = f"{name} is {response[row]:.12g}"
+            found += f" and {size_column} is {size[row]:.12g}" if size_column else ""
+            raise WorkbenchError(
+                f"{dataset.place(row)}: {found}, but {rule.format(y=name, size=size_column)}."
+            )
+    jacobian = encoding.response_log_jacobian(dataset) if response.ndim == 1 else None
+    return Rows(encoding.design(dataset), response, size, dataset.ids, jacobian)
+
+
+@dataclass(frozen=True)
+class _EncodedStream:
+    stream: "Stream"
+    encode: Callable[[Dataset], Rows]
+
+    def reduce[T](self, summarise: Callable[[Rows], T], merge: Callable[[T, T], T]) -> T:
+        return self.stream.reduce(partial(_reduce_chunk, self.encode, summarise, merge), merge)
+
+
+def _reduce_chunk[T](
+    encode: Callable[[Dataset], Rows],
+    summarise: Callable[[Rows], T],
+    merge: Callable[[T, T], T],
+    chunk: Dataset,
+) -> T:
+    return reduce_rows(encode(chunk), summarise, merge)
+
+
+def _size_column(spec: Spec) -> str | None:
+    return spec.trials or spec.exposure
+
+
+def _reading_plan(spec: Spec, data: object) -> tuple[Formula, dict[str, Any]]:
+    family = find_family(spec.family, spec.place("family"))
+    _require_size_key(spec, family)
+    formula = parse_formula(spec.formula, spec.place("formula"))
+    if len(formula.responses) > 1 and not family.multivariate:
+        raise WorkbenchError(
+            f"{spec.place('formula')}: {spec.formula!r} has several responses. Use "
+            "`family: multivariate_gaussian`, or write I(a + b) to model their sum."
+        )
+    if spec.data is None and data is None:
+        raise WorkbenchError(
+            f"{spec.place()}: there is no data. Add `data: FILE` to the spec, or pass --data "
+            "(in Python, data=)."
+        )
+    if spec.success is not None and not family.binary:
+        raise WorkbenchError(
+            f"{spec.place('success')}: `success: {spec.success}` is for `family: bernoulli`, "
+            f"not {family.name}. Remove it."
+        )
+    return formula, {
+        "numbers": [column] if (column := _size_column(spec)) else [],
+        "binary_response": family.binary,
+        "success": spec.success,
+        "missing": spec.missing,
+        "place": spec.place("formula"),
+    }
+
+
+def _require_size_key(spec: Spec, family: Family) -> None:
+    for key in _SIZE_KEYS:
+        if getattr(spec, key) and key != family.size_key:
+            raise WorkbenchError(
+                f"{spec.place(key)}: the {family.name} family takes no `{key}`. Remove it, or "
+                "use binomial with `trials`, or poisson with `exposure`."
+            )
+    if family.needs_size and not _size_column(spec):
+        raise WorkbenchError(
+            f"{spec.place('family')}: the {family.name} family needs `{family.size_key}: COLUMN`. "
+            "For one yes or no in each row, use `family: bernoulli`."
+        )
+
+
+def _assemble(
+    spec: Spec, encoding: Encoding, rows: Rows, summary: Any, stream: _EncodedStream | None
+) -> Model:
+    fold = stream.reduce if stream else partial(reduce_rows, rows)
+    spreads = fold(spreads_of, merge_spreads)
+    assigned = assign_priors(spec, family_named(spec.family), encoding, spreads)
+    model = Model(
+        spec.family,
+        encoding,
+        rows=rows,
+        row_count=spreads.count,
+        data=summary,
+        size_column=_size_column(spec),
+        stream=stream,
+        **vars(assigned),
+    )
+    require_posterior(model, spec.place)
+    return model
+
+
+def with_rows(model: Model, rows: Rows) -> Model:
+    """The same terms and priors on other, already encoded rows."""
+    return replace(model, rows=rows, row_count=len(rows), stream=None)

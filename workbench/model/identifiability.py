@@ -1,0 +1,187 @@
+"""What the rows cannot pin down: collinear columns, separated classes and perfect fits.
+
+Under flat priors each of these means that no posterior exists; for `mle`, no estimate.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import numpy as np
+
+from workbench.arrays import Array
+from workbench.errors import WorkbenchError
+from workbench.model.model import Model
+from workbench.model.rows import Rows
+
+# Among unit-length columns. NIST's Filip, hard but not collinear, comes to about 2e-10.
+_COLLINEAR_BELOW = 1e-13
+_GLANCE_ROWS = 2_000
+_MOST_NAMED = 8
+_VANISH_AT_ZERO = ("InverseGamma", "LogNormal")  # faster than any power of sigma
+
+
+def _triangle(columns: Sequence[int], with_response: bool, rows: Rows) -> Array:
+    parts = [rows.design[:, columns], *([rows.response] if with_response else [])]
+    return np.linalg.qr(np.column_stack(parts)[rows.size > 0], mode="r")
+
+
+def _merge_triangles(a: Array, b: Array) -> Array:
+    return np.linalg.qr(np.vstack([a, b]), mode="r")
+
+
+def _null_space(triangle: Array) -> Array:
+    if not len(triangle):
+        return np.eye(triangle.shape[1])
+    lengths = np.linalg.norm(triangle, axis=0)
+    _, singular, directions = np.linalg.svd(triangle / np.where(lengths > 0, lengths, 1))
+    return directions[np.count_nonzero(singular > _COLLINEAR_BELOW) :]
+
+
+def _glance(model: Model, width: int) -> Rows:
+    """Evenly spaced rows. What they already pin down, all the rows pin down too."""
+    return model.rows.take(slice(None, None, max(1, len(model.rows) // (_GLANCE_ROWS + 4 * width))))
+
+
+def _dependencies(model: Model, columns: Sequence[int], *, with_response: bool = False) -> Array:
+    summarise = partial(_triangle, list(columns), with_response)
+    glance = _glance(model, len(columns))
+    null = _null_space(summarise(glance))
+    if len(null) and len(glance) < model.row_count:
+        null = _null_space(model.reduce(summarise, _merge_triangles))
+    return null
+
+
+def _listed(names: Sequence[str]) -> str:
+    hidden = len(names) - _MOST_NAMED
+    return ", ".join(names[:_MOST_NAMED]) + (f" and {hidden} more" if hidden > 0 else "")
+
+
+def collinearity(model: Model, columns: Sequence[int]) -> str | None:
+    """Why the data cannot tell these coefficients apart, if they cannot."""
+    names = [model.names[j] for j in columns]
+    if model.row_count < len(columns):
+        return f"{model.row_count} rows are too few for {len(names)} coefficients ({_listed(names)})"
+    null = _dependencies(model, columns) if columns else []
+    if not len(null):
+        return None
+    involved = [name for name, part in zip(names, np.abs(null).max(0), strict=True) if part > 1e-7]
+    if len(involved) == 1:
+        return f"the column {involved[0]} is 0 in every row"
+    return f"the columns {_listed(involved)} are collinear: one follows exactly from the others"
+
+
+def fits_perfectly(model: Model, columns: Sequence[int]) -> bool:
+    """Whether these columns leave the response no residual at all."""
+    null = _dependencies(model, columns, with_response=True)
+    return bool(len(null)) and np.abs(null[:, -1]).max() > 1e-7
+
+
+def _escape_direction(
+    model: Model, rows: Rows, columns: Sequence[int], positive: Sequence[bool]
+) -> Array | None:
+    """A direction along which no row's likelihood falls and some row's rises for ever."""
+    from scipy.optimize import linprog
+
+    sides = model.family.unbounded_sides(rows.response, rows.size)
+    if sides is None:
+        return None
+    informative = rows.size > 0
+    sign = (sides[1].astype(float) - sides[0])[informative]
+    design = rows.design[informative][:, columns]
+    lengths = np.linalg.norm(design, axis=0)
+    # An orthonormal basis keeps raw scales, such as calendar years, from fooling the solver.
+    basis, triangle = np.linalg.qr(design / lengths)
+    basis *= np.sqrt(len(basis))
+    back = np.linalg.inv(triangle)
+    gains = sign[sign != 0, None] * basis[sign != 0]
+    limits = np.vstack([gains, (back / np.linalg.norm(back, axis=1)[:, None])[list(positive)]])
+    solution = linprog(
+        -gains.sum(axis=0),
+        A_ub=-limits,
+        b_ub=np.zeros(len(limits)),
+        A_eq=basis[sign == 0],
+        b_eq=np.zeros(np.count_nonzero(sign == 0)),
+        bounds=(-1, 1),
+    )
+    return back @ solution.x if solution.success and -solution.fun > 1e-4 else None
+
+
+def separation(model: Model, columns: Sequence[int], positive: Sequence[bool]) -> str | None:
+    """How the likelihood rises without end along these (not collinear) columns, if it does."""
+    if not columns or not model.family.discrete:
+        return None
+    glance = _glance(model, len(columns))
+    spans = not len(_null_space(_triangle(list(columns), False, glance)))
+    if spans and _escape_direction(model, glance, columns, positive) is None:
+        return None
+    direction = _escape_direction(model, model.rows, columns, positive)
+    if direction is None:
+        return None
+    used = np.abs(direction) > 1e-6 * np.abs(direction).max()
+    names = [model.names[j] for j, is_used in zip(columns, used, strict=True) if is_used]
+    predictors = [name for name in names if name != "Intercept"]
+    response = model.encoding.responses[0]
+    if not predictors:
+        return f"{response} has the same outcome in every row (complete separation)"
+    return (
+        f"the outcomes of {response} are separated, completely or in part, by "
+        f"{_listed(predictors)}: an ever larger coefficient always fits better"
+    )
+
+
+def require_posterior(model: Model, place: Callable[..., str]) -> None:
+    """Refuse a model whose posterior does not integrate."""
+    if model.family.multivariate:
+        return
+    priors = [parameter.prior for parameter in model.parameters[: model.coefficient_count]]
+    flat = {j: p for j, p in enumerate(priors) if p and not p.signature.proper}
+    # A flat prior on a rate itself is safe: the likelihood falls off on that scale.
+    if flat and not (model.direct and model.family.discrete):
+        positive = [prior.support[0] == 0 for prior in flat.values()]
+        if cause := collinearity(model, list(flat)) or separation(model, list(flat), positive):
+            raise WorkbenchError(
+                f"{place('priors')}: {cause}, so under flat priors there is no posterior. Give "
+                "those coefficients a proper prior, such as Normal(0, 2.5), or drop a term."
+            )
+    _require_noise_posterior(model, len(flat), place)
+
+
+def _require_noise_posterior(model: Model, flat_count: int, place: Callable[..., str]) -> None:
+    extras = model.parameters[model.coefficient_count :]
+    noise = next((p for p in extras if p.name in ("sigma", "sigma2")), None)
+    if noise is None or noise.prior is None:
+        return
+    needed = flat_count + (3 if noise.name == "sigma2" else 2)
+    if not noise.prior.signature.proper and model.row_count < needed:
+        raise WorkbenchError(
+            f"{place('priors', noise.name)}: {model.row_count} rows are too few for a flat prior "
+            f"on {noise.name}; with {flat_count} flat coefficients it takes {needed}. Give "
+            f"{noise.name} a proper prior, such as HalfNormal(1), or a known value."
+        )
+    if noise.prior.distribution in _VANISH_AT_ZERO or noise.prior.support[0] > 0:
+        return
+    # A coefficient whose prior shrinks with sigma cannot follow the data as sigma vanishes.
+    coefficients = model.parameters[: model.coefficient_count]
+    free = [j for j, p in enumerate(coefficients) if p.prior and not p.prior.noise_power]
+    if model.row_count > len(free) and fits_perfectly(model, free):
+        response = model.encoding.responses[0]
+        constant = np.ptp(model.rows.response) == 0
+        cause = f"is constant ({model.rows.response[0]:g})" if constant else "is fitted exactly"
+        raise WorkbenchError(
+            f"{place('formula')}: the response {response} {cause}, so sigma would be 0 and there "
+            "is no posterior. Check that no predictor is a copy of the response, or give sigma "
+            "as a number under priors."
+        )
+
+
+def why_no_mle(model: Model) -> str | None:
+    """Why no unique maximum likelihood estimate exists, if none does."""
+    if model.family.multivariate:
+        singular = len(_dependencies(model, [0], with_response=True))
+        return "the responses are collinear or the rows too few" if singular else None
+    columns = range(model.coefficient_count)
+    if cause := collinearity(model, columns):
+        return cause
+    if {"sigma", "sigma2"} & set(model.names[len(columns) :]) and fits_perfectly(model, columns):
+        return "the response is fitted exactly, so the likelihood is infinite at sigma = 0"
+    return None if model.direct else separation(model, columns, [False] * len(columns))

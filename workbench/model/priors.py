@@ -1,0 +1,263 @@
+"""Give every parameter its prior: the one written for it, or the default."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any, NoReturn
+
+import numpy as np
+
+from workbench.arrays import Array
+from workbench.data.encoding import Encoding
+from workbench.errors import WorkbenchError, suggest
+from workbench.model.family import Extra, Family, ResponseScale
+from workbench.model.model import CoefficientPrior, Parameter
+from workbench.model.spreads import Spreads
+from workbench.spec.distributions import NormalInverseWishart, Penalty, Prior, WrittenPrior
+from workbench.spec.schema import Spec
+
+DEFAULT_WIDTH = 2.5  # in sds of the response; released defaults can never change
+ALL_COEFFICIENTS = "coefficients"
+MEAN_AND_COVARIANCE = "mu_cov"
+
+
+@dataclass(frozen=True)
+class Assignment:
+    parameters: tuple[Parameter, ...]
+    known: dict[str, float] = field(default_factory=dict)
+    direct: bool = False
+    centre: Array | None = None
+    joint_prior: NormalInverseWishart | CoefficientPrior | None = None
+    warnings: tuple[str, ...] = ()
+
+
+def assign_priors(spec: Spec, family: Family, encoding: Encoding, spreads: Spreads) -> Assignment:
+    if family.multivariate:
+        return _assign_multivariate(spec, encoding, spreads)
+    return _Assigner(spec, family, encoding, spreads).assign()
+
+
+def _plain(name: str) -> str:
+    """Spaces and backticks do not tell terms apart, nor does the order of an interaction."""
+    return ":".join(sorted("".join(name.replace("`", "").split()).split(":")))
+
+
+class _Assigner:
+    def __init__(self, spec: Spec, family: Family, encoding: Encoding, spreads: Spreads) -> None:
+        self.spec, self.family, self.encoding = spec, family, encoding
+        self.width = len(encoding.columns)
+        self.means, self.sds, self.count = spreads.mean, spreads.sd, spreads.count
+        self.warnings: list[str] = []
+        only_intercept = encoding.has_intercept and self.width == 1
+        self.keys = self._match_keys(only_intercept)
+        self.direct = only_intercept and "Intercept" not in self.keys
+        self.known = self._known_values()
+
+    def assign(self) -> Assignment:
+        coefficients = [self._coefficient(j) for j in range(self.width)]
+        extras = [self._extra(e) for e in self.family.extras if e.name not in self.known]
+        at_means = self.encoding.has_intercept and self.width > 1 and coefficients[0].is_default
+        return Assignment(
+            (*coefficients, *extras),
+            self.known,
+            self.direct,
+            self.means[: self.width].copy() if at_means else None,
+            warnings=tuple(self.warnings),
+        )
+
+    def _refuse(self, target: str, problem: str) -> NoReturn:
+        raise WorkbenchError(f"{self.spec.place('priors', self.keys[target])}: {problem}")
+
+    def _written(self, target: str) -> WrittenPrior:
+        return self.spec.priors[self.keys[target]]
+
+    def _match_keys(self, only_intercept: bool) -> dict[str, str]:
+        """From each thing that was given a prior to the key as it was written."""
+        own = [extra.name for extra in self.family.extras]
+        own += ["sigma2"] if "sigma" in own else []
+        for column in set(self.encoding.columns) & {*own, ALL_COEFFICIENTS}:
+            raise WorkbenchError(
+                f"{self.spec.place('formula')}: the predictor {column!r} has the name of one of "
+                f"the model's own parameters. Write I({column}), or rename the column."
+            )
+        targets = [*self.encoding.terms, *self.encoding.columns, *own]
+        targets.insert(0, self.family.direct_name if only_intercept else ALL_COEFFICIENTS)
+        targets = list(dict.fromkeys(targets))
+        keys: dict[str, str] = {}
+        for key in self.spec.priors:
+            target = _matching_target(key, targets)
+            place = self.spec.place("priors", key)
+            if target is None:
+                hint = suggest(key, targets)
+                if key == self.family.direct_name:
+                    hint = "With predictors, give priors for Intercept and coefficients."
+                raise WorkbenchError(f"{place}: the model has no term or parameter {key!r}. {hint}")
+            if target in keys:
+                raise WorkbenchError(f"{place}: {keys[target]!r} already has a prior. Remove one.")
+            keys[target] = key
+        if only_intercept and {"Intercept", self.family.direct_name} <= keys.keys():
+            raise WorkbenchError(
+                f"{self.spec.place('priors', keys['Intercept'])}: Intercept and "
+                f"{self.family.direct_name} are one parameter on two scales. Keep one of them."
+            )
+        return keys
+
+    def _known_values(self) -> dict[str, float]:
+        known = {}
+        extras = {extra.name for extra in self.family.extras} | {"sigma2"}
+        for target in self.keys:
+            value = self._written(target)
+            if not isinstance(value, int | float):
+                continue
+            if target not in extras or target in self.encoding.columns:
+                self._refuse(
+                    target, f"{value:g} is a number. Give a distribution, such as Normal(0, 1)."
+                )
+            if value <= 0:
+                self._refuse(target, f"{target} is {value:g}, but it must be above 0.")
+            known[target] = float(value)
+        if "sigma2" in known:
+            known["sigma"] = known.pop("sigma2") ** 0.5
+        return known
+
+    def _scale(self) -> ResponseScale:
+        mean, sd = float(self.means[self.width]), float(self.sds[self.width])
+        scale = self.family.response_scale(mean, sd, float(self.means[-1]), self.count)
+        if scale.spread > 0:
+            return scale
+        if "sigma" in self.known:
+            return replace(scale, spread=self.known["sigma"])
+        raise WorkbenchError(
+            f"{self.spec.place('formula')}: the response {self.encoding.responses[0]} is constant "
+            f"({mean:g} in every row), so the data say nothing of its spread. Check the column, "
+            "or give sigma as a number under priors."
+        )
+
+    def _coefficient(self, j: int) -> Parameter:
+        column = self.encoding.columns[j]
+        name = self.family.direct_name if self.direct else column
+        is_intercept = self.encoding.has_intercept and j == 0
+        candidates = [name]
+        if not is_intercept:
+            candidates += [term for term, places in self.encoding.terms.items() if j in places]
+            candidates.append(ALL_COEFFICIENTS)
+        target = next((c for c in candidates if c in self.keys), None)
+        if target is None:
+            return Parameter(name, self._default_coefficient(j, is_intercept), is_default=True)
+        written = self._written(target)
+        if isinstance(written, Penalty):
+            if is_intercept:
+                self._refuse(target, f"{written} is for coefficients; give {name} a distribution.")
+            if written.strength is None:
+                self._refuse(target, f"{written} needs a number here, such as {written.kind}(1).")
+            prior = written.as_prior()
+            if not self._has_noise:
+                prior = replace(prior, noise_power=0)
+            return Parameter(name, self._with_known_noise(target, prior), penalty=written)
+        prior = self._distribution(target, self.family.link.domain if self.direct else None)
+        return Parameter(name, self._with_known_noise(target, prior))
+
+    def _default_coefficient(self, j: int, is_intercept: bool) -> Prior:
+        scale = self._scale()
+        if self.direct:
+            return self.family.direct_default(scale)
+        if is_intercept:
+            return Prior("Normal", {"mu": scale.centre, "sigma": DEFAULT_WIDTH * scale.spread})
+        sd = float(self.sds[j])
+        if sd == 0:
+            sd = abs(float(self.means[j])) or 1.0
+            self.warnings.append(
+                f"{self.encoding.columns[j]} is {self.means[j]:g} in every row, so its default "
+                f"prior takes its sd to be {sd:g}. Remove the term, or write its prior."
+            )
+        return Prior("Normal", {"mu": 0.0, "sigma": DEFAULT_WIDTH * scale.spread / sd})
+
+    def _extra(self, extra: Extra) -> Parameter:
+        name = "sigma2" if extra.name == "sigma" and "sigma2" in self.keys else extra.name
+        if name not in self.keys:
+            return Parameter(name, extra.default(self._scale()), is_default=True)
+        prior = self._distribution(name, (0.0, np.inf))
+        if prior.noise_power:
+            self._refuse(name, f"only a coefficient's scale may depend on sigma, not {name}'s.")
+        if not prior.signature.proper and extra.name != "sigma":
+            self._refuse(
+                name,
+                f"under {prior} there is no posterior, because the data never rule out a huge "
+                f"{name}. Give a proper prior, or leave it out for the default.",
+            )
+        return Parameter(name, prior)
+
+    def _distribution(self, target: str, domain: tuple[float, float] | None) -> Prior:
+        prior = self._written(target)
+        if not isinstance(prior, Prior):
+            self._refuse(target, f"{prior} does not suit {target}. Give a distribution.")
+        if domain and (prior.support[0] < domain[0] or prior.support[1] > domain[1]):
+            allowed, example = ("positive", "HalfNormal(1) or Gamma(2, 1)")
+            if domain[1] == 1:
+                allowed, example = ("between 0 and 1", "Beta(2, 2)")
+            self._refuse(
+                target,
+                f"{prior} has the wrong support: {target} must be {allowed}. Use a prior such as "
+                f"{example}.",
+            )
+        return prior
+
+    @property
+    def _has_noise(self) -> bool:
+        return any(extra.name == "sigma" for extra in self.family.extras)
+
+    def _with_known_noise(self, target: str, prior: Prior) -> Prior:
+        if prior.noise_power and not self._has_noise:
+            self._refuse(
+                target, f"the {self.family.name} family has no sigma. Give the scale as a number."
+            )
+        if "sigma" in self.known:
+            return Prior(prior.distribution, prior.given_noise(self.known["sigma"]))
+        return prior
+
+
+def _matching_target(key: str, targets: list[str]) -> str | None:
+    if key in targets:
+        return key
+    for simplify in (_plain, lambda name: _plain(name.casefold())):
+        matches = [target for target in targets if simplify(target) == simplify(key)]
+        if len(matches) == 1:
+            return matches[0]
+    return None
+
+
+def _assign_multivariate(spec: Spec, encoding: Encoding, spreads: Spreads) -> Assignment:
+    names = encoding.responses
+    if encoding.columns != ("Intercept",) or len(names) < 2:
+        raise WorkbenchError(
+            f"{spec.place('formula')}: {spec.formula!r} does not suit a multivariate Gaussian. "
+            "List two or more responses and no predictors, as in `height + weight ~ 1`."
+        )
+    for key in spec.priors.keys() - {MEAN_AND_COVARIANCE}:
+        raise WorkbenchError(
+            f"{spec.place('priors', key)}: the model has no parameter {key!r}. Give one prior, "
+            f"`{MEAN_AND_COVARIANCE}: NormalInverseWishart(mu=..., kappa=..., nu=..., psi=...)`."
+        )
+    prior: Any = spec.priors.get(MEAN_AND_COVARIANCE)
+    is_default = prior is None
+    if is_default:
+        prior = _default_multivariate(spec, names, spreads.mean[1:-1], spreads.sd[1:-1])
+    elif not isinstance(prior, NormalInverseWishart) or len(prior.mu) != len(names):
+        raise WorkbenchError(
+            f"{spec.place('priors', MEAN_AND_COVARIANCE)}: {prior} does not suit {len(names)} "
+            f"responses. Give a NormalInverseWishart whose mu has {len(names)} entries."
+        )
+    labels = [f"mu[{name}]" for name in names]
+    labels += [f"cov[{a}, {b}]" for i, a in enumerate(names) for b in names[: i + 1]]
+    return Assignment(tuple(Parameter(n, None, is_default) for n in labels), joint_prior=prior)
+
+
+def _default_multivariate(
+    spec: Spec, names: tuple[str, ...], means: Array, sds: Array
+) -> NormalInverseWishart:
+    """The weakest prior under which the covariance has a mean: the sample variances."""
+    for j in np.flatnonzero(sds == 0):
+        raise WorkbenchError(
+            f"{spec.place('formula')}: the response {names[j]} is constant ({means[j]:g} in "
+            "every row). Leave it out of the formula."
+        )
+    psi = tuple(tuple(row) for row in np.diag(sds**2).tolist())
+    return NormalInverseWishart(tuple(means.tolist()), 1 / DEFAULT_WIDTH**2, len(names) + 2.0, psi)

@@ -1,0 +1,39 @@
+"""Column means and standard deviations, merged stably over blocks of rows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from workbench.arrays import Array
+from workbench.model.rows import Rows
+
+
+@dataclass(frozen=True)
+class Spreads:
+    """For the columns of the design, then the responses, then the size."""
+
+    count: int
+    mean: Array
+    scatter: Array
+
+    @property
+    def sd(self) -> Array:
+        """With divisor n - 1; exactly 0 for a column that is constant to rounding."""
+        sd = np.sqrt(self.scatter / max(self.count - 1, 1))
+        return np.where(sd > 4 * np.finfo(float).eps * np.abs(self.mean), sd, 0.0)
+
+
+def spreads_of(rows: Rows) -> Spreads:
+    columns = np.column_stack([rows.design, rows.response, rows.size])
+    origin = columns[0].copy()
+    columns -= origin
+    mean = columns.mean(axis=0)
+    columns -= mean
+    return Spreads(len(rows), origin + mean, np.einsum("ij,ij->j", columns, columns))
+
+
+def merge_spreads(a: Spreads, b: Spreads) -> Spreads:
+    """The pairwise update of Chan, Golub and LeVeque."""
+    count, gap = a.count + b.count, b.mean - a.mean
+    scatter = a.scatter + b.scatter + gap**2 * a.count * b.count / count
+    return Spreads(count, a.mean + gap * b.count / count, scatter)
