@@ -40,11 +40,11 @@ class Origin:
         if self.file is None:
             return _dotted(keys) or "the spec"
         line = self._line(keys)
-        return ", ".join(filter(None, (self.file, line and f"line {line}", _dotted(keys))))
+        return ", ".join(filter(None, (self.file, f"line {line}" if line else "", _dotted(keys))))
 
     def _line(self, keys: tuple[Key, ...]) -> int | None:
         if self.lines is None:
-            return _search_for_line(self.text, keys)
+            return search_for_line(self.text, keys)
         paths = (keys[:length] for length in range(len(keys), 0, -1))
         return next((self.lines[path] for path in paths if path in self.lines), None)
 
@@ -60,7 +60,7 @@ def _dotted(keys: tuple[Key, ...]) -> str:
     return "".join(parts).removeprefix(".")
 
 
-def _search_for_line(text: str, keys: tuple[Key, ...]) -> int | None:
+def search_for_line(text: str, keys: tuple[Key, ...]) -> int | None:
     """TOML's and JSON's parsers keep no positions, so look for each key after the one before."""
     position = None
     for key in keys:

@@ -9,7 +9,7 @@ from typing import Any
 
 from workbench.errors import WorkbenchError, suggest
 from workbench.spec import limits
-from workbench.spec.document import TOO_DEEP, Origin
+from workbench.spec.document import TOO_DEEP, Origin, search_for_line
 from workbench.spec.section import shown
 from workbench.spec.yaml_reader import read_yaml
 
@@ -115,7 +115,8 @@ def _read_json(text: str, file: str) -> Any:
         items = {}
         for key, value in pairs:
             if key in items:
-                place = Origin(file, text=text).place(key, key).removesuffix(f", {key}.{key}")
+                line = search_for_line(text, (key, key))
+                place = f"{file}, line {line}" if line else file
                 raise WorkbenchError(
                     f"{place}: the key {shown(key)} is repeated. Keep one of them."
                 )

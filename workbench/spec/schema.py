@@ -187,7 +187,8 @@ class Spec(Section, json_schema_extra=_allow_empty_keys):
 
     @classmethod
     def _refuse_key(cls, key: str) -> str:
-        homes = {"data": DataSpec, **{f"methods.{name}": OPTIONS[name] for name in DEFAULT_METHODS}}
+        homes: dict[str, type[Section]] = {"data": DataSpec}
+        homes |= {f"methods.{name}": OPTIONS[name] for name in DEFAULT_METHODS}
         for home, section in homes.items():
             if key in section.model_fields and key != "frame":
                 return f"unknown key {key!r}. It belongs under `{home}`."

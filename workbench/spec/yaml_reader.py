@@ -35,16 +35,17 @@ _LABELS = {"name", "success", "reference_levels", "trials", "exposure", "by", "c
 
 # Unicode reserves these code points for a program's own use.
 _HIDE = str.maketrans(",[]", "\ufdd0\ufdd1\ufdd2")
-_REVEAL = str.maketrans("\ufdd0\ufdd1\ufdd2", ",[]")
+_REVEAL = str.maketrans("\ufdd0\ufdd1\ufdd2\ufdd3\ufdd4", ",[]`%")
+_LONE_MARK = re.compile(
+    r"(?m)^( *(?:(?:separator|decimal|thousands): +(?=[,|])|(?:data|path): +(?=-)))(.)(?= *$| +#)"
+)
 _CALL_PUNCTUATION = re.compile(r"""(?<=\w) ?\(|[()"'{}#]|:\s""")
 
 
 def read_yaml(text: str, file: str) -> tuple[Any, dict[tuple[Key, ...], int]]:
     """The document's values, and the line of each path of keys."""
-    # Text pasted from a web page is often spaced with no-break spaces.
-    text = re.sub(r"(?m)(?:^|(?<=[:-]))[ \xa0]+", lambda gap: " " * len(gap[0]), text)
     loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
-    builder = _Builder(yaml.parse(_keep_calls_whole(text), Loader=loader), file)
+    builder = _Builder(yaml.parse(_keep_calls_whole(_forgive(text)), Loader=loader), file)
     try:
         return builder.document(), builder.lines
     except yaml.MarkedYAMLError as error:
@@ -53,6 +54,15 @@ def read_yaml(text: str, file: str) -> tuple[Any, dict[tuple[Key, ...], int]]:
         raise WorkbenchError(
             f"{file}: it holds characters that YAML does not allow. Save it as plain UTF-8 text."
         ) from None
+
+
+def _forgive(text: str) -> str:
+    """Mend what people write naturally but YAML forbids, leaving every line in its place."""
+    # Text pasted from a web page is often spaced with no-break spaces.
+    text = re.sub(r"(?m)(?:^|(?<=[:-]))[ \xa0]+", lambda gap: " " * len(gap[0]), text)
+    # A formula may start with a backtick, and a date format with a per cent sign.
+    text = text.replace("`", "\ufdd3").replace(": %", ": \ufdd4")
+    return _LONE_MARK.sub(r"\1'\2'", text)
 
 
 def _keep_calls_whole(text: str) -> str:
