@@ -1,0 +1,1 @@
+"""Figures and HTML from a finished result. Nothing here computes a statistic."""
