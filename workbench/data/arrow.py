@@ -1,0 +1,124 @@
+"""Cells from Arrow arrays: the fast path for large text files, and the only one for Parquet."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv
+
+from workbench.arrays import Array
+from workbench.data.cells import LARGEST_EXACT_INTEGER, Cells, Conventions
+from workbench.data.spellings import GAPS
+from workbench.data.survey import CODE
+
+
+def parse_regular_text(
+    data: bytes, separator: str, names: Sequence[str], conventions: Conventions
+) -> list[Cells] | None:
+    """The columns, if every line is one ordinary row; else None, for the careful reader."""
+    keys = [str(position) for position in range(len(names))]
+    try:
+        table = csv.read_csv(
+            pa.py_buffer(data),
+            csv.ReadOptions(column_names=keys, use_threads=False, block_size=len(data) + 1),
+            csv.ParseOptions(delimiter=separator),
+            csv.ConvertOptions(
+                column_types=dict.fromkeys(keys, pa.string()),
+                null_values=[""],
+                strings_can_be_null=True,
+            ),
+        )
+    except (pa.ArrowException, ValueError):
+        return None
+    if table.num_rows != data.count(b"\n") + (not data.endswith(b"\n")):
+        return None
+    columns = [_parsed(column.combine_chunks(), conventions) for column in table.columns]
+    remarks = any(text.lstrip().startswith(("# ", "// ", "% ")) for text in columns[0].texts)
+    repeats = all(name in cells.texts for name, cells in zip(names, columns, strict=True) if name)
+    padded = any(text.startswith(" ") for cells in columns for text in cells.texts)
+    blank = np.ones(table.num_rows, bool)
+    for cells in columns:
+        blank &= cells.blank() if blank.any() else False
+    return None if remarks or repeats or padded or blank.any() else columns
+
+
+def cells_of_texts(texts: Sequence[str], conventions: Conventions) -> Cells:
+    return _parsed(pa.array([text or None for text in texts], pa.string()), conventions)
+
+
+def _parsed(strings: pa.Array, conventions: Conventions) -> Cells:
+    """Numbers if all but the gaps are plain numbers with a settled decimal mark; else text."""
+    mark = conventions.decimal or {".": ",", ",": "."}.get(conventions.thousands or "")
+    mark = mark or conventions.decimal_seen or ("." if conventions.separator != ";" else None)
+    if conventions.date_format:
+        mark = None if conventions.date_format.replace("%", "").isalpha() else mark
+    if mark is None or (mark == "," and _any(pc.match_substring(strings, "."))):
+        return _texts(strings)
+    plain = pc.replace_substring(strings, ",", ".") if mark == "," else strings
+    gaps = Cells()
+    if (numbers := _cast(plain)) is None:
+        is_gap = pc.is_in(strings, pa.array(sorted(GAPS)))
+        if (numbers := _cast(pc.if_else(is_gap, None, plain))) is None:
+            return _texts(strings)
+        gaps = _texts(pc.if_else(is_gap, strings, None))
+    whole = not np.any(numbers - np.floor(numbers, where=np.isfinite(numbers), out=numbers * 0) > 0)
+    if whole and _any(pc.match_substring_regex(strings, CODE)):
+        return _texts(strings)
+    return Cells(numbers, gaps.codes, gaps.texts)
+
+
+def _any(flags: pa.Array) -> bool:
+    return bool(flags.true_count)
+
+
+def _cast(strings: pa.Array) -> Array | None:
+    try:
+        return _floats(strings)
+    except pa.ArrowInvalid:
+        return None
+
+
+def _floats(array: pa.Array) -> Array:
+    return _to_numpy(pc.cast(array, pa.float64(), safe=False), np.float64, np.nan)
+
+
+def _to_numpy(array: pa.Array, dtype: type, fill: float) -> Array:
+    """As Array.to_numpy, which imports pandas; the copy lets Arrow reuse its memory."""
+    if not len(array):
+        return np.empty(0, dtype)
+    validity, data = array.buffers()
+    span = slice(array.offset, array.offset + len(array))
+    values: Array = np.frombuffer(data, dtype, span.stop)[span].copy()
+    if array.null_count:
+        values[np.unpackbits(np.frombuffer(validity, np.uint8), bitorder="little")[span] == 0] = (
+            fill
+        )
+    return values
+
+
+def _texts(strings: pa.Array) -> Cells:
+    encoded = pc.dictionary_encode(strings)
+    codes = _to_numpy(encoded.indices, np.int32, -1)
+    return Cells(codes=codes, texts=tuple(encoded.dictionary.to_pylist()))
+
+
+def cells_of_arrow(array: pa.Array | pa.ChunkedArray) -> Cells:
+    if isinstance(array, pa.ChunkedArray):
+        array = array.combine_chunks()
+    kind = array.type
+    if pa.types.is_dictionary(kind):
+        levels = cells_of_arrow(array.dictionary)
+        codes = _to_numpy(array.indices.cast(pa.int32()), np.int32, -1)
+        texts = tuple(levels.text_at(row) for row in range(len(levels)))
+        return Cells(codes=codes, texts=texts, declared=True)
+    if pa.types.is_integer(kind) or pa.types.is_floating(kind):
+        numbers = _floats(array)
+        if pa.types.is_floating(kind) or not np.any(np.abs(numbers) >= LARGEST_EXACT_INTEGER):
+            return Cells(numbers)
+    if pa.types.is_decimal(kind):
+        return Cells(_floats(array.cast(pa.string())))
+    try:
+        return _texts(array.cast(pa.string()))
+    except pa.ArrowException:
+        return Cells.of_values(array.to_pylist())

@@ -1,0 +1,261 @@
+"""A table as it was read: its cells, not yet typed, and where each row came from."""
+
+from __future__ import annotations
+
+import unicodedata
+from bisect import bisect_right
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from numbers import Number
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from workbench.arrays import Array
+from workbench.errors import WorkbenchError, suggest
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+LARGEST_EXACT_INTEGER = 2**53
+
+
+@dataclass(frozen=True)
+class Cells:
+    """One column. A cell is a number, a text (`texts[code]`) or empty (NaN, and code -1).
+
+    Either array is None if no cell is of its kind. `declared` marks a column that its source
+    calls categorical, in which case `texts` are in the source's order.
+    """
+
+    numbers: Array | None = None
+    codes: Array | None = None
+    texts: tuple[str, ...] = ()
+    declared: bool = False
+
+    def __len__(self) -> int:
+        return len(self.numbers if self.numbers is not None else np.asarray(self.codes))
+
+    @classmethod
+    def of_texts(cls, texts: Sequence[str]) -> Cells:
+        known = {"": -1}
+        codes = [known.setdefault(text, len(known) - 1) for text in texts]
+        return cls(codes=np.array(codes, dtype=np.int32), texts=tuple(known)[1:])
+
+    @classmethod
+    def of_values(cls, values: Iterable[Any]) -> Cells:
+        """From Python objects of any mix of types."""
+        cells = [_cell(value) for value in values]
+        numbers = np.array([np.nan if isinstance(cell, str) else cell for cell in cells], float)
+        texts = cls.of_texts([cell if isinstance(cell, str) else "" for cell in cells])
+        return replace(texts, numbers=numbers) if texts.texts else cls(numbers)
+
+    @classmethod
+    def joined(cls, pieces: Sequence[Cells]) -> Cells:
+        numbers = codes = None
+        known: dict[str, int] = {}
+        if any(piece.numbers is not None for piece in pieces):
+            numbers = np.concatenate([piece.all_numbers() for piece in pieces])
+        if any(piece.codes is not None for piece in pieces):
+            recoded = []
+            for piece in pieces:
+                new = [known.setdefault(text, len(known)) for text in piece.texts]
+                recoded.append(np.array([*new, -1], np.int32)[piece.all_codes()])
+            codes = np.concatenate(recoded)
+        return cls(numbers, codes, tuple(known), any(piece.declared for piece in pieces))
+
+    def all_numbers(self) -> Array:
+        return np.full(len(self), np.nan) if self.numbers is None else self.numbers
+
+    def all_codes(self) -> Array:
+        return np.full(len(self), -1, np.int32) if self.codes is None else self.codes
+
+    def take(self, rows: Array | slice) -> Cells:
+        numbers, codes = (None if a is None else a[rows] for a in (self.numbers, self.codes))
+        return replace(self, numbers=numbers, codes=codes)
+
+    def blank(self) -> Array:
+        spaces = np.array([*(not text.strip() for text in self.texts), True])
+        return spaces[self.all_codes()] & np.isnan(self.all_numbers())
+
+    def text_at(self, row: int) -> str:
+        if self.codes is not None and self.codes[row] >= 0:
+            return self.texts[self.codes[row]]
+        if self.numbers is None or np.isnan(self.numbers[row]):
+            return ""
+        return number_text(self.numbers[row])
+
+
+def _cell(value: Any) -> str | float:
+    if isinstance(value, str):
+        return str(value)
+    if value is None or type(value).__name__ in ("NAType", "NaTType", "MaskedConstant"):
+        return ""
+    if isinstance(value, bool) or (isinstance(value, int) and abs(value) > LARGEST_EXACT_INTEGER):
+        return str(value)
+    if isinstance(value, Number) and not isinstance(value, complex):
+        return float(value)  # type: ignore[arg-type]
+    return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+
+
+def number_text(number: float) -> str:
+    """The shortest text that reads back as `number`."""
+    return repr(float(number) + 0.0).removesuffix(".0")
+
+
+def folded(name: str) -> str:
+    """`name` with differences of case and padding removed."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
+@dataclass(frozen=True)
+class Places:
+    """Where rows came from: for each run of rows, its first row, a label and its numbering."""
+
+    starts: tuple[int, ...]
+    labels: tuple[str, ...]
+    numbers: tuple[range | Array, ...]
+
+    @classmethod
+    def of(cls, label: str, numbers: range | Array) -> Places:
+        return cls((0,), (label,), (numbers,))
+
+    @classmethod
+    def joined(cls, pieces: Sequence[Places]) -> Places:
+        numbers = tuple(run for piece in pieces for run in piece.numbers)
+        starts = np.cumsum([0, *map(len, numbers[:-1])]).tolist()
+        return cls(tuple(starts), tuple(x for piece in pieces for x in piece.labels), numbers)
+
+    def __len__(self) -> int:
+        return self.starts[-1] + len(self.numbers[-1])
+
+    def describe(self, row: int) -> str:
+        run = bisect_right(self.starts, row) - 1
+        return f"{self.labels[run]} {self.numbers[run][row - self.starts[run]]}"
+
+
+@dataclass(frozen=True)
+class Conventions:
+    """How text in this table is to be read as numbers, dates and gaps."""
+
+    decimal: str | None = None  # as the spec gives it
+    thousands: str | None = None
+    missing_values: tuple[str, ...] | None = None
+    date_format: str | None = None
+    decimal_seen: str | None = None  # as the table's unambiguous cells show it
+    separator: str | None = None
+
+
+@dataclass(frozen=True)
+class Table:
+    origin: str
+    names: tuple[str, ...]
+    columns: tuple[Cells, ...]
+    places: Places
+    conventions: Conventions = field(default_factory=Conventions)
+    detected: dict[str, str] = field(default_factory=dict)
+    warnings: tuple[str, ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.places)
+
+    @cached_property
+    def _positions(self) -> dict[str, list[int]]:
+        positions: dict[str, list[int]] = {}
+        for position, name in enumerate(self.names):
+            positions.setdefault(folded(name), []).append(position)
+        return positions
+
+    def has(self, name: str) -> bool:
+        return folded(name) in self._positions
+
+    def match(self, name: str, place: str = "") -> str:
+        """The table's own spelling of `name`."""
+        return self.names[self._find(name, place)]
+
+    def cells(self, name: str) -> Cells:
+        return self.columns[self._find(name, "")]
+
+    def _find(self, name: str, place: str) -> int:
+        near = self._positions.get(folded(name), [])
+        found = [position for position in near if self.names[position] == name] or near
+        if len(found) == 1:
+            return found[0]
+        start = f"{place}: {self.origin}" if place else self.origin
+        if found:
+            listed = " and ".join(f"{self.names[i]!r} (column {i + 1})" for i in found[:5])
+            raise WorkbenchError(
+                f"{start} has more than one column that matches {name!r}: {listed}. "
+                "Rename all but one."
+            )
+        hint = ""
+        if all(text.strip("+-.,0123456789eE") == "" for text in self.names):
+            hint = " The first row seems to be data: add a row of column names above it."
+        elif skipped := self.detected.get("skipped lines"):
+            hint = f" Lines skipped above the header: {skipped}; the data option skip changes that."
+        choices = suggest(name, filter(None, self.names))
+        raise WorkbenchError(f"{start} has no column {name!r}. {choices}{hint}")
+
+    def to_frame(self) -> pd.DataFrame:
+        """The cells as read: text stays text, and an empty cell is missing."""
+        import pandas as pd
+
+        frame = pd.DataFrame({i: _echo(cells) for i, cells in enumerate(self.columns)})
+        frame.columns = list(self.names)
+        return frame
+
+
+def _echo(cells: Cells) -> Array:
+    numbers = cells.all_numbers()
+    if cells.codes is None:
+        whole = np.all((numbers == np.rint(numbers)) & (np.abs(numbers) <= LARGEST_EXACT_INTEGER))
+        return numbers.astype(np.int64) if whole else numbers
+    texts = np.array([*cells.texts, None], dtype=object)[cells.codes]
+    return np.where(np.isnan(numbers), texts, numbers)
+
+
+def clean_name(name: object) -> str:
+    """A header cell without padding, line breaks or invisible marks."""
+    text = unicodedata.normalize("NFC", str(name)).replace("\ufeff", "").replace("\u200b", "")
+    return " ".join(text.split())
+
+
+def join_tables(tables: Sequence[Table], origin: str) -> Table:
+    """Stack tables that have the same columns, in any order."""
+    first = tables[0]
+    if len(tables) == 1:
+        return replace(first, origin=origin)
+    aligned = []
+    for table in tables:
+        check_same_columns(first.origin, first.names, table)
+        same = table.names == first.names
+        aligned.append(table.columns if same else tuple(map(table.cells, first.names)))
+    seen = {table.conventions.decimal_seen for table in tables} - {None}
+    return Table(
+        origin,
+        first.names,
+        tuple(Cells.joined(pieces) for pieces in zip(*aligned, strict=True)),
+        Places.joined([table.places for table in tables]),
+        replace(first.conventions, decimal_seen=seen.pop() if len(seen) == 1 else None),
+        join_detected(table.detected for table in tables),
+        tuple(dict.fromkeys(warning for table in tables for warning in table.warnings)),
+    )
+
+
+def check_same_columns(origin: str, names: Sequence[str], table: Table) -> None:
+    if sorted(map(folded, names)) != sorted(map(folded, table.names)):
+        odd = set(map(folded, names)) ^ set(map(folded, table.names))
+        listed = ", ".join(repr(name) for name in (*names, *table.names) if folded(name) in odd)
+        raise WorkbenchError(
+            f"{table.origin} and {origin} have different columns ({listed or 'repeated names'}). "
+            "Files that are read together must have the same ones."
+        )
+
+
+def join_detected(findings: Iterable[dict[str, str]]) -> dict[str, str]:
+    values: dict[str, dict[str, None]] = {}
+    for finding in findings:
+        for key, value in finding.items():
+            values.setdefault(key, {}).update(dict.fromkeys(value.split(" / ")))
+    return {key: " / ".join(list(found)[:5]) for key, found in values.items()}

@@ -1,0 +1,320 @@
+"""The rows and columns that a model uses, typed and free of gaps."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from workbench.arrays import Array
+from workbench.data import spellings
+from workbench.data.cells import Places, Table, folded, number_text
+from workbench.data.labels import Labels, doubts_about_levels, read_labels
+from workbench.data.survey import Reading, Survey, choose_reading, read_numbers, survey_column
+from workbench.errors import WorkbenchError
+from workbench.spec.expressions import Expression, quote_name, text_comparisons
+from workbench.spec.formula import Formula, is_call
+
+# A text column is taken for an identifier from this many levels, and this share of the rows.
+_IDENTIFIER_LEVELS = 6
+_IDENTIFIER_SHARE = 0.8
+_ROW_NAMES = ("", "Unnamed: 0", "__index_level_0__")
+
+type Column = Array | Labels
+
+
+@dataclass(frozen=True)
+class DataSummary:
+    origin: str
+    used: int
+    dropped: int
+    checksum: str
+    detected: dict[str, str] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """`summary` describes the whole selection, and is kept by `take`."""
+
+    formula: Formula
+    columns: dict[str, Column]
+    ids: Array
+    places: Places
+    summary: DataSummary
+    dates: dict[str, str] = field(default_factory=dict)  # the format of each column of dates
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def column(self, name: str) -> Column:
+        if name in self.columns:
+            return self.columns[name]
+        return {folded(known): column for known, column in self.columns.items()}[folded(name)]
+
+    def numbers(self, name: str) -> Array:
+        column = self.column(name)
+        if isinstance(column, Labels):
+            raise WorkbenchError(
+                f"{self.summary.origin}: column {name!r} is categorical, but numbers are needed."
+            )
+        return column
+
+    def labels(self, name: str) -> Labels:
+        column = self.column(name)
+        return column if isinstance(column, Labels) else Labels.of_numbers(column)
+
+    def take(self, indices: Array | Sequence[int] | slice) -> Dataset:
+        rows = indices if isinstance(indices, slice | np.ndarray) else np.array(indices, np.intp)
+        columns = {name: take_rows(column, rows) for name, column in self.columns.items()}
+        return replace(self, columns=columns, ids=self.ids[rows])
+
+    def place(self, index: int) -> str:
+        return self.places.describe(int(self.ids[index]))
+
+
+def take_rows(column: Column, rows: Array | slice) -> Column:
+    return Labels(column.levels, column.codes[rows]) if isinstance(column, Labels) else column[rows]
+
+
+def gaps_in(column: Column) -> Array:
+    return column.codes < 0 if isinstance(column, Labels) else np.isnan(column)
+
+
+@dataclass(frozen=True)
+class Request:
+    """What a model asks of a table. Roles are those of `choose_reading`."""
+
+    formula: Formula
+    roles: dict[str, str]
+    success: str | None
+    missing: str
+
+
+@dataclass(frozen=True)
+class Losses:
+    """Rows lost to gaps: in all, and by column."""
+
+    rows: int
+    by_column: Counter[str]
+    warnings: tuple[str, ...]
+
+    def merged(self, later: Losses) -> Losses:
+        warnings = tuple(dict.fromkeys(self.warnings + later.warnings))
+        return Losses(self.rows + later.rows, self.by_column + later.by_column, warnings)
+
+
+def select_rows(
+    table: Table,
+    formula: Formula,
+    *,
+    numbers: Sequence[str] = (),
+    labels: Sequence[str] = (),
+    binary_response: bool = False,
+    success: str | None = None,
+    missing: str = "drop",
+    place: str = "",
+) -> Dataset:
+    """Type the columns that the model uses, and drop the rows that have a gap in any of them."""
+    request = make_request(
+        table, formula, numbers, labels, binary_response, success, missing, place
+    )
+    surveys = {name: survey_column(table, name) for name in request.roles}
+    readings = choose_readings(request, surveys, table)
+    dataset, losses = clean_rows(table, request, readings)
+    levels = {
+        name: column.used()
+        for name, column in dataset.columns.items()
+        if isinstance(column, Labels)
+    }
+    columns = dataset.columns | {n: dataset.labels(n).recoded(used) for n, used in levels.items()}
+    summary = replace(dataset.summary, checksum=checksum(columns))
+    summary = complete_summary(summary, request, surveys, readings, levels, losses)
+    return replace(dataset, columns=columns, summary=summary)
+
+
+def make_request(
+    table: Table,
+    formula: Formula,
+    numbers: Sequence[str],
+    labels: Sequence[str],
+    binary_response: bool,
+    success: str | None,
+    missing: str,
+    place: str,
+) -> Request:
+    numbers = [table.match(name, place) for name in numbers]
+    labels = [table.match(name, place) for name in labels]
+    others = [
+        name
+        for name, cells in zip(table.names, table.columns, strict=True)
+        if formula.has_dot
+        and name not in (*_ROW_NAMES, *numbers, *labels)
+        and not (len(table) and cells.blank().all())
+    ]
+    formula = formula.resolve(lambda name: table.match(name, place or formula.place), others)
+    roles = roles_in(formula.responses + formula.factors)
+    for response in formula.responses:
+        if response.kind == "name":
+            roles[response.value] = "binary" if binary_response else "number"
+    roles |= dict.fromkeys(numbers, "number")
+    roles |= {name: "label" for name in labels if name not in roles}
+    if success is not None and binary_response and "binary" not in roles.values():
+        raise WorkbenchError(
+            f"{place or formula.place}: success is {success!r}, but the response "
+            f"{formula.responses[0]} is not a plain column. Remove success."
+        )
+    return Request(formula, roles, success, missing)
+
+
+def roles_in(factors: Sequence[Expression]) -> dict[str, str]:
+    """For each column, the most demanding use that the factors make of it."""
+    uses: dict[str, set[str]] = {}
+    for factor in factors:
+        compared = Counter(name for name, _ in text_comparisons(factor))
+        mentions = Counter(node.value for node in factor.walk() if node.kind == "name")
+        for name, count in mentions.items():
+            found = uses.setdefault(name, set())
+            if factor.kind == "name":
+                found.add("any")
+            else:
+                found.add("label" if is_call(factor, "C") or count == compared[name] else "number")
+    return {name: min(found, key=("number", "any", "label").index) for name, found in uses.items()}
+
+
+def choose_readings(
+    request: Request, surveys: Mapping[str, Survey], table: Table
+) -> dict[str, Reading]:
+    return {
+        name: choose_reading(name, surveys[name], role, table.conventions, request.success)
+        for name, role in request.roles.items()
+    }
+
+
+def read_column(table: Table, name: str, reading: Reading) -> tuple[Column, list[str]]:
+    if reading.kind == "label":
+        return read_labels(table, name, reading)
+    values = read_numbers(table, name, reading)
+    if (infinite := np.isinf(values)).any():
+        row = int(infinite.argmax())
+        raise WorkbenchError(
+            f"{table.places.describe(row)}: {table.cells(name).text_at(row)!r} in column {name!r} "
+            "is infinite. Correct it, or empty the cell to drop the row."
+        )
+    return values, []
+
+
+def clean_rows(
+    table: Table, request: Request, readings: Mapping[str, Reading]
+) -> tuple[Dataset, Losses]:
+    """The complete rows of a table, or of one chunk of it. The summary holds only counts."""
+    columns: dict[str, Column] = {}
+    warnings = list(table.warnings)
+    by_column: Counter[str] = Counter()
+    incomplete = np.zeros(len(table), bool)
+    for name, reading in readings.items():
+        column, doubts = read_column(table, name, reading)
+        if request.roles[name] == "binary" and reading.kind == "number" and request.success:
+            column = _code_success(table, name, np.asarray(column), request.success)
+        columns[name] = column
+        warnings += doubts
+        if (gaps := gaps_in(column)).any():
+            by_column[name] = int(gaps.sum())
+            incomplete |= gaps
+    if by_column and request.missing == "error":
+        row = int(incomplete.argmax())
+        name = next(name for name in by_column if gaps_in(columns[name])[row])
+        raise WorkbenchError(
+            f"{table.places.describe(row)}: column {name!r} has a missing value "
+            f"({table.cells(name).text_at(row)!r}), and the spec says missing: error. Fill it in, "
+            "or set missing: drop."
+        )
+    ids = np.flatnonzero(~incomplete)
+    if by_column:
+        columns = {name: take_rows(column, ids) for name, column in columns.items()}
+    dropped = len(table) - len(ids)
+    summary = DataSummary(table.origin, len(ids), dropped, "", table.detected)
+    dates = {name: reading.style for name, reading in readings.items() if reading.kind == "date"}
+    dataset = Dataset(request.formula, columns, ids, table.places, summary, dates)
+    return dataset, Losses(dropped, by_column, tuple(warnings))
+
+
+def _code_success(table: Table, name: str, values: Array, success: str) -> Array:
+    """0 and 1 for a numeric response, such as 1 and 2, whose success the spec names."""
+    spelt = spellings.read_number(success)
+    winner = (
+        spelt.point if spelt else {"true": 1, "yes": 1, "false": 0, "no": 0}.get(folded(success))
+    )
+    distinct = np.unique(values[~np.isnan(values)])
+    if winner is None or np.sum(distinct != winner) > 1:
+        listed = ", ".join(map(number_text, distinct[:6])) + (", ..." if len(distinct) > 6 else "")
+        raise WorkbenchError(
+            f"{table.origin}: success is {success!r}, but the response {name!r} holds {listed}. "
+            "It must have two values, and success must be one of them."
+        )
+    return np.where(np.isnan(values), np.nan, values == winner)
+
+
+def checksum(columns: Mapping[str, Column]) -> str:
+    """SHA-256 of the names and values, whatever the file's format and the columns' order."""
+    digest = hashlib.sha256()
+    for name in sorted(columns, key=lambda name: (folded(name), name)):
+        column = columns[name]
+        if isinstance(column, Labels):
+            levels, codes = column.recoded(sorted(column.used()))
+            digest.update(json.dumps([folded(name), levels]).encode())
+            digest.update(codes.astype("<i4").data)
+        else:
+            digest.update(json.dumps([folded(name)]).encode())
+            digest.update((column + 0.0).astype("<f8", copy=False).data)  # -0.0 + 0.0 is 0.0
+    return digest.hexdigest()
+
+
+def complete_summary(
+    summary: DataSummary,
+    request: Request,
+    surveys: Mapping[str, Survey],
+    readings: Mapping[str, Reading],
+    levels: Mapping[str, Sequence[str]],
+    losses: Losses,
+) -> DataSummary:
+    """Make the checks that need all the rows, and say how the data was read."""
+    gaps = ", ".join(f"{name!r}: {rows:,}" for name, rows in losses.by_column.most_common(10))
+    if not summary.used:
+        cause = f"every row has a missing value ({gaps})" if gaps else "it has no rows of data"
+        fix = "Fill them in, or leave that column out." if gaps else "Add rows below the header."
+        raise WorkbenchError(f"{summary.origin}: no rows to fit, because {cause}. {fix}")
+    notes = [note for reading in readings.values() for note in reading.notes]
+    warnings = [*losses.warnings, *(w for reading in readings.values() for w in reading.warnings)]
+    if losses.rows:
+        warnings.append(
+            f"Dropped {losses.rows:,} of {summary.used + losses.rows:,} rows for missing values "
+            f"({gaps})."
+        )
+    for name, role in request.roles.items():
+        if role == "binary" and readings[name].kind == "number" and request.success:
+            notes.append(f"In {name!r}, {request.success} counts as success (1).")
+    for name, used in levels.items():
+        many = len(used) >= max(_IDENTIFIER_LEVELS, _IDENTIFIER_SHARE * summary.used)
+        if many and request.roles[name] == "any":
+            raise WorkbenchError(
+                f"{summary.origin}: column {name!r} has {len(used):,} different values in "
+                f"{summary.used:,} rows, such as {used[0][:80]!r}, so it looks like an identifier. "
+                f"Leave it out (with '.', write . - {quote_name(name)}), or write "
+                f"C({quote_name(name)}) to fit a coefficient for each value."
+            )
+        warnings += doubts_about_levels(name, used)
+    detected = dict(summary.detected)
+    marks = {
+        {".": "point", ",": "comma"}[reading.style]
+        for name, reading in readings.items()
+        if reading.kind == "number" and surveys[name].count(".", ",", "ambiguous")
+    }
+    if marks:
+        detected["decimal mark"] = " / ".join(sorted(marks))
+    return replace(summary, detected=detected, notes=tuple(notes), warnings=tuple(warnings))

@@ -1,0 +1,139 @@
+"""The values of a formula's factors on given rows, refusing any that are undefined."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from workbench.arrays import Array
+from workbench.data.bases import Basis
+from workbench.data.cells import number_text
+from workbench.data.dataset import Column
+from workbench.data.labels import Labels, match_level
+from workbench.errors import WorkbenchError, suggest
+from workbench.spec.expressions import Expression, evaluate, names_in, text_comparisons
+from workbench.spec.formula import LEARNED, is_call, poly_settings
+
+_ABOVE_ZERO = "It needs values above zero: correct or remove the row, or use log1p() or a shift."
+_DOMAINS = {
+    "log": _ABOVE_ZERO,
+    "log10": _ABOVE_ZERO,
+    "log1p": "It needs values above -1: correct or remove the row.",
+    "sqrt": "It needs values that are not negative: correct or remove the row.",
+}
+_OTHERWISE = "Look for a division by zero or an overflow, and change the row or the formula."
+
+# For each function of u, with result r: its derivative.
+_SLOPES: dict[str, Callable[[Array, Array], Array]] = {
+    "log": lambda u, r: 1 / u,
+    "log10": lambda u, r: 1 / (u * np.log(10)),
+    "log1p": lambda u, r: 1 / (1 + u),
+    "exp": lambda u, r: r,
+    "sqrt": lambda u, r: 0.5 / r,
+    "abs": lambda u, r: np.sign(u),
+}
+# For each operator: the derivative of `a op b`, given a, b and their derivatives.
+_RULES: dict[str, Callable[[Array, Array, Array, Array], Array]] = {
+    "+": lambda a, b, da, db: da + db,
+    "-": lambda a, b, da, db: da - db,
+    "*": lambda a, b, da, db: da * b + a * db,
+    "/": lambda a, b, da, db: (da - a / b * db) / b,
+    "**": lambda a, b, da, db: b * a ** (b - 1) * da + (a**b * np.log(a) * db if db.any() else 0),
+}
+
+
+def needs_basis(node: Expression) -> bool:
+    return is_call(node, *LEARNED) and not (node.value == "poly" and poly_settings(node)[1])
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Raw columns, with what is needed to transform them and to point at a bad row."""
+
+    count: int
+    column: Callable[[str], Column]
+    place: Callable[[int], str]
+    bases: Mapping[str, Basis]
+
+    def labels(self, name: str) -> Labels:
+        column = self.column(name)
+        return column if isinstance(column, Labels) else Labels.of_numbers(column)
+
+    def codes(self, name: str, levels: tuple[str, ...]) -> Array:
+        """Each row's position in `levels`."""
+        labels = self.labels(name)
+        if labels.levels == levels:
+            return labels.codes
+        codes = labels.recoded(levels).codes
+        for code in np.unique(labels.codes[codes < 0]):
+            text, rows = labels.levels[code], labels.codes == code
+            if (level := match_level(text, levels)) is None:
+                raise WorkbenchError(
+                    f"{self.place(int(rows.argmax()))}: {text!r} in column {name!r} is a level "
+                    f"that the model was not fitted on. {suggest(text, levels)}"
+                )
+            codes[rows] = levels.index(level)
+        return codes
+
+    def values(self, expression: Expression) -> Array:
+        """One float for each row, or one row of floats for poly()."""
+        inputs = {name: self._input(name) for name in names_in(expression)}
+        for name, text in text_comparisons(expression):
+            if (same := same_level(text, self.labels(name).levels)) != text:
+                inputs[name] = np.where(inputs[name] == same, text, inputs[name])
+        values = evaluate(expression, inputs, self._finish).astype(float, copy=False)
+        return values if values.ndim else np.full(self.count, values)
+
+    def _input(self, name: str) -> Array:
+        column = self.column(name)
+        if isinstance(column, Labels):
+            return np.array(column.levels, dtype=object)[column.codes]
+        return column
+
+    def _finish(self, node: Expression, operands: list[Array], result: Array) -> Array:
+        if needs_basis(node):
+            result = getattr(self.bases[node.source], node.value)(np.asarray(result, float))
+        elif is_call(node, "poly"):
+            result = np.asarray(result, float)[:, None] ** np.arange(1, poly_settings(node)[0] + 1)
+        if np.isfinite(result).all():
+            return result
+        bad = ~np.isfinite(result)
+        bad = np.broadcast_to(bad.any(axis=1) if bad.ndim == 2 else bad, self.count)
+        row = int(bad.argmax())
+        given = " and ".join(
+            f"{part} is {number_text(np.broadcast_to(values, self.count)[row])}"
+            for part, values in zip(node.operands, operands, strict=True)
+            if part.kind != "number"
+        )
+        others = f" ({bad.sum():,} rows in all)" if bad.sum() > 1 else ""
+        raise WorkbenchError(
+            f"{self.place(row)}: {node} has no finite value{given and ', because '}{given}"
+            f"{others}. {_DOMAINS.get(node.value, _OTHERWISE)}"
+        )
+
+    def slope(self, node: Expression) -> Array:
+        """The derivative with respect to the expression's one column; NaN for a comparison."""
+        if node.kind in ("name", "number", "text"):
+            return np.full(self.count, float(node.kind == "name"))
+        first = node.parts[0]
+        if node.kind == "chain":
+            if node.operators[0] not in _RULES:
+                return np.full(self.count, np.nan)
+            value, slope = self.values(first), self.slope(first)
+            for sign, part in zip(node.operators, node.parts[1:], strict=True):
+                other = self.values(part)
+                slope = _RULES[sign](value, other, slope, self.slope(part))
+                pair = (Expression("name", "a"), Expression("name", "b"))
+                value = evaluate(Expression("chain", "", pair, (sign,)), {"a": value, "b": other})
+            return slope
+        if is_call(node, *_SLOPES):
+            return self.slope(first) * _SLOPES[node.value](self.values(first), self.values(node))
+        if is_call(node, "scale"):
+            return self.slope(first) / self.bases[node.source].sd
+        return -self.slope(first) if node.kind == "negative" else self.slope(first)
+
+
+def same_level(text: str, levels: tuple[str, ...]) -> str:
+    """True and false are respelt as they are read, and so are numbers; other text is exact."""
+    exact = text.casefold() not in ("true", "false") and not text[:1].isdigit()
+    return text if exact else match_level(text, levels) or text

@@ -1,0 +1,115 @@
+"""Categorical columns: their levels, in order, and a code for each row."""
+
+from __future__ import annotations
+
+import unicodedata
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from workbench.arrays import Array
+from workbench.data import spellings
+from workbench.data.cells import Table, folded, number_text
+from workbench.data.survey import Reading, read_numbers, without_listed_gaps
+
+_TRUTH = {"false": "False", "true": "True"}
+
+
+class Labels(NamedTuple):
+    """A gap has the code -1."""
+
+    levels: tuple[str, ...]
+    codes: Array
+
+    @classmethod
+    def of_numbers(cls, numbers: Array) -> Labels:
+        distinct, codes = np.unique(numbers, return_inverse=True)
+        levels = tuple(number_text(number) for number in distinct[~np.isnan(distinct)])
+        return cls(levels, np.where(np.isnan(numbers), -1, codes))
+
+    def used(self) -> tuple[str, ...]:
+        counts = np.bincount(self.codes + 1, minlength=len(self.levels) + 1)[1:]
+        return tuple(self.levels[code] for code in np.flatnonzero(counts))
+
+    def recoded(self, levels: Sequence[str]) -> Labels:
+        """The same rows under other levels; a row whose level is not among them gets -1."""
+        known = {level: code for code, level in enumerate(levels)}
+        new = np.array([*(known.get(level, -1) for level in self.levels), -1], np.int32)
+        return Labels(tuple(levels), new[self.codes])
+
+
+def sorted_levels(levels: Iterable[str]) -> tuple[str, ...]:
+    """By value if all are numbers, else by character code, as pandas and formulaic sort them."""
+    ordered = sorted(levels)
+    values = [spelt and spelt.point for spelt in map(spellings.read_number, ordered)]
+    if None in values:
+        return tuple(ordered)
+    return tuple(level for _, level in sorted(zip(values, ordered, strict=True)))
+
+
+def match_level(text: str, levels: Sequence[str]) -> str | None:
+    """The level that `text` means: the same, or the only one alike in case, padding or value."""
+    if text in levels:
+        return text
+    alike = [level for level in levels if folded(level) == folded(text)]
+    if not alike and (spelt := spellings.read_number(text)):
+        alike = [level for level in levels if spellings.read_number(level) == spelt]
+        value = spelt.comma if spelt.point is None else spelt.point
+        alike = alike or [level for level in levels if level == number_text(value or 0)]
+    return alike[0] if len(alike) == 1 else None
+
+
+def read_labels(table: Table, name: str, reading: Reading) -> tuple[Labels, list[str]]:
+    """The column as levels, and warnings about how it was read."""
+    cells = without_listed_gaps(table.cells(name), table.conventions)
+    if reading.numeric_labels and not cells.declared:
+        return Labels.of_numbers(read_numbers(table, name, Reading("number", reading.style))), []
+    spelt, codes = list(cells.texts), cells.all_codes()
+    if cells.numbers is not None:
+        numeric = Labels.of_numbers(cells.numbers)
+        codes = np.where(numeric.codes < 0, codes, numeric.codes + len(spelt))
+        spelt += numeric.levels
+    gaps = spellings.GAPS if table.conventions.missing_values is None else {""}
+    tidy = [unicodedata.normalize("NFC", text.strip()) for text in spelt]
+    present = dict.fromkeys(text for text in tidy if text not in gaps)
+    if set(map(str.casefold, present)) <= set(_TRUTH):
+        tidy = [_TRUTH.get(text.casefold(), text) for text in tidy]
+        present = dict.fromkeys(_TRUTH[text.casefold()] for text in present)
+    levels = tuple(present) if cells.declared else sorted_levels(present)
+
+    warnings = []
+    first_spelling: dict[str, str] = {}
+    for text, level in zip(spelt, tidy, strict=True):
+        other = first_spelling.setdefault(level, text)
+        if other != text and other.strip() == text.strip() and level in present:
+            warnings.append(
+                f"Column {name!r} has levels that differ only in padding, such as {other!r} and "
+                f"{text!r}. They are read as one."
+            )
+            break
+    if "NA" in first_spelling and "NA" in gaps:
+        warnings.append(
+            f"'NA' in column {name!r} is read as a missing value. If it is a level, set the data "
+            "option missing_values to []."
+        )
+    return Labels(tuple(tidy), codes).recoded(levels), warnings
+
+
+def doubts_about_levels(name: str, levels: Sequence[str]) -> list[str]:
+    warnings = []
+    first_spelling: dict[str, str] = {}
+    for level in levels:
+        if (other := first_spelling.setdefault(folded(level), level)) != level:
+            warnings.append(
+                f"Column {name!r} has levels that differ only in case or spacing, such as "
+                f"{other!r} and {level!r}. They are kept apart; if they are one, spell them alike."
+            )
+            break
+    warnings += [
+        f"{level!r} in column {name!r} is kept as a level. If it marks a missing value, list it "
+        "under the data option missing_values."
+        for level in levels
+        if level in spellings.GAPS or level.casefold() in spellings.DOUBTFUL_GAPS
+    ]
+    return warnings

@@ -1,0 +1,120 @@
+"""Rows to predict for, read in the way that the training rows were."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from workbench.arrays import Array
+from workbench.data.bases import Basis
+from workbench.data.cells import Table
+from workbench.data.dataset import Column, gaps_in, read_column, take_rows
+from workbench.data.evaluation import Rows
+from workbench.data.labels import Labels
+from workbench.data.spellings import GAPS, is_numeric_gap
+from workbench.data.survey import Reading, choose_reading, survey_column
+from workbench.data.training import Input
+from workbench.errors import WorkbenchError
+
+
+@dataclass(frozen=True)
+class NewRows:
+    """`design` and `numbers` cover the valid rows; the two masks cover all the rows."""
+
+    design: Array
+    valid: Array
+    extrapolated: Array
+    numbers: dict[str, Array]
+    warnings: tuple[str, ...]
+
+
+def read_inputs(table: Table, inputs: Mapping[str, Input]) -> tuple[dict[str, Column], list[str]]:
+    """Each input with the type that it had in training, and warnings."""
+    columns: dict[str, Column] = {}
+    warnings: list[str] = []
+    for name, seen in inputs.items():
+        if seen.low is None and seen.levels:
+            columns[name] = _read_levels(table, name, seen.levels)
+            continue
+        conventions = table.conventions
+        if seen.date_format and not conventions.date_format:
+            conventions = replace(conventions, date_format=seen.date_format)
+        survey = survey_column(replace(table, conventions=conventions), name)
+        reading = choose_reading(name, survey, "number", conventions)
+        if survey.count("date", "either", ".", ",", "ambiguous") and (
+            (reading.kind == "date") != bool(seen.date_format)
+        ):
+            first = next(iter(survey.kinds.values()))
+            held = "dates" if seen.date_format else "numbers"
+            raise WorkbenchError(
+                f"{first.place}: column {name!r} holds {first.text!r}, but the model was fitted "
+                f"on {held}. Give {held} here too."
+            )
+        columns[name], _ = read_column(table, name, reading)
+        warnings += reading.warnings
+    return columns, warnings
+
+
+def _read_levels(table: Table, name: str, levels: tuple[str, ...]) -> Labels:
+    if GAPS.intersection(levels) and table.conventions.missing_values is None:
+        listed = tuple(GAPS.difference(levels))
+        table = replace(table, conventions=replace(table.conventions, missing_values=listed))
+    labels, _ = read_column(table, name, Reading("label"))
+    assert isinstance(labels, Labels)
+    if all(level.lstrip("-")[:1].isdigit() for level in levels):
+        labels = labels.recoded([level for level in labels.levels if not is_numeric_gap(level)])
+    return labels
+
+
+def read_new_rows(
+    table: Table,
+    inputs: Mapping[str, Input],
+    numbers: Sequence[str],
+    bases: Mapping[str, Basis],
+    design: Callable[[Rows], Array],
+) -> NewRows:
+    if not len(table):
+        raise WorkbenchError(f"{table.origin}: no rows to predict for. Add rows below the header.")
+    extras = {name: Input() for name in numbers if table.has(name)}
+    columns, warnings = read_inputs(table, extras | dict(inputs))
+    valid = np.ones(len(table), bool)
+    for name, column in columns.items():
+        if (gaps := gaps_in(column)).any():
+            valid &= ~gaps
+            warnings.append(f"Column {name!r} is missing in {_count(table, gaps)}: no prediction.")
+    extrapolated = np.zeros(len(table), bool)
+    for name, seen in inputs.items():
+        if seen.low is None or seen.high is None:
+            continue
+        values = np.asarray(columns[name])
+        if (outside := valid & ((values < seen.low) | (values > seen.high))).any():
+            extrapolated |= outside
+            limits = "" if seen.date_format else f" ({seen.low:g} to {seen.high:g})"
+            warnings.append(
+                f"Extrapolation: {name!r} is outside its training range{limits} in "
+                f"{_count(table, outside)}."
+            )
+    ids = np.flatnonzero(valid)
+    kept = {name: take_rows(column, ids) for name, column in columns.items()}
+    rows = Rows(len(ids), kept.__getitem__, lambda i: table.places.describe(int(ids[i])), bases)
+    for name, seen in inputs.items():
+        if seen.levels:
+            kept[name] = _matched(rows, name, seen.levels, warnings)
+    given = {name: np.asarray(kept[name]) for name in extras}
+    return NewRows(design(rows), valid, extrapolated, given, tuple(warnings))
+
+
+def _matched(rows: Rows, name: str, levels: tuple[str, ...], warnings: list[str]) -> Column:
+    """The column under the training levels, which also refuses any other level."""
+    codes = rows.codes(name, levels)
+    if not isinstance(column := rows.column(name), Labels):
+        return column
+    for text in [text for text in column.used() if text not in levels][:5]:
+        level = levels[codes[np.argmax(column.codes == column.levels.index(text))]]
+        warnings.append(f"{text!r} in column {name!r} is read as the level {level!r}.")
+    return Labels(levels, codes)
+
+
+def _count(table: Table, rows: Array) -> str:
+    first = table.places.describe(int(rows.argmax()))
+    return f"1 row ({first})" if rows.sum() == 1 else f"{rows.sum():,} rows (first: {first})"

@@ -1,0 +1,56 @@
+"""Parquet files, read a few rows at a time."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from workbench.data.arrow import cells_of_arrow
+from workbench.data.cells import Conventions, Places, Table, clean_name
+from workbench.data.sources import Source
+from workbench.errors import WorkbenchError
+
+BATCH_CELLS = 2_000_000
+
+
+@contextmanager
+def _opened(source: Source) -> Iterator[pq.ParquetFile]:
+    with source.open() as stream:
+        try:
+            # A buffer keeps a huge row group from being loaded whole.
+            yield pq.ParquetFile(stream, buffer_size=2**16, pre_buffer=False)
+        except (pa.ArrowException, UnicodeError) as error:
+            raise WorkbenchError(
+                f"{source.origin} cannot be read as Parquet ({error}). Check that it is whole, or "
+                "set the data option format."
+            ) from None
+
+
+def row_group_sizes(source: Source) -> tuple[list[int], int]:
+    """The rows in each row group, and the number of columns."""
+    with _opened(source) as file:
+        sizes = [file.metadata.row_group(i).num_rows for i in range(file.num_row_groups)]
+        return sizes, file.metadata.num_columns
+
+
+def read_batches(
+    source: Source,
+    conventions: Conventions,
+    groups: Sequence[int] | None = None,
+    first_row: int = 1,
+) -> Iterator[Table]:
+    """At least one table, even if it has no rows."""
+    with _opened(source) as file:
+        names = tuple(map(clean_name, file.schema_arrow.names))
+        rows = max(BATCH_CELLS // max(len(names), 1), 1)
+        if file.metadata.num_rows:
+            batches = file.iter_batches(rows, row_groups=groups, use_threads=False)
+        else:
+            batches = [file.schema_arrow.empty_table()]
+        for batch in batches:
+            numbers = range(first_row, first_row + batch.num_rows)
+            columns = tuple(map(cells_of_arrow, batch.columns))
+            places = Places.of(f"{source.origin}, row", numbers)
+            yield Table(source.origin, names, columns, places, conventions, {"format": "Parquet"})
+            first_row = numbers.stop

@@ -1,0 +1,109 @@
+"""What an encoding needs to know about the training rows, in a form that merges across chunks."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from workbench.data.bases import Basis, Moments
+from workbench.data.dataset import Dataset
+from workbench.data.evaluation import Rows, needs_basis
+from workbench.data.labels import Labels
+from workbench.errors import WorkbenchError
+from workbench.spec.expressions import Expression, names_in, text_comparisons
+from workbench.spec.formula import Formula, is_call, poly_settings
+
+
+@dataclass(frozen=True)
+class Input:
+    """A raw predictor as it was in training: its range and mean, or its levels, or both."""
+
+    low: float | None = None
+    high: float | None = None
+    mean: float | None = None
+    levels: tuple[str, ...] | None = None
+    date_format: str | None = None
+
+
+@dataclass(frozen=True)
+class Training:
+    rows: int
+    ranges: dict[str, tuple[float, float, float]]  # low, high, mean
+    levels: dict[str, tuple[str, ...]]
+    moments: dict[str, Moments]
+
+    def merged(self, later: Training) -> Training:
+        if not (self.rows and later.rows):
+            return self if self.rows else later
+        rows = self.rows + later.rows
+        ranges = {}
+        for name, (low, high, mean) in self.ranges.items():
+            other_low, other_high, other_mean = later.ranges[name]
+            mean += (other_mean - mean) * (later.rows / rows)
+            ranges[name] = (min(low, other_low), max(high, other_high), mean)
+        return Training(
+            rows,
+            ranges,
+            {n: tuple(dict.fromkeys(seen + later.levels[n])) for n, seen in self.levels.items()},
+            {key: moments.merged(later.moments[key]) for key, moments in self.moments.items()},
+        )
+
+
+def unlearned(formula: Formula, bases: Mapping[str, Basis]) -> list[Expression]:
+    """The calls that can be learned next: those with nothing still to learn inside them."""
+
+    def waiting(expression: Expression) -> list[Expression]:
+        return [n for n in expression.walk() if needs_basis(n) and n.source not in bases]
+
+    calls = (call for factor in formula.responses + formula.factors for call in waiting(factor))
+    return [call for call in dict.fromkeys(calls) if not waiting(call.parts[0])]
+
+
+def observe(dataset: Dataset, bases: Mapping[str, Basis]) -> Training:
+    if not len(dataset):
+        return Training(0, {}, {}, {})
+    formula = dataset.formula
+    rows = Rows(len(dataset), dataset.column, dataset.place, bases)
+    ranges, levels = {}, {}
+    for name in dict.fromkeys(name for factor in formula.factors for name in names_in(factor)):
+        if isinstance(column := dataset.column(name), Labels):
+            levels[name] = column.used()
+        else:
+            with np.errstate(over="ignore"):
+                ranges[name] = (float(column.min()), float(column.max()), float(column.mean()))
+    for factor in formula.responses + formula.factors:
+        compared = [name for name, _ in text_comparisons(factor)]
+        for name in names_in(factor) if is_call(factor, "C") else compared:
+            levels[name] = dataset.labels(name).used()
+    moments = {
+        call.source: Moments.of(rows.values(call.parts[0]), _degree(call))
+        for call in unlearned(formula, bases)
+    }
+    return Training(len(dataset), ranges, levels, moments)
+
+
+def _degree(call: Expression) -> int:
+    return poly_settings(call)[0] if call.value == "poly" else 1
+
+
+def with_bases(
+    formula: Formula, bases: Mapping[str, Basis], training: Training, origin: str
+) -> dict[str, Basis]:
+    """`bases`, and those that `training` was gathered for."""
+    learned = dict(bases)
+    for call in unlearned(formula, bases):
+        basis = learned[call.source] = training.moments[call.source].basis()
+        distinct = len(basis.spreads) + 1
+        if call.value != "center" and distinct == 1:
+            raise WorkbenchError(
+                f"{origin}: {call} is undefined, because {call.parts[0]} is constant "
+                f"({basis.origin:g} in every row). Leave it out of the formula."
+            )
+        if call.value == "poly" and distinct <= _degree(call):
+            raise WorkbenchError(
+                f"{origin}: {call} needs {_degree(call) + 1} different values, but "
+                f"{call.parts[0]} has {distinct}. Lower the degree to {distinct - 1}."
+            )
+    return learned

@@ -1,0 +1,322 @@
+"""Wilkinson notation: from `y ~ a * b` to responses and terms."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+from itertools import chain
+
+from workbench.errors import WorkbenchError
+from workbench.spec.expressions import FUNCTIONS, Expression, Parser, names_in
+
+MOST_TERMS = 5_000
+MOST_FACTORS_IN_A_TERM = 12
+MOST_PRODUCTS = 100_000
+MOST_DEGREE = 20
+
+LEARNED = ("center", "scale", "poly")
+_TRUTH = {"true": True, "false": False}
+_REFERENCE_KEYWORDS = ("reference", "ref", "base")
+
+type Term = tuple[Expression, ...]
+
+
+@dataclass(frozen=True)
+class Formula:
+    """`terms` leaves out the intercept, and is incomplete while `has_dot` (see `resolve`)."""
+
+    text: str
+    place: str = field(compare=False)
+    responses: tuple[Expression, ...]
+    terms: tuple[Term, ...]
+    has_intercept: bool
+    has_dot: bool = False
+
+    def __str__(self) -> str:
+        return self.text
+
+    @property
+    def factors(self) -> tuple[Expression, ...]:
+        return tuple(dict.fromkeys(chain.from_iterable(self.terms)))
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The columns used, responses first."""
+        return tuple(dict.fromkeys(chain(*map(names_in, self.responses + self.factors))))
+
+    def resolve(self, rename: Callable[[str], str], columns: Sequence[str]) -> Formula:
+        """Respell each name, and let `.` stand for those of `columns` that are not responses."""
+        formula = _FormulaParser(self.text, self.place, rename, columns).formula()
+        if not formula.terms and not formula.has_intercept:
+            raise WorkbenchError(f"{self.place}: '.' stands for no columns here. Write ~ 1.")
+        return formula
+
+
+def parse_formula(text: str, place: str) -> Formula:
+    return _FormulaParser(text, place, str, None).formula()
+
+
+@lru_cache(maxsize=2 * MOST_TERMS)
+def parse_factor(source: str) -> Expression:
+    """One response or factor, from its `Expression.source`."""
+    parser = _FormulaParser(source, "the saved formula", str, None)
+    factor = parser.factor()
+    parser.finish()
+    return factor
+
+
+def is_call(expression: Expression, *functions: str) -> bool:
+    return expression.kind == "call" and expression.value in functions
+
+
+def poly_settings(call: Expression) -> tuple[int, bool]:
+    """The degree of a poly() call, and whether it is raw."""
+    return int(call.parts[1].value), len(call.parts) > 2
+
+
+def chosen_reference(factor: Expression) -> str | None:
+    """The level named in C(x, reference="a")."""
+    return factor.parts[1].parts[0].value if is_call(factor, "C") and factor.parts[1:] else None
+
+
+def factor_name(factor: Expression) -> str:
+    return f"C({factor.parts[0]})" if is_call(factor, "C") else str(factor)
+
+
+# While expanding, a term is a tuple of factor numbers, and the intercept is the empty tuple.
+type _Terms = list[tuple[int, ...]]
+
+
+class _FormulaParser(Parser):
+    functions = (*FUNCTIONS, "C", *LEARNED)
+
+    def __init__(
+        self, text: str, place: str, rename: Callable[[str], str], columns: Sequence[str] | None
+    ) -> None:
+        super().__init__(text, place)
+        self._rename = rename
+        self._columns = columns
+        self._factors: dict[Expression, int] = {}
+        self._has_intercept = True
+        self._has_dot = False
+        self._products = 0
+
+    def formula(self) -> Formula:
+        if "~" not in self.text:
+            raise self.error(
+                f"the formula {self.text[:200]!r} has no '~'. Write the response, '~', then the "
+                "predictors, as in y ~ x, or y ~ 1 for none."
+            )
+        responses = self._responses()
+        if self._columns is not None:
+            taken = set(chain(*map(names_in, responses)))
+            self._columns = [name for name in self._columns if name not in taken]
+        numbered = sorted(filter(None, self._sum()), key=len)
+        self.finish()
+        factors = list(self._factors)
+        terms = tuple(tuple(factors[number] for number in term) for term in numbered)
+        for response in responses:
+            if (response,) in terms:
+                raise self.error(f"{str(response)!r} is on both sides of '~'. Remove one of them.")
+        open_ended = self._has_dot and self._columns is None
+        if not (terms or self._has_intercept or self._has_dot):
+            raise self.error("the formula has no intercept and no terms. Write ~ 1, or add a term.")
+        text = self.text
+        if self._has_dot and not open_ended:
+            sources = [":".join(factor.source for factor in term) for term in terms]
+            right = " + ".join(sources if self._has_intercept else ["0", *sources]) or "1"
+            text = " + ".join(response.source for response in responses) + " ~ " + right
+        return Formula(text, self.place, responses, terms, self._has_intercept, open_ended)
+
+    def _responses(self) -> tuple[Expression, ...]:
+        if self.peek().text == "~":
+            raise self.error("the formula has no response. Name a column before '~', as in y ~ x.")
+        responses = [self.factor()]
+        while self.accept("+"):
+            responses.append(self.factor())
+        self._refuse_arithmetic("-", "*", "/", "**", "<", "<=", ">", ">=", "==", "!=")
+        self.expect("~")
+        for response in responses:
+            if is_call(response, "C", "poly"):
+                raise self.error(f"{response} cannot be a response. Name the column alone.")
+        if len(set(responses)) < len(responses):
+            raise self.error("a response is listed twice before '~'. List each once.")
+        return tuple(responses)
+
+    def _refuse_arithmetic(self, *signs: str) -> None:
+        if sign := self.accept(*signs):
+            raise self.error(
+                f"{sign!r} cannot be used there. For arithmetic, write I(a {sign} b); put a name "
+                "that has symbols between backticks."
+            )
+
+    def factor(self) -> Expression:
+        if self.peek().kind not in ("name", "text"):
+            raise self.unexpected("a column's name")
+        factor = self.atom().renamed(self._rename)
+        self.check_text(factor)
+        if not names_in(factor):
+            raise self.error(f"{factor} uses no column. Remove it, or name a column in it.")
+        for node in factor.walk():
+            if is_call(node, "C", "poly") and node is not factor:
+                raise self.error(f"{node} cannot be used inside {factor}. Make it its own term.")
+        return factor
+
+    def _sum(self) -> _Terms:
+        terms: dict[frozenset[int], tuple[int, ...]] = {}
+        sign = self.accept("+", "-") or "+"
+        while sign:
+            if sign == "+" and self.accept("-"):
+                sign = "-"
+            if self.peek().text in ("0", "1") and self.peek(1).text not in (":", "*"):
+                self._has_intercept = (self.advance().text == "1") == (sign == "+")
+                if self._has_intercept:
+                    terms[frozenset()] = ()
+            else:
+                for term in self._product():
+                    if sign == "+":
+                        terms.setdefault(frozenset(term), term)
+                    else:
+                        terms.pop(frozenset(term), None)
+            self._check_size(len(terms))
+            sign = self.accept("+", "-") or ""
+        if self.peek().text == "|":
+            raise self.error(
+                "group effects such as (1 | g) are not supported. Use C(g) for a separate "
+                "coefficient for each group."
+            )
+        self._refuse_arithmetic("/", "<", "<=", ">", ">=", "==", "!=")
+        return list(terms.values())
+
+    def _product(self) -> _Terms:
+        terms = self._interaction()
+        while self.accept("*"):
+            right = self._interaction()
+            terms = self._distinct(chain(terms, right, self._cross(terms, right)))
+        return terms
+
+    def _interaction(self) -> _Terms:
+        terms = self._power()
+        while self.accept(":"):
+            terms = self._cross(terms, self._power())
+        return terms
+
+    def _power(self) -> _Terms:
+        single = self.peek().kind == "name"
+        base = self._group()
+        if not self.accept("**"):
+            return base
+        if single:
+            # R reads x^2 as x, which is never what was meant.
+            name = list(self._factors)[base[0][0]].source
+            raise self.error(
+                f"a power of {name} must go inside I(), as in I({name}**2). Outside it, ** "
+                "crosses the terms in brackets, as in (a + b)**2."
+            )
+        terms = base
+        for _ in range(self._whole_number("the power", MOST_FACTORS_IN_A_TERM) - 1):
+            terms = self._distinct(chain(terms, self._cross(terms, base)))
+        return terms
+
+    def _group(self) -> _Terms:
+        if self.accept("("):
+            with self.nested():
+                terms = self._sum()
+            self.expect(")")
+            return terms
+        if self.accept("."):
+            self._has_dot = True
+            self._spend(len(self._columns or ()))
+            factors = [Expression("name", name) for name in self._columns or ()]
+        else:
+            factors = [self.factor()]
+        return [(self._factors.setdefault(factor, len(self._factors)),) for factor in factors]
+
+    def _cross(self, left: _Terms, right: _Terms) -> _Terms:
+        self._spend(len(left) * len(right))
+        terms = self._distinct(tuple(dict.fromkeys(a + b)) for a in left for b in right)
+        if max(map(len, terms), default=0) > MOST_FACTORS_IN_A_TERM:
+            raise self.error(
+                f"the formula expands to an interaction of more than {MOST_FACTORS_IN_A_TERM} "
+                "columns, which is the limit. Use fewer interactions."
+            )
+        return terms
+
+    def _distinct(self, terms: Iterable[tuple[int, ...]]) -> _Terms:
+        kept: dict[frozenset[int], tuple[int, ...]] = {}
+        for term in terms:
+            kept.setdefault(frozenset(term), term)
+            self._check_size(len(kept))
+        return list(kept.values())
+
+    def _spend(self, products: int) -> None:
+        self._products += products
+        if self._products > MOST_PRODUCTS:
+            raise self.error(
+                f"expanding the formula takes more than {MOST_PRODUCTS:,} products of terms, "
+                "which is the limit. Use fewer interactions."
+            )
+
+    def _check_size(self, terms: int) -> None:
+        if terms > MOST_TERMS:
+            raise self.error(
+                f"the formula expands to more than {MOST_TERMS:,} terms, which is the limit. "
+                "Use fewer columns or interactions."
+            )
+
+    def _whole_number(self, what: str, most: int) -> int:
+        text = self.advance().text
+        if text not in map(str, range(1, most + 1)):
+            raise self.error(f"{what} must be a whole number from 1 to {most}, not {text[:60]!r}.")
+        return int(text)
+
+    def call(self, function: str) -> Expression:
+        if function not in ("C", *LEARNED):
+            return super().call(function)
+        parts = [self.expression()]
+        if function == "C":
+            parts += self._reference(parts[0])
+        elif function == "poly":
+            parts += self._degree()
+        elif self.accept(","):
+            raise self.error(f"{function}() takes one argument. Remove the others.")
+        self.expect(")")
+        return Expression("call", function, tuple(parts))
+
+    def _keyword(self, *names: str) -> bool:
+        found = self.peek().text in names and self.peek(1).text == "="
+        if found:
+            self.advance()
+            self.advance()
+        return found
+
+    def _degree(self) -> list[Expression]:
+        if not self.accept(","):
+            raise self.error("poly() needs a degree, as in poly(x, 2).")
+        self._keyword("degree")
+        settings = [Expression("number", str(self._whole_number("poly's degree", MOST_DEGREE)))]
+        if self.accept(","):
+            if not self._keyword("raw") or self.peek().text.lower() not in _TRUTH:
+                raise self.unexpected("raw=True")
+            if _TRUTH[self.advance().text.lower()]:
+                settings.append(Expression("keyword", "raw", (Expression("name", "True"),)))
+        return settings
+
+    def _reference(self, column: Expression) -> list[Expression]:
+        if column.kind != "name":
+            raise self.error(f"C() takes a column's name, not {column}. Try I({column}).")
+        if not self.accept(","):
+            return []
+        # Treatment("a") and contr.treatment("a") are how patsy and formulaic spell it.
+        wrapped = self.accept("Treatment", "contr.treatment")
+        if wrapped:
+            self.expect("(")
+        self._keyword(*_REFERENCE_KEYWORDS)
+        sign = self.accept("-") or ""
+        if self.peek().kind not in ("text", "number", "name") or self.peek(1).text != ")":
+            raise self.unexpected('a level, as in C(district, reference="north"),')
+        level = Expression("text", sign + self.atom().value)
+        if wrapped:
+            self.expect(")")
+        return [Expression("keyword", "reference", (level,))]
