@@ -1,0 +1,157 @@
+"""How far a point is from meeting the conditions for an optimum, in posterior sds."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+from scipy import linalg
+
+from workbench.arrays import Array
+from workbench.fits.estimates import Point
+from workbench.model.model import Model
+from workbench.model.space import CholeskySpace
+from workbench.reference import derivatives, wishart
+from workbench.reference.density import log_prior, noise_sd
+from workbench.reference.statistics import regression_factor, response_scatter, triangle
+from workbench.spec.distributions import NormalInverseWishart
+
+_BLOCK_ROWS = 20_000
+_NEARLY_INFINITE = 1e7  # stands for a shape or degrees of freedom at infinity
+
+
+def optimality_gap(model: Model, point: Point, *, with_prior: bool) -> float:
+    """The length of the Newton step that the constraints allow, measured by the curvature.
+
+    It is infinite outside the support and wherever the log density is not concave.
+    """
+    theta = np.array(point.theta, dtype=float)
+    if np.isnan(theta).any():
+        return math.inf
+    with np.errstate(all="ignore"):
+        if model.family.multivariate:
+            return _multivariate_gap(model, theta, with_prior)
+        gap = _gap(model, theta, with_prior)
+    return math.inf if math.isnan(gap) else gap
+
+
+def _multivariate_gap(model: Model, theta: Array, with_prior: bool) -> float:
+    """Both optima are known, and so is the curvature at them."""
+    d = model.coefficient_count
+    if with_prior and isinstance(model.joint_prior, NormalInverseWishart):
+        after = wishart.update(model, model.joint_prior)
+        mean, mean_weight, scatter, weight = after.mu, after.kappa, after.psi, after.nu + d + 2
+    else:
+        data = response_scatter(model)
+        mean, scatter = data.mean, data.root.T @ data.root
+        mean_weight = weight = data.count
+    cov = CholeskySpace(d).covariance(theta)
+    if not (wishart.is_positive_definite(cov) and wishart.is_positive_definite(scatter)):
+        return math.inf
+    whiten = np.linalg.inv(np.linalg.cholesky(scatter / weight))
+    squares = mean_weight * np.sum((whiten @ (theta[:d] - mean)) ** 2)
+    return math.sqrt(squares + weight / 2 * np.sum((whiten @ cov @ whiten.T - np.eye(d)) ** 2))
+
+
+def _gap(model: Model, theta: Array, with_prior: bool) -> float:
+    domains = np.array([derivatives.domain(model, j) for j in range(len(theta))])
+    lower, upper = domains.T.copy()
+    for j, parameter in enumerate(model.parameters):
+        if with_prior and parameter.prior:
+            low, high = parameter.prior.support
+            lower[j], upper[j] = max(lower[j], low), min(upper[j], high)
+    count = derivatives.linear_count(model)
+    if np.any((theta < lower) | (theta > upper)) or not np.isfinite(theta[:count]).all():
+        return math.inf
+    likelihood = derivatives.likelihood_term(model, theta)
+
+    def objective(at: Array) -> float:
+        total = likelihood.values(likelihood.design @ at[:count], at).sum()
+        return float(total + log_prior(model, at) if with_prior else total)
+
+    if noise_sd(model, theta) == 0:
+        return _vanishing_noise_gap(model, theta, objective)
+    endless = np.isinf(theta)
+    theta[endless] = _NEARLY_INFINITE
+    height = objective(theta)
+    if not math.isfinite(height):
+        return 0.0 if height == math.inf else math.inf
+    # At an end of the likelihood's own range there is no derivative, so values are compared.
+    pinned = endless | np.any(theta[:, None] == domains, axis=1)
+    gains = [0.0]
+    for j in np.flatnonzero(pinned):
+        inwards = -1 if theta[j] == upper[j] else 1
+        tried = (
+            2.0 ** np.arange(-4, 14)
+            if endless[j]
+            else theta[j] + inwards * 4.0 ** np.arange(-25, 15)
+        )
+        for value in tried[(tried >= lower[j]) & (tried <= upper[j])]:
+            gains.append(objective(np.where(np.arange(len(theta)) == j, value, theta)) - height)
+    at_ends = 2 * max(np.nanmax(gains) - 1e-13 * abs(height), 0.0)
+    if pinned.all():
+        return math.sqrt(at_ends)
+
+    terms = [likelihood, *(derivatives.prior_terms(model, theta) if with_prior else ())]
+    found = derivatives.differentiate(model, terms, theta)
+    gradient, rates = found.gradient.copy(), np.zeros(len(theta))
+    held = pinned | ((theta == lower) & (gradient <= 0)) | ((theta == upper) & (gradient >= 0))
+    constrained = (theta == lower) | (theta == upper)
+    sigma = noise_sd(model, theta)
+    for j, parameter in enumerate(model.parameters):
+        if with_prior and parameter.prior and parameter.prior.distribution == "Laplace":
+            arguments = parameter.prior.given_noise(sigma)
+            rates[j] = 1 / arguments["b"]
+            if theta[j] == arguments["mu"]:
+                constrained[j] = True
+                held[j] |= abs(gradient[j]) <= rates[j]
+                gradient[j] -= math.copysign(rates[j], gradient[j])
+    return math.sqrt(at_ends + _decrement(found, gradient, ~held, constrained, rates))
+
+
+def _vanishing_noise_gap(model: Model, theta: Array, objective: Callable[[Array], float]) -> float:
+    """Sigma = 0 is a maximum only if the density keeps rising on the way there."""
+    unit = np.abs(regression_factor(model)[:, -1]).max() / math.sqrt(model.row_count) or 1.0
+    heights = []
+    for sigma in (1e-7 * unit, 1e-8 * unit):
+        theta[model.coefficient_count] = sigma ** (2 if model.has_variance_prior else 1)
+        heights.append(objective(theta))
+    return 0.0 if heights[1] > heights[0] else math.inf
+
+
+def _decrement(
+    found: derivatives.Derivatives, gradient: Array, free: Array, constrained: Array, rates: Array
+) -> float:
+    """g' H⁻¹ g over the free parameters, in coordinates where H is near the identity."""
+    if not free.any():
+        return 0.0
+    count = found.design.shape[1]
+    columns, scalars = np.flatnonzero(free[:count]), np.flatnonzero(free[count:])
+    # A Laplace prior has no curvature but does limit the sd, and may be all that does.
+    laplace = np.diag(rates[columns] / math.sqrt(2))
+    blocks = [slice(i, i + _BLOCK_ROWS) for i in range(0, len(found.design), _BLOCK_ROWS)]
+    root = laplace
+    for block in blocks:
+        weighted = np.sqrt(np.abs(found.curvatures[block]))[:, None] * found.design[block, columns]
+        root = triangle(np.vstack([weighted, root]))
+    if not (np.isfinite(root).all() and np.all(np.diagonal(root) > 0)):
+        return math.inf
+    whiten = linalg.solve_triangular(root, np.eye(len(root))) if len(root) else root
+    inner, mixed = np.zeros_like(root), np.zeros((len(root), len(scalars)))
+    for block in blocks:
+        design = found.design[block, columns] @ whiten
+        inner -= (design.T * found.curvatures[block]) @ design
+        mixed -= design.T @ found.mixed[block, scalars]
+    outer = -found.scalar_hessian[np.ix_(scalars, scalars)]
+    units = 1 / np.sqrt(np.abs(np.diagonal(outer)))
+    mixed, outer = mixed * units, outer * np.outer(units, units)
+    curvature = np.block([[inner, mixed], [mixed.T, outer]])
+    limit = np.zeros_like(curvature)
+    limit[: len(root), : len(root)] = (laplace @ whiten).T @ (laplace @ whiten)
+    slope = np.append(gradient[columns] @ whiten, gradient[count + scalars] * units)
+    if not np.isfinite(curvature).all():
+        return math.inf
+    # Next to a kink or a bound the density need not be concave for the point to be a maximum.
+    if not constrained[free].any() and np.linalg.eigvalsh(curvature)[0] < -1e-5:
+        return math.inf
+    values, vectors = np.linalg.eigh(curvature + limit)
+    return float(np.sum((slope @ vectors) ** 2 / values)) if values[0] > 0 else math.inf

@@ -1,0 +1,82 @@
+"""Gaussian regression as least squares, in which a Normal prior is one more row."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import linalg
+
+from workbench.arrays import Array
+from workbench.model.model import CoefficientPrior, Model
+from workbench.reference.priors import LOG_2PI
+from workbench.reference.statistics import triangle
+
+
+@dataclass(frozen=True)
+class PriorRows:
+    """Each row [a, b] of `table` says that `a @ w - b` is Normal with sd `sigma ** power`."""
+
+    table: Array
+    powers: Array
+    log_constant: float  # of their joint density, at sigma = 1
+
+    def at(self, sigma: float) -> Array:
+        return self.table / (sigma**self.powers)[:, None]
+
+
+def prior_direction(model: Model, j: int) -> Array:
+    """The combination of coefficients that the j-th one's prior is about."""
+    if j == 0 and model.centre is not None:
+        return model.centre
+    return np.eye(1, model.coefficient_count, j)[0]
+
+
+def why_not_linear(model: Model, allowed: tuple[str, ...] = ("Normal", "Flat")) -> str | None:
+    if model.family_name != "gaussian":
+        return f"the family is {model.family_name}, not gaussian"
+    for parameter in model.parameters[: model.coefficient_count]:
+        if parameter.prior is not None and parameter.prior.distribution not in allowed:
+            return f"{parameter.name} has a {parameter.prior.distribution} prior"
+    return None
+
+
+def normal_prior_rows(model: Model) -> PriorRows:
+    width, joint = model.coefficient_count, model.joint_prior
+    if isinstance(joint, CoefficientPrior):
+        constant = np.log(np.abs(np.diagonal(joint.root))).sum() - width * LOG_2PI / 2
+        table = np.column_stack([joint.root, joint.root @ joint.mean])
+        return PriorRows(table, np.full(width, joint.noise_power), float(constant))
+    rows, powers, constant = [], [], 0.0
+    for j, parameter in enumerate(model.parameters[:width]):
+        if (prior := parameter.prior) is not None and prior.distribution == "Normal":
+            scale = prior.arguments["sigma"]
+            rows.append(np.append(prior_direction(model, j), prior.arguments["mu"]) / scale)
+            powers.append(prior.noise_power)
+            constant -= np.log(scale) + LOG_2PI / 2
+    return PriorRows(np.reshape(rows, (-1, width + 1)), np.array(powers, int), float(constant))
+
+
+def largest_rows_first(matrix: Array) -> Array:
+    """The order in which Householder QR keeps the digits of small rows."""
+    return np.argsort(-np.abs(matrix).max(axis=1), kind="stable")
+
+
+def least_squares(table: Array) -> tuple[Array, Array, float]:
+    """For rows [a, b]: the solution, the R factor of the a's and the residual sum of squares."""
+    width = table.shape[1] - 1
+    factor = triangle(table[largest_rows_first(table[:, :width])])
+    root = factor[:width, :width]
+    solution = linalg.solve_triangular(root, factor[:width, width], check_finite=False)
+    return solution, root, float(np.sum(factor[width:, width] ** 2))
+
+
+def invert_triangle(root: Array) -> Array:
+    return linalg.solve_triangular(root, np.eye(len(root)), check_finite=False)
+
+
+def log_determinant(root: Array) -> float:
+    return float(np.log(np.abs(np.diagonal(root))).sum())
+
+
+def leverage(root: Array, design: Array) -> Array:
+    """x' (root' root)⁻¹ x for each row x."""
+    return np.sum(linalg.solve_triangular(root, design.T, trans="T", check_finite=False) ** 2, 0)

@@ -1,0 +1,140 @@
+"""Mergeable summaries of the rows, each computed once however many answers need it."""
+
+import math
+import weakref
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from workbench.arrays import Array
+from workbench.model.families import family_named
+from workbench.model.model import Model
+from workbench.model.rows import Rows
+
+# Keyed on the rows, not the model, so that refits under other priors share the work.
+_REMEMBERED: dict[int, dict[tuple[Any, ...], Any]] = {}
+
+
+def _reduce_once[T](model: Model, summarise: Callable[[Rows], T], merge: Callable[[T, T], T]) -> T:
+    rows = id(model.rows)
+    if rows not in _REMEMBERED:
+        _REMEMBERED[rows] = {}
+        weakref.finalize(model.rows, _REMEMBERED.pop, rows, None)
+    known, key = _REMEMBERED[rows], (summarise, model.row_count)
+    if key not in known:
+        known[key] = model.reduce(summarise, merge)
+    return known[key]
+
+
+def triangle(matrix: Array) -> Array:
+    """The R of a QR decomposition, with no negative entry on its diagonal."""
+    if not len(matrix):
+        return matrix
+    factor = np.linalg.qr(matrix, mode="r")
+    return factor * np.where(np.diagonal(factor) < 0, -1.0, 1.0)[:, None]
+
+
+@dataclass(frozen=True)
+class Scatter:
+    """The mean of some columns, and a factor of their centred scatter, `root.T @ root`."""
+
+    count: int
+    mean: Array
+    root: Array  # at most count - 1 rows, so that a rank that is short is exactly short
+
+
+def _scatter(values: Array) -> Scatter:
+    count = len(values)
+    if not count:
+        return Scatter(0, np.zeros(values.shape[1]), values)
+    centred = values - values[0]
+    offset = centred.mean(axis=0)
+    centred -= offset
+    # A reflection that moves the constant direction into the first row, which is then zero.
+    contrasts = centred[1:] - centred[0] / (1 + math.sqrt(count))
+    return Scatter(count, values[0] + offset, triangle(contrasts))
+
+
+def _merge_scatters(a: Scatter, b: Scatter) -> Scatter:
+    if not (a.count and b.count):
+        return a if a.count else b
+    count, apart = a.count + b.count, b.mean - a.mean
+    between = math.sqrt(a.count * b.count / count) * apart
+    root = triangle(np.vstack([a.root, b.root, between]))
+    return Scatter(count, a.mean + apart * (b.count / count), root)
+
+
+def _regression_scatter(rows: Rows) -> Scatter:
+    return _scatter(np.column_stack([rows.design, rows.response]).astype(float, copy=False))
+
+
+def _response_scatter(rows: Rows) -> Scatter:
+    return _scatter(np.asarray(rows.response, dtype=float).reshape(len(rows), -1))
+
+
+def response_scatter(model: Model) -> Scatter:
+    return _reduce_once(model, _response_scatter, _merge_scatters)
+
+
+def regression_factor(model: Model) -> Array:
+    """The R factor of [X y]. Centring first keeps the digits that a large offset would take."""
+    scatter = _reduce_once(model, _regression_scatter, _merge_scatters)
+    return triangle(np.vstack([math.sqrt(scatter.count) * scatter.mean, scatter.root]))
+
+
+@dataclass(frozen=True)
+class Counts:
+    events: float
+    size: float  # trials or exposure
+    log_constant: float  # the part of the log likelihood that is free of the parameter
+
+
+def _trials(rows: Rows) -> Array:
+    at_even_odds = family_named("binomial").log_likelihood(rows.response, np.zeros(1), rows.size)
+    constant = np.sum(at_even_odds + rows.size * math.log(2))
+    return np.array([rows.response.sum(), rows.size.sum(), constant], dtype=float)
+
+
+def _events(rows: Rows) -> Array:
+    constant = np.sum(rows.response * np.log(rows.size) - special.gammaln(rows.response + 1.0))
+    return np.array([rows.response.sum(), rows.size.sum(), constant], dtype=float)
+
+
+def success_counts(model: Model) -> Counts:
+    return Counts(*_reduce_once(model, _trials, np.add).tolist())
+
+
+def event_counts(model: Model) -> Counts:
+    return Counts(*_reduce_once(model, _events, np.add).tolist())
+
+
+def _distinct(table: Array, weights: Array) -> tuple[Array, Array]:
+    order = np.lexsort(table.T)
+    table = table[order]
+    starts = np.flatnonzero(np.r_[True, np.any(table[1:] != table[:-1], axis=1)][: len(table)])
+    return table[starts], np.add.reduceat(weights[order], starts)
+
+
+def _distinct_rows(rows: Rows) -> tuple[Array, Array]:
+    return _distinct(np.column_stack([rows.design, rows.response, rows.size]), np.ones(len(rows)))
+
+
+def _merge_distinct(a: tuple[Array, Array], b: tuple[Array, Array]) -> tuple[Array, Array]:
+    return _distinct(np.vstack([a[0], b[0]]), np.concatenate([a[1], b[1]]))
+
+
+def condensed_rows(model: Model) -> tuple[Rows, Array]:
+    """Fewer rows, with weights under which they have the data's log likelihood."""
+    if model.family_name == "gaussian":
+        # The rotated rows, and one row of zeros to stand for all those the rotation emptied.
+        factor = regression_factor(model)
+        table = np.pad(factor, ((0, 1), (0, 1)))
+        table[:, -1] = 1
+        weights = np.append(np.ones(len(factor)), model.row_count - len(factor))
+    else:
+        table, weights = _reduce_once(model, _distinct_rows, _merge_distinct)
+    design, response, size = table[:, :-2].copy(), table[:, -2].copy(), table[:, -1].copy()
+    return Rows(design, response, size, np.arange(len(table))), weights
