@@ -62,7 +62,7 @@ def _parsed(strings: pa.Array, conventions: Conventions) -> Cells:
         if (numbers := _cast(pc.if_else(is_gap, None, plain))) is None:
             return _texts(strings)
         gaps = _texts(pc.if_else(is_gap, strings, None))
-    whole = not np.any(numbers - np.floor(numbers, where=np.isfinite(numbers), out=numbers * 0) > 0)
+    whole = not np.any(numbers > np.floor(numbers))
     if whole and _any(pc.match_substring_regex(strings, CODE)):
         return _texts(strings)
     return Cells(numbers, gaps.codes, gaps.texts)

@@ -119,6 +119,8 @@ class Places:
 
     @classmethod
     def of(cls, label: str, numbers: range | Array) -> Places:
+        if len(numbers) and numbers[-1] - numbers[0] == len(numbers) - 1:
+            numbers = range(numbers[0], numbers[-1] + 1)
         return cls((0,), (label,), (numbers,))
 
     @classmethod

@@ -14,7 +14,14 @@ from workbench.arrays import Array
 from workbench.data import spellings
 from workbench.data.cells import Places, Table, folded, number_text
 from workbench.data.labels import Labels, doubts_about_levels, read_labels
-from workbench.data.survey import Reading, Survey, choose_reading, read_numbers, survey_column
+from workbench.data.survey import (
+    MARK_NAMES,
+    Reading,
+    Survey,
+    choose_reading,
+    read_numbers,
+    survey_column,
+)
 from workbench.errors import WorkbenchError
 from workbench.spec.expressions import Expression, quote_name, text_comparisons
 from workbench.spec.formula import Formula, is_call
@@ -22,6 +29,7 @@ from workbench.spec.formula import Formula, is_call
 # A text column is taken for an identifier from this many levels, and this share of the rows.
 _IDENTIFIER_LEVELS = 6
 _IDENTIFIER_SHARE = 0.8
+_MOST_LISTED = 20
 _ROW_NAMES = ("", "Unnamed: 0", "__index_level_0__")
 
 type Column = Array | Labels
@@ -97,16 +105,22 @@ class Request:
 
 
 @dataclass(frozen=True)
-class Losses:
-    """Rows lost to gaps: in all, and by column."""
+class Findings:
+    """What cleaning found, in a form that merges across chunks."""
 
-    rows: int
-    by_column: Counter[str]
+    dropped: int
+    gaps: Counter[str]
     warnings: tuple[str, ...]
+    # Where `success` is a number: the first few other values that the response takes.
+    failures: tuple[float, ...]
 
-    def merged(self, later: Losses) -> Losses:
-        warnings = tuple(dict.fromkeys(self.warnings + later.warnings))
-        return Losses(self.rows + later.rows, self.by_column + later.by_column, warnings)
+    def merged(self, later: Findings) -> Findings:
+        return Findings(
+            self.dropped + later.dropped,
+            self.gaps + later.gaps,
+            tuple(dict.fromkeys(self.warnings + later.warnings))[:_MOST_LISTED],
+            tuple(dict.fromkeys(self.failures + later.failures))[:_MOST_LISTED],
+        )
 
 
 def select_rows(
@@ -121,12 +135,13 @@ def select_rows(
     place: str = "",
 ) -> Dataset:
     """Type the columns that the model uses, and drop the rows that have a gap in any of them."""
+    empty = empty_columns(table) if formula.has_dot else ()
     request = make_request(
-        table, formula, numbers, labels, binary_response, success, missing, place
+        table, formula, empty, numbers, labels, binary_response, success, missing, place
     )
     surveys = {name: survey_column(table, name) for name in request.roles}
     readings = choose_readings(request, surveys, table)
-    dataset, losses = clean_rows(table, request, readings)
+    dataset, findings = clean_rows(table, request, readings)
     levels = {
         name: column.used()
         for name, column in dataset.columns.items()
@@ -134,13 +149,19 @@ def select_rows(
     }
     columns = dataset.columns | {n: dataset.labels(n).recoded(used) for n, used in levels.items()}
     summary = replace(dataset.summary, checksum=checksum(columns))
-    summary = complete_summary(summary, request, surveys, readings, levels, losses)
+    summary = complete_summary(summary, request, surveys, readings, levels, findings)
     return replace(dataset, columns=columns, summary=summary)
+
+
+def empty_columns(table: Table) -> tuple[str, ...]:
+    pairs = zip(table.names, table.columns, strict=True)
+    return tuple(name for name, cells in pairs if name and len(table) and cells.blank().all())
 
 
 def make_request(
     table: Table,
     formula: Formula,
+    empty: Sequence[str],
     numbers: Sequence[str],
     labels: Sequence[str],
     binary_response: bool,
@@ -150,13 +171,8 @@ def make_request(
 ) -> Request:
     numbers = [table.match(name, place) for name in numbers]
     labels = [table.match(name, place) for name in labels]
-    others = [
-        name
-        for name, cells in zip(table.names, table.columns, strict=True)
-        if formula.has_dot
-        and name not in (*_ROW_NAMES, *numbers, *labels)
-        and not (len(table) and cells.blank().all())
-    ]
+    set_aside = {*_ROW_NAMES, *empty, *numbers, *labels}
+    others = [name for name in table.names if name not in set_aside]
     formula = formula.resolve(lambda name: table.match(name, place or formula.place), others)
     roles = roles_in(formula.responses + formula.factors)
     for response in formula.responses:
@@ -211,16 +227,19 @@ def read_column(table: Table, name: str, reading: Reading) -> tuple[Column, list
 
 def clean_rows(
     table: Table, request: Request, readings: Mapping[str, Reading]
-) -> tuple[Dataset, Losses]:
+) -> tuple[Dataset, Findings]:
     """The complete rows of a table, or of one chunk of it. The summary holds only counts."""
     columns: dict[str, Column] = {}
     warnings = list(table.warnings)
     by_column: Counter[str] = Counter()
+    failures: list[float] = []
     incomplete = np.zeros(len(table), bool)
     for name, reading in readings.items():
         column, doubts = read_column(table, name, reading)
         if request.roles[name] == "binary" and reading.kind == "number" and request.success:
-            column = _code_success(table, name, np.asarray(column), request.success)
+            values, winner = np.asarray(column), _success_number(request.success)
+            failures = np.unique(values[(values != winner) & ~np.isnan(values)]).tolist()
+            column = np.where(np.isnan(values), np.nan, values == winner)
         columns[name] = column
         warnings += doubts
         if (gaps := gaps_in(column)).any():
@@ -241,23 +260,14 @@ def clean_rows(
     summary = DataSummary(table.origin, len(ids), dropped, "", table.detected)
     dates = {name: reading.style for name, reading in readings.items() if reading.kind == "date"}
     dataset = Dataset(request.formula, columns, ids, table.places, summary, dates)
-    return dataset, Losses(dropped, by_column, tuple(warnings))
+    return dataset, Findings(dropped, by_column, tuple(warnings), tuple(failures[:_MOST_LISTED]))
 
 
-def _code_success(table: Table, name: str, values: Array, success: str) -> Array:
-    """0 and 1 for a numeric response, such as 1 and 2, whose success the spec names."""
-    spelt = spellings.read_number(success)
-    winner = (
-        spelt.point if spelt else {"true": 1, "yes": 1, "false": 0, "no": 0}.get(folded(success))
-    )
-    distinct = np.unique(values[~np.isnan(values)])
-    if winner is None or np.sum(distinct != winner) > 1:
-        listed = ", ".join(map(number_text, distinct[:6])) + (", ..." if len(distinct) > 6 else "")
-        raise WorkbenchError(
-            f"{table.origin}: success is {success!r}, but the response {name!r} holds {listed}. "
-            "It must have two values, and success must be one of them."
-        )
-    return np.where(np.isnan(values), np.nan, values == winner)
+def _success_number(success: str) -> float:
+    """For a numeric response, such as 1 and 2; NaN if `success` names no number."""
+    if (spelt := spellings.read_number(success)) and spelt.point is not None:
+        return spelt.point
+    return {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}.get(folded(success), np.nan)
 
 
 def checksum(columns: Mapping[str, Column]) -> str:
@@ -281,23 +291,29 @@ def complete_summary(
     surveys: Mapping[str, Survey],
     readings: Mapping[str, Reading],
     levels: Mapping[str, Sequence[str]],
-    losses: Losses,
+    findings: Findings,
 ) -> DataSummary:
     """Make the checks that need all the rows, and say how the data was read."""
-    gaps = ", ".join(f"{name!r}: {rows:,}" for name, rows in losses.by_column.most_common(10))
+    gaps = ", ".join(f"{name!r}: {rows:,}" for name, rows in findings.gaps.most_common(10))
     if not summary.used:
         cause = f"every row has a missing value ({gaps})" if gaps else "it has no rows of data"
         fix = "Fill them in, or leave that column out." if gaps else "Add rows below the header."
         raise WorkbenchError(f"{summary.origin}: no rows to fit, because {cause}. {fix}")
     notes = [note for reading in readings.values() for note in reading.notes]
-    warnings = [*losses.warnings, *(w for reading in readings.values() for w in reading.warnings)]
-    if losses.rows:
+    warnings = [*findings.warnings, *(w for reading in readings.values() for w in reading.warnings)]
+    if findings.dropped:
         warnings.append(
-            f"Dropped {losses.rows:,} of {summary.used + losses.rows:,} rows for missing values "
-            f"({gaps})."
+            f"Dropped {findings.dropped:,} of {summary.used + findings.dropped:,} rows for "
+            f"missing values ({gaps})."
         )
     for name, role in request.roles.items():
         if role == "binary" and readings[name].kind == "number" and request.success:
+            if len(findings.failures) > 1 or np.isnan(_success_number(request.success)):
+                raise WorkbenchError(
+                    f"{summary.origin}: success is {request.success!r}, but the response {name!r} "
+                    f"holds {', '.join(map(number_text, findings.failures[:6]))}. It must have two "
+                    "values, and success must be one of them."
+                )
             notes.append(f"In {name!r}, {request.success} counts as success (1).")
     for name, used in levels.items():
         many = len(used) >= max(_IDENTIFIER_LEVELS, _IDENTIFIER_SHARE * summary.used)
@@ -310,11 +326,10 @@ def complete_summary(
             )
         warnings += doubts_about_levels(name, used)
     detected = dict(summary.detected)
-    marks = {
-        {".": "point", ",": "comma"}[reading.style]
-        for name, reading in readings.items()
-        if reading.kind == "number" and surveys[name].count(".", ",", "ambiguous")
-    }
+    styles = {name: r.style for name, r in readings.items() if r.kind == "number"}
+    marks = {style for name, style in styles.items() if surveys[name].count(".", ",", "ambiguous")}
+    if not marks and detected.get("format") == "text":
+        marks = set(styles.values())
     if marks:
-        detected["decimal mark"] = " / ".join(sorted(marks))
+        detected["decimal mark"] = " / ".join(sorted(MARK_NAMES[mark] for mark in marks))
     return replace(summary, detected=detected, notes=tuple(notes), warnings=tuple(warnings))

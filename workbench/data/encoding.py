@@ -95,6 +95,11 @@ class Encoding:
                 slope = rows.slope(response)
             if not (np.isfinite(slope).all() and ((slope > 0).all() or (slope < 0).all())):
                 return None
+            if any(node.kind == "chain" for node in response.walk()):
+                # A slope of one sign can still jump across a pole, as that of 1 / y does.
+                order = np.argsort(dataset.numbers(names_in(response)[0]))
+                if np.any(np.diff(rows.values(response)[order]) * slope[0] < 0):
+                    return None
             total += np.log(np.abs(slope))
         return total
 
@@ -262,11 +267,6 @@ def _check_comparisons(formula: Formula, training: Training, where: str) -> None
     for factor in formula.responses + formula.factors:
         for name, text in text_comparisons(factor):
             levels = training.levels[name]
-            if name in training.ranges:
-                raise WorkbenchError(
-                    f"{where}: {factor} compares {name!r} with text, but the formula also uses it "
-                    f"as numbers. Remove the quotes round {text!r}."
-                )
             if text not in levels and same_level(text, levels) not in levels:
                 raise WorkbenchError(
                     f"{where}: in {factor}, column {name!r} never holds {text!r}. "

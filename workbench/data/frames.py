@@ -27,8 +27,7 @@ def table_of_object(data: Any, conventions: Conventions) -> Table:
     if hasattr(data, "iloc"):
         named = [name for name in data.index.names if name and name not in data.columns]
         columns = [(name, data.index.get_level_values(name)) for name in named]
-        table = table_of_columns([*data.items(), *columns], "the data frame", conventions)
-        return table
+        return table_of_columns([*data.items(), *columns], "the data frame", conventions)
     if hasattr(data, "to_arrow") or hasattr(data, "column_names"):
         arrow = data.to_arrow() if hasattr(data, "to_arrow") else data
         pairs = zip(arrow.column_names, arrow.columns, strict=True)

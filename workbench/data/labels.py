@@ -13,8 +13,6 @@ from workbench.data import spellings
 from workbench.data.cells import Table, folded, number_text
 from workbench.data.survey import Reading, read_numbers, without_listed_gaps
 
-_TRUTH = {"false": "False", "true": "True"}
-
 
 class Labels(NamedTuple):
     """A gap has the code -1."""
@@ -72,10 +70,9 @@ def read_labels(table: Table, name: str, reading: Reading) -> tuple[Labels, list
         spelt += numeric.levels
     gaps = spellings.GAPS if table.conventions.missing_values is None else {""}
     tidy = [unicodedata.normalize("NFC", text.strip()) for text in spelt]
+    # TRUE, true and True are one level, whichever program wrote the file.
+    tidy = [text.title() if text.casefold() in reading.coding else text for text in tidy]
     present = dict.fromkeys(text for text in tidy if text not in gaps)
-    if set(map(str.casefold, present)) <= set(_TRUTH):
-        tidy = [_TRUTH.get(text.casefold(), text) for text in tidy]
-        present = dict.fromkeys(_TRUTH[text.casefold()] for text in present)
     levels = tuple(present) if cells.declared else sorted_levels(present)
 
     warnings = []

@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, pairwise
 from typing import NamedTuple
 
 from workbench.data import spellings
@@ -97,8 +97,7 @@ def find_separator(lines: Sequence[str], first_line: int) -> str | None:
         regular = sum(len(record.cells) == width for record in body) / len(body)
         cells = [cell for record in body for cell in record.cells]
         # Cells that still hold a likelier separator show that the split is in the wrong place.
-        likelier = [s for s in list(SEPARATORS)[: list(SEPARATORS).index(separator)]]
-        likelier = [s for s in likelier if not (separator == " " and s == "\t")]
+        likelier = list(SEPARATORS)[separator == " " : list(SEPARATORS).index(separator)]
         unsplit = sum(any(s in c for s in likelier) and not _is_value(c) for c in cells)
         score = (round(regular - unsplit / len(body) / 2, 1), -float(records.index(body[0])))
         if separator == " ":
@@ -124,8 +123,6 @@ def _usual_width(records: Sequence[Record]) -> int:
     """The commonest number of cells, going by the rows that hold values if there are any."""
     with_values = [record for record in records if any(map(_is_value, record.cells))]
     counts = Counter(len(record.cells) for record in with_values or records)
-    if with_values:
-        counts.update({width: 0.5 for width in {len(r.cells) for r in records} if width in counts})
     widths = Counter(len(record.cells) for record in records)
     return max(counts, key=lambda width: (counts[width], widths[width], width), default=0)
 
@@ -157,7 +154,7 @@ def find_header(records: Sequence[Record], *, fixed: bool, spaced: bool = False)
     width = _usual_width(rows)
     regular = [record for record in rows if len(record.cells) == width]
     numeric = [c for c in range(width) if _holds_values([r.cells[c] for r in regular])]
-    data = next((r for r in regular if any(_is_value(r.cells[c]) for c in numeric)), regular[-1])
+    data = next((record for record in regular if _is_data(record, numeric)), regular[-1])
     above = [record for record in everything if record.line < data.line]
     chosen = everything[0] if fixed else _choose_header(above, data, regular, numeric, spaced)
     cells = list(chosen.cells)
@@ -173,6 +170,12 @@ def find_header(records: Sequence[Record], *, fixed: bool, spaced: bool = False)
         skipped=chosen.line - 1,
         row_names=row_names,
     )
+
+
+def _is_data(record: Record, numeric: Sequence[int]) -> bool:
+    present = [record.cells[c] for c in numeric if not spellings.is_numeric_gap(record.cells[c])]
+    labelled = record.cells[0].strip().endswith(":")  # a line about the table, as in Year:,2024
+    return bool(present) and all(map(_is_value, present)) and not labelled
 
 
 def _holds_values(texts: Sequence[str]) -> bool:
@@ -253,9 +256,7 @@ def tidy_rows(
         _without_footer(list(records), named, origin, unit) if last else (records, [])
     )
     # In a single column, an empty line is a missing value, unless every other line is empty.
-    keep_blanks = width == 1 and any(
-        filled(a) and filled(b) for a, b in zip(records, records[1:], strict=False)
-    )
+    keep_blanks = width == 1 and any(filled(a) and filled(b) for a, b in pairwise(records))
     rows, short = [], []
     for record in records:
         line, cells = record
@@ -305,9 +306,9 @@ def _without_footer(
                 f"{origin}, {unit} {record.line}: left out, as it looks like a total or a note "
                 f"below the table ({texts[0][:60]!r})."
             )
-        elif texts and columns > 1 and filled(record) >= columns and not _is_remark(record, True):
+        elif filled(record) >= columns > 1 and not _is_remark(record, True):
             break
-        elif not texts and columns == 1 and record.cells == [""]:
+        if columns == 1 and record.cells == [""]:
             break
         records.pop()
     return records, warnings[::-1]

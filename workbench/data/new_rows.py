@@ -11,8 +11,8 @@ from workbench.data.cells import Table
 from workbench.data.dataset import Column, gaps_in, read_column, take_rows
 from workbench.data.evaluation import Rows
 from workbench.data.labels import Labels
-from workbench.data.spellings import GAPS, is_numeric_gap
-from workbench.data.survey import Reading, choose_reading, survey_column
+from workbench.data.spellings import GAPS, is_numeric_gap, read_number
+from workbench.data.survey import TRUTH, Reading, choose_reading, survey_column
 from workbench.data.training import Input
 from workbench.errors import WorkbenchError
 
@@ -59,7 +59,8 @@ def _read_levels(table: Table, name: str, levels: tuple[str, ...]) -> Labels:
     if GAPS.intersection(levels) and table.conventions.missing_values is None:
         listed = tuple(GAPS.difference(levels))
         table = replace(table, conventions=replace(table.conventions, missing_values=listed))
-    labels, _ = read_column(table, name, Reading("label"))
+    truth = TRUTH if set(levels) == {"False", "True"} else {}
+    labels, _ = read_column(table, name, Reading("label", coding=truth))
     assert isinstance(labels, Labels)
     if all(level.lstrip("-")[:1].isdigit() for level in levels):
         labels = labels.recoded([level for level in labels.levels if not is_numeric_gap(level)])
@@ -109,7 +110,9 @@ def _matched(rows: Rows, name: str, levels: tuple[str, ...], warnings: list[str]
     codes = rows.codes(name, levels)
     if not isinstance(column := rows.column(name), Labels):
         return column
-    for text in [text for text in column.used() if text not in levels][:5]:
+    for text in [text for text in column.used() if text not in levels and not read_number(text)][
+        :5
+    ]:
         level = levels[codes[np.argmax(column.codes == column.levels.index(text))]]
         warnings.append(f"{text!r} in column {name!r} is read as the level {level!r}.")
     return Labels(levels, codes)

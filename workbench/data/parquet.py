@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from workbench.data.arrow import cells_of_arrow
-from workbench.data.cells import Conventions, Places, Table, clean_name
+from workbench.data.cells import Conventions, Places, Table, clean_name, folded
 from workbench.data.sources import Source
 from workbench.errors import WorkbenchError
 
@@ -39,17 +39,22 @@ def read_batches(
     conventions: Conventions,
     groups: Sequence[int] | None = None,
     first_row: int = 1,
+    needed: Sequence[str] | None = None,
 ) -> Iterator[Table]:
     """At least one table, even if it has no rows."""
     with _opened(source) as file:
-        names = tuple(map(clean_name, file.schema_arrow.names))
-        rows = max(BATCH_CELLS // max(len(names), 1), 1)
-        if file.metadata.num_rows:
-            batches = file.iter_batches(rows, row_groups=groups, use_threads=False)
-        else:
+        stored = file.schema_arrow.names
+        wanted = set(map(folded, needed or ()))
+        chosen = [name for name in stored if folded(clean_name(name)) in wanted]
+        # With a column absent or repeated, all are read, so that the message can list them.
+        subset = chosen if len(chosen) == len(set(chosen)) == len(wanted) > 0 else None
+        rows = max(BATCH_CELLS // max(len(subset or stored), 1), 1)
+        batches = file.iter_batches(rows, groups, subset, use_threads=False)
+        if not file.metadata.num_rows:
             batches = [file.schema_arrow.empty_table()]
         for batch in batches:
             numbers = range(first_row, first_row + batch.num_rows)
+            names = tuple(map(clean_name, batch.schema.names))
             columns = tuple(map(cells_of_arrow, batch.columns))
             places = Places.of(f"{source.origin}, row", numbers)
             yield Table(source.origin, names, columns, places, conventions, {"format": "Parquet"})

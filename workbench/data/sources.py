@@ -67,7 +67,7 @@ class Source:
             start = stream.read(4096)
         if start.startswith(b"\xd0\xcf\x11\xe0"):
             raise WorkbenchError(
-                f"{self.origin} is an old or password-protected Excel file. Save it as .xlsx or CSV."
+                f"{self.origin} is an old or password-protected workbook. Save it as .xlsx or CSV."
             )
         if start.startswith((b"PAR1", b"PK\x03\x04")) and not start[:40].isalnum():
             return "parquet" if start.startswith(b"PAR1") else "excel"
@@ -94,7 +94,7 @@ def find_sources(text: str, folder: Path) -> list[Source]:
         ]
     if re.match(r"[A-Za-z][A-Za-z0-9+.-]+://", text):
         raise WorkbenchError(
-            f"data: {text!r} is a URL, and only local files are read. Download it and give its path."
+            f"data: {text!r} is a URL, and only local files are read. Give a downloaded copy."
         )
     try:
         return _find_files(text, folder)

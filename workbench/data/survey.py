@@ -17,8 +17,8 @@ from workbench.spec.expressions import quote_name
 _MOST_WORDS_KEPT = 12
 CODE = r"^0[0-9]|^[0-9]{16,}$"  # 007 and long identifiers are not the numbers that they resemble
 _CODE = re.compile(CODE)
-_TRUTH = {"false": 0.0, "true": 1.0}
-_MARK_NAMES = {".": "point", ",": "comma"}
+TRUTH = {"false": 0.0, "true": 1.0}
+MARK_NAMES = {".": "point", ",": "comma"}
 _NUMBER_KINDS = ("either", ".", ",", "ambiguous")
 
 
@@ -172,16 +172,18 @@ def choose_reading(
 ) -> Reading:
     """`role` is what the model needs: number, label, binary, or any (what the column holds)."""
     numbers, dates, words = survey.count(*_NUMBER_KINDS), survey.count("date"), survey.count("word")
+    truth = TRUTH if words and not (numbers or dates) and survey.words.keys() <= set(TRUTH) else {}
     if role == "label" or (role == "any" and survey.declared):
         numeric = numbers > 0 and not (words or dates or survey.count("code", "ambiguous"))
         numeric = numeric and not (
             survey.units.keys() - {""} or survey.count(".") * survey.count(",")
         )
-        return Reading("label", "," if survey.count(",") else ".", numeric_labels=numeric)
+        mark = "," if survey.count(",") else "."
+        return Reading("label", mark, truth, numeric_labels=numeric)
     if role == "binary" and words and not dates and numbers < words:
         return _binary_reading(name, survey, success)
-    if role == "number" and words and not (numbers or dates) and survey.words.keys() <= set(_TRUTH):
-        return Reading("coded", coding=_TRUTH, notes=(f"In {name!r}, true is 1 and false is 0.",))
+    if role == "number" and truth:
+        return Reading("coded", coding=TRUTH, notes=(f"In {name!r}, true is 1 and false is 0.",))
     if dates and dates >= words + numbers:
         return _date_reading(name, survey)
     strays = [seen for kind, seen in survey.kinds.items() if kind in ("word", "date")]
@@ -190,7 +192,7 @@ def choose_reading(
     stray = strays[0]
     # Words such as None count for neither side: they are gaps among numbers, levels among words.
     if role == "any" and words > numbers:
-        return Reading("label", warnings=_doubts_about_labels(name, survey))
+        return Reading("label", coding=truth, warnings=_doubts_about_labels(name, survey))
     fix = "Correct it, or list it under the data option missing_values."
     if role == "any":
         fix += f" If the column is categorical, write C({quote_name(name)})."
@@ -200,7 +202,8 @@ def choose_reading(
 
 
 def _doubts_about_labels(name: str, survey: Survey) -> tuple[str, ...]:
-    if 2 * survey.count("nearly a number", *_NUMBER_KINDS) <= survey.count("word"):
+    with_units = 2 * survey.count("nearly a number") > survey.count("word")
+    if not (with_units or survey.count(*_NUMBER_KINDS)):
         return ()
     word = survey.kinds["word"]
     return (
@@ -230,7 +233,7 @@ def _number_reading(name: str, survey: Survey, conventions: Conventions) -> Read
     if odd := kinds.get("," if mark == "." else "."):
         raise WorkbenchError(
             f"{odd.place}: {odd.text!r} in column {name!r} is not a number with a decimal "
-            f"{_MARK_NAMES[mark]}, which is how the column is read. Correct it, or set the data "
+            f"{MARK_NAMES[mark]}, which is how the column is read. Correct it, or set the data "
             "option decimal."
         )
     units = {unit: seen for unit, seen in survey.units.items() if unit or "%" in survey.units}

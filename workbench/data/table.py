@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from workbench.data import documents, text
 from workbench.data.cells import Conventions, Table, join_tables
 from workbench.data.frames import table_of_columns, table_of_object
+from workbench.data.layout import SEPARATORS
 from workbench.data.sources import Source, find_sources
 from workbench.errors import WorkbenchError
 
@@ -19,9 +20,17 @@ if TYPE_CHECKING:
 
 __all__ = ["Table", "read_table"]
 
+_THOUSANDS = ("", ",", ".", " ", "'", "’", "\xa0", "\u202f")
+_SEPARATOR_NAMES = {name: sign for sign, name in SEPARATORS.items()} | {
+    "\\t": "\t",
+    "space": " ",
+    "whitespace": " ",
+    "none": text.NO_SEPARATOR,
+}
+
 
 def read_table(spec: DataSpec, folder: Path, replacement: object = None) -> Table:
-    """`replacement` stands in for the spec's data; a path in it is relative to the current folder."""
+    """`replacement` stands in for the spec's data; as a path it starts at the current folder."""
     conventions = conventions_of(spec)
     if (location := locate(spec, folder, replacement)) is not None:
         sources = find_sources(*location)
@@ -49,6 +58,13 @@ def origin_of(sources: list[Source], written: str) -> str:
 
 def conventions_of(spec: DataSpec) -> Conventions:
     listed = spec.missing_values
+    if spec.decimal not in (None, ".", ","):
+        raise WorkbenchError(f'data.decimal: {spec.decimal!r} is no decimal mark. Use "." or ",".')
+    if spec.thousands not in (None, *_THOUSANDS) or (spec.thousands or "") == spec.decimal:
+        raise WorkbenchError(
+            f'data.thousands: {spec.thousands!r} cannot separate thousands. Use ",", ".", " " or '
+            '"\'", other than the decimal mark, or "" for none.'
+        )
     return Conventions(
         decimal=spec.decimal,
         thousands=spec.thousands,
@@ -57,8 +73,20 @@ def conventions_of(spec: DataSpec) -> Conventions:
     )
 
 
+def _separator(written: str | None) -> str | None:
+    if written is None:
+        return None
+    separator = _SEPARATOR_NAMES.get(written.lower(), written)
+    if len(separator) != 1 or separator in '"\r\n\0':
+        raise WorkbenchError(
+            f'data.separator: {written!r} cannot part cells. Give one character, such as ";", or '
+            "tab or spaces."
+        )
+    return separator
+
+
 def text_blocks(source: Source, spec: DataSpec) -> Iterator[tuple[text.Block, text.Dialect]]:
-    conventions = replace(conventions_of(spec), separator=spec.separator)
+    conventions = replace(conventions_of(spec), separator=_separator(spec.separator))
     dialect = None
     with source.open() as stream:
         for block in text.read_blocks(stream, spec.encoding, source.origin):

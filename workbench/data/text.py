@@ -19,10 +19,11 @@ from workbench.errors import WorkbenchError
 
 BLOCK_BYTES = 8 * 2**20
 ARROW_FROM_BYTES = 200_000  # below this, importing pyarrow takes longer than it saves
+TAIL_BYTES = 20_000
 
 _HEAD_BYTES = 2**20
 _MOST_LINES_IN_A_CELL = 1_000
-_NO_SEPARATOR = "\x1f"
+NO_SEPARATOR = "\x1f"
 _MARKS = {
     codecs.BOM_UTF32_LE: "utf-32",
     codecs.BOM_UTF32_BE: "utf-32",
@@ -144,10 +145,10 @@ def find_dialect(block: Block, origin: str, conventions: Conventions, skip: int 
         separator, start = separator or stated[1].replace('"', ","), max(start, 1)
     lines = lines[start : start + 10 * layout.RECORDS_EXAMINED]
     separator = separator or layout.find_separator(lines, start + 1)
-    records = layout.head_records(lines, start + 1, separator or _NO_SEPARATOR)
+    records = layout.head_records(lines, start + 1, separator or NO_SEPARATOR)
     header = layout.find_header(records, fixed=skip is not None, spaced=separator == " ")
     if header is None:
-        list(layout.split_records(lines, start + 1, separator or _NO_SEPARATOR, origin))
+        list(layout.split_records(lines, start + 1, separator or NO_SEPARATOR, origin))
         raise WorkbenchError(
             f"{origin} is empty{f' after line {skip}' if skip else ''}. It needs a row of column "
             "names, then rows of data."
@@ -170,14 +171,14 @@ def parse_block(block: Block, dialect: Dialect) -> Table:
         from workbench.data.arrow import parse_regular_text
 
         # Notes and totals come last, so the last lines are left to the careful reader.
-        end = _end_of_rows(data[: -ARROW_FROM_BYTES // 10]) if block.last else len(data)
-        separator = dialect.separator or _NO_SEPARATOR
+        end = _end_of_rows(data[:-TAIL_BYTES]) if block.last else len(data)
+        separator = dialect.separator or NO_SEPARATOR
         if columns := parse_regular_text(data[:end], separator, header.names, dialect.conventions):
             lines = range(first_line, first_line + len(columns[0]))
             parts.append((columns, Places.of(f"{origin}, line", lines)))
             data, first_line = data[end:], lines.stop
     records = layout.split_records(
-        _lines(data), first_line, dialect.separator or _NO_SEPARATOR, origin
+        _lines(data), first_line, dialect.separator or NO_SEPARATOR, origin
     )
     rows, warnings = layout.tidy_rows(
         list(records), header, origin, spaced=dialect.separator == " ", last=block.last, unit="line"

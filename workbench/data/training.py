@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -33,6 +33,9 @@ class Training:
     ranges: dict[str, tuple[float, float, float]]  # low, high, mean
     levels: dict[str, tuple[str, ...]]
     moments: dict[str, Moments]
+
+    def compressed(self) -> Training:
+        return replace(self, moments={key: m.compressed() for key, m in self.moments.items()})
 
     def merged(self, later: Training) -> Training:
         if not (self.rows and later.rows):
@@ -74,7 +77,13 @@ def observe(dataset: Dataset, bases: Mapping[str, Basis]) -> Training:
             with np.errstate(over="ignore"):
                 ranges[name] = (float(column.min()), float(column.max()), float(column.mean()))
     for factor in formula.responses + formula.factors:
-        compared = [name for name, _ in text_comparisons(factor)]
+        compared = dict(text_comparisons(factor))
+        for name, text in compared.items():
+            if not isinstance(dataset.column(name), Labels):
+                raise WorkbenchError(
+                    f"{formula.place}: {factor} compares {name!r} with text, but the formula also "
+                    f"uses it as numbers. Remove the quotes round {text!r}."
+                )
         for name in names_in(factor) if is_call(factor, "C") else compared:
             levels[name] = dataset.labels(name).used()
     moments = {

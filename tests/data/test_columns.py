@@ -1,0 +1,212 @@
+"""Typing columns: numbers, dates, levels, two-valued responses and gaps."""
+
+from datetime import date
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from workbench.data.spellings import read_number
+from workbench.errors import WorkbenchError
+
+
+def column(cells, separator=";"):
+    """A file whose column x holds the cells, which are parted by bars."""
+    rows = (f'{row}{separator}"{cell}"' for row, cell in enumerate(cells.split("|")))
+    return "\n".join([f"y{separator}x", *rows])
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (".85|5.|+1E3|−2", [0.85, 5, 1000, -2]),
+        ("1,234|5,5", [1.234, 5.5]),
+        ("1,234|5.5", [1234, 5.5]),
+        ("1.234|1.234.567", [1234, 1234567]),
+        ("0.125|1.234", [0.125, 1.234]),
+        ("1'234.5|12,34,567", [1234.5, 1234567]),
+        ("1,5E-03|2", [0.0015, 2]),
+        ("7%|12,5 %|0", [0.07, 0.125, 0]),
+        ("1.234,50 €|-3 €|4", [1234.5, -3, 4]),
+        ("-$5|$-6|($7)", [-5, -6, -7]),
+        ("1||NA|n/a|#N/A|NaN|null|None|-|.|?|#DIV/0!|2", [1, 2]),
+    ],
+)
+def test_numbers(select, cells, expected):
+    assert select(column(cells), "y ~ x").numbers("x").tolist() == expected
+
+
+@pytest.mark.parametrize(
+    ("cells", "message"),
+    [
+        ("1,234|5,678|9", "line 2: in '1,234'.*option decimal"),
+        ("9|1.234", "line 3: in '1.234'.*option decimal"),
+        ("1.5|2.5|3,5", "line 4: '3,5'.*decimal point"),
+        ("10|20|4O", r"line 4: '4O'.*C\(x\)"),
+        ("10|<5", "line 3: '<5'"),
+        ("1|2|1_000", "'1_000'"),
+        ("1|2|1,23,4", "'1,23,4'"),
+        ("1|-inf", "line 3: '-inf'.*infinite"),
+        ("1|1e999", "infinite"),
+        ("5%|6%|7", "line 4.*mixes units"),
+        ("$5|€6", "mixes units"),
+        ("NA|", "every row has a missing value"),
+        ("01/02/2024|03/04/2024", "'01/02/2024'.*day or the month.*date_format"),
+        ("13/02/2024|02/13/2024", "line 3.*date_format"),
+        ("2024-01-31|2024-02-30", "line 3: the date '2024-02-30'"),
+        ("2024-01-31|2024-02-01|soon", "'soon'.*not a date"),
+        ("|".join(f"id{i}" for i in range(12)), "identifier"),
+    ],
+)
+def test_refusals(select, cells, message):
+    with pytest.raises(WorkbenchError, match=message):
+        select(column(cells), "y ~ x")
+
+
+def test_an_ambiguous_number_is_settled_by_an_option_or_another_column(select):
+    def value(content, **options):
+        return select(content, "y ~ x", options).numbers("x")[0]
+
+    assert value(column("1,234"), decimal=",") == 1.234
+    assert value(column("1,234"), thousands=",") == 1234
+    assert value("y;x\n0,5;1.234\n") == 1234
+    assert value("y;x\n0.5;1.234\n") == 1.234
+    assert value(column("1.234", ",")) == 1.234
+
+
+def test_thousands_in_a_comma_separated_file_are_read_with_a_warning(select):
+    dataset = select(column("1,234|900", ","), "y ~ x")
+    assert dataset.numbers("x").tolist() == [1234, 900]
+    assert "read as thousands" in dataset.summary.warnings[0]
+
+
+@settings(derandomize=True, deadline=None, database=None)
+@given(st.floats(allow_nan=False, allow_infinity=False), st.text("01.,-+e%$( )'", max_size=8))
+def test_numbers_are_correctly_rounded(number, noise):
+    assert read_number(repr(number)).point == number
+    grouped = f"{number:,.3f}"
+    assert read_number(grouped) is None or read_number(grouped).point == float(f"{number:.3f}")
+    assert read_number(repr(number).replace(".", ",")).comma == number
+    assert read_number(noise) is None or any(digit in noise for digit in "01")
+
+
+@pytest.mark.parametrize(
+    ("cells", "options"),
+    [
+        ("2024-02-01|2024-03-13T00:00:00Z", {}),
+        ("01.02.2024|13.03.2024", {}),
+        ("2/1/2024|3/13/2024", {}),
+        ("1 Feb 2024|13 Mar 2024", {}),
+        ("010224|130324", {"date_format": "%d%m%y"}),
+    ],
+)
+def test_dates_become_days(select, cells, options):
+    dataset = select(column(cells), "y ~ x", options)
+    days = [(day - date(1970, 1, 1)).days for day in (date(2024, 2, 1), date(2024, 3, 13))]
+    assert dataset.numbers("x").tolist() == days
+    assert "days since 1970-01-01" in dataset.summary.notes[0]
+
+
+def test_typed_dates(select):
+    frame = pd.DataFrame({"y": [1, 2, 3], "x": pd.to_datetime(["1970-01-02", None, "1970-01-11"])})
+    for content in (frame, frame.to_parquet(), {"y": [1, 2, 3], "x": frame["x"].to_numpy()}):
+        assert select(content, "y ~ x").numbers("x").tolist() == [1, 10]
+
+
+def test_only_gaps_in_used_columns_drop_rows(select):
+    content = "y,x,n,unused\n1,1,5,\n,2,5,a\n3,NA,5,b\n4,4,,c\n5,5,5,4O\n"
+    dataset = select(content, "y ~ x", numbers=["N"])
+    assert (dataset.ids.tolist(), dataset.summary.dropped) == ([0, 4], 3)
+    assert "Dropped 3 of 5 rows" in dataset.summary.warnings[0]
+    with pytest.raises(WorkbenchError, match="line 3: column 'y' has a missing value"):
+        select(content, "y ~ x", missing="error")
+
+
+def test_listed_gaps(select):
+    options = {"missing_values": ["-999", "lost"]}
+    for content in (column("1|-999.0|lost|NA"), {"y": [0, 1], "x": [1, -999]}):
+        assert select(content, "y ~ x", options).numbers("x").tolist() == [1]
+
+
+def test_none_is_a_level_and_na_can_be(select):
+    content = column("None|Some|NA|None")
+    dataset = select(content, "y ~ x")
+    assert dataset.labels("x").levels == ("None", "Some")
+    assert "missing_values to []" in dataset.summary.warnings[0]
+    kept = select(content, "y ~ x", {"missing_values": []})
+    assert kept.labels("x").levels == ("NA", "None", "Some")
+
+
+def test_levels_alike_in_case_or_padding_get_a_warning(select):
+    dataset = select(column("north|North|north |south"), "y ~ x")
+    assert dataset.labels("x").levels == ("North", "north", "south")
+    assert ["padding" in w for w in dataset.summary.warnings] == [True, False]
+    assert "'North' and 'north'" in dataset.summary.warnings[1]
+
+
+def test_numbers_with_units_are_not_silently_levels(select):
+    assert "read as categorical" in select(column("5 kg|6 kg"), "y ~ x").summary.warnings[0]
+
+
+def test_level_order(select):
+    assert select(column("10|9|9.0"), "y ~ C(x)").labels("x").levels == ("9", "10")
+    assert select(column("TRUE|false|true"), "y ~ x").labels("x").levels == ("False", "True")
+    frame = pd.DataFrame({"y": [1, 2], "x": pd.Categorical(["hi", "lo"], ["lo", "mid", "hi"])})
+    assert select(frame, "y ~ x").labels("x").levels == ("lo", "hi")
+
+
+def test_extra_columns_are_left_out_of_dot(select):
+    data = {"y": range(9), "x": range(9), "n": range(9), "id": [2**60 + i for i in range(9)]}
+    dataset = select(data, "y ~ .", numbers=["n"], labels=["id"])
+    assert dataset.formula.text == "y ~ x"
+    assert len(dataset.labels("id").levels) == 9
+    part = dataset.take(np.array([7, 2]))
+    assert (part.numbers("n").tolist(), part.place(0)) == ([7, 2], "the data columns, row 8")
+
+
+def test_names(select):
+    content = "y,Floor  Area,a,A,d,d\n1,2,3,4,5,6\n"
+    assert select(content, "Y ~ `floor area` + A").formula.names == ("y", "Floor Area", "A")
+    for formula in ("y ~ d", "y ~ ."):
+        with pytest.raises(WorkbenchError, match="more than one column that matches 'd'"):
+            select(content, formula)
+    with pytest.raises(WorkbenchError, match="Did you mean 'Floor Area'"):
+        select(content, "y ~ floorarea")
+
+
+@pytest.mark.parametrize(
+    ("cells", "success", "expected", "stated"),
+    [
+        ("Yes|no|YES| yes", None, [1, 0, 1, 1], "'Yes' counts as success"),
+        ("FALSE|true", None, [0, 1], "'true' counts as success"),
+        ("T|F", None, [1, 0], "'T' counts as success"),
+        ("T|H", None, [0, 1], "'H' counts as success"),
+        ("heads|tails", None, [1, 0], "'heads' counts as success"),
+        ("no|no", None, [0, 0], "'no' counts as failure"),
+        ("dead|alive", None, [1, 0], "'dead' counts as success"),
+        ("dead|alive", "Alive", [0, 1], "'alive' counts as success"),
+        ("None|Some", None, [0, 1], "'Some' counts as success"),
+        ("1|2|2", "2", [0, 1, 1], "2 counts as success"),
+        ("0.9|1", None, [0.9, 1], ""),
+    ],
+)
+def test_two_valued_responses(select, cells, success, expected, stated):
+    dataset = select(column(cells), "x ~ 1", binary_response=True, success=success)
+    assert dataset.numbers("x").tolist() == expected
+    assert stated in "".join(dataset.summary.notes)
+
+
+@pytest.mark.parametrize(
+    ("cells", "success", "message"),
+    [
+        ("yes|no|yes|no|yse", None, "line 6.*'yse'"),
+        ("dead|alive", "died", "success is 'died'"),
+        ("1|2|3", "2", "two values"),
+        ("T|T", None, "Set success"),
+    ],
+)
+def test_unclear_responses_are_refused(select, cells, success, message):
+    with pytest.raises(WorkbenchError, match=message):
+        select(column(cells), "x ~ 1", binary_response=True, success=success)

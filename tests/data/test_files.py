@@ -1,0 +1,302 @@
+"""The same four rows, saved in every way, must give the same values."""
+
+import bz2
+import contextlib
+import gzip
+import io
+import json
+import lzma
+import subprocess
+import sys
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import polars as pl
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from workbench.data import text
+from workbench.data.dataset import select_rows
+from workbench.data.table import read_table
+from workbench.errors import WorkbenchError
+from workbench.spec.formula import parse_formula
+from workbench.spec.schema import DataSpec
+
+COLUMNS = {"y": [1.5, -2.25, 1300.0, 4.0], "x": [1, 2, 3, 4], "g": ["Süd", "a b", "Süd", "a b"]}
+FRAME = pd.DataFrame(COLUMNS)
+CLEAN = "y,x,g\n1.5,1,Süd\n-2.25,2,a b\n1300,3,Süd\n4,4,a b\n"
+HEAD, BODY = CLEAN.split("\n", 1)
+EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
+SPACED = 'y  x g\n 1.5 1 Süd\n-2.25\t2 "a b"\n1300 3 Süd \n4 4 "a b"\n'
+quick = settings(derandomize=True, deadline=None, max_examples=150, database=None)
+
+
+def workbook(**sheets):
+    book = openpyxl.Workbook()
+    book.remove(book.active)
+    for title, rows in sheets.items():
+        page = book.create_sheet(title)
+        for row in rows:
+            page.append(row)
+    book.save(buffer := io.BytesIO())
+    return buffer.getvalue()
+
+
+ROWS = [list(COLUMNS), *map(list, zip(*COLUMNS.values(), strict=True))]
+FORMS = {
+    "no last newline": CLEAN.rstrip(),
+    "bom": CLEAN.encode("utf-8-sig"),
+    "utf-16": CLEAN.replace(",", "\t").encode("utf-16"),
+    "utf-16 unmarked": CLEAN.encode("utf-16-le"),
+    "windows-1252": CLEAN.encode("cp1252"),
+    "crlf": CLEAN.replace("\n", "\r\n"),
+    "cr": CLEAN.replace("\n", "\r"),
+    "tabs": CLEAN.replace(",", "\t"),
+    "bars": CLEAN.replace(",", "|"),
+    "spaces": SPACED,
+    "commented header": "# " + SPACED,
+    "titles over spaces": "My own data, 2024\nprice size place\n" + SPACED,
+    "padded": CLEAN.replace(",", " , "),
+    "decimal commas": EUROPEAN,
+    "european thousands": EUROPEAN.replace("1300", "1.300,00"),
+    "spaced thousands": EUROPEAN.replace("1300", "1\u202f300"),
+    "thousands": CLEAN.replace("1300", '"1,300"'),
+    "currency": CLEAN.replace("1300", '"$1,300.00"').replace("-2.25", "($2.25)"),
+    "sep line": "sep=;\n" + EUROPEAN,
+    "titles": "Sales\nExported 2024-01-31, by the shop\n\n" + CLEAN,
+    "padded titles": "Sales,,\nYear:,2024,\n,,\n" + CLEAN,
+    "comments": f'# a, b, c\n# 5" wide\n{HEAD}\n# one, two, three\n{BODY}# end\n',
+    "empty rows": CLEAN.replace("Süd\n", "Süd\n\n,,\n") + ",,\n\n",
+    "empty columns": "".join(f",{line},,\n" for line in CLEAN.splitlines()),
+    "trailing separators": HEAD + "\n" + BODY.replace("\n", ",\n"),
+    "row names": HEAD + "".join(f'\n"{i}",{row}' for i, row in enumerate(BODY.splitlines())),
+    "pandas index": FRAME.to_csv(),
+    "header case": " Y ,X,G\n" + BODY,
+    "repeated header": CLEAN.replace("1300", HEAD + "\n1300"),
+    "footers": CLEAN + "\nSource: our own shop\n",
+    "total": CLEAN + "Total,10,\n",
+    "gzip": gzip.compress(CLEAN.encode()),
+    "bzip2": bz2.compress(CLEAN.encode()),
+    "xz": lzma.compress(CLEAN.encode()),
+    "excel": workbook(empty=[], data=[["Sales"], [], *([None, *row] for row in ROWS)]),
+    "parquet": FRAME.to_parquet(),
+    "json lines": FRAME.to_json(orient="records", lines=True),
+    "json lists": json.dumps(COLUMNS | {"N": 4}),
+    "json rows": json.dumps(ROWS),
+    "json wrapped": json.dumps({"rows": FRAME.to_dict("records")}),
+    **{f"json {how}": FRAME.to_json(orient=how) for how in ("records", "columns", "split")},
+    "pandas": FRAME,
+    "pandas nullable": FRAME.convert_dtypes(),
+    "pandas categorical": FRAME.astype({"g": "category"}),
+    "polars": pl.DataFrame(COLUMNS),
+    "polars categorical": pl.DataFrame(COLUMNS).cast({"g": pl.Categorical}),
+    "arrays": {name: np.array(values) for name, values in COLUMNS.items()},
+}
+
+
+@pytest.fixture(params=["careful", "arrow"])
+def reader(request, monkeypatch):
+    """Small files are also sent down the path that large ones take."""
+    if request.param == "arrow":
+        monkeypatch.setattr(text, "ARROW_FROM_BYTES", 10)
+        monkeypatch.setattr(text, "TAIL_BYTES", 12)
+
+
+@pytest.mark.usefixtures("reader")
+@pytest.mark.parametrize("form", FORMS)
+def test_every_form_gives_the_same_rows(select, form):
+    dataset = select(FORMS[form], "y ~ .")
+    levels, codes = dataset.labels("g")
+    assert dataset.numbers("y").tolist() == COLUMNS["y"]
+    assert dataset.numbers("x").tolist() == COLUMNS["x"]
+    assert [levels[code] for code in codes] == COLUMNS["g"]
+    assert dataset.summary.dropped == 0
+    assert dataset.summary.checksum == select(CLEAN, "y ~ x + g").summary.checksum
+
+
+def test_the_checksum_follows_only_the_used_values(select):
+    def checksum(content):
+        return select(content, "y ~ g").summary.checksum
+
+    assert checksum(CLEAN) == checksum(CLEAN.replace(",3,", ",9,"))
+    assert len({checksum(CLEAN.replace(old, old * 2)) for old in ("1300", "a b", "nothing")}) == 3
+
+
+def test_what_was_detected_is_stated(select):
+    detected = select(("Title\n\n" + EUROPEAN).encode("cp1252"), "y ~ x").summary.detected
+    assert detected == {
+        "format": "text",
+        "encoding": "windows-1252",
+        "separator": "semicolon",
+        "skipped lines": "2",
+        "decimal mark": "comma",
+    }
+
+
+def test_options_override_detection(select):
+    content = "a,b\n1,2\nцена:x\n1.300:1\n".encode("cp1251")
+    options = {"skip": 2, "separator": ":", "encoding": "cp1251", "thousands": "."}
+    assert select(content, "цена ~ x", options).numbers("цена").tolist() == [1300]
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        ("y\n1,5\n2,25\n3,75\n", [1.5, 2.25, 3.75]),
+        ("y\n1,5\n2\n3,75\n", [1.5, 2, 3.75]),
+        ("My title here\n\ny\n1 300\n2 400\n", [1300, 2400]),
+        ('y\n"1" 5\n"2" 7\n', [5, 7]),
+        ("y\n\n1\n\n2\n\n", [1, 2]),
+    ],
+)
+def test_a_single_column(select, content, expected):
+    assert select(content, "y ~ 1").numbers("y").tolist() == expected
+
+
+def test_an_empty_line_in_a_single_column_is_a_gap(select):
+    assert select("y\n1\n2\n\n3\n\n", "y ~ 1").summary.dropped == 1
+
+
+def test_names_may_be_numbers(select):
+    assert select("2019,2020\n1,2\n3,4\n", "`2020` ~ `2019`").numbers("2020").tolist() == [2, 4]
+
+
+@pytest.mark.usefixtures("reader")
+def test_lines_are_those_of_the_file(select):
+    dataset = select('Title\n\ny,note\n1,"two\nlines"\n\nNA,a\n# remark\n3,b\n', "y ~ 1")
+    assert dataset.ids.tolist() == [0, 2]
+    assert [dataset.place(0), dataset.place(1)] == ["data.csv, line 4", "data.csv, line 9"]
+
+
+def test_a_named_sheet(select):
+    content = workbook(first=[["y"], [9]], Second=ROWS)
+    dataset = select(content, "y ~ 1", {"name": "a.xlsx", "sheet": "second"})
+    assert dataset.place(3) == "a.xlsx, sheet 'Second', row 5"
+    assert "several sheets" in select(content, "y ~ 1").summary.warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "message"),
+    [
+        ("", {}, "is empty"),
+        ("y,x\n", {}, "no rows"),
+        ("1,2\n3,4\n", {}, "first row seems to be data"),
+        ("y,x\n1,2\n3,4,5\n6,7\n", {}, "line 3: this row has 3 cells"),
+        ("y x z\n1 2 3\n4 5\n6 7 8\n", {}, "line 3: this row has 2 cells"),
+        ('y,x\n1,2\n3,"4\n5,6\n', {}, "line 3: a quotation mark"),
+        (b"\x89PNG\r\n\x1a\n\x00\x00\x00\rIHDR", {}, "not a text table"),
+        (b"\xd0\xcf\x11\xe0\xa1\xb1", {}, "Save it as .xlsx"),
+        (FORMS["gzip"][:-12], {}, "cannot be read"),
+        (FORMS["parquet"][:-12], {}, "as Parquet"),
+        (FORMS["excel"][:-40], {}, "as an Excel workbook"),
+        (FORMS["excel"], {"sheet": "date"}, "Did you mean 'data'"),
+        ('[{"y": 1},\n{"y": }]', {}, "line 2: not valid JSON"),
+        ("[" * 100_000, {}, "not valid JSON"),
+        (FORMS["windows-1252"], {"encoding": "utf-8"}, "not valid utf-8"),
+        (CLEAN, {"encoding": "rot13"}, "unknown"),
+        (CLEAN, {"separator": "::"}, "one character"),
+        (CLEAN, {"decimal": "x"}, "no decimal mark"),
+        ({"y": [1, 2], "x": [1]}, {}, "'x' has 1 values"),
+        (3, {}, "cannot read"),
+    ],
+    ids=lambda value: repr(value)[:20],
+)
+def test_refusals(select, content, options, message):
+    with pytest.raises(WorkbenchError, match=message):
+        select(content, "y ~ x", options)
+
+
+def test_paths(tmp_path, monkeypatch):
+    (tmp_path / "parts").mkdir()
+    (tmp_path / "parts/p10.csv").write_text("x,y\n0,3\n")
+    (tmp_path / "parts/p2.csv").write_text("y,x\n1,0\n2,0\n")
+    (tmp_path / "parts/_SUCCESS").touch()
+    for path in ("parts", "parts/p*.csv"):
+        table = read_table(DataSpec(path=path), tmp_path)
+        dataset = select_rows(table, parse_formula("y ~ 1", ""))
+        assert dataset.numbers("y").tolist() == [1, 2, 3]
+        assert dataset.place(2) == "p10.csv, line 2"
+    monkeypatch.chdir(tmp_path / "parts")
+    assert len(read_table(DataSpec(path="parts"), tmp_path, "p2.csv")) == 2
+    (tmp_path / "parts/p3.csv").write_text("y,z\n1,0\n")
+    for path, message in {
+        "parts": "different columns",
+        "parts/p22.csv": "Did you mean 'p2.csv'",
+        "*.tsv": "matches no files",
+        "file:///data.csv": "is a URL",
+    }.items():
+        with pytest.raises(WorkbenchError, match=message):
+            read_table(DataSpec(path=path), tmp_path)
+
+
+def test_standard_input(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(FORMS["gzip"])))
+    table = read_table(DataSpec(path="-"), tmp_path)
+    assert (table.origin, table.names, len(table)) == ("standard input", ("y", "x", "g"), 4)
+
+
+def test_cells_are_echoed_as_read(read):
+    frame = read("id,x,x\n007,1.50,NA\n8,,b\n").to_frame()
+    assert frame.to_csv(index=False, lineterminator="\n") == "id,x,x\n007,1.50,NA\n8,,b\n"
+
+
+@pytest.mark.parametrize("decimal", [".", ","])
+def test_a_large_file_is_read_to_the_last_bit(select, monkeypatch, decimal):
+    monkeypatch.setattr(text, "BLOCK_BYTES", 300_000)
+    random = np.random.default_rng(1)
+    y = random.normal(size=30_000) * 10.0 ** random.integers(-30, 30, 30_000)
+    y[20_000] = np.nan
+    frame = pd.DataFrame({"y": y, "g": random.choice(["007", "7"], len(y))})
+    content = frame.to_csv(sep=";", decimal=decimal, na_rep="NA", lineterminator="\r\n")
+    dataset = select(content, "y ~ C(g)")
+    np.testing.assert_array_equal(dataset.numbers("y"), np.delete(y, 20_000))
+    assert dataset.labels("g").levels == ("007", "7")
+    assert dataset.place(25_000) == "data.csv, line 25003"
+    with pytest.raises(WorkbenchError, match="line 20002: '4O'"):
+        select(content.replace("NA", "4O"), "y ~ 1")
+
+
+def test_a_small_file_needs_no_heavy_import(tmp_path):
+    (tmp_path / "a.csv").write_text(CLEAN, encoding="utf-8")
+    script = """
+import sys, pathlib
+from workbench.data import dataset, encoding, stream, table
+from workbench.spec import formula, schema
+rows = table.read_table(schema.DataSpec(path="a.csv"), pathlib.Path(sys.argv[1]))
+encoding.learn_encoding(dataset.select_rows(rows, formula.parse_formula("y ~ x * g", "")))
+print({"pandas", "pyarrow", "formulaic", "scipy", "openpyxl", "dask"} & set(sys.modules))
+"""
+    assert subprocess.check_output([sys.executable, "-c", script, tmp_path]).strip() == b"set()"
+
+
+PIECES = [*'yx12,;\t "\n\n\r#.%{}[]:', "y,x\n", "1,2\n", "NA", "sep=", "é", "Total", "2024-01-31"]
+
+
+@quick
+@given(st.lists(st.sampled_from(PIECES), max_size=25).map("".join) | st.binary(max_size=40))
+def test_any_file_gives_finite_rows_or_a_refusal(select, content):
+    with contextlib.suppress(WorkbenchError):
+        assert np.isfinite(select(content, "y ~ .").numbers("y")).all()
+
+
+@quick
+@given(
+    rows=st.lists(
+        st.tuples(st.floats(-1e9, 1e9), st.text('ab ,;"\n|', max_size=6), st.integers(-99, 9999)),
+        min_size=1,
+        max_size=8,
+    ),
+    separator=st.sampled_from(",;\t"),
+    ending=st.sampled_from(["\n", "\r\n"]),
+    block=st.sampled_from([400, 2**20]),
+)
+def test_whatever_pandas_writes_is_read_back(select, rows, separator, ending, block):
+    frame = pd.DataFrame(rows * 5, columns=["y", "note", "x"])
+    content = frame.to_csv(sep=separator, lineterminator=ending, index=False)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(text, "BLOCK_BYTES", block)
+        dataset = select(content, "y ~ x", {"decimal": "."})
+    assert dataset.numbers("y").tolist() == frame["y"].tolist()
+    assert dataset.numbers("x").tolist() == frame["x"].tolist()

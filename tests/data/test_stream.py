@@ -1,0 +1,174 @@
+import operator
+import os
+import signal
+import socket
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+from workbench.data import cluster, parquet, parts, stream, text
+from workbench.data.cluster import map_tasks
+from workbench.data.dataset import select_rows
+from workbench.data.encoding import learn_encoding
+from workbench.data.stream import open_stream, should_stream
+from workbench.data.table import read_table
+from workbench.errors import WorkbenchError
+from workbench.spec.formula import parse_formula
+from workbench.spec.schema import DataSpec
+
+ROWS = 3000
+FORMULA = "y ~ scale(t) + poly(x, 4) * g + C(k) + scale(I(center(x)**2))"
+
+
+@pytest.fixture(autouse=True)
+def small_chunks(monkeypatch):
+    monkeypatch.setattr(text, "BLOCK_BYTES", 20_000)
+    monkeypatch.setattr(text, "ARROW_FROM_BYTES", 5_000)
+    monkeypatch.setattr(text, "TAIL_BYTES", 500)
+    monkeypatch.setattr(parquet, "BATCH_CELLS", 1_000)
+    monkeypatch.setattr(parts, "PART_CELLS", 2_000)
+
+
+@pytest.fixture
+def frame():
+    """Sorted, so that no chunk is like the whole; the reference levels come last."""
+    random = np.random.default_rng(3)
+    frame = pd.DataFrame(
+        {
+            "y": random.normal(size=ROWS),
+            "t": 1e9 + np.arange(ROWS) / 7,
+            "x": np.sort(random.exponential(size=ROWS)),
+            "g": np.repeat(["c", "b", "a"], ROWS // 3),
+            "k": np.repeat([10, 9], ROWS // 2),
+        }
+    )
+    frame.loc[[5, *range(400, 1000)], "y"] = np.nan
+    return frame
+
+
+def opened(folder, path, formula, **choices):
+    choices = {"seed": 1, "sample_rows": 200} | choices
+    return open_stream(DataSpec(path=path), folder, None, parse_formula(formula, ""), **choices)
+
+
+@pytest.mark.parametrize("path", ["a.csv", "a.csv.gz", "a.parquet", "parts", "parts/*.parquet"])
+def test_a_stream_matches_memory(tmp_path, frame, path):
+    frame.to_csv(tmp_path / "a.csv", index=False)
+    frame.to_csv(tmp_path / "a.csv.gz", index=False)
+    frame.to_parquet(tmp_path / "a.parquet", row_group_size=450)
+    (tmp_path / "parts").mkdir()
+    for start, stop in [(0, 0), (0, 900), (900, ROWS)]:
+        frame[start:stop].to_parquet(tmp_path / f"parts/{stop}.parquet")
+    dataset = select_rows(read_table(DataSpec(path=path), tmp_path), parse_formula(FORMULA, ""))
+    encoding = learn_encoding(dataset)
+
+    whole = opened(tmp_path, path, FORMULA)
+    assert whole.encoding.columns == encoding.columns
+    assert replace(whole.summary, checksum="") == replace(dataset.summary, checksum="")
+    assert whole.encoding.inputs["x"].mean == pytest.approx(frame.dropna().x.mean(), rel=1e-13)
+    designs = whole.reduce(lambda rows: [whole.encoding.design(rows)], operator.add)
+    assert len(designs) > 5
+    np.testing.assert_allclose(np.vstack(designs), encoding.design(dataset), atol=1e-11)
+
+    sample = whole.sample
+    assert len(sample) == 200
+    assert np.all(np.diff(sample.ids) > 0)
+    np.testing.assert_array_equal(sample.numbers("y"), frame.y[sample.ids])
+    same = dataset.take(np.searchsorted(dataset.ids, sample.ids))
+    np.testing.assert_array_equal(encoding.design(sample), encoding.design(same))
+    assert sample.place(150) == same.place(150)
+
+
+def test_the_sample_is_seeded_and_uniform(tmp_path, frame):
+    frame.to_parquet(tmp_path / "a.parquet", row_group_size=450)
+    ids = [opened(tmp_path, "a.parquet", "x ~ 1", seed=s).sample.ids for s in [0, *range(20)]]
+    assert ids[0].tolist() == ids[1].tolist() != ids[2].tolist()
+    assert stats.chisquare(np.bincount(np.concatenate(ids[1:]) // 100)).pvalue > 0.001
+    assert len(opened(tmp_path, "a.parquet", "x ~ 1", sample_rows=10**6).sample) == ROWS
+
+
+@pytest.mark.parametrize(
+    ("late", "choices", "message"),
+    [
+        ("4O", {}, "line 2502: '4O'"),
+        ("inf", {}, "line 2502: 'inf'"),
+        ("", {"missing": "error"}, "line 2502: column 'k' has a missing"),
+        ("8", {"binary_response": True, "success": "9"}, "two values"),
+    ],
+)
+def test_a_late_fault_is_refused_as_in_memory(tmp_path, frame, late, choices, message):
+    frame = frame.astype({"k": str})
+    frame.loc[2500, "k"] = late
+    frame.to_csv(tmp_path / "a.csv", index=False)
+    with pytest.raises(WorkbenchError, match=message):
+        opened(tmp_path, "a.csv", "k ~ x", **choices)
+
+
+def test_late_rows_can_settle_how_a_column_is_read(tmp_path):
+    rows = ["1,234;;"] * 5000 + ["2,5;a;"] * 10 + ["1,234;b;"] * 10
+    (tmp_path / "a.csv").write_text("\n".join(["y;g;unused", *rows]))
+    total = opened(tmp_path, "a.csv", "y ~ 1").reduce(lambda d: d.numbers("y").sum(), operator.add)
+    assert total == pytest.approx(5010 * 1.234 + 25)
+    assert opened(tmp_path, "a.csv", "y ~ .").encoding.columns == ("Intercept", "g[T.b]")
+
+
+def test_a_column_cannot_change_type_between_files(tmp_path):
+    pd.DataFrame({"y": [1, 2, 3], "x": [1, 2, 3]}).to_parquet(tmp_path / "1.parquet")
+    pd.DataFrame({"y": [1, 2], "x": ["a", "b"]}).to_parquet(tmp_path / "2.parquet")
+    with pytest.raises(WorkbenchError, match=r"2\.parquet, row 1: 'a'"):
+        opened(tmp_path, ".", "y ~ x")
+
+
+def test_streaming_follows_the_option_then_the_size(tmp_path, frame, monkeypatch):
+    frame.to_parquet(tmp_path / "a.parquet")
+    assert not should_stream(DataSpec(path="a.parquet"), tmp_path)
+    assert should_stream(DataSpec(path="a.parquet", stream=True), tmp_path)
+    monkeypatch.setattr(stream, "STREAM_FROM_CELLS", frame.size - 1)
+    assert should_stream(DataSpec(path="a.parquet"), tmp_path)
+    assert not should_stream(DataSpec(path="a.parquet", stream=False), tmp_path)
+    assert not should_stream(DataSpec(path="a.parquet"), tmp_path, frame)
+
+
+def test_a_cluster_gives_the_same_answer_though_a_worker_is_killed(tmp_path, frame):
+    distributed = pytest.importorskip("distributed")
+    frame.to_csv(tmp_path / "a.csv", index=False)
+    local = opened(tmp_path, "a.csv", FORMULA)
+    marker, parent, encoding = tmp_path / "killed", os.getpid(), local.encoding
+
+    def summarise(rows):
+        if os.getpid() != parent and rows.numbers("x")[0] > 0.8 and not marker.exists():
+            marker.touch()
+            os.kill(os.getpid(), signal.SIGKILL)
+        return encoding.design(rows).T @ encoding.response(rows)
+
+    with distributed.LocalCluster(
+        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
+    ) as workers:
+        address = workers.scheduler_address
+        remote = opened(tmp_path, "a.csv", FORMULA, scheduler=address)
+        with pytest.raises(WorkbenchError, match=r"line 2: log\(-x\)"):
+            opened(tmp_path, "a.csv", "y ~ scale(log(-x))", scheduler=address)
+        result = remote.reduce(summarise, operator.add)
+    assert marker.exists()
+    assert (remote.encoding, remote.summary) == (local.encoding, local.summary)
+    np.testing.assert_array_equal(result, local.reduce(summarise, operator.add))
+
+
+def test_an_address_that_does_not_answer(monkeypatch):
+    pytest.importorskip("distributed")
+    monkeypatch.setattr(cluster, "CONNECT_SECONDS", 0.3)
+    with socket.socket() as silent:
+        silent.bind(("127.0.0.1", 0))
+        with pytest.raises(WorkbenchError, match="no Dask scheduler answers"):
+            list(map_tasks(abs, [1], f"tcp://127.0.0.1:{silent.getsockname()[1]}"))
+
+
+def test_dask_is_needed_only_with_a_scheduler(monkeypatch):
+    monkeypatch.setitem(sys.modules, "distributed", None)
+    assert list(map_tasks(abs, [-1, -2], None)) == [1, 2]
+    with pytest.raises(WorkbenchError, match="Dask is not installed"):
+        list(map_tasks(abs, [1], "anywhere"))

@@ -1,0 +1,59 @@
+"""Data as a sequence of parts, each small enough to hold and able to travel to another process."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from workbench.data.cells import Table
+from workbench.data.sources import Source
+from workbench.data.table import conventions_of, read_source, text_blocks
+from workbench.data.text import Block, Dialect, parse_block
+from workbench.spec.schema import DataSpec
+
+PART_CELLS = 8_000_000
+
+# Called with the names of the columns that are needed, or None for all of them.
+type Part = Callable[[Sequence[str] | None], Iterator[Table]]
+
+
+@dataclass(frozen=True)
+class Files:
+    """Parts of text carry their bytes; parts of Parquet carry a path, which workers must share."""
+
+    sources: tuple[Source, ...]
+    spec: DataSpec
+
+    def __iter__(self) -> Iterator[Part]:
+        for source in self.sources:
+            kind = self.spec.format or source.format()
+            if kind == "csv":
+                yield from (partial(_text, *pair) for pair in text_blocks(source, self.spec))
+            elif kind == "parquet":
+                yield from self._row_groups(source)
+            else:
+                yield partial(_document, source, self.spec)
+
+    def _row_groups(self, source: Source) -> Iterator[Part]:
+        from workbench.data.parquet import read_batches, row_group_sizes
+
+        sizes, width = row_group_sizes(source)
+        read = partial(read_batches, source, conventions_of(self.spec))
+        start, first_row, rows = 0, 1, 0
+        for group, size in enumerate(sizes):
+            if rows * width >= PART_CELLS:
+                yield partial(read, range(start, group), first_row)
+                start, first_row, rows = group, first_row + rows, 0
+            rows += size
+        yield partial(read, range(start, len(sizes)), first_row)
+
+
+def _text(block: Block, dialect: Dialect, _needed: Sequence[str] | None) -> Iterator[Table]:
+    yield parse_block(block, dialect)
+
+
+def _document(source: Source, spec: DataSpec, _needed: Sequence[str] | None) -> Iterator[Table]:
+    return read_source(source, spec)
+
+
+def whole(table: Table, _needed: Sequence[str] | None) -> Iterator[Table]:
+    yield table
