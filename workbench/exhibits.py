@@ -98,3 +98,7 @@ class Study:
     findings: tuple[str, ...] = ()  # sentences for "what did we learn?"
     model_checks: tuple[Check, ...] = ()  # bear on "does the model fit the data?"
     warnings: tuple[str, ...] = ()
+    # For a study that stands alone, such as a comparison. The sections show these too.
+    table: Table | None = None  # the main result, for the terminal and `summary()`
+    checks: tuple[Check, ...] = ()  # of its computation
+    errors: tuple[str, ...] = ()  # the parts that gave no answer

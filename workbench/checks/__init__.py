@@ -1,0 +1,1 @@
+"""Pure functions from fits to verdicts."""

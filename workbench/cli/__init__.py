@@ -1,0 +1,67 @@
+"""The `workbench` command. Its modules import the library only once a command runs."""
+
+import gc
+import sys
+
+import typer
+
+from workbench.cli import examples, inspect, run, saved
+from workbench.cli.terminal import complain
+from workbench.errors import NoAnswerError, WorkbenchError
+
+app = typer.Typer(
+    help="Bayesian models from short specs, with an independent check on every number.",
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        typer.echo(f"workbench {version('bayes-workbench')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: bool = typer.Option(
+        False, "--version", callback=_show_version, is_eager=True, help="Show the version and exit."
+    ),
+) -> None:
+    pass
+
+
+for command in (
+    run.run,
+    examples.demo,
+    inspect.init,
+    inspect.check,
+    saved.report,
+    inspect.schema,
+):
+    app.command()(command)
+for _name in ("predict", "compare", "calibrate"):  # TEMPORARY
+    if __import__("importlib.util").util.find_spec(f"workbench.cli.{_name}"):
+        app.command()(
+            getattr(__import__("importlib").import_module(f"workbench.cli.{_name}"), _name)
+        )
+
+
+def main() -> None:
+    # Importing the numerical libraries makes many objects and no garbage; collecting as often as
+    # usual would add a tenth to the start-up time.
+    gc.set_threshold(200_000)
+    for stream in (sys.stdout, sys.stderr):
+        if hasattr(stream, "reconfigure"):
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        app(prog_name="workbench")
+    except WorkbenchError as error:
+        complain(f"Error: {error}")
+        sys.exit(1 if isinstance(error, NoAnswerError) else 2)
+    finally:
+        gc.freeze()  # spares the interpreter a last sweep of them all

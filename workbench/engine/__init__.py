@@ -1,0 +1,1 @@
+"""Run the methods on one model, and have every answer judged."""

@@ -48,6 +48,32 @@ def resolve(spec: Spec, dataset: Dataset, *, encoding: Encoding | None = None) -
     return _assemble(spec, encoding, rows, dataset.summary, None)
 
 
+def wants_stream(spec: Spec, data: object = None) -> bool:
+    """Whether to leave the rows on disk: when asked, or when large and the model allows."""
+    if not __import__("importlib").util.find_spec("workbench.data.stream"):
+        return False  # TEMPORARY
+    from workbench.data.stream import should_stream
+
+    if spec.data is None and data is None:
+        return False
+    obstacle = _obstacle_to_streaming(spec)
+    if obstacle and spec.data and spec.data.stream:
+        raise WorkbenchError(
+            f"{spec.place('data', 'stream')}: {obstacle} needs its rows in memory. Remove "
+            "`stream: true`."
+        )
+    return not obstacle and should_stream(spec.data or DataSpec(), spec.folder, data)
+
+
+def _obstacle_to_streaming(spec: Spec) -> str | None:
+    family = find_family(spec.family, spec.place("family"))
+    if spec.by or spec.prior_from or spec.has_auto_penalty() or "erm" in spec.methods:
+        return "a spec with `by`, `prior_from`, an `auto` penalty or `erm`"
+    has_predictors = spec.formula.partition("~")[2].strip() != "1"
+    summarisable = family.always_summarisable or not (has_predictors or family.extras)
+    return None if summarisable else f"this {family.name} model"
+
+
 def stream_model(spec: Spec, data: object = None, scheduler: str | None = None) -> Model:
     """Resolve a model whose rows stay on disk."""
     from workbench.data.stream import open_stream

@@ -65,6 +65,7 @@ class Family(ABC):
     discrete: ClassVar[bool] = False
     binary: ClassVar[bool] = False
     multivariate: ClassVar[bool] = False
+    always_summarisable: ClassVar[bool] = False  # by sufficient statistics, predictors or not
     statistics: ClassVar[tuple[str, ...]]  # for posterior predictive checks
     remedies: ClassVar[dict[str, str]] = {}  # what to try when one of them is off
 

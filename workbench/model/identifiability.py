@@ -60,7 +60,9 @@ def collinearity(model: Model, columns: Sequence[int]) -> str | None:
     """Why the data cannot tell these coefficients apart, if they cannot."""
     names = [model.names[j] for j in columns]
     if model.row_count < len(columns):
-        return f"{model.row_count} rows are too few for {len(names)} coefficients ({_listed(names)})"
+        return (
+            f"{model.row_count} rows are too few for {len(names)} coefficients ({_listed(names)})"
+        )
     null = _dependencies(model, columns) if columns else []
     if not len(null):
         return None

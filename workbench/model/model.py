@@ -18,7 +18,7 @@ from workbench.model.families import family_named
 from workbench.model.family import Family
 from workbench.model.rows import Rows, RowStream
 from workbench.model.space import BoxSpace, CholeskySpace, Space
-from workbench.spec.distributions import NormalInverseWishart, Penalty, Prior
+from workbench.spec.distributions import NormalInverseWishart, Penalty, Prior, format_number
 
 _BLOCK_CELLS = 500_000  # keeps a block and its copies in cache
 
@@ -90,6 +90,15 @@ class Model:
             return theta
         return np.concatenate([theta, np.sqrt(theta[..., [self.names.index("sigma2")]])], axis=-1)
 
+    def described_priors(self) -> dict[str, str]:
+        """Every prior in words, the defaults included, and the values that are known."""
+        if isinstance(self.joint_prior, NormalInverseWishart):
+            return {"mu_cov": str(self.joint_prior)}
+        described = {p.name: str(p.prior or "an earlier run's posterior") for p in self.parameters}
+        if self.centre is not None:
+            described[self.names[0]] += " at the predictors' means"
+        return described | {name: format_number(value) for name, value in self.known.items()}
+
     @property
     def is_proper(self) -> bool:
         """Whether the prior integrates to one, so that the evidence exists."""
@@ -111,7 +120,9 @@ class Model:
         if self.stream is not None:
             return self.stream.reduce(summarise, merge)
         if not self.has_all_rows:
-            raise ValueError("A saved model that keeps only a sample of its rows cannot be refitted.")
+            raise ValueError(
+                "A saved model that keeps only a sample of its rows cannot be refitted."
+            )
         return reduce_rows(self.rows, summarise, merge)
 
     def linear_predictor(self, theta: Array, design: Array) -> Array:

@@ -1,12 +1,16 @@
 """Everything that a finished run knows."""
 
+import platform
 from dataclasses import dataclass, field
+from importlib.metadata import version
 from typing import Any
 
 from workbench.exhibits import Study
 from workbench.fits.fit import Fit, Reference
 from workbench.model.model import Model
 from workbench.verdicts import Check
+
+_RECORDED = ("bayes-workbench", "pymc", "nutpie", "arviz", "numba", "numpy", "scipy")
 
 
 @dataclass(frozen=True)
@@ -31,3 +35,28 @@ class Run:
     @property
     def model_checks(self) -> tuple[Check, ...]:
         return tuple(check for study in self.studies.values() for check in study.model_checks)
+
+
+@dataclass(frozen=True)
+class StudyRun:
+    """A run that is not one model's fits: many groups, a comparison or a calibration."""
+
+    name: str
+    seed: int
+    interval: float
+    subtitle: str
+    study: Study
+    spec_text: str = ""
+    versions: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        return self.study.warnings
+
+
+type Record = Run | StudyRun
+
+
+def versions() -> dict[str, str]:
+    """Read from the installed metadata, so that no library has to be imported."""
+    return {"python": platform.python_version()} | {name: version(name) for name in _RECORDED}

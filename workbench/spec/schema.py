@@ -217,12 +217,12 @@ class Spec(Section, json_schema_extra=_allow_empty_keys):
         if self.control is not None and self.by is None:
             message = f"{shown(self.control)} names a group, so add `by: COLUMN` or remove it."
             raise BadValueError(message, "control")
-        if "choose_penalty" in self.model_fields_set and not self._has_auto_penalty():
+        if "choose_penalty" in self.model_fields_set and not self.has_auto_penalty():
             message = "there is nothing to choose. Use Ridge(auto) or Lasso(auto), or remove it."
             raise BadValueError(message, "choose_penalty")
         return self
 
-    def _has_auto_penalty(self) -> bool:
+    def has_auto_penalty(self) -> bool:
         return any(
             isinstance(prior, Penalty) and prior.strength is None for prior in self.priors.values()
         )
@@ -260,7 +260,7 @@ class Spec(Section, json_schema_extra=_allow_empty_keys):
             },
             "choose_penalty": (
                 self.choose_penalty.model_dump(exclude_none=True)
-                if self._has_auto_penalty()
+                if self.has_auto_penalty()
                 else None
             ),
             "reference_levels": dict(self.reference_levels),

@@ -1,0 +1,1 @@
+"""Analyses beyond the fits themselves, and whatever refits."""

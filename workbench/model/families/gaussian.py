@@ -16,6 +16,7 @@ class Gaussian(Family):
     title = "Gaussian"
     equation = "Normal({mean}, σ)"
     link = IDENTITY
+    always_summarisable = True
     extras = (NOISE,)
     statistics = ("spread", "minimum", "maximum", "skew", "tails", "uneven_noise", "curvature")
     remedies: ClassVar = {"tails": _HEAVY_TAILS}

@@ -17,6 +17,7 @@ class MultivariateGaussian(Family):
     title = "multivariate Gaussian"
     equation = "MvNormal({mean}, Σ)"
     link = IDENTITY
+    always_summarisable = True
     multivariate = True
     statistics = ("spread", "minimum", "maximum", "skew", "tails")
 

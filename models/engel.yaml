@@ -1,0 +1,5 @@
+# Engel's law: food spending grows more slowly than income, so the slope is below 1.
+# Real data (see data/README.md). The priors are the defaults, which the report prints.
+family: gaussian
+formula: log(food) ~ center(log(income))
+data: data/engel.csv

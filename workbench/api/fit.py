@@ -1,0 +1,73 @@
+"""One method's answer, as users see it."""
+
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any
+
+from workbench.errors import NoAnswerError
+from workbench.fits.estimates import Estimate
+from workbench.quiet import quiet
+from workbench.runs.record import Run
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import xarray
+
+
+class Fit:
+    """One method's answer and the verdict on it. Get one from `Result.fits` or `Model.fit`."""
+
+    def __init__(self, run: Run, method: str) -> None:
+        self._run, self._fit = run, run.fits[method]
+
+    @property
+    def method(self) -> str:
+        return self._fit.method
+
+    @property
+    def verdict(self) -> str:
+        """`pass`, `warn`, `fail` or `unchecked`."""
+        return self._fit.verdict
+
+    @property
+    def checks(self) -> list[dict[str, Any]]:
+        """Each check's name, verdict, value, threshold and message."""
+        return [asdict(check) for check in self._fit.checks]
+
+    def _estimate(self) -> Estimate:
+        if self._fit.estimate is None:
+            raise NoAnswerError(f"{self.method}: {self._fit.error}")
+        return self._fit.estimate
+
+    def summary(self) -> "pd.DataFrame":
+        """One row for each parameter, with the columns of results.json."""
+        import pandas as pd
+
+        self._estimate()
+        return pd.DataFrame.from_dict(self._fit.parameters, orient="index").rename_axis("parameter")
+
+    def to_datatree(self) -> "xarray.DataTree":
+        """Draws, observed data, posterior predictive draws and log likelihood, for ArviZ."""
+        from workbench.fits.datatree import to_datatree
+
+        with quiet():
+            return to_datatree(self._run.model, self._estimate(), self._run.seed, predictive=True)
+
+    def predict(self, new: object, *, draws: int = 0) -> "pd.DataFrame":
+        """Predict the response for each row of `new`: a path, a frame or a dict of columns.
+
+        `draws` adds that many columns of predictive draws.
+        """
+        from workbench.api.prediction import predict
+
+        self._estimate()
+        return predict(self._run, self.method, new, draws=draws)
+
+    def __repr__(self) -> str:
+        body = self._fit.error or self.summary().to_string()
+        problems = [check.message for check in self._fit.checks if check.verdict != "pass"]
+        return "\n".join([f"{self.method}: {self.verdict}", body, *problems])
+
+    def _repr_html_(self) -> str:
+        from workbench.report.notebook import fit_html
+
+        return fit_html(self._fit, self._run.interval)

@@ -1,0 +1,59 @@
+"""A model that has been resolved but not fitted."""
+
+from typing import TYPE_CHECKING, Any
+
+from workbench.api.fit import Fit
+from workbench.api.preparation import Prepared, prepare
+from workbench.api.running import SpecSource, record_of
+from workbench.engine.analysis import analyse
+from workbench.errors import NoAnswerError
+from workbench.quiet import quiet
+from workbench.spec.load import load_spec
+from workbench.spec.methods import parse_options
+
+if TYPE_CHECKING:
+    from workbench.backend.plain import PyMCModel
+
+
+class Model:
+    """A spec with its data read and every prior set. Get one from `workbench.load`."""
+
+    def __init__(self, prepared: Prepared) -> None:
+        self._prepared = prepared
+
+    @property
+    def priors(self) -> dict[str, str]:
+        """Every parameter's prior, the defaults included."""
+        return self._prepared.model.described_priors()
+
+    def to_pymc(self) -> "PyMCModel":
+        """A new, plain `pm.Model` with one observation for each row."""
+        spec, model = self._prepared.spec, self._prepared.model
+        if not model.has_all_rows:
+            raise NoAnswerError(
+                f"{spec.place('data')}: the rows are streamed, and PyMC needs them in memory. Set "
+                "`stream: false` under `data`."
+            )
+        with quiet():
+            from workbench.backend.plain import PlainModel
+
+            return PlainModel(model).pymc
+
+    def fit(self, method: str = "nuts", **options: Any) -> Fit:
+        """Fit by one method and check the fit. `options` add to those that the spec gives it."""
+        spec = self._prepared.spec
+        written = spec.methods[method].model_dump() if method in list(spec.methods) else {}
+        methods = {method: parse_options(method, written | options)}
+        analysis = analyse(spec, self._prepared.model, methods=methods)
+        if error := analysis.fits[method].error:
+            raise NoAnswerError(f"{method}: {error}")
+        return Fit(record_of(analysis, {}), method)
+
+    def __repr__(self) -> str:
+        model = self._prepared.model
+        return f"<Model {model.family_name}: {model.encoding.formula}, {model.row_count:,} rows>"
+
+
+def load(spec: SpecSource, *, data: object = None, seed: int | None = None) -> Model:
+    """Read a spec and its data, and resolve the model. The arguments are as for `run`."""
+    return Model(prepare(load_spec(spec, seed=seed), data))

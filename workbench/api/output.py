@@ -1,0 +1,61 @@
+"""Put a record and its report into a folder."""
+
+import re
+import unicodedata
+from pathlib import Path
+
+from workbench import progress
+from workbench.quiet import quiet
+from workbench.runs import saved
+from workbench.runs.folder import digest, publish, require_writable
+from workbench.runs.record import Record, Run
+
+REPORT = "report.html"
+_LONGEST_NAME = 60
+_RESERVED_ON_WINDOWS = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.IGNORECASE)
+
+
+def folder_name(name: str) -> str:
+    """A run's name as one safe path component. Different names never share a folder."""
+    name = unicodedata.normalize("NFC", name)
+    safe = re.sub(r"[^\w\-+=,() .]", "_", name)[:_LONGEST_NAME].strip(" .-")
+    if safe == name and not _RESERVED_ON_WINDOWS.fullmatch(safe):
+        return safe
+    return f"{safe.replace('.', '_') or 'run'}-{digest(name.encode(errors='replace'))[:6]}"
+
+
+def require_free(folder: Path, *, report: bool) -> None:
+    """Refuse now, not after the fitting, a folder that could not take the output."""
+    require_writable(folder, [saved.RESULTS, saved.RECORD, *([REPORT] if report else [])])
+
+
+def report_files(record: Record) -> dict[str, bytes]:
+    with quiet(), progress.task("Drawing the report"):
+        from workbench.report.page import render_run, render_study
+
+        if isinstance(record, Run):
+            report = render_run(record)
+        else:
+            report = render_study(
+                record.name,
+                record.study,
+                subtitle=record.subtitle,
+                spec_text=record.spec_text,
+                versions=record.versions,
+            )
+    plots = {f"plots/{name}": contents for name, contents in report.plots.items()}
+    return {REPORT: report.html.encode(errors="replace"), **plots}
+
+
+def save(record: Record, folder: Path, *, report: bool) -> list[str]:
+    """Returns warnings."""
+    with quiet():
+        files = saved.record_files(record)
+    return publish(folder, files | (report_files(record) if report else {}))
+
+
+def rebuild_report(folder: Path) -> list[str]:
+    """Draw a saved run's report again, in its own folder. Returns warnings."""
+    with quiet():
+        files = report_files(saved.load_record(folder))
+    return publish(folder, files, keep_others=True)

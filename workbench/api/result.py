@@ -1,0 +1,111 @@
+"""A finished run, as users see it."""
+
+import os
+import warnings
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from workbench.api import output
+from workbench.api.fit import Fit
+from workbench.errors import NoAnswerError, WorkbenchError
+from workbench.exhibits import Badge, Cell, Number
+from workbench.quiet import quiet
+from workbench.runs.folder import write_file
+from workbench.runs.record import Record, Run
+from workbench.runs.results import results_of
+from workbench.runs.saved import load_record
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.figure import Figure
+
+type PathLike = str | os.PathLike[str]
+
+
+class Result:
+    """What `run`, `compare` and `load_run` return."""
+
+    def __init__(self, record: Record) -> None:
+        self._record = record
+
+    @property
+    def fits(self) -> dict[str, Fit]:
+        """By method. Empty for groups and comparisons, whose numbers are in `to_dict()`."""
+        record = self._record
+        return {name: Fit(record, name) for name in record.fits} if isinstance(record, Run) else {}
+
+    @property
+    def warnings(self) -> list[str]:
+        return list(self._record.warnings)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The contents of results.json."""
+        return results_of(self._record)
+
+    def summary(self) -> "pd.DataFrame":
+        """Every method's numbers with its verdict; for groups or a comparison, the main table."""
+        import pandas as pd
+
+        if isinstance(self._record, Run):
+            rows = [
+                {"method": name, "parameter": parameter, "verdict": fit.verdict} | numbers
+                for name, fit in self._record.fits.items()
+                for parameter, numbers in fit.parameters.items()
+            ]
+            return pd.DataFrame(rows).set_index(["method", "parameter"]) if rows else pd.DataFrame()
+        table = self._record.study.table
+        if table is None:
+            return pd.DataFrame()
+        return pd.DataFrame([map(_value, row) for row in table.rows], columns=list(table.header))
+
+    def predict(self, new: object, *, draws: int = 0) -> "pd.DataFrame":
+        """Predict with the exact fit, else the most trustworthy one. See `Fit.predict`."""
+        record = self._record
+        if not isinstance(record, Run):
+            raise WorkbenchError(
+                f"{record.name} is not one model's run, so it cannot predict. Run a single spec "
+                "without `by`, and predict from that."
+            )
+        if record.best is None:
+            raise NoAnswerError(f"{record.name}: no method gave an answer to predict from.")
+        return self.fits[record.best].predict(new, draws=draws)
+
+    def figures(self) -> dict[str, "Figure"]:
+        """Every figure in the report, by name."""
+        with quiet():
+            from workbench.report.figures import run_figures, study_figures
+
+            record = self._record
+            return run_figures(record) if isinstance(record, Run) else study_figures(record.study)
+
+    def report(self, path: PathLike) -> Path:
+        """Write the report as one self-contained HTML file."""
+        write_file(Path(path), output.report_files(self._record)[output.REPORT])
+        return Path(path)
+
+    def save(self, folder: PathLike, *, report: bool = True) -> Path:
+        """Write the folder that the command writes, which `load_run` reads back."""
+        for message in output.save(self._record, Path(folder), report=report):
+            warnings.warn(message, stacklevel=2)
+        return Path(folder)
+
+    def __repr__(self) -> str:
+        return f"{self._record.name}\n{self.summary()}"
+
+    def _repr_html_(self) -> str:
+        from workbench.report.notebook import run_html, study_html
+
+        record = self._record
+        return run_html(record) if isinstance(record, Run) else study_html(record.study)
+
+
+def _value(cell: Cell) -> object:
+    if isinstance(cell, Badge):
+        return cell.verdict
+    return cell.value if isinstance(cell, Number) else cell
+
+
+def load_run(folder: PathLike) -> Result:
+    """Open a saved run. It needs neither the data file nor a refit."""
+    with quiet():
+        return Result(load_record(Path(folder)))

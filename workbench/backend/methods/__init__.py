@@ -1,0 +1,1 @@
+"""One module for each method, each with `fit(problem, options, seed) -> Answer`."""

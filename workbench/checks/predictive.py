@@ -1,0 +1,139 @@
+"""Posterior predictive checks: does the model produce data like those observed?"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from workbench.arrays import Array
+from workbench.verdicts import Check, Verdict
+
+_FALSE_WARNING = 0.05  # over all of a family's statistics together
+_FAR_BEYOND = 4.0  # sds of the simulated values
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Responses with shape (replicate or 1, row), beside the model's moments for each replicate."""
+
+    y: Array
+    mean: Array
+    variance: Array
+
+    @cached_property
+    def residuals(self) -> Array:
+        usable = np.isfinite(self.variance).all()
+        return (self.y - self.mean) / (np.sqrt(np.maximum(self.variance, 1e-300)) if usable else 1)
+
+    @cached_property
+    def fitted(self) -> Array:
+        return _standardised(self.mean.mean(axis=0, keepdims=True))[0]
+
+
+def _standardised(values: Array) -> Array:
+    centred = values - values.mean(axis=-1, keepdims=True)
+    return centred / np.sqrt(np.einsum("ij,ij->i", centred, centred) / values.shape[-1])[:, None]
+
+
+def _skew(sample: Sample) -> Array:
+    z = _standardised(sample.y)
+    return np.mean(z * z * z, axis=-1)
+
+
+def _kurtosis(sample: Sample) -> Array:
+    return np.mean(np.square(np.square(_standardised(sample.residuals))), axis=-1)
+
+
+def _correlation(values: Array, pattern: Array) -> Array:
+    if not np.ptp(pattern) > 1e-8:
+        return np.full(len(values), np.nan)
+    return _standardised(values) @ _standardised(pattern[None])[0] / len(pattern)
+
+
+def _curvature(sample: Sample) -> Array:
+    fitted = sample.fitted
+    return _correlation(sample.residuals, fitted**2 - fitted * np.mean(fitted**3))
+
+
+def _longest_run(sample: Sample) -> Array:
+    positions = np.arange(1, sample.y.shape[-1])
+    starts = np.maximum.accumulate(np.where(np.diff(sample.y) != 0, positions, 0), axis=-1)
+    return (positions - starts).max(axis=-1, initial=0) + 1.0
+
+
+@dataclass(frozen=True)
+class Statistic:
+    title: str
+    compute: Callable[[Sample], Array]
+    advice: str
+    needs_predictors: bool = False
+    least_rows: int = 3
+
+
+_SHAPE = "Try a transform of the response, such as log, or another family."
+_ORDER = "If the rows are in time order they are not independent; if they were sorted, ignore this."
+
+STATISTICS = {
+    "spread": Statistic("spread", lambda s: s.y.std(axis=-1), "Check sigma and its prior."),
+    "minimum": Statistic("smallest value", lambda s: s.y.min(axis=-1), _SHAPE, least_rows=1),
+    "maximum": Statistic("largest value", lambda s: s.y.max(axis=-1), _SHAPE, least_rows=1),
+    "skew": Statistic("skew", _skew, _SHAPE),
+    "tails": Statistic("weight of the residuals' tails", _kurtosis, _SHAPE, least_rows=5),
+    "uneven_noise": Statistic(
+        "growth of the noise with the prediction",
+        lambda s: _correlation(np.abs(s.residuals), s.fitted),
+        "The noise is uneven: try the log of the response.",
+        needs_predictors=True,
+        least_rows=5,
+    ),
+    "curvature": Statistic(
+        "curvature of the residuals",
+        _curvature,
+        "The relation is not straight: try poly(), a log or an interaction.",
+        needs_predictors=True,
+        least_rows=5,
+    ),
+    "total": Statistic("total", lambda s: s.y.sum(axis=-1), "Check the priors.", least_rows=1),
+    "dispersion": Statistic(
+        "dispersion",
+        lambda s: np.mean(s.residuals**2, axis=-1),
+        "Check for a missing predictor, or for rows that are not independent.",
+        least_rows=2,
+    ),
+    "zeros": Statistic(
+        "number of zeros",
+        lambda s: np.sum(s.y == 0, axis=-1).astype(float),
+        "Zeros may have a cause of their own: look for a predictor of them.",
+    ),
+    "longest_run": Statistic("longest run of one outcome", _longest_run, _ORDER),
+    "switches": Statistic(
+        "number of switches between outcomes",
+        lambda s: np.sum(np.diff(s.y) != 0, axis=-1).astype(float),
+        _ORDER,
+    ),
+}
+
+
+def judge(
+    name: str, title: str, observed: Array, simulated: Array, *, tests: int, advice: str
+) -> Check:
+    """A two-sided tail probability. `observed` has one value, or one for each replicate."""
+    excess = observed - simulated
+    rarer = min(np.count_nonzero(excess >= 0), np.count_nonzero(excess <= 0))
+    p_value = min(1.0, 2 * (rarer + 1) / (len(excess) + 1))
+    threshold = max(_FALSE_WARNING / tests, 2 / (len(excess) + 1))
+    if p_value > threshold:
+        return Check(
+            name, "pass", p_value, threshold, f"The data's {title} is as the model expects."
+        )
+    low, middle, high = np.quantile(excess, [0.16, 0.5, 0.84])
+    verdict: Verdict = (
+        "fail" if not rarer and abs(middle) > _FAR_BEYOND * (high - low) / 2 else "warn"
+    )
+    low, high = np.quantile(simulated, [0.025, 0.975])
+    message = (
+        f"The data's {title} is {np.median(observed):.3g}, but the model expects {low:.3g} to "
+        f"{high:.3g}. {advice}"
+    )
+    return Check(name, verdict, p_value, threshold, message)

@@ -1,0 +1,14 @@
+"""The answer that a fit is held against."""
+
+from dataclasses import dataclass, field
+
+from workbench.fits.marginals import Marginal
+
+
+@dataclass(frozen=True)
+class Standard:
+    title: str  # as it reads in a sentence, such as "the exact answer"
+    marginals: dict[str, Marginal]
+    # For a standard made of draws, each parameter's effective sample size.
+    effective_sizes: dict[str, float] = field(default_factory=dict)
+    error: float = 0.0  # numerical, in posterior sds

@@ -1,0 +1,54 @@
+"""`workbench run`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from workbench import progress
+from workbench.cli import options
+
+if TYPE_CHECKING:
+    from workbench.cli.finishing import Delivery
+
+
+def run(
+    spec: Annotated[Path, typer.Argument(metavar="SPEC", help="A spec file, or a folder of them.")],
+    data: options.Data = None,
+    methods: options.Methods = None,
+    seed: options.Seed = None,
+    out: options.Out = None,
+    no_report: options.NoReport = False,
+    as_json: options.Json = False,
+    strict: options.Strict = False,
+    quiet: options.Quiet = False,
+    open_report: options.Open = False,
+    scheduler: options.Scheduler = None,
+) -> None:
+    """Fit a spec, check every fit and write a report."""
+    from workbench.cli.finishing import Delivery
+
+    delivery = Delivery(out, no_report, as_json, strict, quiet, open_report)
+    if spec.is_dir():
+        from workbench.cli.gallery import run_folder
+
+        raise typer.Exit(run_folder(spec, delivery, data, methods, seed, scheduler))
+    raise typer.Exit(run_file(spec, delivery, data, methods, seed, scheduler))
+
+
+def run_file(
+    path: Path,
+    delivery: "Delivery",
+    data: str | None = None,
+    methods: str | None = None,
+    seed: int | None = None,
+    scheduler: str | None = None,
+) -> int:
+    from workbench.api.running import run_spec
+    from workbench.spec.load import load_spec
+
+    spec = load_spec(path, methods=methods, seed=seed)
+    folder = delivery.folder_for(spec.name)
+    with progress.shown_on_terminal(not delivery.quiet):
+        record = run_spec(spec, data, scheduler)
+    return delivery.finish(record, folder)

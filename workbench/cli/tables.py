@@ -1,0 +1,126 @@
+"""A finished run as a short table."""
+
+import re
+import shutil
+import sys
+
+from rich import box
+from rich.console import Console
+from rich.table import Table as RichTable
+from rich.text import Text
+
+from workbench.cli.terminal import printable
+from workbench.exhibits import Badge, Cell, Number, Table
+from workbench.fits.fit import Fit
+from workbench.report.numbers import format_value
+from workbench.runs.record import Record, Run
+from workbench.verdicts import Check, verdict_of
+
+_MOST_ROWS = 20
+_STYLES = {"pass": "green", "warn": "yellow", "fail": "red", "unchecked": "blue"}
+_REFERENCES = {
+    "closed_form": "checked against the closed-form answer",
+    "quadrature": "checked against numerical integration",
+    "gibbs": "checked against an independent Gibbs sampler",
+    "none": "no exact answer exists",
+}
+
+
+def show(record: Record) -> None:
+    console = _console()
+    if isinstance(record, Run):
+        _show_run(console, record)
+        findings = [text for study in record.studies.values() for text in study.findings]
+    else:
+        _line(console, f"{record.name}: {record.subtitle}", "bold")
+        if record.study.table:
+            show_table(record.study.table)
+        _show_problems(console, "", record.study.checks + record.study.model_checks)
+        findings = list(record.study.findings)
+    for text in findings[:_MOST_ROWS]:
+        _line(console, text)
+
+
+def _console() -> Console:
+    width = shutil.get_terminal_size().columns if sys.stdout.isatty() else 200
+    return Console(width=width, highlight=False)
+
+
+def _line(console: Console, text: str, style: str = "") -> None:
+    console.print(Text(printable(text), style), soft_wrap=True)
+
+
+def _show_run(console: Console, run: Run) -> None:
+    model, fits = run.model, run.fits.values()
+    dropped = f" ({model.data.dropped:,} dropped)" if model.data.dropped else ""
+    _line(console, f"{run.name}: {model.encoding.formula}", "bold")
+    rows = f"{model.row_count:,} row{'s' * (model.row_count != 1)}{dropped}"
+    _line(console, f"{model.family_name}, {rows}; {_REFERENCES[run.reference.kind]}")
+    for note in (*model.data.notes, *model.encoding.notes):
+        _line(console, note)
+    scales = run.fits[run.best].parameters if run.best else {}
+    body = [
+        (name, *(_entry(fit, name, scales.get(name, {})) for fit in fits))
+        for name in model.reported_names
+    ]
+    verdicts = ("verdict", *("no answer" if fit.error else Badge(fit.verdict) for fit in fits))
+    show_table(Table("", ("mean ± sd", *run.fits), tuple(body)), verdicts)
+    for name, prior in list(model.described_priors().items())[:_MOST_ROWS]:
+        is_default = any(p.is_default for p in model.parameters if name in (p.name, "mu_cov"))
+        if is_default:
+            _line(console, f"default prior: {name} ~ {_shortened(prior)}", "dim")
+    for fit in fits:
+        _show_problems(console, f"{fit.method} ", fit.checks)
+        if fit.details.get("on_boundary"):
+            _line(console, f"{fit.method}: {fit.notes[-1]}")
+    if verdict_of(run.model_checks) == "pass":
+        _line(console, "Model fit: the predictive checks found nothing amiss.")
+    _show_problems(console, "model fit ", run.model_checks)
+
+
+def _shortened(prior: str) -> str:
+    return re.sub(r"\d+\.\d{5,}", lambda match: f"{float(match[0]):.5g}", prior)
+
+
+def _entry(fit: Fit, name: str, best: dict[str, float]) -> str:
+    numbers = fit.parameters.get(name)
+    if not numbers:
+        return ""
+    spread = numbers.get("sd", numbers.get("se"))
+    unit = best.get("sd", best.get("se", spread))
+    centre = format_value(numbers.get("mean", numbers.get("estimate")), unit)
+    return centre if spread is None else f"{centre} ± {format_value(spread, unit)}"
+
+
+def _show_problems(console: Console, subject: str, checks: tuple[Check, ...]) -> None:
+    problems = [check for check in checks if check.verdict != "pass"]
+    # A known limit of a method fails several checks for one reason.
+    limits = sorted(
+        (c for c in problems if c.expected), key=lambda c: (c.verdict != "fail", c.name != "sds")
+    )
+    for check in [*limits[:1], *(c for c in problems if not c.expected)][:_MOST_ROWS]:
+        label = Text(f"{subject}{check.verdict}: ", _STYLES[check.verdict])
+        console.print(label + Text(printable(check.message)), soft_wrap=True)
+
+
+def show_table(table: Table, last_row: tuple[Cell, ...] | None = None) -> None:
+    drawn = RichTable(box=box.SIMPLE_HEAD, pad_edge=False)
+    for j, title in enumerate(table.header):
+        drawn.add_column(_text(title), justify="right" if j else "left", overflow="fold")
+    for row in table.rows[:_MOST_ROWS]:
+        drawn.add_row(*map(_text, row))
+    if len(table.rows) > _MOST_ROWS:
+        drawn.add_row(Text(f"and {len(table.rows) - _MOST_ROWS:,} more", "dim"))
+    if last_row:
+        drawn.add_row(*map(_text, last_row))
+    _console().print(drawn)
+
+
+def _text(cell: Cell) -> Text:
+    if isinstance(cell, Badge):
+        return Text(cell.verdict, _STYLES[cell.verdict])
+    if isinstance(cell, Number):
+        return Text(format_value(cell.value, cell.uncertainty))
+    if isinstance(cell, float):
+        return Text(format_value(cell))
+    return Text("" if cell is None else printable(str(cell)))

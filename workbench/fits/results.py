@@ -1,0 +1,28 @@
+"""A fit and a reference as they appear in results.json."""
+
+from dataclasses import asdict
+from typing import Any
+
+from workbench.fits.fit import Fit, Reference
+from workbench.model.model import Model
+
+
+def fit_results(fit: Fit) -> dict[str, Any]:
+    return {
+        "verdict": fit.verdict,
+        **({"error": fit.error} if fit.error else {}),
+        "seconds": round(fit.seconds, 3),
+        "parameters": fit.parameters,
+        **fit.details,
+        "checks": [asdict(check) for check in fit.checks],
+        "notes": list(fit.notes),
+    }
+
+
+def reference_results(reference: Reference, model: Model) -> dict[str, Any]:
+    results: dict[str, Any] = {
+        "kind": reference.kind,
+        "log_evidence": reference.log_normaliser if model.is_proper else None,
+        "reason" if reference.kind == "none" else "description": reference.description,
+    }
+    return results | ({"error": reference.error} if reference.kind == "quadrature" else {})

@@ -1,0 +1,32 @@
+"""The numbers reported for each parameter."""
+
+import numpy as np
+
+from workbench.fits.estimates import Estimate, Point, Posterior
+from workbench.model.model import Model
+
+
+def interval_ends(interval: float) -> np.ndarray:
+    return np.array([1 - interval, 1 + interval]) / 2
+
+
+def summarise(model: Model, estimate: Estimate, interval: float) -> dict[str, dict[str, float]]:
+    if isinstance(estimate, Point):
+        return _summarise_point(model, estimate)
+    assert isinstance(estimate, Posterior)
+    summary = {}
+    for name, marginal in estimate.marginals(model).items():
+        lower, upper = map(float, marginal.quantile(interval_ends(interval)))
+        summary[name] = {"mean": marginal.mean, "sd": marginal.sd, "lower": lower, "upper": upper}
+    return summary
+
+
+def _summarise_point(model: Model, point: Point) -> dict[str, dict[str, float]]:
+    values = model.reported(point.theta).tolist()
+    summary = {name: {"estimate": v} for name, v in zip(model.reported_names, values, strict=True)}
+    if point.standard_errors is not None:
+        for name, error in zip(model.names, point.standard_errors.tolist(), strict=True):
+            summary[name]["se"] = error
+        if model.has_variance_prior:
+            summary["sigma"]["se"] = summary["sigma2"]["se"] / (2 * summary["sigma"]["estimate"])
+    return summary

@@ -1,0 +1,54 @@
+"""Sequential updating: an earlier run's conjugate posterior as this spec's prior."""
+
+from dataclasses import replace
+
+from workbench.data.dataset import Dataset
+from workbench.errors import WorkbenchError
+from workbench.model.build import encode_rows
+from workbench.model.model import Model, Parameter
+from workbench.runs.record import Run
+from workbench.runs.saved import load_record
+from workbench.spec.schema import Spec
+
+
+def resolve_sequel(spec: Spec, dataset: Dataset) -> Model:
+    """The new rows are encoded with the earlier levels, centres and scales."""
+    place = spec.place("prior_from")
+    if spec.priors:
+        raise WorkbenchError(
+            f"{spec.place('priors')}: `prior_from` gives every prior, so {', '.join(spec.priors)} "
+            "cannot have another. Remove one of the two keys."
+        )
+    try:
+        earlier = load_record(spec.folder / str(spec.prior_from))
+    except WorkbenchError as error:
+        raise WorkbenchError(f"{place}: {error}") from None
+    if not isinstance(earlier, Run) or not (priors := earlier.reference.as_priors):
+        raise WorkbenchError(
+            f"{place}: the posterior in {spec.prior_from} has no closed form, so it cannot be a "
+            "prior. Give the first run conjugate priors, or fit all the rows at once."
+        )
+    before = earlier.model
+    ours = (spec.family, "".join(spec.formula.split()))
+    if ours != (before.family_name, "".join(earlier.spec["formula"].split())):
+        raise WorkbenchError(
+            f"{place}: that run has family {before.family_name} and formula "
+            f"{earlier.spec['formula']}, but this spec has {spec.family} and {spec.formula}. "
+            "Make them the same."
+        )
+    size_column = spec.trials or spec.exposure
+    rows = encode_rows(spec.family, before.encoding, size_column, dataset)
+    warnings = ()
+    if dataset.summary.checksum == before.data.checksum:
+        warnings = (f"The rows are the same as those in {spec.prior_from}, so they count twice.",)
+    return replace(
+        before,
+        parameters=tuple(Parameter(name, priors.get(name)) for name in before.names),
+        joint_prior=priors.get("joint"),
+        centre=None,
+        rows=rows,
+        row_count=len(rows),
+        data=dataset.summary,
+        size_column=size_column,
+        warnings=warnings,
+    )
