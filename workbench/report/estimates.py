@@ -1,0 +1,268 @@
+"""The fits' estimates, arranged for tables and figures."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from workbench.exhibits import Cell, Figure, Number, Panel, Series, Table
+from workbench.fits.estimates import Point, Posterior
+from workbench.fits.fit import Fit
+from workbench.fits.marginals import Marginal
+from workbench.report.numbers import format_percent, format_value
+from workbench.runs.record import Run
+
+MOST_FEATURED = 6
+_CURVE_POINTS = 300
+_DASHED = ("advi", "grid", "gibbs", "map")  # so that curves which coincide can both be seen
+_SAMPLER_COLUMNS = {
+    "mcse_mean": "Monte Carlo error of the mean",
+    "ess_bulk": "Bulk ESS",
+    "ess_tail": "Tail ESS",
+    "r_hat": "R-hat",
+}
+
+
+@dataclass(frozen=True)
+class Row:
+    """One method's estimate of one parameter. `precision` sets the digits shown."""
+
+    method: str
+    name: str
+    value: float | None
+    spread: float | None
+    lower: float | None
+    upper: float | None
+    precision: float | None
+
+    @property
+    def has_interval(self) -> bool:
+        return self.lower is not None and self.upper is not None
+
+    @property
+    def clarity(self) -> float:
+        """How far from zero the estimate is, for choosing what to show first."""
+        return abs(self.value or 0) / (self.precision or 1)
+
+    @property
+    def ends(self) -> tuple[float, ...]:
+        return tuple(x for x in (self.lower, self.value, self.upper) if x is not None)
+
+
+def _finite(value: float | None) -> float | None:
+    return value if value is not None and math.isfinite(value) else None
+
+
+def row_of(
+    method: str, name: str, summary: dict[str, float], precision: float | None = None
+) -> Row:
+    value = _finite(summary.get("mean", summary.get("estimate")))
+    spread = _finite(summary.get("sd", summary.get("se")))
+    lower, upper = _finite(summary.get("lower")), _finite(summary.get("upper"))
+    # Heavy tails make the sd far wider than the interval, or infinite.
+    half_width = None if lower is None or upper is None else (upper - lower) / 2
+    own = min((size for size in (spread, half_width) if size), default=None)
+    return Row(method, name, value, spread, lower, upper, precision or own)
+
+
+def rows_of(fit: Fit) -> list[Row]:
+    return [row_of(fit.method, name, summary) for name, summary in fit.parameters.items()]
+
+
+def best_fit(run: Run) -> Fit | None:
+    return run.fits[run.best] if run.best else None
+
+
+def slope_names(run: Run) -> tuple[str, ...]:
+    model = run.model
+    if model.family.multivariate:
+        return ()
+    return model.names[int(model.encoding.has_intercept) : model.coefficient_count]
+
+
+def featured_names(run: Run, most: int = MOST_FEATURED) -> list[str]:
+    """All the parameters if they are few. Else the slopes that are clearest, and the rest."""
+    names, slopes, best = run.model.reported_names, set(slope_names(run)), best_fit(run)
+    if len(names) <= most or not slopes or best is None:
+        return list(names[:most])
+    kept = set(run.model.names[run.model.coefficient_count :])
+    ranked = sorted(rows_of(best), key=lambda row: (row.name not in slopes, -row.clarity))
+    kept |= set([row.name for row in ranked if row.name not in kept][: most - len(kept)])
+    return [name for name in names if name in kept]
+
+
+def selection_note(run: Run, shown: int) -> str:
+    total = len(run.model.reported_names)
+    if shown == total:
+        return ""
+    rule = ", chosen for standing clearest of zero" if slope_names(run) else ""
+    return f"Showing {shown} of {total:,} parameters{rule}."
+
+
+@dataclass(frozen=True)
+class Scale:
+    """Places values along a bar, in per cent of its length."""
+
+    low: float
+    high: float
+
+    @classmethod
+    def spanning(cls, values: Iterable[float]) -> "Scale":
+        listed = list(values)
+        return cls(min(listed, default=0), max(listed, default=0))
+
+    def at(self, value: float) -> float:
+        share = (value - self.low) / (self.high - self.low) if self.high > self.low else 0.5
+        return round(4 + 92 * share, 1)
+
+
+class Comparison:
+    """Every method's answer, with the reference's among them if no fit stands for it."""
+
+    def __init__(self, run: Run) -> None:
+        self.run = run
+        self.names = featured_names(run)
+        self.fits = [fit for fit in run.fits.values() if fit.estimate is not None]
+        posteriors = {f.method: f.estimate for f in self.fits if isinstance(f.estimate, Posterior)}
+        self.summaries = {fit.method: fit.parameters for fit in self.fits}
+        self.marginals = {m: posterior.marginals(run.model) for m, posterior in posteriors.items()}
+        if run.reference.posterior is not None and "exact" not in run.fits:
+            reference = run.reference.posterior.marginals(run.model)
+            self.marginals = {"reference": reference, **self.marginals}
+            summaries = {name: self._summary(reference[name]) for name in reference}
+            self.summaries = {"reference": summaries, **self.summaries}
+
+    def _summary(self, marginal: Marginal) -> dict[str, float]:
+        tail = (1 - self.run.interval) / 2
+        lower, upper = marginal.quantile(np.array([tail, 1 - tail]))
+        return {"mean": marginal.mean, "sd": marginal.sd, "lower": lower, "upper": upper}
+
+    def rows(self, name: str) -> list[Row]:
+        """All to the same digits, so that they can be read against each other."""
+        found = {method: each[name] for method, each in self.summaries.items() if name in each}
+        methods = sorted(found, key=lambda method: method != self.run.best)
+        precisions = (row_of(method, name, found[method]).precision for method in methods)
+        precision = next(filter(None, precisions), None)
+        return [row_of(method, name, summary, precision) for method, summary in found.items()]
+
+    def groups(self) -> list[tuple[str, list[Row], Scale]]:
+        by_name = {name: self.rows(name) for name in self.names}
+        return [
+            (name, rows, Scale.spanning(end for row in rows for end in row.ends))
+            for name, rows in by_name.items()
+        ]
+
+    def full_table(self) -> Table | None:
+        """Every parameter, when the main table holds only some."""
+        names = self.run.model.reported_names
+        if len(names) == len(self.names) or not self.summaries:
+            return None
+        first = self.run.best or next(iter(self.summaries))
+        intervals = first in self.marginals
+        table: list[tuple[Cell, ...]] = []
+        for name in names:
+            rows = {row.method: row for row in self.rows(name)}
+            cells = [_with_spread(rows[m]) if m in rows else None for m in self.summaries]
+            ends = (rows[first].lower, rows[first].upper) if intervals else ()
+            table.append((name, *cells, *(Number(end, rows[first].precision) for end in ends)))
+        header = ("Parameter", *self.summaries, *(f"{first}, {e}" for e in ("lower", "upper")))
+        caption = "Each method's estimate ± its sd or standard error"
+        caption += f", and the {format_percent(self.run.interval)} interval" if intervals else ""
+        return Table(caption, header[: len(table[0])], tuple(table))
+
+    def densities(self) -> Figure | None:
+        if not self.marginals:
+            return None
+        caption = (
+            "Curves that lie on top of each other agree. One that is narrower than the others "
+            "claims more certainty than the data give."
+            if len(self.marginals) > 1
+            else "The curve is highest at the most plausible values, and its width is the "
+            "uncertainty that remains."
+        )
+        if any(isinstance(fit.estimate, Point) for fit in self.fits):
+            caption += " An upright line is a point estimate, and should fall near the peak."
+        return Figure(
+            "posterior",
+            "The posterior by each method",
+            f"{caption} {selection_note(self.run, len(self.names))}".strip(),
+            f"Posterior densities from {', '.join(self.marginals)}, drawn over each other.",
+            tuple(self._density_panel(name) for name in self.names),
+        )
+
+    def _density_panel(self, name: str) -> Panel:
+        marginals = {method: each[name] for method, each in self.marginals.items()}
+        main = marginals.get(self.run.best or "") or next(iter(marginals.values()))
+        x = curve_points(main, marginals.values())
+        layers = []
+        for method, marginal in marginals.items():
+            y = marginal.pdf(x)
+            if method in ("exact", "reference"):
+                layers.append(Series("band", x, low=0 * x, high=y, label=method, colour=method))
+            else:
+                layers.append(
+                    Series("line", x, y, label=method, colour=method, dashed=method in _DASHED)
+                )
+        for row in self.rows(name):
+            near = row.value is not None and abs(row.value - x.mean()) < 2 * np.ptp(x)
+            if row.method not in marginals and near:
+                at, method = np.array([row.value]), row.method
+                layers.append(
+                    Series("vline", at, label=method, colour=method, dashed=method in _DASHED)
+                )
+        return Panel(tuple(layers), x_label=name, y_label="density")
+
+
+def curve_points(main: Marginal, others: Iterable[Marginal] = ()) -> np.ndarray:
+    """Where to draw a marginal. Neither a heavy tail nor a wild rival may squeeze its bulk."""
+    low, first, third, high = main.quantile(np.array([0.0005, 0.25, 0.75, 0.9995]))
+    ends = [low, high, *(q for other in others for q in other.quantile(np.array([0.005, 0.995])))]
+    reach = 4 * (third - first)
+    low, high = max(np.nanmin(ends), first - reach), min(np.nanmax(ends), third + reach)
+    return np.linspace(low, high, _CURVE_POINTS)
+
+
+def _with_spread(row: Row) -> str:
+    value = format_value(row.value, row.precision)
+    return f"{value} ± {format_value(row.spread, row.precision)}" if row.spread else value
+
+
+def sampler_table(fit: Fit) -> Table | None:
+    keys = [key for key in _SAMPLER_COLUMNS if any(key in s for s in fit.parameters.values())]
+    if not keys:
+        return None
+    rows = tuple(
+        (name, *(_diagnostic(key, summary.get(key)) for key in keys))
+        for name, summary in fit.parameters.items()
+    )
+    header = ("Parameter", *(_SAMPLER_COLUMNS[key] for key in keys))
+    return Table(f"Diagnostics of {fit.method} for each parameter", header, rows)
+
+
+def _diagnostic(key: str, value: float | None) -> Number:
+    return Number(value, {"mcse_mean": value, "r_hat": 0.01}.get(key, 10))
+
+
+def elbo_figure(fits: Sequence[Fit]) -> Figure | None:
+    panels = tuple(
+        Panel(
+            (Series(kind, np.arange(len(elbo)), elbo, colour=fit.method),),
+            title=fit.method,
+            x_label="step",
+            y_label="ELBO",
+        )
+        for fit in fits
+        if (elbo := fit.traces.get("elbo")) is not None
+        for kind in (("line",) if len(elbo) > 1 else ("points",))
+    )
+    if not panels:
+        return None
+    return Figure(
+        "elbo",
+        "Progress of the variational fit",
+        "The ELBO should climb and then level off. A level end shows that the optimiser "
+        "finished, not that the approximation is good: the checks judge that.",
+        "The evidence lower bound at each step of the optimiser.",
+        panels,
+    )

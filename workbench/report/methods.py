@@ -1,0 +1,66 @@
+"""What the report calls each method, check and detail."""
+
+from dataclasses import dataclass
+
+from workbench.fits.fit import Fit
+
+
+@dataclass(frozen=True)
+class Method:
+    title: str
+    in_a_paper: str
+    short: str  # in a paper, once it has been introduced
+
+
+METHODS = {
+    "exact": Method("Exact posterior", "the exact posterior", "the exact posterior"),
+    "mle": Method("Maximum likelihood", "maximum likelihood (MLE)", "MLE"),
+    "map": Method("Posterior mode", "maximum a posteriori (MAP) estimation", "MAP"),
+    "grid": Method("Grid approximation", "a grid approximation", "the grid"),
+    "laplace": Method(
+        "Laplace approximation", "the Laplace approximation", "the Laplace approximation"
+    ),
+    "advi": Method(
+        "Mean-field variational inference",
+        "mean-field variational inference (ADVI)",
+        "mean-field ADVI",
+    ),
+    "fullrank_advi": Method(
+        "Full-rank variational inference",
+        "full-rank variational inference (ADVI)",
+        "full-rank ADVI",
+    ),
+    "nuts": Method("No-U-Turn sampler", "the No-U-Turn sampler (NUTS)", "NUTS"),
+    "gibbs": Method("Gibbs sampler", "Gibbs sampling", "Gibbs sampling"),
+    "erm": Method("Empirical risk minimisation", "empirical risk minimisation (ERM)", "ERM"),
+}
+
+_WORDS = {
+    "bfmi": "BFMI",
+    "dof": "degrees of freedom",
+    "elbo": "ELBO",
+    "elpd": "elpd",
+    "ess": "ESS",
+    "kl": "KL divergence",
+    "loo": "LOO",
+    "mcse": "MCSE",
+    "pareto": "Pareto",
+}
+
+
+def label_of(key: str) -> str:
+    """A key of results.json as a heading."""
+    if not key.isidentifier():
+        return key
+    text = " ".join(_WORDS.get(word, word) for word in key.replace("r_hat", "R-hat").split("_"))
+    return text[:1].upper() + text[1:]
+
+
+def is_known_limit(fit: Fit) -> bool:
+    """Whether the fit falls short, but only in ways that its method is known to."""
+    flagged = [check for check in fit.checks if check.verdict in ("warn", "fail")]
+    return not fit.error and bool(flagged) and all(check.expected for check in flagged)
+
+
+def listed(items: list[str]) -> str:
+    return " and ".join(filter(None, (", ".join(items[:-1]), *items[-1:])))

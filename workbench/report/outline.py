@@ -1,0 +1,123 @@
+"""The sections of a report, in order, with their figures drawn."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import groupby
+from typing import Any
+
+from workbench.exhibits import Block, Figure, Section, Study, Table
+from workbench.report.canvas import Plot
+from workbench.report.equations import describe_model
+from workbench.report.estimates import Comparison, elbo_figure, sampler_table, selection_note
+from workbench.report.panels import draw_figure
+from workbench.report.paragraph import methods_paragraph
+from workbench.report.sampler import sampler_plots
+from workbench.runs.record import Run
+from workbench.verdicts import Check
+
+
+@dataclass(frozen=True)
+class Piece:
+    """A block of the page: the macro of blocks.html that shows it, and its arguments."""
+
+    macro: str
+    arguments: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Part:
+    key: str
+    title: str
+    blocks: tuple[Piece | Plot, ...]
+    folded: bool = False
+
+
+def run_outline(run: Run) -> list[Part]:
+    comparison = Comparison(run)
+    note = selection_note(run, len(comparison.names))
+    estimates = Piece("comparison", {"run": run, "groups": comparison.groups(), "note": note})
+    fits = list(run.fits.values())
+    diagnostics = [
+        *(block for fit in fits for block in (*sampler_plots(run, fit), sampler_table(fit))),
+        elbo_figure(fits),
+    ]
+    parts = [
+        _part("model", "The model", [Piece("equations", vars(describe_model(run.model)))]),
+        _part("data", "The data", [Piece("data", {"model": run.model})]),
+        _part(
+            "estimates",
+            "The methods side by side" if len(comparison.summaries) > 1 else "The estimates",
+            [estimates, comparison.densities(), _folded(comparison.full_table())],
+        ),
+        *(part for study in run.studies.values() for part in map(_section, study.sections)),
+        _part("checks", "Every check", [Piece("all_checks", {"run": run})]),
+        _part("diagnostics", "Convergence", diagnostics),
+        _part("paper", "For a paper", [Piece("paragraph", {"text": methods_paragraph(run)})]),
+        _record(run.spec_text, run.versions, run.seed),
+    ]
+    return [part for part in parts if part.blocks]
+
+
+def study_outline(
+    study: Study, spec_text: str = "", versions: Mapping[str, str] | None = None
+) -> list[Part]:
+    parts = [_section(section) for section in study.sections]
+    in_sections = [block for section in study.sections for block in section.blocks]
+    shown = {block for block in in_sections if isinstance(block, Check)}
+    if rest := [check for check in (*study.checks, *study.model_checks) if check not in shown]:
+        parts.append(_part("checks", "Further checks" if shown else "Every check", rest))
+    if spec_text or versions:
+        parts.append(_record(spec_text, versions or {}, None))
+    return parts
+
+
+def plots_in(parts: Iterable[Part]) -> dict[str, Plot]:
+    plots = [block for part in parts for block in part.blocks if isinstance(block, Plot)]
+    return dict(zip(distinct_keys(plot.key for plot in plots), plots, strict=True))
+
+
+def distinct_keys(keys: Iterable[str]) -> list[str]:
+    """Keys that are safe as file names and anchors, numbered where they repeat."""
+    taken: dict[str, None] = {}
+    for key in keys:
+        stem = candidate = re.sub(r"[^a-z0-9_-]+", "_", key.lower()) or "figure"
+        copy = 1
+        while candidate in taken:
+            copy += 1
+            candidate = f"{stem}_{copy}"
+        taken[candidate] = None
+    return list(taken)
+
+
+def _record(spec_text: str, versions: Mapping[str, str], seed: int | None) -> Part:
+    piece = Piece("record", {"spec_text": spec_text, "versions": versions, "seed": seed})
+    return Part("record", "Spec and versions", (piece,), folded=True)
+
+
+def _folded(table: Table | None) -> Piece | None:
+    return table and Piece("folded_table", {"table": table, "summary": "Every parameter"})
+
+
+def _section(section: Section) -> Part:
+    return _part(section.key, section.title, section.blocks, section.folded)
+
+
+def _part(
+    key: str, title: str, blocks: Sequence[Block | Piece | Plot | None], folded: bool = False
+) -> Part:
+    shown: list[Piece | Plot] = []
+    for are_checks, run in groupby(filter(None, blocks), lambda block: isinstance(block, Check)):
+        shown += [Piece("checks", {"checks": list(run)})] if are_checks else map(_shown, run)
+    return Part(key, title, tuple(shown), folded)
+
+
+def _shown(block: Any) -> Piece | Plot:
+    match block:
+        case str():
+            return Piece("prose", {"text": block})
+        case Table():
+            return Piece("table", {"table": block})
+        case Figure():
+            return draw_figure(block)
+    return block

@@ -1,0 +1,152 @@
+"""A methods paragraph to paste into a paper. It claims only what the run's checks found."""
+
+from collections import defaultdict
+
+from workbench.fits.estimates import Draws, Posterior
+from workbench.fits.fit import Fit
+from workbench.model.model import Model
+from workbench.report.equations import prior_text
+from workbench.report.estimates import best_fit
+from workbench.report.methods import METHODS, label_of, listed
+from workbench.report.numbers import format_percent
+from workbench.runs.record import Run
+
+_MOST_PRIORS = 6
+_MOST_NAMES = 3
+_SOFTWARE = {"workbench": "bayes-workbench", "pymc": "PyMC", "nutpie": "nutpie", "arviz": "ArviZ"}
+_REFERENCES = {
+    "closed_form": "the closed-form posterior",
+    "quadrature": "a posterior found by numerical quadrature",
+    "gibbs": "an independent Gibbs sampler",
+}
+_OUTCOMES = {
+    "pass": "passed every check",
+    "warn": "drew a warning",
+    "fail": "failed at least one check",
+    "unchecked": "could not be checked",
+}
+
+
+def model_title(model: Model) -> str:
+    if model.direct or model.family.multivariate:
+        return f"{model.family.title} model"
+    if model.family.link.name == "logit":
+        return "logistic regression"
+    return f"{model.family.title} regression"
+
+
+def methods_paragraph(run: Run) -> str:
+    sentences = (_model(run.model), _priors(run.model), *_fits(run), _model_checks(run))
+    return " ".join(filter(None, (*sentences, _software(run))))
+
+
+def _model(model: Model) -> str:
+    link = model.family.link.name
+    text = f"We fitted a Bayesian {model_title(model)} ({model.encoding.formula})"
+    text += "" if model.direct or link in ("identity", "logit") else f" with a {link} link"
+    text += f" to {model.row_count:,} observation{'s' * (model.row_count != 1)}"
+    if model.size_column:
+        text += f", with {model.size_column} as the {model.family.size_key}"
+    if model.data.dropped:
+        text += f", after excluding {model.data.dropped:,} with missing values"
+    return f"{text}."
+
+
+def _priors(model: Model) -> str:
+    groups: dict[str, list[str]] = defaultdict(list)
+    many = len(model.parameters) > _MOST_PRIORS
+    for j, parameter in enumerate(model.parameters):
+        if parameter.prior is None:
+            continue
+        name, text = parameter.name, prior_text(parameter)
+        if j == 0 and model.centre is not None:
+            name = "the linear predictor at the predictors' means"
+        elif many and parameter.is_default and j < model.coefficient_count:
+            text = "zero-mean Normal distributions, scaled to each predictor's standard deviation,"
+        groups[text].append(name)
+    parts = [
+        f"{text} for {listed(names) if len(names) <= _MOST_NAMES else f'{len(names)} coefficients'}"
+        for text, names in groups.items()
+    ]
+    if model.family.multivariate:
+        parts = ["jointly Normal-inverse-Wishart for the means and covariance"]
+    elif model.joint_prior is not None:
+        parts.insert(0, "the posterior of an earlier analysis for the coefficients")
+    if len(parts) > 2 * _MOST_PRIORS:
+        parts = ["set for each parameter, as listed in the model's specification"]
+    known = "".join(f" We took {name} as known ({v:.6g})." for name, v in model.known.items())
+    opening = "The prior was" if len(model.parameters) == 1 else "The priors were"
+    return f"{opening} {'; '.join(parts)}.{known}"
+
+
+def _method(fit: Fit) -> str:
+    text = METHODS[fit.method].in_a_paper
+    if not isinstance(fit.estimate, Draws) or fit.method == "exact":
+        return text
+    chains, draws, _ = fit.estimate.theta.shape
+    return f"{text} with {chains} chain{'s' * (chains != 1)} of {draws:,} draws"
+
+
+def _fits(run: Run) -> list[str]:
+    best = best_fit(run)
+    if best is None:
+        return ["No method gave an answer."]
+    reference = _REFERENCES.get(run.reference.kind)
+    source = reference if best.method == "exact" else _method(best)
+    if isinstance(best.estimate, Posterior):
+        interval = format_percent(run.interval)
+        sentences = [
+            f"We report means and {interval} equal-tailed credible intervals from {source}."
+        ]
+    else:
+        sentences = [f"We report point estimates from {source}."]
+    answered = [fit for fit in run.fits.values() if not fit.error and fit.method != "exact"]
+    if others := [_method(fit) for fit in answered if fit is not best]:
+        sentences.append(f"The model was also fitted by {listed(others)}.")
+    by_verdict: dict[str, list[str]] = defaultdict(list)
+    for fit in run.fits.values():
+        if fit.method != "exact" or fit.verdict in ("warn", "fail"):
+            outcome = "gave no answer" if fit.error else _OUTCOMES[fit.verdict]
+            by_verdict[outcome].append(METHODS[fit.method].short)
+    if by_verdict:
+        outcomes = "; ".join(f"{listed(names)} {text}" for text, names in by_verdict.items())
+        against = f"With {reference} as" if reference else "In the absence of"
+        sentences.append(f"{against} an independent reference, {outcomes}.")
+    return [*sentences, *filter(None, map(_convergence, answered))]
+
+
+def _convergence(fit: Fit) -> str:
+    def column(key: str) -> list[float]:
+        return [summary.get(key) or float("nan") for summary in fit.parameters.values()]
+
+    r_hats, sizes = column("r_hat"), column("ess_bulk")
+    if not r_hats or not all(value > 0 for value in r_hats + sizes):
+        return ""
+    return (
+        f"For {METHODS[fit.method].short}, the largest R-hat was {max(r_hats):.3f} and the "
+        f"smallest bulk effective sample size {min(sizes):,.0f}."
+    )
+
+
+def _model_checks(run: Run) -> str:
+    made = [check for check in run.model_checks if check.verdict != "unchecked"]
+    if not made:
+        return ""
+    if flagged := [label_of(check.name).lower() for check in made if check.verdict != "pass"]:
+        return f"Checks of the model against the data flagged: {listed(flagged)}."
+    return "Checks of the model against the data found no misfit."
+
+
+def _software(run: Run) -> str:
+    versions = {name.lower().removeprefix("bayes-"): v for name, v in run.versions.items()}
+    unused = set() if "nuts" in run.fits else {"nutpie", "arviz"}
+    unused |= {"pymc"} if set(run.fits) <= {"exact", "gibbs", "erm"} else set()
+    unused |= (
+        {"nutpie"} if any(f.options.get("sampler") == "pymc" for f in run.fits.values()) else set()
+    )
+    used = [
+        f"{title} {versions[name]}"
+        for name, title in _SOFTWARE.items()
+        if name in versions and name not in unused
+    ]
+    return f"The analysis used {listed(used) or 'bayes-workbench'}, with random seed {run.seed}."

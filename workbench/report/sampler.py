@@ -1,0 +1,161 @@
+"""ArviZ's trace, rank and energy plots, drawn on our own axes so that pyplot never holds them."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from workbench.fits.estimates import Draws
+from workbench.fits.fit import Fit
+from workbench.model.names import variable_names
+from workbench.report.canvas import Canvas, LegendEntry, Plot
+from workbench.report.colours import INK, colour_of
+from workbench.runs.record import Run
+
+_MOST_PARAMETERS = 4
+_MOST_DRAWS = 2_000  # in each chain
+_MOST_CHAINS_IN_LEGEND = 8
+
+
+def sampler_plots(run: Run, fit: Fit) -> list[Plot]:
+    """Empty unless the fit is from a Hamiltonian sampler."""
+    draws = fit.estimate
+    if not isinstance(draws, Draws) or "energy" not in draws.sampler_statistics:
+        return []
+    import arviz_plots
+
+    from workbench.fits.datatree import to_datatree
+
+    tree = to_datatree(run.model, draws, run.seed)
+    variables = dict(zip(run.model.reported_names, variable_names(run.model)[0], strict=True))
+    shown = {name: variables[name] for name in _slowest(run, fit)}
+    which = ""
+    if len(shown) < len(run.model.names):
+        which = (
+            f" Shown: the {len(shown)} of {len(run.model.names):,} parameters with the smallest "
+            "effective sample size."
+        )
+    if (step := -(-draws.theta.shape[1] // _MOST_DRAWS)) > 1:
+        tree = tree.isel(draw=slice(None, None, step), missing_dims="ignore")
+        which += f" One draw in {step} is drawn."
+    trace = _by_parameter(arviz_plots.plot_trace, tree, shown, "draw", "", _TRACE)
+    rank = _by_parameter(arviz_plots.plot_rank, tree, shown, "fractional rank", "Δ ECDF", _RANK)
+    return [
+        Plot(
+            f"{fit.method}_trace",
+            "Trace of each chain",
+            "Good chains overlap in one level, fuzzy band, with no drift and no flat stretches. "
+            f"Black ticks along the bottom, if any, mark divergences.{which}",
+            "The draws of each chain in order, one panel for each parameter.",
+            trace,
+        ),
+        Plot(
+            f"{fit.method}_rank",
+            "Ranks of each chain among all the draws",
+            "When the chains agree, the lines stay within the grey 99% band. A line that arches "
+            f"well outside it is a chain that explored somewhere else.{which}",
+            "How far each chain's ranks are from uniform, one panel for each parameter.",
+            rank,
+        ),
+        Plot(
+            f"{fit.method}_energy",
+            "Energy",
+            "The two curves should be about equally wide. If the changes between draws are much "
+            "narrower than the energy itself, the sampler is slow to reach the tails.",
+            "The distribution of the sampler's energy, and of its changes between draws.",
+            _energy(tree),
+        ),
+    ]
+
+
+_TRACE: dict[str, Any] = {
+    "visuals": {
+        "trace": {"width": 0.5, "alpha": 0.7},
+        "divergence": {"color": INK},
+        "title": False,
+        "xlabel": False,
+        "ticklabels": False,
+    }
+}
+_RANK: dict[str, Any] = {
+    "method": "envelope",
+    "envelope_prob": 0.99,
+    "visuals": {
+        "ecdf_lines": {"width": 1.1},
+        "title": False,
+        "xlabel": False,
+        "remove_axis": False,
+    },
+}
+
+
+def _slowest(run: Run, fit: Fit) -> list[str]:
+    names = run.model.names
+    sizes = [fit.parameters.get(name, {}).get("ess_bulk") or 0 for name in names]
+    order = np.argsort(np.nan_to_num(sizes), kind="stable")
+    return [names[j] for j in sorted(order[:_MOST_PARAMETERS])]
+
+
+def _by_parameter(
+    plot: Callable[..., Any],
+    tree: Any,
+    variables: dict[str, str],
+    x_label: str,
+    y_label: str,
+    options: dict[str, Any],
+) -> Canvas:
+    import xarray as xr
+    from arviz_plots import PlotCollection
+
+    data = tree["posterior"].to_dataset()[list(variables.values())]
+    colours = [colour_of(chain) for chain in range(data.sizes["chain"])]
+    legend = [LegendEntry(f"chain {n}", colour, "line") for n, colour in enumerate(colours, 1)]
+    canvas = Canvas(len(variables), legend[:_MOST_CHAINS_IN_LEGEND], height=200)
+    cells = {name: _boxed(axes) for name, axes in zip(data, canvas.axes, strict=True)}
+    layout = {"/": xr.Dataset({"figure": _boxed(canvas.figure)}), "plot": xr.Dataset(cells)}
+    collection = PlotCollection(
+        data,
+        xr.DataTree.from_dict(layout),
+        backend="matplotlib",
+        aes={"color": ["chain"], "overlay": ["chain"]},
+        color=colours,
+    )
+    plot(tree, var_names=list(data), plot_collection=collection, **options)
+    for index, name in enumerate(variables):
+        canvas.axes[index].margins(x=0)
+        canvas.finish(index, title=name, x_label=x_label, y_label=y_label)
+    return canvas
+
+
+def _energy(tree: Any) -> Canvas:
+    import xarray as xr
+    from arviz_plots import PlotCollection, plot_energy
+
+    colours = [colour_of("neutral"), colour_of("nuts")]
+    labels = ("energy, less its mean", "change between draws")
+    legend = [LegendEntry(*entry, "area") for entry in zip(labels, colours, strict=True)]
+    canvas = Canvas(1, legend, height=230)
+    column = {"column": ["energy"]}
+    data = xr.Dataset(
+        {"Energy": (("column", "energy"), np.zeros((1, 2)))},
+        {**column, "energy": ["marginal", "transition"]},
+    )
+    cells = {"figure": _boxed(canvas.figure), "plot": ("column", _boxed(canvas.axes[0])[None])}
+    collection = PlotCollection(
+        data,
+        xr.DataTree(xr.Dataset(cells, column)),
+        backend="matplotlib",
+        aes={"color": ["energy"]},
+        color=colours,
+    )
+    visuals = {"legend": False, "title": False, "remove_axis": False, "face": {"alpha": 0.2}}
+    plot_energy(
+        tree, show_bfmi=False, plot_collection=collection, backend="matplotlib", visuals=visuals
+    )
+    canvas.axes[0].set_ylim(bottom=0)
+    canvas.finish(0, x_label="energy", y_label="density")
+    return canvas
+
+
+def _boxed(thing: object) -> Any:
+    return np.array(thing, dtype=object)

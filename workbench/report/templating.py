@@ -1,0 +1,108 @@
+"""The Jinja environment. Everything is escaped unless a filter here made it."""
+
+import base64
+import re
+from collections.abc import Mapping
+from functools import cache
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup, escape
+
+from workbench.exhibits import Badge, Number, Table
+from workbench.report.colours import colour_of
+from workbench.report.methods import METHODS, is_known_limit, label_of
+from workbench.report.numbers import MISSING, format_percent, format_value
+
+# Only spec keys, flags and commands: a column's backticks are part of how it is written.
+_CODE = re.compile(r"`([a-z_]+(?:: [^`]+)?|(?:--|workbench )[^`]+)`")
+_NUMERIC_TEXT = re.compile(r"(?=.*\d)(?:[-+−±×%.,e\d\s()]|to)+")
+_MOST_LISTED = 12
+
+
+def render(template: str, **context: Any) -> str:
+    html = _environment().get_template(template).render(context)
+    # A file name that is not valid Unicode would make the page impossible to save.
+    return html.encode(errors="replace").decode()
+
+
+def macros(template: str) -> Any:
+    return _environment().get_template(template).module
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=PackageLoader("workbench.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {
+        "number": number,
+        "percent": format_percent,
+        "prose": _prose,
+        "plain": _plain,
+        "colour": colour_of,
+        "label": label_of,
+        "base64": lambda data: base64.b64encode(data).decode(),
+        "numeric_columns": _numeric_columns,
+    }
+    environment.tests |= {
+        "badge": lambda cell: isinstance(cell, Badge),
+        "known_limit": is_known_limit,
+    }
+    environment.globals["METHODS"] = METHODS
+    return environment
+
+
+def number(value: float | None, uncertainty: float | None = None) -> str:
+    return format_value(value, uncertainty).replace("-", "−")
+
+
+def _prose(text: str) -> Markup:
+    return Markup(_CODE.sub(r"<code>\1</code>", str(escape(text))))
+
+
+def _plain(value: Any) -> str:
+    """A table's cell or a fit's detail, as text."""
+    match value:
+        case None:
+            return MISSING
+        case bool() | np.bool_():
+            return "yes" if value else "no"
+        case Integral():
+            return f"{int(value):,}".replace("-", "−")
+        case Real():
+            return number(float(value))
+        case Number():
+            return number(value.value, value.uncertainty)
+        case Mapping():
+            return _listed([f"{key}: {_plain(value[key])}" for key in value], "; ")
+        case np.ndarray():
+            return _plain(value.tolist())
+        case list() | tuple():
+            return f"[{_listed([_plain(item) for item in value[: _MOST_LISTED + 1]], ', ')}]"
+    return str(value)
+
+
+def _listed(items: list[str], separator: str) -> str:
+    return separator.join(items[:_MOST_LISTED] + ["…"] * (len(items) > _MOST_LISTED))
+
+
+def _numeric_columns(table: Table) -> set[int]:
+    """The columns to align to the right."""
+    columns = set()
+    for column in range(len(table.header)):
+        cells = [row[column] for row in table.rows if column < len(row) and row[column] is not None]
+        numeric = [
+            isinstance(cell, Real | Number)
+            or (column > 0 and isinstance(cell, str) and bool(_NUMERIC_TEXT.fullmatch(cell)))
+            for cell in cells
+        ]
+        if 2 * sum(numeric) >= len(cells):
+            columns.add(column)
+    return columns
