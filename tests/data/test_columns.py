@@ -139,6 +139,12 @@ def test_none_is_a_level_and_na_can_be(select):
     assert kept.labels("x").levels == ("NA", "None", "Some")
 
 
+def test_none_among_numbers_is_not_silently_lost(select):
+    content = column("1|2|None")
+    assert "'None' in column 'x'" in select(content, "y ~ x").summary.warnings[0]
+    assert select(content, "y ~ C(x)").labels("x").levels == ("1", "2", "None")
+
+
 def test_levels_alike_in_case_or_padding_get_a_warning(select):
     dataset = select(column("north|North|north |south"), "y ~ x")
     assert dataset.labels("x").levels == ("North", "north", "south")

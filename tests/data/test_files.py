@@ -74,6 +74,8 @@ FORMS = {
     "row names": HEAD + "".join(f'\n"{i}",{row}' for i, row in enumerate(BODY.splitlines())),
     "pandas index": FRAME.to_csv(),
     "header case": " Y ,X,G\n" + BODY,
+    "units": f"{HEAD}\nkg,(cm),\n{BODY}",
+    "full-width digits": CLEAN.replace("1.5", "１．５"),
     "repeated header": CLEAN.replace("1300", HEAD + "\n1300"),
     "footers": CLEAN + "\nSource: our own shop\n",
     "total": CLEAN + "Total,10,\n",
@@ -88,6 +90,7 @@ FORMS = {
     "json wrapped": json.dumps({"rows": FRAME.to_dict("records")}),
     **{f"json {how}": FRAME.to_json(orient=how) for how in ("records", "columns", "split")},
     "pandas": FRAME,
+    "pandas named index": FRAME.rename_axis("id"),
     "pandas nullable": FRAME.convert_dtypes(),
     "pandas categorical": FRAME.astype({"g": "category"}),
     "polars": pl.DataFrame(COLUMNS),
@@ -157,6 +160,28 @@ def test_a_single_column(select, content, expected):
 
 def test_an_empty_line_in_a_single_column_is_a_gap(select):
     assert select("y\n1\n2\n\n3\n\n", "y ~ 1").summary.dropped == 1
+
+
+@pytest.mark.parametrize(
+    ("content", "warning"),
+    [
+        (FORMS["units"], "line 2: left out, as it holds units"),
+        (FORMS["total"], "line 6: left out"),
+        ("y,x\n1,2,5\n2,3,5\n", "read as a row name"),
+        ("y,x,z\n1,2,3\n4,5\n6,7,8\n", "line 3: fewer cells"),
+    ],
+)
+def test_whatever_is_left_out_or_assumed_gets_a_warning(select, content, warning):
+    assert warning in select(content, "y ~ x").summary.warnings[0]
+
+
+@pytest.mark.usefixtures("reader")
+@pytest.mark.parametrize("separator", [" ", "  \t", ", ", " ; "])
+def test_aligned_columns(select, separator):
+    rows = [["y", "g"], *([f"{i}.5" if i != 3 else "NA", "ab"[i % 2]] for i in range(9))]
+    dataset = select("\n".join(map(separator.join, rows)), "y ~ g")
+    assert dataset.numbers("y").tolist() == [i + 0.5 for i in range(9) if i != 3]
+    assert dataset.labels("g").codes.tolist() == [i % 2 for i in range(9) if i != 3]
 
 
 def test_names_may_be_numbers(select):

@@ -83,6 +83,13 @@ def test_a_stream_matches_memory(tmp_path, frame, path):
     assert sample.place(150) == same.place(150)
 
 
+def test_partition_folders_give_a_column(tmp_path, frame):
+    frame.to_parquet(tmp_path / "parts", partition_cols=["g"])
+    whole = opened(tmp_path, "parts", "x ~ 0 + g")
+    sums = whole.reduce(lambda d: d.numbers("x") @ whole.encoding.design(d), operator.add)
+    np.testing.assert_allclose(sums, frame.groupby("g").x.sum())
+
+
 def test_the_sample_is_seeded_and_uniform(tmp_path, frame):
     frame.to_parquet(tmp_path / "a.parquet", row_group_size=450)
     ids = [opened(tmp_path, "a.parquet", "x ~ 1", seed=s).sample.ids for s in [0, *range(20)]]

@@ -9,6 +9,7 @@ from pyarrow import csv
 
 from workbench.arrays import Array
 from workbench.data.cells import LARGEST_EXACT_INTEGER, Cells, Conventions
+from workbench.data.layout import is_remark
 from workbench.data.spellings import GAPS
 from workbench.data.survey import CODE
 
@@ -17,6 +18,14 @@ def parse_regular_text(
     data: bytes, separator: str, names: Sequence[str], conventions: Conventions
 ) -> list[Cells] | None:
     """The columns, if every line is one ordinary row; else None, for the careful reader."""
+    if separator == " ":
+        if b'"' in data or b"'" in data:
+            return None
+        if b"  " in data or b"\t" in data or b" \n" in data or b"\n " in data:
+            data = b"\n".join(b" ".join(line.split()) for line in data.split(b"\n"))
+    padded = separator != " " and b" " in data and separator.encode() + b" " in data
+    if padded and b' "' in data:
+        return None
     keys = [str(position) for position in range(len(names))]
     try:
         table = csv.read_csv(
@@ -33,14 +42,14 @@ def parse_regular_text(
         return None
     if table.num_rows != data.count(b"\n") + (not data.endswith(b"\n")):
         return None
-    columns = [_parsed(column.combine_chunks(), conventions) for column in table.columns]
-    remarks = any(text.lstrip().startswith(("# ", "// ", "% ")) for text in columns[0].texts)
+    arrays = (column.combine_chunks() for column in table.columns)
+    columns = [_parsed(pc.utf8_ltrim(a, " ") if padded else a, conventions) for a in arrays]
+    remarks = any(is_remark(text, separator == " ") for text in columns[0].texts)
     repeats = all(name in cells.texts for name, cells in zip(names, columns, strict=True) if name)
-    padded = any(text.startswith(" ") for cells in columns for text in cells.texts)
     blank = np.ones(table.num_rows, bool)
     for cells in columns:
         blank &= cells.blank() if blank.any() else False
-    return None if remarks or repeats or padded or blank.any() else columns
+    return None if remarks or repeats or blank.any() else columns
 
 
 def cells_of_texts(texts: Sequence[str], conventions: Conventions) -> Cells:
@@ -58,7 +67,8 @@ def _parsed(strings: pa.Array, conventions: Conventions) -> Cells:
     plain = pc.replace_substring(strings, ",", ".") if mark == "," else strings
     gaps = Cells()
     if (numbers := _cast(plain)) is None:
-        is_gap = pc.is_in(strings, pa.array(sorted(GAPS)))
+        plain = pc.utf8_trim(plain, " ")
+        is_gap = pc.is_in(pc.utf8_trim(strings, " "), pa.array(sorted(GAPS)))
         if (numbers := _cast(pc.if_else(is_gap, None, plain))) is None:
             return _texts(strings)
         gaps = _texts(pc.if_else(is_gap, strings, None))

@@ -158,6 +158,7 @@ class Table:
     conventions: Conventions = field(default_factory=Conventions)
     detected: dict[str, str] = field(default_factory=dict)
     warnings: tuple[str, ...] = ()
+    index: tuple[str, ...] = ()  # columns that label the rows, which '.' leaves out
 
     def __len__(self) -> int:
         return len(self.places)

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from workbench.errors import WorkbenchError
+from workbench.quiet import quiet
 
 CONNECT_SECONDS = 10.0
 WORKER_SECONDS = 60.0
@@ -28,7 +28,7 @@ def map_tasks[Item, Result](
         ahead = 2 * sum(client.nthreads().values()) + 2
         running: deque[Any] = deque()
         for item in items:
-            with warnings.catch_warnings(action="ignore"):
+            with quiet():
                 running.append(client.submit(_Task(function, item), pure=False))
             if len(running) >= ahead:
                 yield _result(running.popleft(), client, scheduler)
@@ -60,7 +60,7 @@ def _connect(scheduler: str) -> Any:
             "or leave out the scheduler."
         ) from None
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with quiet():
             return Client(scheduler, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError, TypeError, RuntimeError):
         raise WorkbenchError(

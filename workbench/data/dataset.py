@@ -171,7 +171,7 @@ def make_request(
 ) -> Request:
     numbers = [table.match(name, place) for name in numbers]
     labels = [table.match(name, place) for name in labels]
-    set_aside = {*_ROW_NAMES, *empty, *numbers, *labels}
+    set_aside = {*_ROW_NAMES, *table.index, *empty, *numbers, *labels}
     others = [name for name in table.names if name not in set_aside]
     formula = formula.resolve(lambda name: table.match(name, place or formula.place), others)
     roles = roles_in(formula.responses + formula.factors)

@@ -4,6 +4,7 @@ import io
 import json
 import warnings
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -36,6 +37,7 @@ def read_excel(
     below = [record for record in records if record.line > header.line]
     where = f"{origin}, sheet {title!r}"
     rows, doubts = layout.tidy_rows(below, header, where, spaced=False, last=True, unit="row")
+    doubts += header.warnings(where, "row")
     return Table(
         origin,
         header.names,
@@ -128,7 +130,7 @@ def read_json(text: str, origin: str, conventions: Conventions, by_line: bool) -
     # Stan's data files hold sizes, such as N, beside the columns.
     lists = [(name, column) for name, column in document.items() if isinstance(column, list)]
     table = table_of_columns(lists or [(k, [v]) for k, v in document.items()], origin, conventions)
-    return Table(origin, table.names, table.columns, table.places, conventions, {"format": "JSON"})
+    return replace(table, detected={"format": "JSON"})
 
 
 def _is_one_object(line: str) -> bool:

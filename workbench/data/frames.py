@@ -1,6 +1,7 @@
 """Tables from objects in memory: pandas and Polars frames, Arrow tables and dicts of arrays."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -27,7 +28,8 @@ def table_of_object(data: Any, conventions: Conventions) -> Table:
     if hasattr(data, "iloc"):
         named = [name for name in data.index.names if name and name not in data.columns]
         columns = [(name, data.index.get_level_values(name)) for name in named]
-        return table_of_columns([*data.items(), *columns], "the data frame", conventions)
+        table = table_of_columns([*data.items(), *columns], "the data frame", conventions)
+        return replace(table, index=tuple(map(clean_name, named)))
     if hasattr(data, "to_arrow") or hasattr(data, "column_names"):
         arrow = data.to_arrow() if hasattr(data, "to_arrow") else data
         pairs = zip(arrow.column_names, arrow.columns, strict=True)

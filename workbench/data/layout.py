@@ -16,7 +16,12 @@ SEPARATORS = {"\t": "tab", ";": "semicolon", "|": "bar", ",": "comma", " ": "spa
 RECORDS_EXAMINED = 200
 
 _SPACED_CELL = re.compile(r""""((?:[^"]|"")*)"(?![^ \t\n])|'([^']*)'(?![^ \t\n])|([^ \t\n]+)""")
-_COMMENT = re.compile(r"\s*(?:#(?![0-9]|N/A|NV|NA\b|[A-Z/0]+[!?])|//|% )")
+_COMMENT = re.compile(r"\s*(?:#(?![0-9]|N/A|NV|NA\b|[A-Z/0]+[!?])|//|% |```)")
+_UNIT = re.compile(
+    r"[(\[].*[)\]]|[$€£¥%]|°[CFK]?|USD|EUR|GBP|years?|days?|min|h|lbs?|ft|[kcmµ]?[mglLs][23²³]?"
+    r"|[A-Za-zµ]{1,4}/[A-Za-z]{1,4}[23²³]?"
+)
+_NOT_A_NAME = re.compile(r"[-+<>(\[0-9]|.*\b[0-9]+[.,][0-9]")
 _TOTAL = re.compile(r"(?:grand )?(?:totals?|totale|totaal|sum|summe|gesamt|average|mean):?", re.I)
 
 
@@ -33,6 +38,13 @@ class Header:
     line: int
     skipped: int
     row_names: bool = False
+    units: Record | None = None
+
+    def warnings(self, origin: str, unit: str) -> list[str]:
+        if not self.units:
+            return []
+        shown = ", ".join(cell for cell in self.units.cells if cell.strip())[:80]
+        return [f"{origin}, {unit} {self.units.line}: left out, as it holds units ({shown})."]
 
 
 def split_records(
@@ -156,6 +168,7 @@ def find_header(records: Sequence[Record], *, fixed: bool, spaced: bool = False)
     numeric = [c for c in range(width) if _holds_values([r.cells[c] for r in regular])]
     data = next((record for record in regular if _is_data(record, numeric)), regular[-1])
     above = [record for record in everything if record.line < data.line]
+    units = above.pop() if len(above) > 1 and _holds_units(above[-2], above[-1], numeric) else None
     chosen = everything[0] if fixed else _choose_header(above, data, regular, numeric, spaced)
     cells = list(chosen.cells)
     if is_comment(chosen) and (cells[0].strip() != "#" or (spaced and len(cells) > width)):
@@ -163,12 +176,15 @@ def find_header(records: Sequence[Record], *, fixed: bool, spaced: bool = False)
         cells = cells[spaced and not cells[0] :]
     below = [record for record in regular if record.line > chosen.line]
     row_names = len(cells) == width - 1 and _has_row_names(below)
-    later = (record.line for record in records if record.line > chosen.line)
+    units = units if units and above[-1] is chosen else None
+    last = units or chosen
+    later = (record.line for record in records if record.line > last.line)
     return Header(
         names=("",) * row_names + tuple(map(clean_name, cells)),
-        line=next(later, chosen.line + 1 + "".join(cells).count("\n")) - 1,
+        line=next(later, last.line + 1 + "".join(cells).count("\n")) - 1,
         skipped=chosen.line - 1,
         row_names=row_names,
+        units=units,
     )
 
 
@@ -176,6 +192,18 @@ def _is_data(record: Record, numeric: Sequence[int]) -> bool:
     present = [record.cells[c] for c in numeric if not spellings.is_numeric_gap(record.cells[c])]
     labelled = record.cells[0].strip().endswith(":")  # a line about the table, as in Year:,2024
     return bool(present) and all(map(_is_value, present)) and not labelled
+
+
+def _holds_units(header: Record, record: Record, numeric: Sequence[int]) -> bool:
+    """Whether `record` is a row such as cm, kg or (s) beneath a full row of names."""
+    if len(header.cells) != len(record.cells) or filled(header) < max(filled(record), 2):
+        return False
+    cells = [record.cells[c].strip() for c in numeric if c < len(record.cells)]
+    cells = [cell for cell in cells if not spellings.is_numeric_gap(cell)]
+    known = [cell for cell in cells if _UNIT.fullmatch(cell) and not _is_value(cell)]
+    # A single letter, such as m or h, is as likely to be a name.
+    telling = any(len(cell) > 1 or not cell.isalpha() for cell in known)
+    return telling and 2 * len(known) > len(cells) and not _is_title(header, record)
 
 
 def _holds_values(texts: Sequence[str]) -> bool:
@@ -232,8 +260,7 @@ def _names(record: Record, numeric: Sequence[int]) -> bool:
     cells = [record.cells[c].strip() for c in numeric if c < len(record.cells)]
     cells = cells[bool(cells[1:]) and not cells[0] :]  # pandas leaves its index unnamed
     return bool(cells) and all(
-        not spellings.is_numeric_gap(cell) and not re.match(r"[-+<>(\[]|[0-9]", cell)
-        for cell in cells
+        not spellings.is_numeric_gap(cell) and not _NOT_A_NAME.match(cell) for cell in cells
     )
 
 
@@ -264,7 +291,7 @@ def tidy_rows(
             if keep_blanks or (width == 1 and cells == [""]):
                 rows.append(Record(line, [""]))
             continue
-        if is_comment(record) and (len(cells) != width or _is_remark(record, spaced)):
+        if is_comment(record) and (len(cells) != width or is_remark(record.cells[0], spaced)):
             continue
         if cells[-1].strip() == header.names[-1] and tuple(map(clean_name, cells)) == header.names:
             continue
@@ -285,10 +312,10 @@ def tidy_rows(
     return rows, warnings
 
 
-def _is_remark(record: Record, spaced: bool) -> bool:
+def is_remark(first_cell: str, spaced: bool) -> bool:
     """A comment of the table's width, as opposed to a row that starts with #tag."""
-    first = record.cells[0].strip()
-    return first.startswith(("# ", "// ", "% ")) or (spaced and first in ("#", "//"))
+    first = first_cell.strip()
+    return first.startswith(("# ", "// ", "% ", "```")) or (spaced and first in ("#", "//"))
 
 
 def _without_footer(
@@ -306,7 +333,7 @@ def _without_footer(
                 f"{origin}, {unit} {record.line}: left out, as it looks like a total or a note "
                 f"below the table ({texts[0][:60]!r})."
             )
-        elif filled(record) >= columns > 1 and not _is_remark(record, True):
+        elif filled(record) >= columns > 1 and not is_remark(record.cells[0], True):
             break
         if columns == 1 and record.cells == [""]:
             break

@@ -3,11 +3,12 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from workbench.data.arrow import cells_of_arrow
-from workbench.data.cells import Conventions, Places, Table, clean_name, folded
+from workbench.data.cells import Cells, Conventions, Places, Table, clean_name, folded
 from workbench.data.sources import Source
 from workbench.errors import WorkbenchError
 
@@ -44,7 +45,8 @@ def read_batches(
     """At least one table, even if it has no rows."""
     with _opened(source) as file:
         stored = file.schema_arrow.names
-        wanted = set(map(folded, needed or ()))
+        constants = {name: value for name, value in source.partition if name not in stored}
+        wanted = set(map(folded, needed or ())) - set(map(folded, constants))
         chosen = [name for name in stored if folded(clean_name(name)) in wanted]
         # With a column absent or repeated, all are read, so that the message can list them.
         subset = chosen if len(chosen) == len(set(chosen)) == len(wanted) > 0 else None
@@ -54,8 +56,11 @@ def read_batches(
             batches = [file.schema_arrow.empty_table()]
         for batch in batches:
             numbers = range(first_row, first_row + batch.num_rows)
-            names = tuple(map(clean_name, batch.schema.names))
-            columns = tuple(map(cells_of_arrow, batch.columns))
+            names = tuple(map(clean_name, [*batch.schema.names, *constants]))
+            columns = tuple(map(cells_of_arrow, batch.columns)) + tuple(
+                Cells(codes=np.zeros(batch.num_rows, np.int32), texts=(value,))
+                for value in constants.values()
+            )
             places = Places.of(f"{source.origin}, row", numbers)
             yield Table(source.origin, names, columns, places, conventions, {"format": "Parquet"})
             first_row = numbers.stop

@@ -7,6 +7,7 @@ import glob
 import gzip
 import io
 import lzma
+import os
 import re
 import sys
 import zlib
@@ -15,6 +16,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
+from urllib.parse import unquote
 
 from workbench.errors import WorkbenchError, suggest
 
@@ -23,6 +25,7 @@ _DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     b"BZh91AY": bz2.open,
     b"\xfd7zXZ": lzma.open,
 }
+_NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 _COMPRESSED = (".gz", ".bz2", ".xz")
 _FORMATS = {
     **dict.fromkeys((".csv", ".tsv", ".txt", ".dat", ".tab"), "csv"),
@@ -40,6 +43,7 @@ class Source:
     origin: str
     path: Path | None = None
     data: bytes = b""
+    partition: tuple[tuple[str, str], ...] = ()  # from folders named like district=north
 
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
@@ -135,7 +139,20 @@ def _find_files(text: str, folder: Path) -> list[Source]:
     if not files:
         raise WorkbenchError(f"data: {text!r} {problem}")
     distinct = len({file.name for file in files}) == len(files)
-    return [Source(file.name if distinct else str(file), file.absolute()) for file in files]
+    common = Path(os.path.commonpath([path if path.is_dir() else files[0].parent, *files]))
+    return [
+        Source(
+            file.name if distinct else file.relative_to(common).as_posix(),
+            file.absolute(),
+            partition=_partition(file.relative_to(common)),
+        )
+        for file in files
+    ]
+
+
+def _partition(path: Path) -> tuple[tuple[str, str], ...]:
+    pairs = (unquote(part).partition("=") for part in path.parts[:-1])
+    return tuple((name, value.replace(_NULL_PARTITION, "")) for name, sign, value in pairs if sign)
 
 
 def _natural_order(path: Path) -> list[Any]:

@@ -21,6 +21,7 @@ _DRESSED = re.compile(
     rf"(?P<exponent>[eE][+-]?[0-9]+)?(?P<minus>-?) ?(?P<after>{_UNIT})?"
 )
 _LOOKALIKES = str.maketrans({"−": "-", "–": "-", "’": "'"} | dict.fromkeys("\xa0\u202f\u2009", " "))
+_FULL_WIDTH = {code + 0xFEE0: code for code in b"0123456789+-.,%$"}
 _LONGEST_NUMBER = 400
 _GROUPED = re.compile(r"[1-9][0-9]{0,2}(?:_[0-9]{3})+|[1-9][0-9]?(?:_[0-9]{2})+_[0-9]{3}")
 
@@ -47,7 +48,7 @@ def read_number(text: str, thousands: str | None = None) -> Spelt | None:
             return Spelt(float(text), float(text))
         if text[-4:-3] != "." and text.lower().partition("e")[0][-4:-3] != ".":
             return Spelt(float(text), None)
-    text = text.translate(_LOOKALIKES)
+    text = text.translate(_LOOKALIKES).translate(_FULL_WIDTH)
     in_brackets = text[:1] == "(" and text[-1:] == ")"  # an accountant's minus
     found = _DRESSED.fullmatch(text[1:-1].strip() if in_brackets else text)
     if not found or (found["before"] and found["after"]):

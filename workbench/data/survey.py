@@ -20,6 +20,7 @@ _CODE = re.compile(CODE)
 TRUTH = {"false": 0.0, "true": 1.0}
 MARK_NAMES = {".": "point", ",": "comma"}
 _NUMBER_KINDS = ("either", ".", ",", "ambiguous")
+_NEED_THEIR_SPELLING = ("word", "gap or word", "date", "code", "ambiguous")
 
 
 class Sighting(NamedTuple):
@@ -32,7 +33,7 @@ class Sighting(NamedTuple):
 
 @dataclass(frozen=True)
 class Survey:
-    """`kinds` are word, date, code, and numbers by the decimal mark that they need."""
+    """`kinds` sorts cells into words, dates, and numbers by the decimal mark that they need."""
 
     kinds: dict[str, Sighting] = field(default_factory=dict)
     units: dict[str, Sighting] = field(default_factory=dict)
@@ -174,7 +175,7 @@ def choose_reading(
     numbers, dates, words = survey.count(*_NUMBER_KINDS), survey.count("date"), survey.count("word")
     truth = TRUTH if words and not (numbers or dates) and survey.words.keys() <= set(TRUTH) else {}
     if role == "label" or (role == "any" and survey.declared):
-        numeric = numbers > 0 and not (words or dates or survey.count("code", "ambiguous"))
+        numeric = numbers > 0 and not survey.count(*_NEED_THEIR_SPELLING)
         numeric = numeric and not (
             survey.units.keys() - {""} or survey.count(".") * survey.count(",")
         )
@@ -213,8 +214,17 @@ def _doubts_about_labels(name: str, survey: Survey) -> tuple[str, ...]:
     )
 
 
+def _doubtful_gaps(name: str, survey: Survey) -> list[str]:
+    if not (gap := survey.kinds.get("gap or word")):
+        return []
+    return [
+        f"{gap.text!r} in column {name!r} ({gap.place}) is read as a missing value. If it means "
+        f"zero, write 0; if it is a level of a predictor, write C({quote_name(name)})."
+    ]
+
+
 def _number_reading(name: str, survey: Survey, conventions: Conventions) -> Reading:
-    kinds, notes, warnings = survey.kinds, [], []
+    kinds, notes, warnings = survey.kinds, [], _doubtful_gaps(name, survey)
     mark = conventions.decimal or {".": ",", ",": "."}.get(conventions.thousands or "")
     if not mark and survey.count(".", ","):
         mark = max(".,", key=survey.count)
@@ -276,7 +286,8 @@ def _binary_reading(name: str, survey: Survey, success: str | None) -> Reading:
     for kind in _NUMBER_KINDS:
         if number := survey.kinds.get(kind):
             values[folded(number.text)] = number
-    if len(values) == 1 and (other := survey.kinds.get("gap or word")):
+    other = survey.kinds.get("gap or word")
+    if len(values) == 1 and other:
         # Beside a single word, None is the second value (None/Some) unless a pair says otherwise.
         known = any(values.keys() <= set(pair) for pair in spellings.CONVENTIONAL_PAIRS)
         if folded(other.text) in ("none", "nil") and not known:
@@ -312,7 +323,8 @@ def _binary_reading(name: str, survey: Survey, success: str | None) -> Reading:
     )
     hint = "" if success is not None or pairs else " Set success to choose the other."
     coding = {key: float(key == winner) for key in values}
-    return Reading("coded", coding=coding, notes=(f"In {name!r}, {said}.{hint}",))
+    doubts = () if other in values.values() else tuple(_doubtful_gaps(name, survey))
+    return Reading("coded", coding=coding, notes=(f"In {name!r}, {said}.{hint}",), warnings=doubts)
 
 
 def read_numbers(table: Table, name: str, reading: Reading) -> Array:

@@ -48,6 +48,7 @@ class Dialect:
     separator: str | None
     header: Header
     conventions: Conventions
+    warnings: tuple[str, ...]
 
 
 def read_blocks(stream: IO[bytes], encoding: str | None, origin: str) -> Iterator[Block]:
@@ -157,7 +158,13 @@ def find_dialect(block: Block, origin: str, conventions: Conventions, skip: int 
     rows = [r.cells for r in records if r.line > header.line and len(r.cells) == width]
     seen = decimal_shown(zip(*rows, strict=True))
     conventions = replace(conventions, separator=separator, decimal_seen=seen)
-    return Dialect(origin, separator, header, conventions)
+    warnings = header.warnings(origin, "line")
+    if header.row_names and not "".join(lines[header.line - start :]).lstrip().startswith('"'):
+        warnings.append(
+            f"{origin}: the rows have one more cell than the header, so the first is read as a "
+            "row name, as R writes it. If it is not, add the missing name to the header."
+        )
+    return Dialect(origin, separator, header, conventions, tuple(warnings))
 
 
 def parse_block(block: Block, dialect: Dialect) -> Table:
@@ -167,7 +174,7 @@ def parse_block(block: Block, dialect: Dialect) -> Table:
     data = pieces[above] if len(pieces) > above else b""
     first_line = block.first_line + above
     parts: list[tuple[list[Cells], Places]] = []
-    if len(data) >= ARROW_FROM_BYTES and dialect.separator != " ":
+    if len(data) >= ARROW_FROM_BYTES:
         from workbench.data.arrow import parse_regular_text
 
         # Notes and totals come last, so the last lines are left to the careful reader.
@@ -198,7 +205,7 @@ def parse_block(block: Block, dialect: Dialect) -> Table:
         Places.joined([part[1] for part in parts]),
         dialect.conventions,
         detected,
-        tuple(warnings),
+        (*dialect.warnings, *warnings),
     )
 
 
