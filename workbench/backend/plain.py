@@ -6,6 +6,7 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pytensor.compile.mode import Mode
+from pytensor.graph.rewriting.db import RewriteDatabaseQuery
 
 from workbench.arrays import Array
 from workbench.backend import multivariate
@@ -16,6 +17,8 @@ from workbench.spec.distributions import Prior
 
 # A handful of evaluations never repays compiling them.
 INTERPRETED = Mode(linker="py", optimizer=None)
+# Without these rewrites, log(1 - p) loses every digit once the log odds pass about 36.
+_STABILISED = Mode(linker="py", optimizer=RewriteDatabaseQuery(include=["stabilize"]))
 # Beyond this, coefficients that share a distribution form one vector: PyMC is slow to build and
 # compile hundreds of scalars.
 MOST_SCALARS = 12
@@ -45,7 +48,7 @@ class PlainModel:
 
     def log_density(self, points: Array) -> Array:
         """At each unconstrained point, with PyMC's own transforms and their Jacobian."""
-        logp = self.pymc.compile_fn(self.pymc.logp(), mode=INTERPRETED)
+        logp = self.pymc.compile_fn(self.pymc.logp(), mode=_STABILISED)
         if self._model.family.multivariate:
             pairs = [multivariate.pymc_point(self._model, u) for u in points]
             return np.array([logp(point) + log_jacobian for point, log_jacobian in pairs])
