@@ -35,6 +35,7 @@ class Density(ABC):
     """A log density over unconstrained coordinates `u`, with every constant."""
 
     space: Space
+    width: int  # the number of coefficients, which come first
     cost: int
     transformed: Array  # which coordinates are logs or log odds
     noise: int | None = None  # the coordinate of sigma or sigma2, if it is free

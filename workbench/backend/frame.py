@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from scipy.linalg import eigh
@@ -12,13 +12,14 @@ from workbench.arrays import Array
 from workbench.backend import kernels
 from workbench.backend.density import Density, Start
 from workbench.backend.newton import curvature, maximise, rounding_noise
+from workbench.backend.shear import Shear, find_shear
 
 type LogDensity = Callable[[Array], tuple[float, Array]]
 
 
 @dataclass(frozen=True)
 class Frame:
-    """u = centre + root @ (z * exp(stretch * z[0])).
+    """u = centre + root @ (z * exp(stretch * z[0])), then sheared if some coefficients are bounded.
 
     With unknown noise, z[0] moves sigma and the stretch lets the coefficients' spread follow it,
     which removes the funnel that a few rows give.
@@ -28,6 +29,7 @@ class Frame:
     root: Array
     stretch: Array
     log_mass: float = 0.0  # roughly, of the region around the centre
+    shear: Shear | None = None
 
     @property
     def size(self) -> int:
@@ -38,7 +40,8 @@ class Frame:
         return rounding_noise(self.centre, self.root)
 
     def unwhiten(self, z: Array) -> Array:
-        return self.centre + (z * np.exp(self.stretch * z[..., :1])) @ self.root.T
+        u = self.centre + (z * np.exp(self.stretch * z[..., :1])) @ self.root.T
+        return self.shear.apply(u)[0] if self.shear else u
 
     def log_jacobian(self, z: Array) -> Array:
         """Of `unwhiten`, leaving out the constant log |root|."""
@@ -47,9 +50,10 @@ class Frame:
     def whitened(self, density: Density) -> LogDensity:
         centre, root, stretch = self.centre, np.ascontiguousarray(self.root), self.stretch
         growth = float(stretch.sum())
+        inner = partial(self.shear.log_density, density) if self.shear else density
 
         def log_density(z: Array) -> tuple[float, Array]:
-            value, gradient = density(kernels.unwhiten(z, centre, root, stretch))
+            value, gradient = inner(kernels.unwhiten(z, centre, root, stretch))
             return value + growth * z[0], kernels.whiten_gradient(z, root, stretch, gradient)
 
         return log_density
@@ -90,7 +94,8 @@ def _frame_from(density: Density, start: Start, crowded: bool) -> Frame:
     stretch = np.zeros(len(u))
     if noise is not None:
         basis, stretch = _follow_noise(density, u, basis, noise)
-    return Frame(u, basis, stretch, summit.value + log_volume(basis))
+    log_mass = summit.value + log_volume(basis)
+    return Frame(u, basis, stretch, log_mass, find_shear(density, u, basis))
 
 
 def _follow_noise(density: Density, u: Array, root: Array, noise: int) -> tuple[Array, Array]:

@@ -70,7 +70,7 @@ class MultivariateDensity(Density):
         self.space, self._count, self._prior = CholeskySpace(d), model.row_count, prior
         self.transformed = self.space.pack(np.zeros(d), np.eye(d)) > 0
         self._data = triangle(model)
-        self.cost = 4 * d**3
+        self.width, self.cost = d, 4 * d**3
         self._configure(with_prior=True, jacobian=True)
 
     def _configure(self, *, with_prior: bool, jacobian: bool) -> Self:

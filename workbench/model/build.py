@@ -50,8 +50,6 @@ def resolve(spec: Spec, dataset: Dataset, *, encoding: Encoding | None = None) -
 
 def wants_stream(spec: Spec, data: object = None) -> bool:
     """Whether to leave the rows on disk: when asked, or when large and the model allows."""
-    if not __import__("importlib").util.find_spec("workbench.data.stream"):
-        return False  # TEMPORARY
     from workbench.data.stream import should_stream
 
     if spec.data is None and data is None:

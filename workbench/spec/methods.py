@@ -56,8 +56,9 @@ class NutsOptions(Options):
         default=200, description="Tuning steps in each chain, which are discarded."
     )
     chains: _Chains = Field(default=4, description="Independent chains.")
-    target_accept: float = Field(
-        default=0.8, gt=0, lt=1, description="Target acceptance rate. Raise it for divergences."
+    target_accept: Annotated[float, Field(gt=0, lt=1)] | None = Field(
+        default=None,
+        description="Target acceptance rate. By default 0.8, raised if any trajectory diverges.",
     )
     max_treedepth: Annotated[int, Field(ge=1, le=limits.MOST_TREE_DEPTH), WHOLE] = Field(
         default=10, description="The most times that one trajectory may double in length."

@@ -19,6 +19,9 @@ from workbench.verdicts import Check
 
 # Below this many multiplications, threads spend longer on the GIL than they save.
 _WORTH_THREADS = 30_000
+_TARGETS = (0.8, 0.95, 0.995)
+# In multiplications: a run that took more than about a minute is not redone unasked.
+_COST_OF_A_CALL, _MOST_WORK_TO_REDO = 100_000, 3e11
 _OTHER_MODE_SHARE = 0.01
 _SHARED_STATISTICS = ("diverging", "energy", "n_steps", "step_size")
 _NUTPIE_NAMES = {
@@ -30,6 +33,23 @@ _NUTPIE_NAMES = {
 
 
 def fit(problem: Problem, options: NutsOptions, seed: int) -> Answer:
+    """Unless the user set `target_accept`, a run with divergences is redone with smaller steps."""
+    notes: tuple[str, ...] = ()
+    for target in [options.target_accept] if options.target_accept else _TARGETS:
+        draws = _sample(problem, options.model_copy(update={"target_accept": target}), seed)
+        statistics = draws.sampler_statistics
+        work = float(statistics["n_steps"].sum()) * (problem.density.cost + _COST_OF_A_CALL)
+        if not statistics["diverging"].any() or work > _MOST_WORK_TO_REDO:
+            break
+    if not options.target_accept and target != _TARGETS[0]:
+        notes = (
+            f"Some trajectories diverged at first, so the sampler was run again with smaller "
+            f"steps (`target_accept: {target}`). Only that run is reported.",
+        )
+    return Answer(draws, _other_modes(problem), notes, details={"target_accept": target})
+
+
+def _sample(problem: Problem, options: NutsOptions, seed: int) -> Draws:
     frame = problem.frame
     sample = _sample_nutpie if options.sampler == "nutpie" else _sample_pymc
     sampler_seed = int(random_stream(seed, "nuts").integers(2**31))
@@ -40,7 +60,7 @@ def fit(problem: Problem, options: NutsOptions, seed: int) -> Answer:
     names |= _NUTPIE_NAMES if options.sampler == "nutpie" else {n: n for n in _NUTPIE_NAMES}
     statistics = {ours: trace["sample_stats"][theirs].to_numpy() for ours, theirs in names.items()}
     theta = problem.model.space.constrain(frame.unwhiten(trace["posterior"]["z"].to_numpy()))
-    return Answer(Draws(theta, statistics), checks=_other_modes(problem))
+    return Draws(theta, statistics)
 
 
 def _initial_point(log_density: LogDensity, size: int, seed: int | None) -> Array:
