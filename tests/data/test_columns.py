@@ -55,6 +55,7 @@ def test_numbers(select, cells, expected):
         ("NA|", "every row has a missing value"),
         ("01/02/2024|03/04/2024", "'01/02/2024'.*day or the month.*date_format"),
         ("13/02/2024|02/13/2024", "line 3.*date_format"),
+        ("Jan-24|Feb-24", r"the date 'Jan-24'.*C\(x\)"),
         ("2024-01-31|2024-02-30", "line 3: the date '2024-02-30'"),
         ("2024-01-31|2024-02-01|soon", "'soon'.*not a date"),
         ("|".join(f"id{i}" for i in range(12)), "identifier"),
@@ -74,6 +75,8 @@ def test_an_ambiguous_number_is_settled_by_an_option_or_another_column(select):
     assert value("y;x\n0,5;1.234\n") == 1234
     assert value("y;x\n0.5;1.234\n") == 1.234
     assert value(column("1.234", ",")) == 1.234
+    assert value({"y": ["0,5"], "x": ["1.234"]}) == 1234
+    assert "read as thousands" in select("y;x\n0,5;1.234\n", "y ~ x").summary.notes[0]
 
 
 def test_thousands_in_a_comma_separated_file_are_read_with_a_warning(select):
@@ -98,6 +101,7 @@ def test_numbers_are_correctly_rounded(number, noise):
         ("2024-02-01|2024-03-13T00:00:00Z", {}),
         ("01.02.2024|13.03.2024", {}),
         ("2/1/2024|3/13/2024", {}),
+        ("2/1/2024 12:00 AM|3/13/2024 12:00 AM", {}),
         ("1 Feb 2024|13 Mar 2024", {}),
         ("010224|130324", {"date_format": "%d%m%y"}),
     ],
@@ -113,6 +117,17 @@ def test_typed_dates(select):
     frame = pd.DataFrame({"y": [1, 2, 3], "x": pd.to_datetime(["1970-01-02", None, "1970-01-11"])})
     for content in (frame, frame.to_parquet(), {"y": [1, 2, 3], "x": frame["x"].to_numpy()}):
         assert select(content, "y ~ x").numbers("x").tolist() == [1, 10]
+
+
+def test_durations_become_days(select):
+    frame = pd.DataFrame({"y": [1, 2, 3], "x": pd.to_timedelta([12, None, 48], unit="h")})
+    for content in (frame, frame.to_parquet()):
+        assert select(content, "y ~ x").numbers("x").tolist() == [0.5, 2]
+
+
+def test_groups_of_trials_are_not_identifiers(select):
+    data = {"won": range(8), "played": [9] * 8, "team": list("abcdefgh")}
+    assert len(select(data, "won ~ team", numbers=["played"]).labels("team").levels) == 8
 
 
 def test_only_gaps_in_used_columns_drop_rows(select):
@@ -187,6 +202,8 @@ def test_names(select):
     [
         ("Yes|no|YES| yes", None, [1, 0, 1, 1], "'Yes' counts as success"),
         ("FALSE|true", None, [0, 1], "'true' counts as success"),
+        ("yes|Y|no|N|1|0", None, [1, 1, 0, 0, 1, 0], "count as success"),
+        ("yes|yes|1", None, [1, 1, 1], "count as success"),
         ("T|F", None, [1, 0], "'T' counts as success"),
         ("T|H", None, [0, 1], "'H' counts as success"),
         ("heads|tails", None, [1, 0], "'heads' counts as success"),
@@ -209,6 +226,7 @@ def test_two_valued_responses(select, cells, success, expected, stated):
     [
         ("yes|no|yes|no|yse", None, "line 6.*'yse'"),
         ("dead|alive", "died", "success is 'died'"),
+        ("yes|yes|yes|0|2", None, "line 6.*'2'"),
         ("1|2|3", "2", "two values"),
         ("T|T", None, "Set success"),
     ],

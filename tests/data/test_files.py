@@ -14,10 +14,10 @@ import openpyxl
 import pandas as pd
 import polars as pl
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from workbench.data import text
+from workbench.data import blocks, text
 from workbench.data.dataset import select_rows
 from workbench.data.table import read_table
 from workbench.errors import WorkbenchError
@@ -76,6 +76,15 @@ FORMS = {
     "header case": " Y ,X,G\n" + BODY,
     "units": f"{HEAD}\nkg,(cm),\n{BODY}",
     "full-width digits": CLEAN.replace("1.5", "１．５"),
+    "mixed encodings": CLEAN.encode().replace("3,Süd".encode(), "3,Süd".encode("cp1252")),
+    "unseen characters": CLEAN.replace("2,a b", "2,a\xa0b").replace("3,Süd", "3,Süd\u200b"),
+    "decimal commas and spaces": SPACED.replace(".", ","),
+    "long preamble": "# a remark\n" * 300 + CLEAN,
+    "markdown": "".join(
+        f"| {line.replace(',', ' | ')} |\n" for line in [HEAD, "---,--:,---", *BODY.splitlines()]
+    ),
+    "database shell": f"{HEAD}\n----+---+---\n{BODY}(4 rows)\n".replace(",", " | "),
+    "mean and sd": CLEAN + "\nMean,2.5,\nSD,1.3,\n",
     "repeated header": CLEAN.replace("1300", HEAD + "\n1300"),
     "footers": CLEAN + "\nSource: our own shop\n",
     "total": CLEAN + "Total,10,\n",
@@ -83,12 +92,18 @@ FORMS = {
     "bzip2": bz2.compress(CLEAN.encode()),
     "xz": lzma.compress(CLEAN.encode()),
     "excel": workbook(empty=[], data=[["Sales"], [], *([None, *row] for row in ROWS)]),
+    "excel after notes": workbook(notes=[["About this file"], ["It is ours"]], data=ROWS),
+    "excel text numbers": workbook(data=[line.split(";") for line in EUROPEAN.splitlines()]),
+    "parquet index": FRAME.set_axis(pd.Index([7, 5, 9, 1], name="id")).to_parquet(),
+    "records": FRAME.to_dict("records"),
     "parquet": FRAME.to_parquet(),
     "json lines": FRAME.to_json(orient="records", lines=True),
     "json lists": json.dumps(COLUMNS | {"N": 4}),
     "json rows": json.dumps(ROWS),
     "json wrapped": json.dumps({"rows": FRAME.to_dict("records")}),
-    **{f"json {how}": FRAME.to_json(orient=how) for how in ("records", "columns", "split")},
+    **{
+        f"json {how}": FRAME.to_json(orient=how) for how in ("records", "columns", "split", "index")
+    },
     "pandas": FRAME,
     "pandas named index": FRAME.rename_axis("id"),
     "pandas nullable": FRAME.convert_dtypes(),
@@ -169,6 +184,11 @@ def test_an_empty_line_in_a_single_column_is_a_gap(select):
         (FORMS["total"], "line 6: left out"),
         ("y,x\n1,2,5\n2,3,5\n", "read as a row name"),
         ("y,x,z\n1,2,3\n4,5\n6,7,8\n", "line 3: fewer cells"),
+        ("g,y,x\na,1,2\n# 1,2,3\nb,4,7\n", "line 3: left out as a comment"),
+        ("g,y,x\n1,1,2\n#2,2,3\n3,4,7\n", "line 3: the row that starts '#2'"),
+        ("g,y,x\na,1,2\nSubtotal,1,2\nb,4,7\n", "line 3: the row that starts 'Subtotal'"),
+        ("y,x\n1,2\n2,3\n4,4\n7,9\n", "line 5: this row is the sum"),
+        ("y,x\n1,2\n2,-999\n4,4\n", "-999 in column 'x'"),
     ],
 )
 def test_whatever_is_left_out_or_assumed_gets_a_warning(select, content, warning):
@@ -182,6 +202,42 @@ def test_aligned_columns(select, separator):
     dataset = select("\n".join(map(separator.join, rows)), "y ~ g")
     assert dataset.numbers("y").tolist() == [i + 0.5 for i in range(9) if i != 3]
     assert dataset.labels("g").codes.tolist() == [i % 2 for i in range(9) if i != 3]
+
+
+@pytest.mark.parametrize(
+    "content",
+    ["y,x\n1,2\n2,3\n4,4\n7,8\n", "y,x\n1,999\n2,850\n", "g,y,x\na,1,2\n*b,2,5\nSD,4,1\n"],
+)
+def test_ordinary_rows_raise_no_doubts(select, content):
+    dataset = select(content, "y ~ x")
+    assert (len(dataset), dataset.summary.warnings) == (content.count("\n") - 1, ())
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "Coin flips\nheads\nyes\nno\nno\n",
+        "Flips, first day\nheads,coin\nyes,a\nno,b\nno,a\n",
+        workbook(data=[["Coin flips"], ["heads"], ["yes"], ["no"], ["no"]]),
+    ],
+    ids=["one column", "title with a comma", "excel"],
+)
+def test_the_formula_tells_a_title_from_a_header(select, content):
+    dataset = select(content, "heads ~ 1", binary_response=True)
+    assert dataset.numbers("heads").tolist() == [1, 0, 0]
+    assert "2: taken for the header" in dataset.summary.warnings[0]
+    with pytest.raises(WorkbenchError, match="has no column 'no'"):
+        select(content, "no ~ 1", binary_response=True)
+
+
+@pytest.mark.parametrize("name", ["% fat", "# of rooms", "# rooms"])
+def test_a_first_name_may_look_like_a_comment(select, name):
+    assert select(f"{name},y\n5,1\n7,2\n", f"y ~ `{name}`").numbers(name).tolist() == [5, 7]
+
+
+def test_nested_json_gives_dotted_names(select):
+    content = '[{"y": 1, "size": {"area": 5}}, {"y": 2, "size": {"area": 7}}]'
+    assert select(content, "y ~ size.area").numbers("size.area").tolist() == [5, 7]
 
 
 def test_names_may_be_numbers(select):
@@ -224,6 +280,8 @@ def test_a_named_sheet(select):
         (CLEAN, {"separator": "::"}, "one character"),
         (CLEAN, {"decimal": "x"}, "no decimal mark"),
         ({"y": [1, 2], "x": [1]}, {}, "'x' has 1 values"),
+        ({"y": pd.Series([1, 2]), "x": pd.Series([1, 2], [1, 0])}, {}, "different indexes"),
+        ("y,x\nO.5,l\n2,3\n4,5\n6,7\n", {}, "line 2: 'O.5'"),
         (3, {}, "cannot read"),
     ],
     ids=lambda value: repr(value)[:20],
@@ -269,7 +327,7 @@ def test_cells_are_echoed_as_read(read):
 
 @pytest.mark.parametrize("decimal", [".", ","])
 def test_a_large_file_is_read_to_the_last_bit(select, monkeypatch, decimal):
-    monkeypatch.setattr(text, "BLOCK_BYTES", 300_000)
+    monkeypatch.setattr(blocks, "BLOCK_BYTES", 300_000)
     random = np.random.default_rng(1)
     y = random.normal(size=30_000) * 10.0 ** random.integers(-30, 30, 30_000)
     y[20_000] = np.nan
@@ -307,6 +365,7 @@ def test_any_file_gives_finite_rows_or_a_refusal(select, content):
 
 
 @quick
+@example(rows=[(0.0, ";\n", 0)], separator=",", ending="\n", block=400)
 @given(
     rows=st.lists(
         st.tuples(st.floats(-1e9, 1e9), st.text('ab ,;"\n|', max_size=6), st.integers(-99, 9999)),
@@ -321,7 +380,7 @@ def test_whatever_pandas_writes_is_read_back(select, rows, separator, ending, bl
     frame = pd.DataFrame(rows * 5, columns=["y", "note", "x"])
     content = frame.to_csv(sep=separator, lineterminator=ending, index=False)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(text, "BLOCK_BYTES", block)
+        patch.setattr(blocks, "BLOCK_BYTES", block)
         dataset = select(content, "y ~ x", {"decimal": "."})
     assert dataset.numbers("y").tolist() == frame["y"].tolist()
     assert dataset.numbers("x").tolist() == frame["x"].tolist()

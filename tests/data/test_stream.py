@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from workbench.data import cluster, parquet, parts, stream, text
+from workbench.data import blocks, cluster, parquet, parts, stream, text
 from workbench.data.cluster import map_tasks
 from workbench.data.dataset import select_rows
 from workbench.data.encoding import learn_encoding
@@ -26,7 +26,7 @@ FORMULA = "y ~ scale(t) + poly(x, 4) * g + C(k) + scale(I(center(x)**2))"
 
 @pytest.fixture(autouse=True)
 def small_chunks(monkeypatch):
-    monkeypatch.setattr(text, "BLOCK_BYTES", 20_000)
+    monkeypatch.setattr(blocks, "BLOCK_BYTES", 20_000)
     monkeypatch.setattr(text, "ARROW_FROM_BYTES", 5_000)
     monkeypatch.setattr(text, "TAIL_BYTES", 500)
     monkeypatch.setattr(parquet, "BATCH_CELLS", 1_000)

@@ -8,8 +8,8 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 from workbench.arrays import Array
+from workbench.data.body import is_remark
 from workbench.data.cells import LARGEST_EXACT_INTEGER, Cells, Conventions
-from workbench.data.layout import is_remark
 from workbench.data.spellings import GAPS
 from workbench.data.survey import CODE
 
@@ -126,6 +126,9 @@ def cells_of_arrow(array: pa.Array | pa.ChunkedArray) -> Cells:
         numbers = _floats(array)
         if pa.types.is_floating(kind) or not np.any(np.abs(numbers) >= LARGEST_EXACT_INTEGER):
             return Cells(numbers)
+    if pa.types.is_duration(kind):
+        in_a_day = np.timedelta64(1, "D") / np.timedelta64(1, kind.unit)
+        return Cells(_floats(array.cast(pa.int64())) / in_a_day)
     if pa.types.is_decimal(kind):
         return Cells(_floats(array.cast(pa.string())))
     try:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import unicodedata
 from bisect import bisect_right
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from numbers import Number
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 LARGEST_EXACT_INTEGER = 2**53
+MOST_DOCUMENT_CELLS = 50_000_000  # of Excel and JSON, which are read whole
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,8 @@ class Cells:
 
     @classmethod
     def joined(cls, pieces: Sequence[Cells]) -> Cells:
+        if len(pieces) == 1:
+            return pieces[0]
         numbers = codes = None
         known: dict[str, int] = {}
         if any(piece.numbers is not None for piece in pieces):
@@ -159,6 +162,8 @@ class Table:
     detected: dict[str, str] = field(default_factory=dict)
     warnings: tuple[str, ...] = ()
     index: tuple[str, ...] = ()  # columns that label the rows, which '.' leaves out
+    # Reads the files again under the row that holds the given names, if one does.
+    reread: Callable[[Sequence[str]], Table | None] | None = field(default=None, compare=False)
 
     def __len__(self) -> int:
         return len(self.places)
@@ -171,17 +176,33 @@ class Table:
         return positions
 
     def has(self, name: str) -> bool:
-        return folded(name) in self._positions
+        return folded(name) in self._positions or self._lost_its_sign(name)
+
+    def _lost_its_sign(self, name: str) -> bool:
+        """A first name such as '# rooms' was read as the start of a commented header."""
+        return name.startswith("#") and self._positions.get(folded(name[1:])) == [0]
+
+    def holding(self, names: Sequence[str]) -> Table:
+        """This table or, if it lacks one of `names`, the same files under a better header."""
+        if all(map(self.has, names)) or not (self.reread and (table := self.reread(names))):
+            return self
+        return replace(table, warnings=(table.header_warning(), *table.warnings))
+
+    def header_warning(self) -> str:
+        row = int(self.detected.get("skipped lines", "0").partition(" ")[0]) + 1
+        where = f"sheet {self.detected['sheet']!r}, row" if "sheet" in self.detected else "line"
+        return f"{self.origin}, {where} {row}: taken for the header, as it names the columns used."
 
     def match(self, name: str, place: str = "") -> str:
         """The table's own spelling of `name`."""
-        return self.names[self._find(name, place)]
+        position = self._find(name, place)
+        return self.names[position] if folded(name) in self._positions else name
 
     def cells(self, name: str) -> Cells:
         return self.columns[self._find(name, "")]
 
     def _find(self, name: str, place: str) -> int:
-        near = self._positions.get(folded(name), [])
+        near = self._positions.get(folded(name)) or [0] * self._lost_its_sign(name)
         found = [position for position in near if self.names[position] == name] or near
         if len(found) == 1:
             return found[0]
@@ -243,6 +264,7 @@ def join_tables(tables: Sequence[Table], origin: str) -> Table:
         replace(first.conventions, decimal_seen=seen.pop() if len(seen) == 1 else None),
         join_detected(table.detected for table in tables),
         tuple(dict.fromkeys(warning for table in tables for warning in table.warnings)),
+        first.index,
     )
 
 
@@ -262,3 +284,11 @@ def join_detected(findings: Iterable[dict[str, str]]) -> dict[str, str]:
         for key, value in finding.items():
             values.setdefault(key, {}).update(dict.fromkeys(value.split(" / ")))
     return {key: " / ".join(list(found)[:5]) for key, found in values.items()}
+
+
+def check_size(cells: int, origin: str) -> None:
+    if cells > MOST_DOCUMENT_CELLS:
+        raise WorkbenchError(
+            f"{origin} has more than {MOST_DOCUMENT_CELLS:,} cells, the limit for its format. "
+            "Save it as CSV or Parquet."
+        )

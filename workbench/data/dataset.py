@@ -13,24 +13,20 @@ import numpy as np
 from workbench.arrays import Array
 from workbench.data import spellings
 from workbench.data.cells import Places, Table, folded, number_text
+from workbench.data.doubts import doubts_about_codes, doubts_about_rows, doubts_about_total
 from workbench.data.labels import Labels, doubts_about_levels, read_labels
-from workbench.data.survey import (
-    MARK_NAMES,
-    Reading,
-    Survey,
-    choose_reading,
-    read_numbers,
-    survey_column,
-)
+from workbench.data.reading import MARK_NAMES, Reading, read_numbers
+from workbench.data.request import Request, choose_readings, empty_columns, make_request
+from workbench.data.survey import Survey, survey_column
 from workbench.errors import WorkbenchError
-from workbench.spec.expressions import Expression, quote_name, text_comparisons
-from workbench.spec.formula import Formula, is_call
+from workbench.spec.expressions import quote_name
+from workbench.spec.formula import Formula
 
 # A text column is taken for an identifier from this many levels, and this share of the rows.
 _IDENTIFIER_LEVELS = 6
+_IDENTIFIER_LEVELS_OF_TOTALS = 30
 _IDENTIFIER_SHARE = 0.8
 _MOST_LISTED = 20
-_ROW_NAMES = ("", "Unnamed: 0", "__index_level_0__")
 
 type Column = Array | Labels
 
@@ -95,16 +91,6 @@ def gaps_in(column: Column) -> Array:
 
 
 @dataclass(frozen=True)
-class Request:
-    """What a model asks of a table. Roles are those of `choose_reading`."""
-
-    formula: Formula
-    roles: dict[str, str]
-    success: str | None
-    missing: str
-
-
-@dataclass(frozen=True)
 class Findings:
     """What cleaning found, in a form that merges across chunks."""
 
@@ -135,6 +121,7 @@ def select_rows(
     place: str = "",
 ) -> Dataset:
     """Type the columns that the model uses, and drop the rows that have a gap in any of them."""
+    table = table.holding([*formula.names, *numbers, *labels])
     empty = empty_columns(table) if formula.has_dot else ()
     request = make_request(
         table, formula, empty, numbers, labels, binary_response, success, missing, place
@@ -150,66 +137,9 @@ def select_rows(
     columns = dataset.columns | {n: dataset.labels(n).recoded(used) for n, used in levels.items()}
     summary = replace(dataset.summary, checksum=checksum(columns))
     summary = complete_summary(summary, request, surveys, readings, levels, findings)
+    doubts = doubts_about_codes(columns) + doubts_about_total(columns, dataset.place(-1))
+    summary = replace(summary, warnings=(*summary.warnings, *doubts))
     return replace(dataset, columns=columns, summary=summary)
-
-
-def empty_columns(table: Table) -> tuple[str, ...]:
-    pairs = zip(table.names, table.columns, strict=True)
-    return tuple(name for name, cells in pairs if name and len(table) and cells.blank().all())
-
-
-def make_request(
-    table: Table,
-    formula: Formula,
-    empty: Sequence[str],
-    numbers: Sequence[str],
-    labels: Sequence[str],
-    binary_response: bool,
-    success: str | None,
-    missing: str,
-    place: str,
-) -> Request:
-    numbers = [table.match(name, place) for name in numbers]
-    labels = [table.match(name, place) for name in labels]
-    set_aside = {*_ROW_NAMES, *table.index, *empty, *numbers, *labels}
-    others = [name for name in table.names if name not in set_aside]
-    formula = formula.resolve(lambda name: table.match(name, place or formula.place), others)
-    roles = roles_in(formula.responses + formula.factors)
-    for response in formula.responses:
-        if response.kind == "name":
-            roles[response.value] = "binary" if binary_response else "number"
-    roles |= dict.fromkeys(numbers, "number")
-    roles |= {name: "label" for name in labels if name not in roles}
-    if success is not None and binary_response and "binary" not in roles.values():
-        raise WorkbenchError(
-            f"{place or formula.place}: success is {success!r}, but the response "
-            f"{formula.responses[0]} is not a plain column. Remove success."
-        )
-    return Request(formula, roles, success, missing)
-
-
-def roles_in(factors: Sequence[Expression]) -> dict[str, str]:
-    """For each column, the most demanding use that the factors make of it."""
-    uses: dict[str, set[str]] = {}
-    for factor in factors:
-        compared = Counter(name for name, _ in text_comparisons(factor))
-        mentions = Counter(node.value for node in factor.walk() if node.kind == "name")
-        for name, count in mentions.items():
-            found = uses.setdefault(name, set())
-            if factor.kind == "name":
-                found.add("any")
-            else:
-                found.add("label" if is_call(factor, "C") or count == compared[name] else "number")
-    return {name: min(found, key=("number", "any", "label").index) for name, found in uses.items()}
-
-
-def choose_readings(
-    request: Request, surveys: Mapping[str, Survey], table: Table
-) -> dict[str, Reading]:
-    return {
-        name: choose_reading(name, surveys[name], role, table.conventions, request.success)
-        for name, role in request.roles.items()
-    }
 
 
 def read_column(table: Table, name: str, reading: Reading) -> tuple[Column, list[str]]:
@@ -230,7 +160,7 @@ def clean_rows(
 ) -> tuple[Dataset, Findings]:
     """The complete rows of a table, or of one chunk of it. The summary holds only counts."""
     columns: dict[str, Column] = {}
-    warnings = list(table.warnings)
+    warnings = [*table.warnings, *doubts_about_rows(table)]
     by_column: Counter[str] = Counter()
     failures: list[float] = []
     incomplete = np.zeros(len(table), bool)
@@ -315,8 +245,9 @@ def complete_summary(
                     "values, and success must be one of them."
                 )
             notes.append(f"In {name!r}, {request.success} counts as success (1).")
+    fewest = _IDENTIFIER_LEVELS_OF_TOTALS if request.totalled else _IDENTIFIER_LEVELS
     for name, used in levels.items():
-        many = len(used) >= max(_IDENTIFIER_LEVELS, _IDENTIFIER_SHARE * summary.used)
+        many = len(used) >= max(fewest, _IDENTIFIER_SHARE * summary.used)
         if many and request.roles[name] == "any":
             raise WorkbenchError(
                 f"{summary.origin}: column {name!r} has {len(used):,} different values in "

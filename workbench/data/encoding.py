@@ -32,7 +32,7 @@ from workbench.spec.formula import (
 
 MOST_COLUMNS = 5_000
 MOST_CELLS = 1_000_000_000
-_CELLS_AT_ONCE = 250_000
+_CELLS_AT_ONCE = 100_000
 _INVERTIBLE = ("log", "log10", "log1p", "sqrt")
 
 
@@ -128,16 +128,18 @@ class Encoding:
         factors = dict.fromkeys(factor for block in self.blocks for factor in block)
         values = {factor: self._values(factor, rows) for factor in factors}
         design = np.empty((rows.count, width))
-        design[:, : self.has_intercept] = 1.0
-        # Filling a few rows at a time keeps the strided writes in the cache.
+        # Columns are gathered a few rows at a time, so that turning them stays in the cache.
         step = max(_CELLS_AT_ONCE // width, 256)
+        turned = np.ones((width, min(step, rows.count)))
         for start in range(0, rows.count, step):
             span, column = slice(start, start + step), int(self.has_intercept)
+            part = turned[:, : rows.count - start]
             for block in self.blocks:
                 filled = _product([_columns(factor, values[factor][span]) for factor in block])
-                design[span, column : column + filled.shape[1]] = filled
+                part[column : column + filled.shape[1]] = filled.T
                 column += filled.shape[1]
-            if not np.isfinite(design[span]).all():
+            design[span] = part.T
+            if not np.isfinite(part).all():
                 row, column = np.argwhere(~np.isfinite(design[span]))[0]
                 raise WorkbenchError(
                     f"{rows.place(start + row)}: {self.columns[column]} is too large to compute. "

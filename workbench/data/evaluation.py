@@ -77,6 +77,8 @@ class Rows:
 
     def values(self, expression: Expression) -> Array:
         """One float for each row, or one row of floats for poly()."""
+        if expression.kind == "name":
+            return self._input(expression.value).astype(float, copy=False)
         inputs = {name: self._input(name) for name in names_in(expression)}
         for name, text in text_comparisons(expression):
             if (same := same_level(text, self.labels(name).levels)) != text:

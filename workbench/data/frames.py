@@ -19,6 +19,9 @@ from workbench.errors import WorkbenchError
 
 def table_of_object(data: Any, conventions: Conventions) -> Table:
     library = type(data).__module__.partition(".")[0]
+    if isinstance(data, list) and data and all(isinstance(row, Mapping) for row in data):
+        names = dict.fromkeys(name for row in data for name in row)
+        data = {name: [row.get(name) for row in data] for name in names}
     if isinstance(data, Mapping):
         return table_of_columns(data.items(), "the data columns", conventions)
     if library == "polars" and hasattr(data, "collect"):
@@ -46,6 +49,7 @@ def table_of_object(data: Any, conventions: Conventions) -> Table:
 def table_of_columns(
     columns: Iterable[tuple[object, Any]], origin: str, conventions: Conventions
 ) -> Table:
+    columns = list(columns)
     named = [(clean_name(name), _cells(name, values, origin)) for name, values in columns]
     if not named:
         raise WorkbenchError(f"{origin}: there are no columns. Give at least one.")
@@ -55,6 +59,13 @@ def table_of_columns(
             raise WorkbenchError(
                 f"{origin}: column {name!r} has {len(cells):,} values, but {first!r} has "
                 f"{rows:,}. Give every column one value for each row."
+            )
+    series = [(name, values.index) for name, values in columns if hasattr(values, "iloc")]
+    for label, index in series[1:]:
+        if not index.equals(series[0][1]):
+            raise WorkbenchError(
+                f"{origin}: the Series {label!r} and {series[0][0]!r} have different indexes, so "
+                "their rows may not line up. Pass a DataFrame, or arrays."
             )
     names, all_cells = zip(*named, strict=True)
     return Table(
@@ -79,6 +90,8 @@ def _cells(name: object, values: Any, origin: str) -> Cells:
             f"{origin}: column {str(name)!r} must be a list with one value for each row, not "
             f"{repr(values)[:60]}."
         )
+    if isinstance(dtype, np.dtype) and dtype.kind == "m":
+        return Cells(np.asarray(values) / np.timedelta64(1, "D"))
     if isinstance(dtype, np.dtype) and dtype.kind in "iuf":
         numbers = np.array(values, dtype=float)
         if np.ma.isMaskedArray(values):

@@ -11,7 +11,10 @@ import numpy as np
 from workbench.arrays import Array
 from workbench.data import spellings
 from workbench.data.cells import Table, folded, number_text
-from workbench.data.survey import Reading, read_numbers, without_listed_gaps
+from workbench.data.reading import Reading, read_numbers
+from workbench.data.survey import without_listed_gaps
+
+_UNSEEN = str.maketrans({"\xa0": " ", "\u200b": None, "\ufeff": None, "\0": None})
 
 
 class Labels(NamedTuple):
@@ -69,7 +72,7 @@ def read_labels(table: Table, name: str, reading: Reading) -> tuple[Labels, list
         codes = np.where(numeric.codes < 0, codes, numeric.codes + len(spelt))
         spelt += numeric.levels
     gaps = spellings.GAPS if table.conventions.missing_values is None else {""}
-    tidy = [unicodedata.normalize("NFC", text.strip()) for text in spelt]
+    tidy = [unicodedata.normalize("NFC", text.translate(_UNSEEN).strip()) for text in spelt]
     # TRUE, true and True are one level, whichever program wrote the file.
     tidy = [text.title() if text.casefold() in reading.coding else text for text in tidy]
     present = dict.fromkeys(text for text in tidy if text not in gaps)

@@ -11,8 +11,9 @@ from workbench.data.cells import Table
 from workbench.data.dataset import Column, gaps_in, read_column, take_rows
 from workbench.data.evaluation import Rows
 from workbench.data.labels import Labels
+from workbench.data.reading import TRUTH, Reading, choose_reading
 from workbench.data.spellings import GAPS, is_numeric_gap, read_number
-from workbench.data.survey import TRUTH, Reading, choose_reading, survey_column
+from workbench.data.survey import survey_column
 from workbench.data.training import Input
 from workbench.errors import WorkbenchError
 

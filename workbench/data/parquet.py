@@ -54,6 +54,8 @@ def read_batches(
         batches = file.iter_batches(rows, groups, subset, use_threads=False)
         if not file.metadata.num_rows:
             batches = [file.schema_arrow.empty_table()]
+        written = (file.schema_arrow.pandas_metadata or {}).get("index_columns", ())
+        index = tuple(clean_name(name) for name in written if isinstance(name, str))
         for batch in batches:
             numbers = range(first_row, first_row + batch.num_rows)
             names = tuple(map(clean_name, [*batch.schema.names, *constants]))
@@ -62,5 +64,13 @@ def read_batches(
                 for value in constants.values()
             )
             places = Places.of(f"{source.origin}, row", numbers)
-            yield Table(source.origin, names, columns, places, conventions, {"format": "Parquet"})
+            yield Table(
+                source.origin,
+                names,
+                columns,
+                places,
+                conventions,
+                {"format": "Parquet"},
+                index=index,
+            )
             first_row = numbers.stop

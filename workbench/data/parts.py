@@ -1,13 +1,15 @@
 """Data as a sequence of parts, each small enough to hold and able to travel to another process."""
 
+import gc
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
+from workbench.data.blocks import Block
 from workbench.data.cells import Table
 from workbench.data.sources import Source
 from workbench.data.table import conventions_of, read_source, text_blocks
-from workbench.data.text import Block, Dialect, parse_block
+from workbench.data.text import Dialect, parse_block
 from workbench.spec.schema import DataSpec
 
 PART_CELLS = 8_000_000
@@ -22,16 +24,19 @@ class Files:
 
     sources: tuple[Source, ...]
     spec: DataSpec
+    names: tuple[str, ...] = ()  # a row that holds them all is the header
 
     def __iter__(self) -> Iterator[Part]:
         for source in self.sources:
             kind = self.spec.format or source.format()
             if kind == "csv":
-                yield from (partial(_text, *pair) for pair in text_blocks(source, self.spec))
+                yield from (
+                    partial(_text, *pair) for pair in text_blocks(source, self.spec, self.names)
+                )
             elif kind == "parquet":
                 yield from self._row_groups(source)
             else:
-                yield partial(_document, source, self.spec)
+                yield partial(_document, source, self.spec, self.names)
 
     def _row_groups(self, source: Source) -> Iterator[Part]:
         from workbench.data.parquet import read_batches, row_group_sizes
@@ -51,9 +56,16 @@ def _text(block: Block, dialect: Dialect, _needed: Sequence[str] | None) -> Iter
     yield parse_block(block, dialect)
 
 
-def _document(source: Source, spec: DataSpec, _needed: Sequence[str] | None) -> Iterator[Table]:
-    return read_source(source, spec)
+def _document(
+    source: Source, spec: DataSpec, names: Sequence[str], _needed: Sequence[str] | None
+) -> Iterator[Table]:
+    return read_source(source, spec, names)
 
 
 def whole(table: Table, _needed: Sequence[str] | None) -> Iterator[Table]:
     yield table
+
+
+def release_chunk() -> None:
+    """The collector counts objects, not bytes, so reference cycles would pile up whole chunks."""
+    gc.collect(1)

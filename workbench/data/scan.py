@@ -9,12 +9,14 @@ from functools import reduce
 
 from workbench.arrays import random_stream
 from workbench.data.cells import Table, join_detected
-from workbench.data.dataset import Findings, Request, checksum, clean_rows
+from workbench.data.dataset import Findings, checksum, clean_rows
 from workbench.data.encoding import MOST_COLUMNS
 from workbench.data.labels import Labels
-from workbench.data.parts import Part
+from workbench.data.parts import Part, release_chunk
+from workbench.data.reading import Reading
+from workbench.data.request import Request
 from workbench.data.sampling import Sample
-from workbench.data.survey import Reading, Survey, survey_column
+from workbench.data.survey import Survey, survey_column
 from workbench.data.training import Training, observe
 from workbench.errors import WorkbenchError
 
@@ -99,6 +101,7 @@ class Scanner:
             if not self.provisional:
                 raise
             contents = None
+        release_chunk()
         return Scan(surveys, filled, contents)
 
     def _contents(self, table: Table, chunk: str, surveys: Mapping[str, Survey]) -> Contents | None:

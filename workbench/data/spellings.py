@@ -94,10 +94,12 @@ _DATE = re.compile(
     r"(?:[0-9]{1,4}[-/.][0-9]{1,2}[-/.][0-9]{2,4}|[0-9]{4}/[0-9]{1,2}/[0-9]"
     r"|[0-9]{1,2}\.?[- ][^\W\d]{3,9}[- ][0-9]{2,4}|[^\W\d]{3,9} [0-9]{1,2},? [0-9]{4})"
     r"(?:[T ][0-9]{1,2}:[0-9]{2}.*)?|[0-9]{4}-(?:0[1-9]|1[0-2])"
+    r"|(?:Jan(?:uary)?|Feb(?:ruary)?|Mar(?:ch)?|Apr(?:il)?|May|June?|July?|Aug(?:ust)?"
+    r"|Sep(?:tember)?|Oct(?:ober)?|Nov(?:ember)?|Dec(?:ember)?)[- ](?:[0-9]{2}){1,2}"
 )
 DATE_FORMATS = (
     ISO,
-    "%Y-%m",
+    *("%Y-%m", "%b %Y", "%B %Y", "%b-%Y"),
     *(
         day + time
         for day in (
@@ -105,7 +107,7 @@ DATE_FORMATS = (
             *(f"%m{mark}%d{mark}%Y" for mark in "/.-"),
             *("%Y/%m/%d", "%Y.%m.%d", "%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%b %d, %Y", "%B %d, %Y"),
         )
-        for time in ("", " %H:%M", " %H:%M:%S")
+        for time in ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
     ),
 )
 

@@ -12,23 +12,17 @@ from types import MappingProxyType
 from workbench.data.bases import Basis
 from workbench.data.cells import Table
 from workbench.data.cluster import map_tasks
-from workbench.data.dataset import (
-    Dataset,
-    DataSummary,
-    Request,
-    choose_readings,
-    clean_rows,
-    complete_summary,
-    empty_columns,
-    make_request,
-)
+from workbench.data.dataset import Dataset, DataSummary, clean_rows, complete_summary
+from workbench.data.doubts import doubts_about_codes
 from workbench.data.encoding import Encoding, build_encoding
 from workbench.data.labels import sorted_levels
-from workbench.data.parts import Files, Part, whole
+from workbench.data.parts import Files, Part, release_chunk, whole
+from workbench.data.reading import Reading
+from workbench.data.request import Request, choose_readings, empty_columns, make_request
 from workbench.data.scan import Contents, Scan, Scanner
 from workbench.data.sources import Source, find_sources
-from workbench.data.survey import Reading, Survey, survey_column
-from workbench.data.table import locate, origin_of, read_table
+from workbench.data.survey import Survey, survey_column
+from workbench.data.table import heads, locate, origin_of, read_table
 from workbench.data.training import Training, observe, unlearned, with_bases
 from workbench.errors import WorkbenchError
 from workbench.spec.formula import Formula
@@ -68,6 +62,7 @@ def _reduce_part[T](
         if len(dataset := clean_rows(table, request, readings)[0]):
             summary = summarise(dataset)
             result = [merge(result[0], summary) if result else summary]
+        release_chunk()
     return result
 
 
@@ -135,7 +130,12 @@ def open_stream(
 ) -> Stream:
     """One pass, if the first chunk is typical and no learned transform lies inside another."""
     parts, origin, extra = _find_parts(spec, folder, replacement)
-    first = _first_rows(parts)
+    first, names, doubts = _first_rows(parts), (*formula.names, *numbers), []
+    lacking = not all(map(first.has, names))
+    if lacking and isinstance(parts, Files) and heads(parts.sources[0], parts.spec, names):
+        parts = replace(parts, names=names)
+        first = _first_rows(parts)
+        doubts.append(first.header_warning())
     empty = empty_columns(first) if formula.has_dot else ()
     while True:
         request = make_request(
@@ -160,7 +160,10 @@ def open_stream(
     summary = complete_summary(
         summary, request, scan.surveys, readings, labelled, contents.findings
     )
-    sample = replace(contents.sample.dataset(labelled), summary=summary)
+    sample = contents.sample.dataset(labelled)
+    doubts += doubts_about_codes(sample.columns)
+    summary = replace(summary, warnings=(*summary.warnings, *doubts))
+    sample = replace(sample, summary=summary)
     chunks = Chunks(parts, request, readings, scheduler)
     bases = with_bases(request.formula, {}, contents.training, origin)
     while unlearned(request.formula, bases):

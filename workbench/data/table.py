@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from workbench.data import documents, text
+from workbench.data import text
+from workbench.data.blocks import Block, read_blocks
 from workbench.data.cells import Conventions, Table, join_tables
 from workbench.data.frames import table_of_columns, table_of_object
-from workbench.data.layout import SEPARATORS
+from workbench.data.records import NO_SEPARATOR, RECORDS_EXAMINED, SEPARATORS
 from workbench.data.sources import Source, find_sources
+from workbench.data.spellings import decimal_shown
 from workbench.errors import WorkbenchError
 
 if TYPE_CHECKING:
@@ -25,7 +28,7 @@ _SEPARATOR_NAMES = {name: sign for sign, name in SEPARATORS.items()} | {
     "\\t": "\t",
     "space": " ",
     "whitespace": " ",
-    "none": text.NO_SEPARATOR,
+    "none": NO_SEPARATOR,
 }
 
 
@@ -34,15 +37,37 @@ def read_table(spec: DataSpec, folder: Path, replacement: object = None) -> Tabl
     conventions = conventions_of(spec)
     if (location := locate(spec, folder, replacement)) is not None:
         sources = find_sources(*location)
-        tables = [table for source in sources for table in read_source(source, spec)]
-        table = join_tables(tables, origin_of(sources, location[0]))
-        files = {"files": str(len(sources))} if len(sources) > 1 else {}
-        return replace(table, detected=table.detected | files)
+        origin = origin_of(sources, location[0])
+        table = _read_files(sources, spec, origin, ())
+        return replace(table, reread=partial(_reread, sources, spec, origin))
     if (frame := spec.frame if replacement is None else replacement) is not None:
-        return table_of_object(frame, conventions)
+        return _with_decimal_seen(table_of_object(frame, conventions))
     if spec.columns is None:
         raise WorkbenchError("data: none is given. Add data: FILE to the spec, or use --data FILE.")
-    return table_of_columns(spec.columns.items(), "data.columns", conventions)
+    return _with_decimal_seen(table_of_columns(spec.columns.items(), "data.columns", conventions))
+
+
+def _read_files(sources: list[Source], spec: DataSpec, origin: str, names: Sequence[str]) -> Table:
+    table = join_tables([t for source in sources for t in read_source(source, spec, names)], origin)
+    files = {"files": str(len(sources))} if len(sources) > 1 else {}
+    return replace(table, detected=table.detected | files)
+
+
+def _reread(
+    sources: list[Source], spec: DataSpec, origin: str, names: Sequence[str]
+) -> Table | None:
+    return _read_files(sources, spec, origin, names) if heads(sources[0], spec, names) else None
+
+
+def heads(source: Source, spec: DataSpec, names: Sequence[str]) -> bool:
+    """Whether the file has a row that holds all of `names`, and so can serve as its header."""
+    return all(map(next(read_source(source, spec, names)).has, names))
+
+
+def _with_decimal_seen(table: Table) -> Table:
+    """Numbers stored as text in one column can settle the decimal mark of another."""
+    seen = decimal_shown(cells.texts[:RECORDS_EXAMINED] for cells in table.columns)
+    return replace(table, conventions=replace(table.conventions, decimal_seen=seen))
 
 
 def locate(spec: DataSpec, folder: Path, replacement: object) -> tuple[str, Path] | None:
@@ -85,29 +110,41 @@ def _separator(written: str | None) -> str | None:
     return separator
 
 
-def text_blocks(source: Source, spec: DataSpec) -> Iterator[tuple[text.Block, text.Dialect]]:
+def text_blocks(
+    source: Source, spec: DataSpec, names: Sequence[str]
+) -> Iterator[tuple[Block, text.Dialect]]:
     conventions = replace(conventions_of(spec), separator=_separator(spec.separator))
     dialect = None
     with source.open() as stream:
-        for block in text.read_blocks(stream, spec.encoding, source.origin):
-            dialect = dialect or text.find_dialect(block, source.origin, conventions, spec.skip)
+        for block in read_blocks(stream, spec.encoding, source.origin):
+            dialect = dialect or text.find_dialect(
+                block, source.origin, conventions, spec.skip, names
+            )
             yield block, dialect
 
 
-def read_source(source: Source, spec: DataSpec) -> Iterator[Table]:
-    """One file, as one or more tables in order."""
+def read_source(source: Source, spec: DataSpec, names: Sequence[str]) -> Iterator[Table]:
+    """One file, as one or more tables in order. A row that holds all of `names` is the header."""
     kind, conventions = spec.format or source.format(), conventions_of(spec)
     if kind == "csv":
-        yield from (text.parse_block(*pair) for pair in text_blocks(source, spec))
+        yield from (text.parse_block(*pair) for pair in text_blocks(source, spec, names))
     elif kind == "parquet":
         from workbench.data.parquet import read_batches
 
         yield from read_batches(source, conventions)
     elif kind == "excel":
+        from workbench.data.excel import read_excel
+
         with source.open() as stream:
             data = stream.read()
-        yield documents.read_excel(data, source.origin, conventions, spec.sheet, spec.skip)
+        yield _with_decimal_seen(
+            read_excel(data, source.origin, conventions, spec.sheet, spec.skip, names)
+        )
     else:
+        from workbench.data.json_tables import read_json
+
         with source.open() as stream:
-            data = b"".join(b.data for b in text.read_blocks(stream, spec.encoding, source.origin))
-        yield documents.read_json(data.decode(), source.origin, conventions, kind == "jsonl")
+            data = b"".join(b.data for b in read_blocks(stream, spec.encoding, source.origin))
+        yield _with_decimal_seen(
+            read_json(data.decode(), source.origin, conventions, kind == "jsonl")
+        )

@@ -1,0 +1,169 @@
+"""Finding the row of column names among the titles and comments at the top of a table."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from workbench.data import spellings
+from workbench.data.cells import clean_name, folded
+from workbench.data.records import Record, filled, is_comment, is_rule, is_value, usual_width
+
+_UNIT = re.compile(
+    r"[(\[].*[)\]]|[$€£¥%]|°[CFK]?|USD|EUR|GBP|years?|days?|min|h|lbs?|ft|[kcmµ]?[mglLs][23²³]?"
+    r"|[A-Za-zµ]{1,4}/[A-Za-z]{1,4}[23²³]?"
+)
+_SIGNED_NAME = re.compile(r"#|(?:# of|%) .*")
+_NOT_A_NAME = re.compile(r"[-+<>(\[0-9]|.*\b[0-9]+[.,][0-9]")
+
+
+@dataclass(frozen=True)
+class Header:
+    """`names` has one entry for each cell of a row; `line` is the last line above the rows."""
+
+    names: tuple[str, ...]
+    line: int
+    skipped: int
+    row_names: bool = False
+    units: Record | None = None
+
+    def warnings(self, origin: str, unit: str) -> list[str]:
+        if not self.units:
+            return []
+        shown = ", ".join(cell for cell in self.units.cells if cell.strip())[:80]
+        return [f"{origin}, {unit} {self.units.line}: left out, as it holds units ({shown})."]
+
+
+def find_header(records: Sequence[Record], *, fixed: bool, spaced: bool = False) -> Header | None:
+    """The header among the first records. If `fixed`, it is the first that is not empty."""
+    everything = [record for record in records if filled(record) and not is_rule(record)]
+    rows = [record for record in everything if not is_comment(record)]
+    if not rows:
+        return None
+    width = usual_width(rows)
+    regular = [record for record in rows if len(record.cells) == width]
+    numeric = [c for c in range(width) if _holds_values([r.cells[c] for r in regular])]
+    data = next((record for record in regular if _is_data(record, numeric)), regular[-1])
+    above = [record for record in everything if record.line < data.line]
+    units = above.pop() if len(above) > 1 and _holds_units(above[-2], above[-1], numeric) else None
+    chosen = everything[0] if fixed else _choose_header(above, data, regular, numeric, spaced)
+    cells = list(chosen.cells)
+    is_name = not spaced or len(cells) <= width
+    if is_comment(chosen) and not (is_name and _SIGNED_NAME.fullmatch(cells[0].strip())):
+        cells[0] = cells[0].lstrip("#%/ ")
+        cells = cells[spaced and not cells[0] :]
+    below = [record for record in regular if record.line > chosen.line]
+    row_names = len(cells) == width - 1 and _has_row_names(below)
+    units = units if units and above[-1] is chosen else None
+    last = units or chosen
+    later = (record.line for record in records if record.line > last.line and not is_rule(record))
+    return Header(
+        names=("",) * row_names + tuple(map(clean_name, cells)),
+        line=next(later, last.line + 1 + "".join(cells).count("\n")) - 1,
+        skipped=chosen.line - 1,
+        row_names=row_names,
+        units=units,
+    )
+
+
+def named_header(records: Sequence[Record], names: Iterable[str]) -> Record | None:
+    """The first record that holds all of `names` and could head the records below it."""
+    wanted = set(map(folded, names))
+    rows = [record for record in records if filled(record)]
+    for position, record in enumerate(rows):
+        if wanted <= {folded(clean_name(cell)) for cell in record.cells}:
+            below = rows[position + 1 :]
+            # A name that comes again is a level of some column, not its heading.
+            again = any(folded(cell) in wanted for row in below for cell in row.cells)
+            if below and not again and usual_width(below) - len(record.cells) in (0, 1):
+                return record
+    return None
+
+
+def _is_data(record: Record, numeric: Sequence[int]) -> bool:
+    present = [record.cells[c] for c in numeric if not spellings.is_numeric_gap(record.cells[c])]
+    labelled = record.cells[0].strip().endswith(":")  # a line about the table, as in Year:,2024
+    return bool(present) and all(map(is_value, present)) and not labelled
+
+
+def _holds_units(header: Record, record: Record, numeric: Sequence[int]) -> bool:
+    """Whether `record` is a row such as cm, kg or (s) beneath a full row of names."""
+    if len(header.cells) != len(record.cells) or filled(header) < max(filled(record), 2):
+        return False
+    cells = [record.cells[c].strip() for c in numeric if c < len(record.cells)]
+    cells = [cell for cell in cells if not spellings.is_numeric_gap(cell)]
+    known = [cell for cell in cells if _UNIT.fullmatch(cell) and not is_value(cell)]
+    # A single letter, such as m or h, is as likely to be a name.
+    telling = any(len(cell) > 1 or not cell.isalpha() for cell in known)
+    return telling and 2 * len(known) > len(cells) and not _is_title(header, record)
+
+
+def _holds_values(texts: Sequence[str]) -> bool:
+    present = [text for text in texts if not spellings.is_numeric_gap(text)]
+    last = present[len(present) // 2 :]
+    return 2 * sum(map(is_value, last)) >= len(last) > 0
+
+
+def _has_row_names(rows: Sequence[Record]) -> bool:
+    """R writes no name above its row names. A separator that ends each row looks alike."""
+    firsts = {row.cells[0] for row in rows}
+    return len(firsts) == len(rows) and any(row.cells[-1].strip() for row in rows)
+
+
+def _choose_header(
+    above: Sequence[Record],
+    data: Record,
+    regular: Sequence[Record],
+    numeric: Sequence[int],
+    spaced: bool,
+) -> Record:
+    width = len(data.cells)
+    in_use = sum(any(row.cells[c].strip() for row in regular) for c in range(width))
+    wide = [
+        record
+        for record in above
+        if len(record.cells) >= width - 1 and 2 * filled(record) > in_use - (in_use > 2)
+    ]
+    plain = [record for record in wide if not is_comment(record)]
+    if spaced or any(len(record.cells) == width for record in plain if _names(record, numeric)):
+        plain = [r for r in plain if len(r.cells) <= width] or plain
+    if not plain:
+        if wide and wide[-1] is above[-1]:
+            return wide[-1]
+        # Either the header is oddly short, or its names are numbers, such as years.
+        return next((r for r in reversed(above) if not is_comment(r) and _is_names(r, data)), data)
+    chosen = plain[0]
+    for later in plain[1:]:
+        if numeric and _names(later, numeric):
+            sure = len(numeric) > 1 or len(numeric) == in_use or spaced
+            if sure or _is_title(chosen, later) or not _names(chosen, numeric):
+                chosen = later
+        elif not numeric and filled(chosen) == 1 < filled(later) and chosen.cells[0].strip():
+            chosen = later
+    return chosen
+
+
+def _is_names(record: Record, data: Record) -> bool:
+    return any(map(is_value, data.cells[:1])) or filled(record) > 1
+
+
+def _names(record: Record, numeric: Sequence[int]) -> bool:
+    """Whether the record has a word above every column of numbers."""
+    cells = [record.cells[c].strip() for c in numeric if c < len(record.cells)]
+    cells = cells[bool(cells[1:]) and not cells[0] :]  # pandas leaves its index unnamed
+    return bool(cells) and all(
+        not spellings.is_numeric_gap(cell) and not _NOT_A_NAME.match(cell) for cell in cells
+    )
+
+
+def _is_title(record: Record, later: Record) -> bool:
+    return (
+        later.line > record.line + 1
+        or filled(record) < filled(later)
+        or record.cells[0].strip().endswith(":")
+        or any(map(is_value, record.cells))
+    )
+
+
+def header_findings(header: Header) -> dict[str, str]:
+    findings = {"skipped lines": str(header.skipped)} if header.skipped else {}
+    return findings | ({"row names": "first column"} if header.row_names else {})

@@ -1,0 +1,233 @@
+"""How to read a column, given what it holds and what the model needs of it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from workbench.arrays import Array
+from workbench.data import spellings
+from workbench.data.cells import Conventions, Table, folded, number_text
+from workbench.data.survey import NUMBER_KINDS, Survey, without_listed_gaps
+from workbench.errors import WorkbenchError
+from workbench.spec.expressions import quote_name
+
+TRUTH = {"false": 0.0, "true": 1.0}
+_YES_OR_NO = TRUTH | {"no": 0.0, "n": 0.0, "0": 0.0, "yes": 1.0, "y": 1.0, "1": 1.0}
+MARK_NAMES = {".": "point", ",": "comma"}
+_NEED_THEIR_SPELLING = ("word", "gap or word", "date", "code", "ambiguous")
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How to turn a column's cells into values."""
+
+    kind: str  # number, date, coded (a number for each word) or label
+    style: str = "."  # the decimal mark, or the date format
+    coding: dict[str, float] = field(default_factory=dict)
+    numeric_labels: bool = False
+    notes: tuple[str, ...] = field(default=(), compare=False)
+    warnings: tuple[str, ...] = field(default=(), compare=False)
+
+
+def choose_reading(
+    name: str, survey: Survey, role: str, conventions: Conventions, success: str | None = None
+) -> Reading:
+    """`role` is what the model needs: number, label, binary, or any (what the column holds)."""
+    numbers, dates, words = survey.count(*NUMBER_KINDS), survey.count("date"), survey.count("word")
+    truth = TRUTH if words and not (numbers or dates) and survey.words.keys() <= set(TRUTH) else {}
+    if role == "label" or (role == "any" and survey.declared):
+        numeric = numbers > 0 and not survey.count(*_NEED_THEIR_SPELLING)
+        numeric = numeric and not (
+            survey.units.keys() - {""} or survey.count(".") * survey.count(",")
+        )
+        mark = "," if survey.count(",") else "."
+        return Reading("label", mark, truth, numeric_labels=numeric)
+    if role == "binary" and words and not dates and numbers < words:
+        return _binary_reading(name, survey, success)
+    if role == "number" and truth:
+        return Reading("coded", coding=TRUTH, notes=(f"In {name!r}, true is 1 and false is 0.",))
+    if dates and dates >= words + numbers:
+        return _date_reading(name, survey)
+    strays = [seen for kind, seen in survey.kinds.items() if kind in ("word", "date")]
+    if not strays:
+        return _number_reading(name, survey, conventions)
+    stray = strays[0]
+    # Words such as None count for neither side: they are gaps among numbers, levels among words.
+    if role == "any" and words > numbers:
+        return Reading("label", coding=truth, warnings=_doubts_about_labels(name, survey))
+    fix = "Correct it, or list it under the data option missing_values."
+    if role == "any":
+        fix += f" If the column is categorical, write C({quote_name(name)})."
+    elif not numbers:
+        fix = "The model needs numbers in this column: correct it, or use another."
+    raise WorkbenchError(f"{stray.place}: {stray.text!r} in column {name!r} is not a number. {fix}")
+
+
+def _doubts_about_labels(name: str, survey: Survey) -> tuple[str, ...]:
+    with_units = 2 * survey.count("nearly a number") > survey.count("word")
+    if not (with_units or survey.count(*NUMBER_KINDS)):
+        return ()
+    word = survey.kinds["word"]
+    return (
+        f"Column {name!r} is read as categorical, because of values such as {word.text!r} "
+        f"({word.place}). If it holds quantities, leave only the numbers; if not, write "
+        f"C({quote_name(name)}).",
+    )
+
+
+def _doubtful_gaps(name: str, survey: Survey) -> list[str]:
+    if not (gap := survey.kinds.get("gap or word")):
+        return []
+    return [
+        f"{gap.text!r} in column {name!r} ({gap.place}) is read as a missing value. If it means "
+        f"zero, write 0; if it is a level of a predictor, write C({quote_name(name)})."
+    ]
+
+
+def _number_reading(name: str, survey: Survey, conventions: Conventions) -> Reading:
+    kinds, notes, warnings = survey.kinds, [], _doubtful_gaps(name, survey)
+    mark = conventions.decimal or {".": ",", ",": "."}.get(conventions.thousands or "")
+    if not mark and survey.count(".", ","):
+        mark = max(".,", key=survey.count)
+    unclear = kinds.get("ambiguous")
+    if not mark and (mark := conventions.decimal_seen) and unclear and mark not in unclear.text:
+        notes.append(
+            f"{unclear.text!r} in {name!r} is read as thousands, as other columns have a decimal "
+            f"{MARK_NAMES[mark]}. The data option decimal changes that."
+        )
+    if not mark and unclear:
+        has_point = "." in unclear.text
+        doubt = (
+            f"{unclear.place}: in {unclear.text!r} (column {name!r}) the "
+            f"{'point' if has_point else 'comma'} could be a decimal mark or separate thousands."
+        )
+        if conventions.separator == ";" or not (has_point or conventions.separator == ","):
+            raise WorkbenchError(f'{doubt} Set the data option decimal to "." or ",".')
+        if not has_point:
+            warnings.append(f'{doubt} It is read as thousands; if not, set decimal to ",".')
+    mark = mark or "."
+    if odd := kinds.get("," if mark == "." else "."):
+        raise WorkbenchError(
+            f"{odd.place}: {odd.text!r} in column {name!r} is not a number with a decimal "
+            f"{MARK_NAMES[mark]}, which is how the column is read. Correct it, or set the data "
+            "option decimal."
+        )
+    units = {unit: seen for unit, seen in survey.units.items() if unit or "%" in survey.units}
+    if len(units) > 1:
+        rare, common = sorted(units.values())[:2]
+        raise WorkbenchError(
+            f"{rare.place}: column {name!r} mixes units, as in {rare.text!r} and "
+            f"{common.text!r}. Write every value in the same way."
+        )
+    if "%" in units:
+        notes.append(f"Percentages in {name!r} are read as fractions: 50% is 0.5.")
+    elif units:
+        notes.append(f"The currency sign {next(iter(units))} in {name!r} is ignored.")
+    return Reading("number", mark, notes=tuple(notes), warnings=tuple(warnings))
+
+
+def _date_reading(name: str, survey: Survey) -> Reading:
+    for kind in ("word", *NUMBER_KINDS):
+        if stray := survey.kinds.get(kind):
+            raise WorkbenchError(
+                f"{stray.place}: {stray.text!r} in column {name!r} is not a date, as the other "
+                "values are. Correct it, or list it under the data option missing_values."
+            )
+    formats = survey.date_formats or ()
+    # A month in words reads the same under %b and %B, so only day and month order can clash.
+    if not formats or {form[:2] for form in formats} == {"%d", "%m"}:
+        seen = survey.kinds.get("odd date", survey.kinds["date"])
+        problem = "could have the day or the month first" if formats else "fits no known format"
+        choices = " or ".join(f'"{form}"' for form in formats or ["%d/%m/%y"])
+        raise WorkbenchError(
+            f"{seen.place}: the date {seen.text!r} in column {name!r} {problem}. Set the data "
+            f"option date_format, such as {choices}, or write all dates as 2024-01-31. To use "
+            f"them as levels, write C({quote_name(name)})."
+        )
+    note = f"Dates in {name!r} ({formats[0]}) are read as days since 1970-01-01."
+    return Reading("date", formats[0], notes=(note,))
+
+
+def _binary_reading(name: str, survey: Survey, success: str | None) -> Reading:
+    values = dict(survey.words)
+    for kind in NUMBER_KINDS:
+        if number := survey.kinds.get(kind):
+            values[folded(number.text)] = number
+    other = survey.kinds.get("gap or word")
+    if len(values) == 1 and other:
+        # Beside a single word, None is the second value (None/Some) unless a pair says otherwise.
+        known = any(values.keys() <= set(pair) for pair in spellings.CONVENTIONAL_PAIRS)
+        if folded(other.text) in ("none", "nil") and not known:
+            values[folded(other.text)] = other
+    mixed = len(values) > 2 or (len(values) == 2 and len({_YES_OR_NO.get(v) for v in values}) == 1)
+    if mixed and success is None and values.keys() <= _YES_OR_NO.keys():
+        note = f"In {name!r}, yes, y, true and 1 count as success (1); no, n, false and 0 do not."
+        doubts = tuple(_doubtful_gaps(name, survey))
+        return Reading("coded", coding=_YES_OR_NO, notes=(note,), warnings=doubts)
+    if len(values) > 2:
+        rare, *_, second, first = sorted(values.values(), key=lambda seen: seen.rows)
+        raise WorkbenchError(
+            f"{rare.place}: the response {name!r} must have two values, but has {rare.text!r} as "
+            f"well as {first.text!r} and {second.text!r}. Correct it, list it under the data "
+            f'option missing_values, or write I({quote_name(name)} == "{first.text}").'
+        )
+    listed = " and ".join(repr(seen.text) for seen in values.values())
+    pairs = [pair for pair in spellings.CONVENTIONAL_PAIRS if values.keys() <= set(pair)]
+    if success is not None:
+        winner = folded(success)
+        if winner not in values and not any(winner in pair for pair in pairs):
+            raise WorkbenchError(
+                f"success is {success!r}, but the response {name!r} holds {listed}. "
+                "Set success to one of its values."
+            )
+    elif pairs and len({pair[1] in values for pair in pairs}) == 1:
+        winner = pairs[0][1]
+    elif len(values) == 2:
+        winner = max(values)
+    else:
+        raise WorkbenchError(
+            f"{survey.kinds['word'].place}: the response {name!r} holds only {listed}. "
+            f"Set success to say that it counts as 1, or write the column as 0 and 1."
+        )
+    said = " and ".join(
+        f"{seen.text!r} counts as {'success (1)' if key == winner else 'failure (0)'}"
+        for key, seen in sorted(values.items(), key=lambda item: item[0] != winner)
+    )
+    hint = "" if success is not None or pairs else " Set success to choose the other."
+    coding = {key: float(key == winner) for key in values}
+    doubts = () if other in values.values() else tuple(_doubtful_gaps(name, survey))
+    return Reading("coded", coding=coding, notes=(f"In {name!r}, {said}.{hint}",), warnings=doubts)
+
+
+def read_numbers(table: Table, name: str, reading: Reading) -> Array:
+    """The column as floats, with NaN for each gap."""
+    cells = without_listed_gaps(table.cells(name), table.conventions)
+    if cells.codes is None and reading.kind == "number":
+        return cells.all_numbers()
+
+    def value(text: str) -> float | None:
+        if reading.kind == "coded":
+            return reading.coding.get(folded(text))
+        if reading.kind == "date":
+            return spellings.read_date(text, reading.style)
+        spelt = spellings.read_number(text, table.conventions.thousands)
+        return spelt and (spelt.point if reading.style == "." else spelt.comma)
+
+    codes = cells.all_codes()
+    numbers = cells.all_numbers()
+    if reading.kind == "coded" and cells.numbers is not None:
+        distinct, inverse = np.unique(numbers, return_inverse=True)
+        numbers = np.array([value(number_text(x)) for x in distinct], float)[inverse]
+    values = np.where(codes < 0, numbers, np.array([*map(value, cells.texts), None], float)[codes])
+    if reading.kind == "coded":
+        gap = np.array([*map(spellings.is_numeric_gap, cells.texts), True])[codes]
+        if (stray := np.isnan(values) & ~(gap & np.isnan(cells.all_numbers()))).any():
+            row = int(stray.argmax())
+            raise WorkbenchError(
+                f"{table.places.describe(row)}: column {name!r} must have two values, but has "
+                f"{cells.text_at(row)!r} too. Correct it, or list it under the data option "
+                "missing_values."
+            )
+    return values
