@@ -1,0 +1,50 @@
+"""Predictions as CSV, beside the rows that they are for."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from workbench.data.sources import find_sources
+from workbench.data.spellings import read_number
+from workbench.errors import WorkbenchError
+from workbench.runs.folder import require_writable
+
+if TYPE_CHECKING:
+    from workbench.api.prediction import Prediction
+
+_FORMULA_STARTS = ("=", "+", "-", "@")
+
+
+def require_free(out: Path, new_file: str) -> None:
+    """Even a file that the workbench wrote is never replaced while it is the input."""
+    if out.exists() and new_file != "-":
+        inputs = (source.path for source in find_sources(new_file, Path()))
+        if any(path and path.samefile(out) for path in inputs):
+            raise WorkbenchError(
+                f"{out} holds the new rows, and will not be overwritten. Choose another place "
+                "with --out."
+            )
+    require_writable(out.parent, [out.name])
+
+
+def csv_text(prediction: "Prediction") -> str:
+    import pandas as pd
+
+    given, predicted = prediction.new.to_frame(), prediction.to_frame()
+    taken, names = set(predicted.columns), []
+    for name in given.columns:
+        while name in taken:
+            name = f"input_{name}"
+        taken.add(name)
+        names.append(_inert(name))
+    given.columns = names
+    for name in given.select_dtypes(exclude="number"):
+        given[name] = given[name].map(_inert)
+    # With this line ending, a cell that holds either kind of line break is quoted.
+    return pd.concat([given, predicted], axis=1).to_csv(index=False, lineterminator="\r\n")
+
+
+def _inert(cell: object) -> object:
+    """A spreadsheet runs text that starts like a formula, unless an apostrophe leads."""
+    if not isinstance(cell, str) or not cell.lstrip().startswith(_FORMULA_STARTS):
+        return cell
+    return cell if read_number(cell.strip()) else f"'{cell}"
