@@ -62,6 +62,16 @@ class Fit:
         self._estimate()
         return predict(self._run, self.method, new, draws=draws)
 
+    def ask(self, question: str) -> dict[str, Any]:
+        """Answer a question such as `p > 0.5` or `x1 - x2`, with the keys of results.json."""
+        from workbench.studies.questions.answers import Question, answer
+
+        self._estimate()
+        run = self._run
+        with quiet():
+            parsed = Question.parse(question, run.model, "question")
+            return answer(parsed, run.model, self._fit, run.interval, run.seed).results()
+
     def __repr__(self) -> str:
         body = self._fit.error or self.summary().to_string()
         problems = [check.message for check in self._fit.checks if check.verdict != "pass"]
