@@ -8,9 +8,11 @@ from workbench.reference import (
     beta_binomial,
     conjugate_linear,
     gamma_poisson,
+    gibbs,
     noise_quadrature,
     wishart,
 )
+from workbench.reference.quadrature import match as quadrature
 
 # Best first. Each takes the model or says why it cannot.
 _MATCHERS: tuple[Callable[[Model], Reference | str], ...] = (
@@ -19,14 +21,20 @@ _MATCHERS: tuple[Callable[[Model], Reference | str], ...] = (
     wishart.match,
     conjugate_linear.match,
     noise_quadrature.match,
+    quadrature.match,
 )
 
 
 def find_reference(model: Model) -> Reference:
-    reasons = []
+    reasons = {}
     for match in _MATCHERS:
         found = match(model)
         if isinstance(found, Reference):
             return found
-        reasons.append(found)
-    return Reference("none", f"There is no closed form, as {reasons[-1]}.")
+        reasons[match] = found
+    # Of the reasons against a formula, only that of the nearest one would help a user.
+    formula = f"A {model.family.title} model of this form has no formula for its posterior"
+    if model.family_name == "gaussian":
+        formula = f"The posterior has no formula, because {reasons[noise_quadrature.match]}"
+    instead = " `gibbs` can sample it independently." if gibbs.why_not(model) is None else ""
+    return Reference("none", f"{formula}, and {reasons[quadrature.match]}.{instead}")

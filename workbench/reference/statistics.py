@@ -122,6 +122,10 @@ def _distinct_rows(rows: Rows) -> tuple[Array, Array]:
     return _distinct(np.column_stack([rows.design, rows.response, rows.size]), np.ones(len(rows)))
 
 
+def distinct_count(rows: Rows) -> int:
+    return len(_distinct_rows(rows)[1])
+
+
 def _merge_distinct(a: tuple[Array, Array], b: tuple[Array, Array]) -> tuple[Array, Array]:
     return _distinct(np.vstack([a[0], b[0]]), np.concatenate([a[1], b[1]]))
 

@@ -1,0 +1,1 @@
+"""Numerical integration of any posterior with up to three parameters."""

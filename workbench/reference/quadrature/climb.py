@@ -1,0 +1,92 @@
+"""Newton's method from values alone, which learns the scale of the density as it goes."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache
+from itertools import combinations
+
+import numpy as np
+
+from workbench.arrays import Array
+
+_LADDERS = (np.array([1.0, 0.4, 3.0]), 4.0 ** np.array([2, 3, 5, -1, -2, -3, -4, -6, -8]))
+_MOST_STEPS = 150
+
+
+@dataclass(frozen=True)
+class Peak:
+    position: Array
+    height: float
+    root: Array  # the covariance of a Normal of the same curvature is root @ root.T
+
+    @property
+    def log_mass(self) -> float:
+        """Up to a constant that all peaks share."""
+        return self.height + float(np.linalg.slogdet(self.root)[1])
+
+    def distance(self, point: Array) -> float:
+        return float(np.linalg.norm(np.linalg.solve(self.root, point - self.position)))
+
+
+@cache
+def _stencil(size: int) -> Array:
+    axes = np.eye(size)
+    half = np.vstack([axes, *(axes[i] + axes[j] for i, j in combinations(range(size), 2))])
+    return np.vstack([half, -half])
+
+
+def _slope_and_curvature(falls: Array, size: int) -> tuple[Array, Array]:
+    """From how far the density falls at each point of the stencil."""
+    ahead, behind = falls.reshape(2, -1)
+    bends = ahead + behind
+    curvature = np.diag(bends[:size])
+    for (i, j), bend in zip(combinations(range(size), 2), bends[size:], strict=True):
+        curvature[i, j] = curvature[j, i] = (bend - bends[i] - bends[j]) / 2
+    return (behind - ahead)[:size] / 2, curvature
+
+
+def climb(
+    density: Callable[[Array], Array],
+    start: Array,
+    root: Array,
+    step: float,
+    known: Sequence[Peak] = (),
+) -> Peak | None:
+    """The peak above `start`, or None if there is none or it is one of those `known`.
+
+    Differences span `step` sds. A wide step rides over kinks; a narrow one gives more digits.
+    """
+    position, height, size = start, float(density(start[None])[0]), root.shape[1]
+    if not np.isfinite(height):
+        return None
+    stalls = 0
+    for _ in range(_MOST_STEPS):
+        if any(peak.distance(position) < 0.5 and height < peak.height + 0.1 for peak in known):
+            return None
+        around = position + step * _stencil(size) @ root.T
+        falls = height - density(around)
+        if not np.isfinite(falls).all():
+            blocked = ~np.isfinite(falls.reshape(2, -1)[:, :size]).all(axis=0)
+            root = root / np.where(blocked | ~blocked.any(), 4, 1)
+            continue
+        slope, curvature = _slope_and_curvature(falls, size)
+        values, vectors = np.linalg.eigh(curvature / step**2)
+        # Far from a peak the curvature says little, so the scale changes by degrees.
+        scaling = vectors / np.sqrt(np.clip(np.abs(values), 1e-2, 1e4))
+        root, move = root @ scaling, slope / step @ scaling
+        gain = 0.0
+        for ladder in _LADDERS:
+            tried = np.vstack([position + np.outer(ladder, root @ move), around[np.argmin(falls)]])
+            heights = np.append(density(tried[:-1]), height - falls.min())
+            best = int(np.argmax(heights))
+            if heights[best] > height + gain:
+                gain, better = float(heights[best] - height), tried[best]
+            if (gain > 0 and best < 2) or move @ move < step**2:
+                break
+        if gain > 0:
+            position, height = better, height + gain
+        if gain < step**2 / 100:
+            stalls += 1
+            if stalls > 12 or np.all((np.abs(values) > 0.4) & (np.abs(values) < 2.5)):
+                break
+    return Peak(position, height, root) if np.isfinite(root).all() else None

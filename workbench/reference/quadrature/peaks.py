@@ -1,0 +1,198 @@
+"""Every peak of the posterior: where the data, the priors or a cluster of rows would put one."""
+
+import math
+from collections.abc import Iterator
+from itertools import product
+
+import numpy as np
+
+from workbench.arrays import Array, random_stream
+from workbench.model.family import IDENTITY, LOGIT
+from workbench.model.model import CoefficientPrior, Model
+from workbench.reference import linear
+from workbench.reference.priors import LAWS
+from workbench.reference.quadrature.climb import Peak, climb
+from workbench.reference.quadrature.target import DeclinedError, Target
+from workbench.spec.distributions import Prior
+
+_STEP = 0.3
+_SCOUTING_ROWS = 4000
+_EXACT_FITS = 150
+_MOST_CLIMBS = 40
+_LOG_CONCAVE = ("Normal", "Laplace", "Flat", "Uniform", "HalfNormal", "HalfFlat", "Exponential")
+
+type _Start = tuple[Array, Array]  # z, and a root of a covariance there
+
+
+def find_peaks(target: Target) -> list[Peak]:
+    """The heaviest first."""
+    scout = _scout(target)
+    peaks: list[Peak] = []
+    for start in _starts(scout):
+        if peak := climb(scout.at_z, *start, _STEP, peaks):
+            peaks.append(peak)
+            if _has_one_peak(target.model):
+                break
+    if peaks and _is_robust(target.model):
+        _add_clusters(scout, peaks)
+    if scout is not target:
+        rough, peaks = peaks, []
+        for each in rough:
+            if peak := climb(target.at_z, each.position, each.root, _STEP, peaks):
+                peaks.append(peak)
+    if not peaks:
+        raise DeclinedError("no point was found at which the posterior has a finite density")
+    return sorted(peaks, key=lambda peak: -peak.log_mass)
+
+
+def spans(target: Target, peaks: list[Peak]) -> Array:
+    """For each parameter, the largest scale that the data, its prior or the peaks give it."""
+    scout = _scout(target)
+    places = [*(z for z, _ in _starts(scout)), *(peak.position for peak in peaks)]
+    thetas, data = target.theta_of_z(np.array(places)), _working_rows(scout)
+    largest = np.nan_to_num(np.nanmax(thetas, axis=0) - np.nanmin(thetas, axis=0))
+    noise = target.model.known.get("sigma", 1.0)
+    for j, parameter in enumerate(target.model.parameters):
+        typical = _typical_value(parameter.prior, noise) or (0.0, 0.0)
+        own = np.nanmax(thetas[:, j])
+        if j < target.linear:
+            own = max(
+                np.linalg.norm(peaks[0].root[j]), noise / (np.linalg.norm(data[:, j]) or np.inf)
+            )
+        largest[j] = max(largest[j], typical[1], own)
+    return largest
+
+
+def _has_one_peak(model: Model) -> bool:
+    concave = all(p.prior is None or p.prior.distribution in _LOG_CONCAVE for p in model.parameters)
+    return concave and len(model.names) == model.coefficient_count and not _is_robust(model)
+
+
+def _is_robust(model: Model) -> bool:
+    return model.family_name == "studentt"
+
+
+def _scout(target: Target) -> Target:
+    """A sample of the rows, weighted to stand for all of them."""
+    if len(target.rows) <= _SCOUTING_ROWS:
+        return target
+    shares = target.weights / target.weights.sum()
+    counts = random_stream(0, "scout").multinomial(_SCOUTING_ROWS, shares)
+    weights = counts[counts > 0] * target.weights.sum() / _SCOUTING_ROWS
+    return Target(target.model, target.rows.take(counts > 0), weights)
+
+
+def _typical_value(prior: Prior | None, sigma: float) -> tuple[float, float] | None:
+    """The middle of a proper prior, and its width."""
+    if prior is None or (draw := LAWS[prior.distribution].draw) is None:
+        return None
+    arguments = prior.given_noise(sigma)
+    if prior.signature.scale and math.isinf(prior.support[0]):
+        return arguments.get("mu", arguments.get("alpha", 0.0)), arguments[prior.signature.scale]
+    low, middle, high = np.sort(draw(random_stream(0, "typical"), 99, **arguments))[24::25]
+    return (float(middle), float(high - low)) if 0 < high - low < math.inf else None
+
+
+def _working_rows(target: Target) -> Array:
+    """Rows [x, y] whose least-squares fit is near the likelihood's peak, on the link's scale."""
+    rows, link = target.rows, target.model.family.link
+    if link is IDENTITY:
+        response, weights = rows.response, np.ones(len(rows))
+    elif link is LOGIT:
+        share = (rows.response + 0.5) / (rows.size + 1)
+        response, weights = link.apply(share), rows.size * share * (1 - share)
+    else:
+        response, weights = np.log((rows.response + 0.5) / rows.size), np.ones(len(rows))
+    return np.column_stack([rows.design, response]) * np.sqrt(weights * target.weights)[:, None]
+
+
+def _starts(target: Target) -> Iterator[_Start]:
+    """Each parameter follows either the data or its prior, in every combination."""
+    model, data = target.model, _working_rows(target)
+    width, total = model.coefficient_count, float(target.weights.sum())
+    has_noise = model.family.link is IDENTITY
+
+    def noise(coefficients: Array) -> float:
+        residuals = data[:, :-1] @ coefficients - data[:, -1]
+        spread = math.sqrt(residuals @ residuals / total)
+        exact = spread <= 1e-13 * np.abs(data[:, -1]).max()
+        return model.known.get("sigma", spread if has_noise and not exact else 1.0)
+
+    least = noise(np.linalg.lstsq(data[:, :-1], data[:, -1])[0])
+    typical = [_typical_value(parameter.prior, least) for parameter in model.parameters]
+    for held in product(*([False, True] if value else [False] for value in typical)):
+        table = [data / least]
+        if isinstance(model.joint_prior, CoefficientPrior):
+            table.append(linear.normal_prior_rows(model).at(least))
+        for j, value in enumerate(typical[: target.linear]):
+            if value:
+                precisions = 1 / value[1], float(np.linalg.norm(table[0][:, j])) or 1 / value[1]
+                weight = 1e8 * max(precisions) if held[j] else 1e-6 * min(precisions)
+                table.append(np.append(linear.prior_direction(model, j), value[0])[None] * weight)
+        coefficients = linear.least_squares(np.vstack(table))[0]
+        theta, sigma = np.full(len(typical), 5.0), noise(coefficients)
+        theta[:width] = coefficients if target.linear else model.family.link.invert(coefficients)
+        if has_noise and "sigma" not in model.known:
+            theta[width] = sigma ** (2 if model.has_variance_prior else 1)
+        for j, value in enumerate(typical):
+            if value and held[j] and j >= target.linear:
+                theta[j] = value[0]
+        yield _start_at(target, theta, data / sigma, typical)
+
+
+def _start_at(
+    target: Target, theta: Array, data: Array, typical: list[tuple[float, float] | None]
+) -> _Start:
+    """Moved within the bounds, with a first guess at the scale."""
+    count, root = target.linear, np.eye(len(theta)) / math.sqrt(target.weights.sum())
+    if count:
+        priors = [
+            linear.prior_direction(target.model, j) / math.hypot(value[1], theta[j] - value[0])
+            for j, value in enumerate(typical[:count])
+            if value
+        ]
+        if isinstance(joint := target.model.joint_prior, CoefficientPrior):
+            priors = list(joint.root)
+        factor = np.linalg.qr(np.vstack([data[:, :-1], *priors]), mode="r")
+        root[:count, :count] = linear.invert_triangle(factor)
+    for j, (lower, upper) in enumerate(target.bounds):
+        if not lower < theta[j] < upper:
+            margin = np.linalg.norm(root[j]) if j < count else math.inf
+            margin = min(margin, (upper - lower) / 10, math.inf if j < count else 1.0)
+            move = np.clip(theta[j], lower + margin, upper - margin) - theta[j]
+            # The other coefficients follow along the ridge, unless they have bounds of their own.
+            follow = root @ root[j] / (root[j] @ root[j]) * np.isinf(target.bounds)[:, 0]
+            follow[j] = 1
+            theta = theta + move * follow
+    return target.z_of_theta(theta[None])[0], root
+
+
+def _add_clusters(target: Target, peaks: list[Peak]) -> None:
+    """Heavy-tailed noise can fit any cluster of rows and treat the rest as outliers."""
+    model, rows, rng = target.model, target.rows, random_stream(0, "clusters")
+    width, best = model.coefficient_count, max(peaks, key=lambda peak: peak.log_mass)
+    chosen = np.unique(np.sort(rng.integers(len(rows), size=(_EXACT_FITS, width))), axis=0)
+    fits = (np.linalg.pinv(rows.design[chosen]) @ rows.response[chosen][..., None])[..., 0]
+    theta = np.repeat(target.theta_of_z(best.position[None]), len(fits), axis=0)
+    theta[:, :width] = fits
+    if "sigma" not in model.known:
+        spreads = np.quantile(np.abs(fits @ rows.design.T - rows.response), 0.3, axis=1)
+        theta[:, width] = spreads ** (2 if model.has_variance_prior else 1)
+    if "nu" not in model.known:
+        theta[:, -1] = np.minimum(theta[:, -1], max(1.0, 1.5 * target.bounds[-1][0]))
+    starts = target.z_of_theta(theta)
+    heights, climbs = target.at_z(starts), 0
+    for i in np.argsort(-heights)[: np.isfinite(heights).sum()]:
+        nearest = sorted(peaks, key=lambda peak: peak.distance(starts[i]))[:2]
+        if any(_is_uphill(target, starts[i], peak) for peak in nearest):
+            continue
+        if peak := climb(target.at_z, starts[i], best.root, _STEP, peaks):
+            peaks.append(peak)
+        climbs += 1
+        if climbs >= min(_MOST_CLIMBS, 6 + 10_000 // len(rows)):
+            break
+
+
+def _is_uphill(target: Target, start: Array, peak: Peak) -> bool:
+    path = start + np.outer([0, 0.05, 0.2, 0.4, 0.6, 0.8], peak.position - start)
+    return bool(np.all(np.diff(np.append(target.at_z(path), peak.height)) > 0))

@@ -1,0 +1,116 @@
+"""The density to integrate, in the coordinates that the quadrature uses.
+
+Integrals are over u, in which each parameter has the whole line (`model.space`). Peaks are
+described in z, which is u except that regression coefficients keep their natural scale: there the
+ridges that correlated predictors make are straight.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from workbench.arrays import Array
+from workbench.model import space
+from workbench.model.model import Model
+from workbench.model.rows import Rows
+from workbench.reference.density import log_prior, summed_log_likelihood
+from workbench.reference.derivatives import linear_count
+from workbench.reference.priors import LAWS
+
+# Work is counted in rows' log likelihoods, not seconds, so that every machine gives one answer.
+MOST_WORK = 5e8
+WORK_A_POINT = 15  # besides its rows
+
+# Jacobian included. Much of their mass can lie closer to a bound than a float can get.
+_PRIORS_IN_U: dict[str, Callable[..., Array]] = {
+    "Beta": lambda u, alpha, beta: (
+        alpha * special.log_expit(u) + beta * special.log_expit(-u) - special.betaln(alpha, beta)
+    ),
+    "Gamma": lambda u, alpha, beta: (
+        alpha * (u + math.log(beta)) - beta * np.exp(u) - math.lgamma(alpha)
+    ),
+    "LogNormal": LAWS["Normal"].formula,
+}
+
+
+class DeclinedError(Exception):
+    """The quadrature cannot be trusted or afforded. The text completes "..., as"."""
+
+
+class Target:
+    """Points lie along the first axis, and parameters along the second."""
+
+    def __init__(self, model: Model, rows: Rows, weights: Array) -> None:
+        self.model, self.rows, self.weights = model, rows, weights
+        assert isinstance(model.space, space.BoxSpace)
+        self.bounds, self.linear = model.space.bounds, linear_count(model)
+        self.work = 0.0
+        self.stand_in: Callable[[Array], Array] | None = None  # for the log likelihood, from z
+        self._in_u = {
+            j: parameter.prior
+            for j, parameter in enumerate(model.parameters)
+            if parameter.prior and parameter.prior.distribution in _PRIORS_IN_U
+        }
+        others = (
+            replace(p, prior=None) if j in self._in_u else p for j, p in enumerate(model.parameters)
+        )
+        self._other_priors = replace(model, parameters=tuple(others))
+
+    def spend(self, work: float) -> None:
+        self.work += work
+        if self.work > MOST_WORK:
+            raise DeclinedError("integrating this posterior numerically would take too long")
+
+    def _mapped(self, change: Callable[..., Array], values: Array, columns: range) -> Array:
+        changed = np.array(values, dtype=float, order="F")
+        for j in columns:
+            changed[:, j] = change(values[:, j], *self.bounds[j])
+        return changed
+
+    def z_of_u(self, u: Array) -> Array:
+        return self._mapped(space.constrain, u, range(self.linear))
+
+    def u_of_z(self, z: Array) -> Array:
+        return self._mapped(space.unconstrain, z, range(self.linear))
+
+    def theta_of_z(self, z: Array) -> Array:
+        return self._mapped(space.constrain, z, range(self.linear, len(self.bounds)))
+
+    def z_of_theta(self, theta: Array) -> Array:
+        return self._mapped(space.unconstrain, theta, range(self.linear, len(self.bounds)))
+
+    def log_slope(self, u: Array) -> Any:
+        """The log determinant of the change from u to z."""
+        return sum(space.log_slope(u[:, j], *self.bounds[j]) for j in range(self.linear))
+
+    def log_likelihood(self, theta: Array) -> Array:
+        self.spend(len(theta) * len(self.rows))
+        return summed_log_likelihood(self.model, theta, self.rows, self.weights)
+
+    def log_prior(self, u: Array, theta: Array) -> Array:
+        total = log_prior(self._other_priors, theta)
+        for j, ends in enumerate(self.bounds):
+            if prior := self._in_u.get(j):
+                total += _PRIORS_IN_U[prior.distribution](u[:, j], **prior.arguments)
+            elif math.isfinite(ends[0]):
+                total += space.log_slope(u[:, j], *ends)
+        return total
+
+    def _density(self, u: Array, z: Array) -> Array:
+        self.spend(len(u) * WORK_A_POINT)
+        theta = self.theta_of_z(z)
+        total = self.log_prior(u, theta)
+        total += self.stand_in(z) if self.stand_in else self.log_likelihood(theta)
+        return np.where(total < np.inf, total, -np.inf)
+
+    def at_u(self, u: Array) -> Array:
+        """The log joint density of u."""
+        return self._density(u, self.z_of_u(u))
+
+    def at_z(self, z: Array) -> Array:
+        """The same density, of u, at points given in z. Its peaks are never on a bound."""
+        return self._density(self.u_of_z(z), z)
