@@ -142,7 +142,9 @@ def _exactly(
         claimed = [numbers["probability_positive"], *levels]
     gaps = simulation.surprise(np.array(shares), np.array(claimed), draws.size, error)
     limit = simulation.surprise_limit(len(gaps) * MOST_DRAWS // draws.size + 1)
-    check = simulation.simulation_check(f"the answer to {question.text!r}", gaps.max().item(), limit)
+    check = simulation.simulation_check(
+        f"the answer to {question.text!r}", gaps.max().item(), limit
+    )
     return numbers | {"error": error}, check
 
 

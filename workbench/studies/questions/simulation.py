@@ -95,7 +95,9 @@ def enough_draws(size: float) -> Check:
     return Check("effective_draws", verdict, size, _ESS_PASS, message)
 
 
-def surprise(shares: Array, probabilities: Array, count: Array | int, slack: Array | float) -> Array:
+def surprise(
+    shares: Array, probabilities: Array, count: Array | int, slack: Array | float
+) -> Array:
     """How far shares of independent draws are from exact probabilities, in standard errors.
 
     It is the root of the likelihood ratio statistic, whose tail Chernoff's bound holds to

@@ -1,0 +1,130 @@
+"""What the groups show, in sentences."""
+
+import math
+
+from workbench.studies.groups.contrasts import Entry
+from workbench.studies.groups.group import FEW, Group
+from workbench.studies.groups.outcome import Outcome, featured_name
+from workbench.studies.groups.words import Subject, counted, label, lift_text
+from workbench.studies.questions.wording import chance, chance_with_error, percent
+
+_CLEAR, _LEANING = 0.99, 0.9
+
+
+def centre_of(group: Group, name: str) -> float:
+    """The posterior mean or the point estimate; where there is no mean, the interval's middle."""
+    numbers = group.fit.parameters[name]
+    centre = numbers.get("mean", numbers.get("estimate", math.nan))
+    return centre if math.isfinite(centre) or "lower" not in numbers else _middle(numbers)
+
+
+def _middle(numbers: dict[str, float]) -> float:
+    return (numbers["lower"] + numbers["upper"]) / 2
+
+
+def width_of(numbers: dict[str, float]) -> float:
+    return numbers["upper"] - numbers["lower"] if "lower" in numbers else math.nan
+
+
+def odds(probability: float, error: float, exact: bool) -> str:
+    return chance(probability) if exact else chance_with_error(probability, error)
+
+
+def findings(outcome: Outcome) -> tuple[str, ...]:
+    if not outcome.fitted:
+        return ("No group could be fitted.",)
+    name = featured_name(outcome.model)
+    subject = Subject.of(outcome.model, name)
+    contrasts = [contrast for contrast in outcome.contrasts if contrast["parameter"] == name]
+    if contrasts and len(outcome.groups) == 2:
+        texts = _about_pair(outcome, contrasts[0], subject)
+    else:
+        texts = [*_about_best(outcome, name, subject), _about_range(outcome, name, subject)]
+        texts += _about_control(outcome, contrasts)
+        if len(outcome.fitted) > FEW:
+            texts.append(
+                "Each group is fitted alone, so among this many the highest and lowest estimates "
+                "owe something to luck, and will tend to be less extreme in new data."
+            )
+    verdicts = {contrast["verdict"] for contrast in contrasts}
+    verdicts |= {outcome.rankings[name].verdict} if outcome.rankings else set()
+    if "fail" in verdicts:
+        texts.insert(0, "Do not rely on what follows: some of it failed its checks.")
+    return tuple(texts)
+
+
+def _about_pair(outcome: Outcome, contrast: Entry, subject: Subject) -> list[str]:
+    a, b, name = label(contrast["a"]), label(contrast["b"]), contrast["parameter"]
+    probability = contrast["probability_b_greater"]
+    high, low = (b, a) if probability >= 0.5 else (a, b)
+    probability = max(probability, 1 - probability)
+    sure = odds(probability, contrast["error"], contrast["exact"])
+    if probability >= _LEANING:
+        adverb = "almost certainly" if probability >= _CLEAR else "probably"
+        texts = [f"{high} {adverb} has a higher {subject.title} than {low} (probability {sure})."]
+    else:
+        texts = [
+            f"The data do not settle which has the higher {subject.title}.",
+            f"The probability that {high} is higher than {low} is {sure}.",
+        ]
+    difference, lift = contrast["difference"], contrast["lift"]
+    width, interval = width_of(difference), f"{percent(outcome.spec.interval)} interval"
+    each = {group.level: subject.value(centre_of(group, name), width) for group in outcome.fitted}
+    mean, lower, upper = (subject.change(difference[k], width) for k in ("mean", "lower", "upper"))
+    text = (
+        f"The estimate is {each[contrast['b']]} for {b} and {each[contrast['a']]} for {a}, a "
+        f"difference of {mean}{subject.unit} ({interval} {lower} to {upper})."
+    )
+    if not math.isfinite(difference["mean"]):
+        return [*texts, f"{b} less {a} has the {interval} {lower} to {upper}{subject.unit}."]
+    texts.append(text)
+    if lift and "note" not in contrast:
+        median, lower, upper = (lift_text(lift, key) for key in ("median", "lower", "upper"))
+        texts.append(f"Relative to {a}, that is a lift of {median} ({lower} to {upper}).")
+    loss_a, loss_b = (subject.loss(contrast[f"expected_loss_{side}"], width) for side in "ab")
+    texts.append(
+        f"If higher is better, the expected loss from choosing {b} is {loss_b}{subject.unit}, "
+        f"against {loss_a} from choosing {a}."
+    )
+    return texts
+
+
+def _about_best(outcome: Outcome, name: str, subject: Subject) -> list[str]:
+    if not outcome.rankings:
+        return []
+    ranking = outcome.rankings[name]
+    first, second = sorted(ranking.by_level, key=lambda level: -ranking.by_level[level][0])[:2]
+    sure, runner_up = (odds(*ranking.by_level[level], ranking.exact) for level in (first, second))
+    if (probability := ranking.by_level[first][0]) >= _LEANING:
+        adverb = "almost certainly" if probability >= _CLEAR else "probably"
+        return [f"{label(first)} {adverb} has the highest {subject.title} (probability {sure})."]
+    return [
+        f"The data do not settle which {outcome.spec.by} has the highest {subject.title}.",
+        f"The likeliest is {label(first)} ({sure}), then {label(second)} ({runner_up}).",
+    ]
+
+
+def _about_range(outcome: Outcome, name: str, subject: Subject) -> str:
+    low, high = (pick(outcome.fitted, key=lambda g: centre_of(g, name)) for pick in (min, max))
+    least, most = (
+        subject.value(centre_of(group, name), width_of(group.fit.parameters[name]))
+        for group in (low, high)
+    )
+    if len(outcome.fitted) == 1:
+        return f"The {subject.title} is about {least} for {label(low.level)}."
+    return (
+        f"Across {len(outcome.fitted):,} groups, the estimated {subject.title} runs from {least} "
+        f"({label(low.level)}) to {most} ({label(high.level)})."
+    )
+
+
+def _about_control(outcome: Outcome, contrasts: list[Entry]) -> list[str]:
+    if not contrasts:
+        return []
+    higher = sum(contrast["difference"]["lower"] > 0 for contrast in contrasts)
+    lower = sum(contrast["difference"]["upper"] < 0 for contrast in contrasts)
+    return [
+        f"Of {counted(len(contrasts), 'group')} compared with {label(contrasts[0]['a'])}, the "
+        f"{percent(outcome.spec.interval)} interval of the difference is wholly above zero for "
+        f"{higher:,} and wholly below for {lower:,}."
+    ]
