@@ -1,8 +1,6 @@
+import gc
 import operator
-import os
-import signal
-import socket
-import sys
+import weakref
 from dataclasses import replace
 
 import numpy as np
@@ -10,8 +8,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from workbench.data import blocks, cluster, parquet, parts, stream, text
-from workbench.data.cluster import map_tasks
+from workbench.data import blocks, parquet, parts, stream, text
 from workbench.data.dataset import select_rows
 from workbench.data.encoding import learn_encoding
 from workbench.data.stream import open_stream, should_stream
@@ -140,42 +137,31 @@ def test_streaming_follows_the_option_then_the_size(tmp_path, frame, monkeypatch
     assert not should_stream(DataSpec(path="a.parquet"), tmp_path, frame)
 
 
-def test_a_cluster_gives_the_same_answer_though_a_worker_is_killed(tmp_path, frame):
-    distributed = pytest.importorskip("distributed")
-    frame.to_csv(tmp_path / "a.csv", index=False)
-    local = opened(tmp_path, "a.csv", FORMULA)
-    marker, parent, encoding = tmp_path / "killed", os.getpid(), local.encoding
-
-    def summarise(rows):
-        if os.getpid() != parent and rows.numbers("x")[0] > 0.8 and not marker.exists():
-            marker.touch()
-            os.kill(os.getpid(), signal.SIGKILL)
-        return encoding.design(rows).T @ encoding.response(rows)
-
-    with distributed.LocalCluster(
-        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
-    ) as workers:
-        address = workers.scheduler_address
-        remote = opened(tmp_path, "a.csv", FORMULA, scheduler=address)
-        with pytest.raises(WorkbenchError, match=r"line 2: log\(-x\)"):
-            opened(tmp_path, "a.csv", "y ~ scale(log(-x))", scheduler=address)
-        result = remote.reduce(summarise, operator.add)
-    assert marker.exists()
-    assert (remote.encoding, remote.summary) == (local.encoding, local.summary)
-    np.testing.assert_array_equal(result, local.reduce(summarise, operator.add))
+def test_the_cells_in_a_text_file_are_estimated(tmp_path, monkeypatch):
+    (tmp_path / "a.csv").write_text("y,x\n" + "0,1\n" * 500_000)
+    for threshold, streams in ((900_000, True), (1_100_000, False)):
+        monkeypatch.setattr(stream, "STREAM_FROM_CELLS", threshold)
+        assert should_stream(DataSpec(path="a.csv"), tmp_path) == streams
 
 
-def test_an_address_that_does_not_answer(monkeypatch):
-    pytest.importorskip("distributed")
-    monkeypatch.setattr(cluster, "CONNECT_SECONDS", 0.3)
-    with socket.socket() as silent:
-        silent.bind(("127.0.0.1", 0))
-        with pytest.raises(WorkbenchError, match="no Dask scheduler answers"):
-            list(map_tasks(abs, [1], f"tcp://127.0.0.1:{silent.getsockname()[1]}"))
+def test_the_formula_finds_the_header_of_a_stream(tmp_path):
+    (tmp_path / "a.csv").write_text("Coin flips\nheads\n" + "yes\nno\nno\n" * 4000)
+    whole = opened(tmp_path, "a.csv", "heads ~ 1", binary_response=True)
+    assert whole.reduce(lambda rows: rows.numbers("heads").sum(), operator.add) == 4000
+    assert "line 2: taken for the header" in whole.summary.warnings[0]
 
 
-def test_dask_is_needed_only_with_a_scheduler(monkeypatch):
-    monkeypatch.setitem(sys.modules, "distributed", None)
-    assert list(map_tasks(abs, [-1, -2], None)) == [1, 2]
-    with pytest.raises(WorkbenchError, match="Dask is not installed"):
-        list(map_tasks(abs, [1], "anywhere"))
+def test_chunks_are_freed_though_the_collector_is_idle(tmp_path, frame):
+    frame.to_parquet(tmp_path / "a.parquet")
+    whole, seen = opened(tmp_path, "a.parquet", "y ~ log(x)"), []
+
+    def chunks_alive(rows):
+        whole.encoding.design(rows)
+        seen.append(weakref.ref(rows))
+        return sum(chunk() is not None for chunk in seen)
+
+    gc.disable()
+    try:
+        assert whole.reduce(chunks_alive, max) <= 2 < len(seen)
+    finally:
+        gc.enable()

@@ -14,7 +14,7 @@ def choose_codings(
     terms: Sequence[tuple[str, ...]], categorical: Collection[str], has_intercept: bool, place: str
 ) -> list[list[Coding]]:
     """The blocks of each term, as formulaic and patsy choose them."""
-    present = {frozenset(term) for term in terms} | ({frozenset()} if has_intercept else set())
+    present = {frozenset(term) for term in [*terms, *[()] * has_intercept]}
     margins = (frozenset(term) - {f} for term in terms for f in term if f in categorical)
     if all(margin in present for margin in margins):
         # With every margin in the model, every factor drops a level: no need for a slow import.

@@ -59,4 +59,4 @@ def doubts_about_total(columns: Mapping[str, Array | Labels], last_place: str) -
 
 def _ends_in_its_total(column: Array) -> bool:
     above, last = column[:-1], column[-1]
-    return bool(abs(above.sum() - last) < 1e-9 * abs(last)) and np.count_nonzero(above) >= 3
+    return bool(abs(above.sum() - last) < 1e-9 * abs(last) and np.count_nonzero(above) >= 3)

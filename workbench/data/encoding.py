@@ -207,15 +207,10 @@ def build_encoding(
     formula, origin = dataset.formula, dataset.summary.origin
     where = formula.place or origin
     _check_comparisons(formula, training, where)
-    inputs = {
-        name: Input(
-            *training.ranges.get(name, (None, None, None)),
-            training.levels.get(name),
-            dataset.dates.get(name),
-        )
-        for factor in formula.factors
-        for name in names_in(factor)
-    }
+    inputs = {}
+    for name in (name for factor in formula.factors for name in names_in(factor)):
+        low, high, mean = training.ranges.get(name, (None, None, None))
+        inputs[name] = Input(low, high, mean, training.levels.get(name), dataset.dates.get(name))
     categorical = {
         factor.source: training.levels[names_in(factor)[0]]
         for factor in formula.factors

@@ -94,7 +94,7 @@ def _table_of_rows(
 ) -> Table:
     if rows and isinstance(rows[0], list) and all(isinstance(name, str) for name in rows[0]):
         names, places = rows[0], Places.of(f"{origin}, row", range(1, len(rows)))
-        records = [
+        records: list[dict[Any, Any] | None] = [
             dict(enumerate(r)) if isinstance(r, list) and len(r) == len(names) else None
             for r in rows[1:]
         ]

@@ -26,7 +26,7 @@ _DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     b"\xfd7zXZ": lzma.open,
 }
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
-_COMPRESSED = (".gz", ".bz2", ".xz")
+COMPRESSED = (".gz", ".bz2", ".xz")
 _FORMATS = {
     **dict.fromkeys((".csv", ".tsv", ".txt", ".dat", ".tab"), "csv"),
     **dict.fromkeys((".xlsx", ".xlsm"), "excel"),
@@ -83,7 +83,7 @@ class Source:
 
 
 def _named_format(path: Path) -> str | None:
-    name = Path(path.stem) if path.suffix.lower() in _COMPRESSED else path
+    name = Path(path.stem) if path.suffix.lower() in COMPRESSED else path
     return _FORMATS.get(name.suffix.lower())
 
 

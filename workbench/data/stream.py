@@ -18,9 +18,10 @@ from workbench.data.encoding import Encoding, build_encoding
 from workbench.data.labels import sorted_levels
 from workbench.data.parts import Files, Part, release_chunk, whole
 from workbench.data.reading import Reading
+from workbench.data.records import SEPARATORS
 from workbench.data.request import Request, choose_readings, empty_columns, make_request
 from workbench.data.scan import Contents, Scan, Scanner
-from workbench.data.sources import Source, find_sources
+from workbench.data.sources import COMPRESSED, Source, find_sources
 from workbench.data.survey import Survey, survey_column
 from workbench.data.table import heads, locate, origin_of, read_table
 from workbench.data.training import Training, observe, unlearned, with_bases
@@ -29,8 +30,8 @@ from workbench.spec.formula import Formula
 from workbench.spec.schema import DataSpec
 
 STREAM_FROM_CELLS = 50_000_000
-_BYTES_PER_CELL = {".gz": 8, ".bz2": 8, ".xz": 8}
-_BYTES_PER_TEXT_CELL = 12
+_GLANCE_BYTES = 2**18
+_USUAL_COMPRESSION = 3
 
 
 @dataclass(frozen=True)
@@ -99,7 +100,7 @@ def _is_pipe(path: Path) -> bool:
 
 
 def _cells_in(source: Source, spec: DataSpec) -> float:
-    """Exact for Parquet, and a rough guess for text."""
+    """Exact for Parquet, and for text a guess from its start."""
     kind = spec.format or source.format()
     if kind == "parquet":
         from workbench.data.parquet import row_group_sizes
@@ -108,8 +109,13 @@ def _cells_in(source: Source, spec: DataSpec) -> float:
         return sum(sizes) * width
     if kind != "csv" or source.path is None:
         return 0
-    per_cell = _BYTES_PER_CELL.get(source.path.suffix.lower(), _BYTES_PER_TEXT_CELL)
-    return source.path.stat().st_size / per_cell
+    with source.open() as stream:
+        start = stream.read(_GLANCE_BYTES)
+    cells = start.count(b"\n") + max(start.count(separator.encode()) for separator in SEPARATORS)
+    if len(start) < _GLANCE_BYTES:
+        return cells
+    expansion = _USUAL_COMPRESSION if source.path.suffix.lower() in COMPRESSED else 1
+    return cells * expansion * source.path.stat().st_size / len(start)
 
 
 def open_stream(

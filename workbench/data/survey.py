@@ -64,8 +64,8 @@ def without_listed_gaps(cells: Cells, conventions: Conventions) -> Cells:
     if not conventions.missing_values:
         return cells
     listed = {text.strip() for text in conventions.missing_values}
-    values = [spelt.point for spelt in map(spellings.read_number, listed) if spelt]
-    values = [value for value in values if value is not None]
+    spelt = map(spellings.read_number, listed)
+    values = [number.point for number in spelt if number and number.point is not None]
 
     def is_listed(text: str) -> bool:
         spelt = spellings.read_number(text) if values else None
