@@ -1,0 +1,198 @@
+"""What the rows say about each parameter when the priors are left out.
+
+The posterior cannot show this: a prior that is far too tight holds its parameter, sigma takes up
+the misfit, and the posterior then agrees with the prior.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+from scipy import special
+
+from workbench.arrays import Array
+from workbench.model.model import Model
+from workbench.model.rows import Rows
+from workbench.reference import linear, statistics
+
+# A parameter is described by the ends of its confidence intervals, at these Normal scores.
+ONE_SD = 8  # steps
+SCORES = np.arange(-54, 55) / ONE_SD
+MIDDLE = len(SCORES) // 2
+LARGEST_SHAPE = 1e6  # stands for infinity
+
+_MOST_ROWS, _ROWS_A_COEFFICIENT = 1000, 10
+_RIDGE = 1e-12  # on unit columns; gives what the rows cannot pin down a huge error, not none
+_MOST_STEPS, _SETTLED = 40, 0.05
+_LOG_STEPS = 0.02 * np.sinh(np.linspace(-6.3, 6.3, 19))
+_FINE_LOG_STEPS = 0.002 * np.sinh(np.linspace(-9.5, 9.5, 61))
+_SHAPE_RANGE = (0.01, LARGEST_SHAPE)
+
+
+@dataclass(frozen=True)
+class Regression:
+    """Given the noise, the estimates are Normal with precision `root.T @ root / noise**2`."""
+
+    coefficients: Array
+    root: Array
+    noise: Array  # at SCORES; sigma, or 1 for a family without it
+
+
+@dataclass(frozen=True)
+class DataAlone:
+    regression: Regression | None = None
+    scalars: dict[str, Array] = field(default_factory=dict)  # by name, at SCORES
+
+
+def data_alone(model: Model, rng: np.random.Generator) -> DataAlone:
+    """A parameter that the rows are too few to estimate is left out."""
+    if model.family.multivariate:
+        return _multivariate(model)
+    if model.family_name == "gaussian":
+        return _least_squares(model)
+    if model.direct and model.family.discrete and not model.family.extras:
+        return _one_rate(model)
+    rows = model.rows.sample(max(_MOST_ROWS, _ROWS_A_COEFFICIENT * model.coefficient_count), rng)
+    return _reweighted(model, rows.take(rows.size > 0))
+
+
+def _noise_ends(squares: float, freedom: float) -> Array:
+    return np.sqrt(squares / special.chdtri(freedom, special.ndtr(SCORES)))
+
+
+def _solve(table: Array) -> tuple[Array, Array, float]:
+    lengths = np.linalg.norm(table[:, :-1], axis=0)
+    ridge = np.pad(np.diag(_RIDGE * np.where(lengths > 0, lengths, 1)), ((0, 0), (0, 1)))
+    return linear.least_squares(np.vstack([table, ridge]))
+
+
+def _named_noise(model: Model, sigma: Array) -> dict[str, Array]:
+    return {"sigma2": sigma**2} if model.has_variance_prior else {"sigma": sigma}
+
+
+def _least_squares(model: Model) -> DataAlone:
+    factor = statistics.regression_factor(model)
+    coefficients, root, squares = _solve(factor)
+    if "sigma" in model.known:
+        return DataAlone(Regression(coefficients, root, np.full(len(SCORES), model.known["sigma"])))
+    freedom = model.row_count - model.coefficient_count
+    if freedom < 1 or not squares > 0:
+        return DataAlone()
+    sigma = _noise_ends(squares, freedom)
+    return DataAlone(Regression(coefficients, root, sigma), _named_noise(model, sigma))
+
+
+def _multivariate(model: Model) -> DataAlone:
+    data, scalars = statistics.response_scatter(model), {}
+    for j, name in enumerate(model.encoding.responses):
+        if (squares := float(np.sum(data.root[:, j] ** 2))) > 0:
+            scalars[f"cov[{name}, {name}]"] = _noise_ends(squares, data.count - 1) ** 2
+            scalars[model.names[j]] = np.full(len(SCORES), data.mean[j])
+    return DataAlone(None, scalars)
+
+
+def _one_rate(model: Model) -> DataAlone:
+    """The exact intervals of Clopper and Pearson, or of Garwood."""
+    levels, is_upper = special.ndtr(SCORES), SCORES > 0
+    if math.isinf(model.family.link.domain[1]):
+        counts = statistics.event_counts(model)
+        ends = np.nan_to_num(special.gammaincinv(counts.events + is_upper, levels)) / counts.size
+    else:
+        counts = statistics.success_counts(model)
+        failures = counts.size - counts.events
+        ends = special.betaincinv(counts.events + is_upper, failures + ~is_upper, levels)
+        ends = np.where(np.isnan(ends), is_upper, ends)
+    if not counts.size:
+        return DataAlone()
+    ends[MIDDLE] = counts.events / counts.size
+    return DataAlone(None, {model.names[0]: ends})
+
+
+def _reweighted(model: Model, rows: Rows) -> DataAlone:
+    """Reweighted least squares for the coefficients, in turn with a search for each extra."""
+    family, count, width = model.family, len(rows), model.coefficient_count
+    free = [extra.name for extra in family.extras if extra.name not in model.known]
+    if count <= (3 * width + 2 if free else width):
+        return DataAlone()
+    y, size = rows.response.astype(float), rows.size
+    extras: dict[str, float] = {name: y.std() if name == "sigma" else 10.0 for name in free}
+    extras |= model.known
+    eta = np.full(count, np.median(y))
+    if family.discrete:
+        # Half a row for each coefficient keeps the estimates finite under separation.
+        rate = (y.sum() + 0.5) / (size.sum() + 1)
+        y = y + (rate * size - y) * width / (2 * count + width)
+        eta = family.link.apply((y + rate * size) / (2 * size))
+
+    def fit_along(name: str, values: Array) -> Array:
+        trial = extras | {name: values[:, None]}
+        fits = family.log_likelihood(rows.response, eta, size, **trial).sum(axis=-1)
+        return np.where(np.isnan(fits), -np.inf, fits)
+
+    for _ in range(_MOST_STEPS):
+        weights, residuals = _working_rows(model, y, eta, size, extras)
+        table = np.column_stack([rows.design, eta + residuals]) * np.sqrt(weights)[:, None]
+        if not np.isfinite(table).all():
+            return DataAlone()
+        coefficients, root, _ = _solve(table)
+        step = rows.design @ coefficients - eta
+        eta, before = eta + step, dict(extras)
+        for name in free:
+            values = extras[name] * np.exp(_LOG_STEPS)
+            values = values if name == "sigma" else np.clip(values, *_SHAPE_RANGE)
+            extras[name] = float(values[np.argmax(fit_along(name, values))])
+        if math.sqrt(weights @ step**2) < _SETTLED and extras == before:
+            break
+    else:
+        return DataAlone()
+
+    inflation = math.sqrt(count / (count - width)) if free else 1.0
+    scalars = {}
+    if count >= _ROWS_A_COEFFICIENT * width:  # with fewer, overfitting biases the extras
+        # Each is varied with the others fixed, so its interval is widened for their correlation.
+        scalars = {n: _deviance_ends(fit_along, n, extras[n], len(free) * inflation) for n in free}
+    noise = np.ones(len(SCORES))
+    if "sigma" in extras:
+        sigma = extras["sigma"]
+        # The reweighting overstates the information; the scores' own variance does not.
+        root = root * sigma * math.sqrt(np.mean((weights * residuals) ** 2) / weights.mean())
+        freedom = (count - width) / 2  # heavy tails leave about half
+        noise = sigma * (_noise_ends(freedom, freedom) if "sigma" in free else noise)
+    if "sigma" in scalars:
+        scalars |= _named_noise(model, scalars.pop("sigma"))
+    return DataAlone(Regression(coefficients, root / inflation, noise), scalars)
+
+
+def _working_rows(
+    model: Model, y: Array, eta: Array, size: Array, extras: dict[str, float]
+) -> tuple[Array, Array]:
+    """Each row's weight, and its residual on the link's scale."""
+    family = model.family
+    if family.discrete:
+        (mean, variance), h = family.moments(eta, size, **extras), 1e-4
+        above, below = (family.moments(eta + s * h, size, **extras)[0] for s in (1, -1))
+        slope = np.maximum((above - below) / (2 * h), 1e-12)
+        return slope**2 / np.maximum(variance, 1e-12), (y - mean) / slope
+    # The score divided by the residual, as in the EM algorithm for scale mixtures of Normals.
+    distance = np.maximum(np.abs(y - eta), 1e-3 * extras["sigma"])
+    near, far = (
+        family.log_likelihood(distance * ratio, np.zeros(1), size, **extras)
+        for ratio in (0.99, 1.01)
+    )
+    return (near - far) / (0.02 * distance**2), y - eta
+
+
+def _deviance_ends(
+    fit_along: Callable[[str, Array], Array], name: str, estimate: float, widening: float
+) -> Array:
+    """Likelihood-ratio intervals, which stay open where the rows allow any large value."""
+    values = estimate * np.exp(_FINE_LOG_STEPS)
+    if name != "sigma":
+        values = np.geomspace(*_SHAPE_RANGE, 25)
+        values = np.sort(np.append(values, estimate * np.exp(_LOG_STEPS[2:-2])))
+    fits = fit_along(name, values)
+    best = int(np.argmax(fits))
+    roots = np.sqrt(np.minimum(2 * (fits[best] - fits), 1e6) / widening)
+    scores = np.maximum.accumulate(np.where(np.arange(len(values)) < best, -roots, roots))
+    return np.exp(np.interp(SCORES, scores, np.log(values)))
