@@ -56,9 +56,14 @@ def _refuse_gibbs(model: Model, options: Any) -> str | None:
 
 
 def _refuse_erm(model: Model, options: Any) -> str | None:
-    if model.family.binary and not model.direct:
+    stops_a_regression = options.early_stopping and options.loss == "log"
+    suits = model.family.binary or (model.family_name == "gaussian" and stops_a_regression)
+    if suits and not model.direct:
         return None
-    return "erm fits binary classifiers. Use it with `family: bernoulli` and some predictors."
+    return (
+        "erm fits binary classifiers. Use it with `family: bernoulli` and some predictors. A "
+        "gaussian regression takes it only with `early_stopping: true` and the default loss."
+    )
 
 
 @dataclass(frozen=True)
