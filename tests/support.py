@@ -1,5 +1,8 @@
 """Helpers shared by the tests."""
 
+import numpy as np
+
+from workbench.engine.analysis import analyse
 from workbench.model.build import build_model
 from workbench.spec.load import load_spec
 
@@ -7,3 +10,28 @@ from workbench.spec.load import load_spec
 def model_of(*, data, **spec):
     """The resolved model of a spec, with `data` as {column: values}."""
     return build_model(load_spec(spec), data)
+
+
+def fits_of(*, data, **spec):
+    """Each method's checked fit, without the studies that a full run adds."""
+    loaded = load_spec(spec)
+    return analyse(loaded, build_model(loaded, data)).fits
+
+
+def check_named(fit, name):
+    return next(check for check in fit.checks if check.name == name)
+
+
+def column(fit, key):
+    """One of the reported numbers, for every parameter."""
+    return np.array([numbers[key] for numbers in fit.parameters.values()])
+
+
+def simulated_regression(rows=60, slopes=(1.0, -0.5), correlation=0.0, seed=0):
+    """Columns x1, x2, ... and y = 2 + X @ slopes + standard Normal noise; also X with ones."""
+    rng = np.random.default_rng(seed)
+    shared, own = rng.normal(size=(rows, 1)), rng.normal(size=(rows, len(slopes)))
+    x = np.sqrt(correlation) * shared + np.sqrt(1 - correlation) * own
+    data = {f"x{j + 1}": x[:, j] for j in range(len(slopes))}
+    data["y"] = 2 + x @ slopes + rng.normal(size=rows)
+    return data, np.column_stack([np.ones(rows), x])

@@ -19,7 +19,7 @@ def folder_name(name: str) -> str:
     """A run's name as one safe path component. Different names never share a folder."""
     name = unicodedata.normalize("NFC", name)
     safe = re.sub(r"[^\w\-+=,() .]", "_", name)[:_LONGEST_NAME].strip(" .-")
-    if safe == name and not _RESERVED_ON_WINDOWS.fullmatch(safe):
+    if safe and safe == name and not _RESERVED_ON_WINDOWS.fullmatch(safe):
         return safe
     return f"{safe.replace('.', '_') or 'run'}-{digest(name.encode(errors='replace'))[:6]}"
 

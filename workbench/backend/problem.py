@@ -79,7 +79,7 @@ class Problem:
                 tuned_density(sample).at_many(u)[0] - PlainModel(sample).log_density(u)
             ).max()
             plain = tuned
-        rounding = 30 * frame.rounding_noise + 1e-13 * np.abs(tuned).max()
+        rounding = 30 * frame.rounding_noise + 1e-13 * np.abs(tuned).max() + model.count_rounding
         return Confirmation(
             theta=model.space.constrain(u),
             log_joint=plain - model.space.log_jacobian(u),

@@ -51,6 +51,15 @@ for _name in ("predict", "compare", "calibrate"):  # TEMPORARY
         )
 
 
+def dispatch(arguments: list[str]) -> None:
+    """Run one command, and exit with its code."""
+    try:
+        app(arguments, prog_name="workbench")
+    except WorkbenchError as error:
+        complain(f"Error: {error}")
+        sys.exit(1 if isinstance(error, NoAnswerError) else 2)
+
+
 def main() -> None:
     # Importing the numerical libraries makes many objects and no garbage; collecting as often as
     # usual would add a tenth to the start-up time.
@@ -59,9 +68,6 @@ def main() -> None:
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")
     try:
-        app(prog_name="workbench")
-    except WorkbenchError as error:
-        complain(f"Error: {error}")
-        sys.exit(1 if isinstance(error, NoAnswerError) else 2)
+        dispatch(sys.argv[1:])
     finally:
         gc.freeze()  # spares the interpreter a last sweep of them all

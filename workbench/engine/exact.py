@@ -50,7 +50,9 @@ def identity_with_rows(model: Model, reference: Reference) -> tuple[Check, ...]:
     nudges = 1 + 16 * np.finfo(float).eps * random_stream(0, "nudge").choice([-1, 1], theta.shape)
     log_posterior = reference.log_density(theta)
     rounding = 30 * np.abs(reference.log_density(theta * nudges) - log_posterior).max()
-    allowance = float(rounding + 1e-13 * np.abs(joint).max() + reference.error)
+    allowance = float(
+        rounding + 1e-13 * np.abs(joint).max() + model.count_rounding + reference.error
+    )
     source = "prior times likelihood"
     return (
         density_checks.evidence_identity(

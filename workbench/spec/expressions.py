@@ -285,25 +285,23 @@ def evaluate(
     def number(value: Any) -> Array:
         return np.asarray(value, dtype=float)
 
-    def compute(node: Expression) -> Any:
-        if node.kind == "name":
-            return np.asarray(values[node.value])
-        if not node.parts:
-            return node.value if node.kind == "text" else number(float(node.value))
-        operands = [compute(part) for part in node.operands]
-        result = operands[0]
-        if node.kind == "negative":
+    if expression.kind == "name":
+        return np.asarray(values[expression.value])
+    if not expression.parts:
+        value = expression.value
+        return np.asarray(value) if expression.kind == "text" else number(float(value))
+    operands = [evaluate(part, values, watch) for part in expression.operands]
+    result, signs = operands[0], expression.operators
+    with np.errstate(all="ignore"):
+        if expression.kind == "negative":
             result = -number(result)
-        elif node.kind == "call" and node.value in FUNCTIONS and node.value != "I":
-            result = getattr(np, FUNCTIONS[node.value])(number(result))
-        elif node.operators and node.operators[0] in _COMPARISONS:
-            result = np.True_
-            for sign, left, right in zip(node.operators, operands, operands[1:], strict=False):
+        elif expression.kind == "call" and expression.value in FUNCTIONS.keys() - {"I"}:
+            result = getattr(np, FUNCTIONS[expression.value])(number(result))
+        elif signs and signs[0] in _COMPARISONS:
+            result = np.asarray(True)
+            for sign, left, right in zip(signs, operands, operands[1:], strict=False):
                 result = result & getattr(np, _COMPARISONS[sign])(left, right)
         else:
-            for sign, right in zip(node.operators, operands[1:], strict=True):
+            for sign, right in zip(signs, operands[1:], strict=True):
                 result = getattr(np, _OPERATORS[sign])(number(result), number(right))
-        return watch(node, operands, result) if watch else result
-
-    with np.errstate(all="ignore"):
-        return np.asarray(compute(expression))
+        return np.asarray(watch(expression, operands, result) if watch else result)

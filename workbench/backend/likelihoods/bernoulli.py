@@ -13,4 +13,4 @@ __all__ = ["observed", "tuned"]
 def observed(name: str, eta: Any, size: Array, extras: dict[str, Any], y: Array) -> None:
     import pymc as pm
 
-    pm.Bernoulli(name, logit_p=eta, observed=y.astype(np.int64))
+    pm.Bernoulli(name, logit_p=eta, observed=y)

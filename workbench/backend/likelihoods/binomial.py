@@ -29,7 +29,8 @@ _SATURATED = 44.0  # beyond it, exp(-|eta|) is under 1e-19
 def observed(name: str, eta: Any, size: Array, extras: dict[str, Any], y: Array) -> None:
     import pymc as pm
 
-    pm.Binomial(name, n=size.astype(np.int64), logit_p=eta, observed=y.astype(np.int64))
+    # PyMC would wrap whole numbers round at 2³¹, so the counts go in as floats.
+    pm.Binomial(name, n=size.astype(np.int64), logit_p=eta, observed=y)
 
 
 def tuned(model: Model) -> Likelihood:

@@ -19,7 +19,7 @@ def observed(name: str, eta: Any, size: Array, extras: dict[str, Any], y: Array)
     import pymc as pm
 
     mean = pm.math.exp(eta) * size
-    pm.NegativeBinomial(name, mu=mean, alpha=extras["alpha"], observed=y.astype(np.int64))
+    pm.NegativeBinomial(name, mu=mean, alpha=extras["alpha"], observed=y)
 
 
 def tuned(model: Model) -> Likelihood:

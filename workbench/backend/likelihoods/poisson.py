@@ -24,7 +24,7 @@ from workbench.model.rows import Rows
 def observed(name: str, eta: Any, size: Array, extras: dict[str, Any], y: Array) -> None:
     import pymc as pm
 
-    pm.Poisson(name, mu=pm.math.exp(eta) * size, observed=y.astype(np.int64))
+    pm.Poisson(name, mu=pm.math.exp(eta) * size, observed=y)
 
 
 def tuned(model: Model) -> Likelihood:
