@@ -9,7 +9,8 @@ from workbench.studies.questions.simulation import Simulated
 
 _MOST_CELLS = 1_000_000  # contenders × points
 _MOST_POINTS, _LEAST_POINTS = 10_000, 150
-_NEGLIGIBLE = 1e-12
+_DECIMALS = 12
+_NEGLIGIBLE = 10.0**-_DECIMALS
 _LOWEST_LOG = -700.0
 _MOST_ROUNDS = 60
 
@@ -36,7 +37,7 @@ def exact_best(curves: Curves) -> tuple[Array, Array]:
         points = np.insert(points, steep + 1, middles)
         logs = np.insert(logs, steep + 1, _log_cdfs(contenders, middles), axis=1)
     probabilities, errors = np.zeros(len(curves)), np.full(len(curves), _NEGLIGIBLE)
-    probabilities[contending] = _shares(logs)
+    probabilities[contending] = _shares(logs).round(_DECIMALS)
     coarser = _shares(logs[:, np.append(np.arange(0, len(points) - 1, 2), -1)])
     errors[contending] += np.abs(coarser - probabilities[contending])
     return probabilities, errors

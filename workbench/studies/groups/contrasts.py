@@ -19,6 +19,7 @@ from workbench.studies.questions.simulation import Simulated, surprise
 type Entry = dict[str, Any]
 
 _BLOCK_NODES = 30_000  # keeps the working arrays in cache
+_ROUNDING = 4 * np.finfo(float).eps
 _CLEAR_OF_ZERO = 5.0  # in Normal scores, for a base that could be negative
 _NEAR_ZERO = 0.2  # the base's 2.5% point, as a share of its median
 _NO_SCALE = "There is no lift, as a ratio means nothing on the scale of the link."
@@ -97,7 +98,8 @@ def surprises(
 ) -> Array:
     """For each row, how far independent draws of a and b are from the integrated numbers."""
     lower, upper = interval_ends(interval)
-    difference, lift = b - a, b / a - 1
+    difference = b - a, _ROUNDING * np.abs(a).max()
+    lift = b / a - 1, _ROUNDING
     claims = [
         (difference, np.zeros(len(b)), 1 - columns["probability_b_greater"]),
         (difference, columns["lower"], lower),
@@ -107,9 +109,10 @@ def surprises(
         (lift, columns["lift upper"], upper),
     ]
     largest = np.zeros(len(b))
-    for values, point, probability in claims:
-        # Draws that rounding has tied with the point may lie on either side of it.
-        below, above = ((side(values, point[:, None])).mean(1) for side in (np.less, np.greater))
+    for (values, rounding), point, probability in claims:
+        # Draws that are within rounding of the point may lie on either side of it.
+        below = (values < point[:, None] - rounding).mean(axis=1)
+        above = (values > point[:, None] + rounding).mean(axis=1)
         found = surprise(np.clip(probability, below, 1 - above), probability, b.shape[1], slack)
         largest = np.maximum(largest, found)
     return largest

@@ -45,7 +45,7 @@ def pair_figure(outcome: Outcome, name: str) -> Figure:
         "The posterior density in each group, and that of their difference.",
         (
             Panel(tuple(curves), subject.axis, "density", "Each group"),
-            Panel(difference, f"{b} less {a}{unit}", "density", "The difference"),
+            Panel(difference, f"{b} minus {a}{unit}", "density", "The difference"),
         ),
     )
 
@@ -87,7 +87,7 @@ def contrast_figure(outcome: Outcome, contrasts: Sequence[Entry]) -> Figure:
     zero = Series("vline", np.zeros(1), colour="neutral", dashed=True)
     return Figure(
         "group-differences",
-        f"Each group less {label(control)}",
+        f"Each group's difference from {label(control)}",
         "A bar that stays clear of the dashed line marks a group that credibly differs.",
         "The difference between each group and the control, with its interval.",
         (_intervals(table, [c["b"] for c in contrasts], f"difference{unit}", zero),),

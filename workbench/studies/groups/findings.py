@@ -5,10 +5,12 @@ import math
 from workbench.studies.groups.contrasts import Entry
 from workbench.studies.groups.group import FEW, Group
 from workbench.studies.groups.outcome import Outcome, featured_name
-from workbench.studies.groups.words import Subject, counted, label, lift_text
-from workbench.studies.questions.wording import chance, chance_with_error, percent
+from workbench.studies.groups.words import Subject, label, lift_text, listed
+from workbench.studies.questions import finding
+from workbench.studies.questions.wording import chance, percent
 
 _CLEAR, _LEANING = 0.99, 0.9
+_MOST_NAMED, _MOST_ANSWERS = 3, 6
 
 
 def centre_of(group: Group, name: str) -> float:
@@ -27,7 +29,7 @@ def width_of(numbers: dict[str, float]) -> float:
 
 
 def odds(probability: float, error: float, exact: bool) -> str:
-    return chance(probability) if exact else chance_with_error(probability, error)
+    return chance(probability, 0.0 if exact else error)
 
 
 def findings(outcome: Outcome) -> tuple[str, ...]:
@@ -50,7 +52,7 @@ def findings(outcome: Outcome) -> tuple[str, ...]:
     verdicts |= {outcome.rankings[name].verdict} if outcome.rankings else set()
     if "fail" in verdicts:
         texts.insert(0, "Do not rely on what follows: some of it failed its checks.")
-    return tuple(texts)
+    return (*texts, *_about_questions(outcome))
 
 
 def _about_pair(outcome: Outcome, contrast: Entry, subject: Subject) -> list[str]:
@@ -76,7 +78,7 @@ def _about_pair(outcome: Outcome, contrast: Entry, subject: Subject) -> list[str
         f"difference of {mean}{subject.unit} ({interval} {lower} to {upper})."
     )
     if not math.isfinite(difference["mean"]):
-        return [*texts, f"{b} less {a} has the {interval} {lower} to {upper}{subject.unit}."]
+        return [*texts, f"{b} minus {a} has the {interval} {lower} to {upper}{subject.unit}."]
     texts.append(text)
     if lift and "note" not in contrast:
         median, lower, upper = (lift_text(lift, key) for key in ("median", "lower", "upper"))
@@ -121,10 +123,25 @@ def _about_range(outcome: Outcome, name: str, subject: Subject) -> str:
 def _about_control(outcome: Outcome, contrasts: list[Entry]) -> list[str]:
     if not contrasts:
         return []
-    higher = sum(contrast["difference"]["lower"] > 0 for contrast in contrasts)
-    lower = sum(contrast["difference"]["upper"] < 0 for contrast in contrasts)
+
+    def which(levels: list[str]) -> str:
+        if len(levels) > _MOST_NAMED:
+            return f"{len(levels):,} groups are"
+        return f"{listed(levels or ['no group'], len(levels))} {'are' if len(levels) > 1 else 'is'}"
+
+    higher = which([label(c["b"]) for c in contrasts if c["difference"]["lower"] > 0])
+    lower = which([label(c["b"]) for c in contrasts if c["difference"]["upper"] < 0])
     return [
-        f"Of {counted(len(contrasts), 'group')} compared with {label(contrasts[0]['a'])}, the "
-        f"{percent(outcome.spec.interval)} interval of the difference is wholly above zero for "
-        f"{higher:,} and wholly below for {lower:,}."
+        f"By the {percent(outcome.spec.interval)} intervals of the differences, {higher} higher "
+        f"than {label(contrasts[0]['a'])}, and {lower} lower."
+    ]
+
+
+def _about_questions(outcome: Outcome) -> list[str]:
+    if not outcome.answers or len(outcome.answers) * len(outcome.spec.questions) > _MOST_ANSWERS:
+        return []
+    return [
+        f"In {label(level)}, {finding(entry, outcome.spec.interval)}"
+        for level, entries in outcome.answers.items()
+        for entry in entries
     ]

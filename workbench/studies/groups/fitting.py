@@ -115,8 +115,11 @@ def _fit_group(plan: _Plan, task: tuple[str, Model]) -> Group:
             analysis = _analyse(plan, model, group_seed(plan.spec.seed, level))
         except WorkbenchError as error:
             return Group.refused(level, str(error))
-        except (ArithmeticError, np.linalg.LinAlgError) as error:
-            message = f"The arithmetic broke down ({error}). Check for extreme values and priors."
+        except Exception as error:  # one odd group must not cost the others their results
+            message = (
+                f"The fit broke down ({type(error).__name__}: {error}). Check the group for "
+                "extreme values, and for priors far from its data."
+            )
             return Group.refused(level, message)
         fits = {
             name: fit if name == "exact" else replace(fit, checks=fit.checks + plan.faults)

@@ -115,9 +115,10 @@ def _others(outcome: Outcome, names: list[str]) -> tuple[Block, ...]:
 def _method(outcome: Outcome) -> list[Block]:
     model, spec = outcome.model, outcome.spec
     defaults = {parameter.name for parameter in model.parameters if parameter.is_default}
+    source = "the spec" if model.data.origin == "data.columns" else model.data.origin
     text = (
         f"The {model.family.title} model {model.encoding.formula} was fitted to each {spec.by} "
-        f"separately, using {counted(model.row_count, 'row')} from {model.data.origin}. Every "
+        f"separately, using {counted(model.row_count, 'row')} from {source}. Every "
         "group has the same priors."
     )
     if defaults and not (model.direct and model.family.direct_name == "p"):

@@ -54,7 +54,7 @@ class Subject:
     def loss(self, value: float, width: float) -> str:
         least = 10 ** math.floor(math.log10(self.factor * width) - 3) if width > 0 else 0
         if self.factor * value < least:
-            return f"under {amount(least, least, digits=1)}"
+            return f"<{amount(least, least, digits=1)}"
         return amount(self.factor * value, self.factor * value, digits=2)
 
 

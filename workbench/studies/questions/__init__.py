@@ -12,7 +12,7 @@ from workbench.fits.fit import Fit
 from workbench.model.model import Model
 from workbench.spec.schema import Spec
 from workbench.studies.questions.answers import MOST_DRAWS, Question, answer
-from workbench.studies.questions.wording import amount, chance, chance_with_error, percent
+from workbench.studies.questions.wording import amount, chance, percent
 from workbench.verdicts import Check
 
 HEADER = ("Question", "Answer", "Found by", "Verdict")
@@ -70,7 +70,7 @@ def study(analysis: Analysis) -> Study | None:
     return Study(
         {"questions": entries},
         (Section("questions", "Your questions", (table, text, *problems)),),
-        tuple(_finding(entry, interval) for entry in entries[:_MOST_FINDINGS]),
+        tuple(finding(entry, interval) for entry in entries[:_MOST_FINDINGS]),
         warnings=tuple(problems),
     )
 
@@ -92,7 +92,7 @@ def _in_words(entry: dict[str, Any], interval: float) -> str:
     if "reason" in entry:
         return "no answer"
     probability = entry.get("probability", entry.get("probability_positive"))
-    odds = chance(probability) if entry["exact"] else chance_with_error(probability, entry["error"])
+    odds = chance(probability, 0.0 if entry["exact"] else entry["error"])
     if "probability" in entry:
         return f"probability {odds}"
     centre = "mean" if math.isfinite(entry["mean"]) else "median"
@@ -104,7 +104,7 @@ def _in_words(entry: dict[str, Any], interval: float) -> str:
     )
 
 
-def _finding(entry: dict[str, Any], interval: float) -> str:
+def finding(entry: dict[str, Any], interval: float) -> str:
     doubtful = entry["verdict"] != "pass" and "reason" not in entry
     caution = f" (verdict: {entry['verdict']})" if doubtful else ""
     return f"{entry['question']}: {_in_words(entry, interval)}{caution}."

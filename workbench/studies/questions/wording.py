@@ -3,23 +3,21 @@
 import math
 
 _MISSING = "–"
+_RAREST = 0.001
 
 
 def chance(probability: float, error: float = 0.0) -> str:
-    """A percentage that never claims certainty, nor more than its Monte Carlo `error` allows."""
-    floor = next((f for f in (0.001, 0.01) if 2 * error <= f), 0.1)
+    """A percentage that never claims certainty, with any Monte Carlo `error`."""
     if math.isnan(probability):
         return _MISSING
-    if probability < floor and (floor == 0.001 or probability < error):
-        return f"under {100 * floor:g}%"
-    if 1 - probability < floor and (floor == 0.001 or 1 - probability < error):
-        return f"over {100 - 100 * floor:g}%"
-    return f"{100 * probability:.1f}%"
-
-
-def chance_with_error(probability: float, error: float) -> str:
-    text = chance(probability, error)
-    return f"{text} ± {amount(100 * error, 100 * error, digits=1)}%" if text[0].isdigit() else text
+    rarer = min(probability, 1 - probability)
+    if rarer < max(error, _RAREST):
+        bound = next((b for b in (_RAREST, 0.01, 0.1) if rarer + 2 * error <= b), 0.5)
+        return f"<{100 * bound:g}%" if probability < 0.5 else f">{100 - 100 * bound:g}%"
+    if not error:
+        return f"{100 * probability:.1f}%"
+    value, spread = (amount(100 * share, 100 * error, digits=1) for share in (probability, error))
+    return f"{value}% ± {spread}%"
 
 
 def amount(value: float, width: float, *, digits: int = 3, signed: bool = False) -> str:
