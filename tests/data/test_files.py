@@ -341,6 +341,26 @@ def test_a_large_file_is_read_to_the_last_bit(select, monkeypatch, decimal):
         select(content.replace("NA", "4O"), "y ~ 1")
 
 
+def test_a_level_is_spelt_alike_in_blocks_with_and_without_words(select, monkeypatch):
+    monkeypatch.setattr(blocks, "BLOCK_BYTES", 250_000)
+    content = "y,version\n" + "1,1.10\n2,1.1\n" * 40_000 + "3,beta\n4,1.10\n"
+    levels, codes = select(content, "y ~ C(version)").labels("version")
+    assert dict(zip(levels, np.bincount(codes), strict=True)) == {
+        "1.1": 40_000,
+        "1.10": 40_001,
+        "beta": 1,
+    }
+
+
+@pytest.mark.parametrize("gap", [".", "-", "None", "lost"])
+def test_gaps_leave_a_large_column_on_the_fast_path(read, select, gap):
+    content = "y,x\n" + "".join(f"{i},{i + 0.5 if i % 1000 else gap}\n" for i in range(30_000))
+    options = {"missing_values": ["lost"]}
+    assert read(content, **options).cells("x").texts == (gap,)
+    dataset = select(content, "y ~ x", options)
+    assert dataset.numbers("x").tolist() == [i + 0.5 for i in range(30_000) if i % 1000]
+
+
 def test_a_small_file_needs_no_heavy_import(tmp_path):
     (tmp_path / "a.csv").write_text(CLEAN, encoding="utf-8")
     script = """

@@ -92,7 +92,7 @@ def test_a_streamed_run_matches_memory(folder, frame, name, path):
 @pytest.fixture(scope="module")
 def workers():
     with LocalCluster(
-        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
+        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"
     ) as workers:
         yield workers
 

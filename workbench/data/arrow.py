@@ -10,8 +10,10 @@ from pyarrow import csv
 from workbench.arrays import Array
 from workbench.data.body import is_remark
 from workbench.data.cells import LARGEST_EXACT_INTEGER, Cells, Conventions
-from workbench.data.spellings import GAPS
+from workbench.data.spellings import DOUBTFUL_GAPS, GAPS
 from workbench.data.survey import CODE
+
+_VALUES_EXAMINED = 2_000
 
 
 def parse_regular_text(
@@ -62,13 +64,17 @@ def _parsed(strings: pa.Array, conventions: Conventions) -> Cells:
     mark = mark or conventions.decimal_seen or ("." if conventions.separator != ";" else None)
     if conventions.date_format:
         mark = None if conventions.date_format.replace("%", "").isalpha() else mark
-    if mark is None or (mark == "," and _any(pc.match_substring(strings, "."))):
+    if (
+        mark is None
+        or _may_be_levels(strings)
+        or (mark == "," and _any(pc.match_substring(strings, ".")))
+    ):
         return _texts(strings)
     plain = pc.replace_substring(strings, ",", ".") if mark == "," else strings
     gaps = Cells()
     if (numbers := _cast(plain)) is None:
         plain = pc.utf8_trim(plain, " ")
-        is_gap = pc.is_in(pc.utf8_trim(strings, " "), pa.array(sorted(GAPS)))
+        is_gap = pc.is_in(pc.utf8_trim(strings, " "), pa.array(_gap_texts(conventions)))
         if (numbers := _cast(pc.if_else(is_gap, None, plain))) is None:
             return _texts(strings)
         gaps = _texts(pc.if_else(is_gap, strings, None))
@@ -76,6 +82,20 @@ def _parsed(strings: pa.Array, conventions: Conventions) -> Cells:
     if whole and _any(pc.match_substring_regex(strings, CODE)):
         return _texts(strings)
     return Cells(numbers, gaps.codes, gaps.texts)
+
+
+def _gap_texts(conventions: Conventions) -> list[str]:
+    listed = (text.strip() for text in conventions.missing_values or ())
+    return sorted({*GAPS, *DOUBTFUL_GAPS, "None", "none", *listed})
+
+
+def _may_be_levels(strings: pa.Array) -> bool:
+    """Repeated values such as 1.10 keep their spelling, in case other blocks hold words too."""
+    start = strings[:_VALUES_EXAMINED]
+    distinct = pc.unique(start).drop_null()
+    if 2 * len(distinct) > len(start):
+        return False
+    return any(text.endswith("0") and "." in text for text in distinct.to_pylist())
 
 
 def _any(flags: pa.Array) -> bool:
