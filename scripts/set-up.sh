@@ -89,6 +89,8 @@ if ! install_with_uv "$@" && ! install_with_pip "$@"; then
     say "The installation failed, for the reason above. Fix that and run the same command again."
     exit 1
 fi
+# Where Python is told to write no bytecode, every start would compile the workbench's own source.
+"$python" -m compileall -q workbench
 printf '%s\n' "$here" >.venv/.checkout
 printf '%s\n' "$inputs" | tee .venv/.installed-base >"$stamp"
 rm -f .venv/.unfinished

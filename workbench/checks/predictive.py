@@ -71,7 +71,7 @@ class Statistic:
     least_rows: int = 3
 
 
-_SHAPE = "Try a transform of the response, such as log, or another family."
+_SHAPE = "Try another family, or another transform of the response (log, if it has none)."
 _ORDER = "If the rows are in time order they are not independent; if they were sorted, ignore this."
 
 STATISTICS = {
@@ -81,9 +81,10 @@ STATISTICS = {
     "skew": Statistic("skew", _skew, _SHAPE),
     "tails": Statistic("weight of the residuals' tails", _kurtosis, _SHAPE, least_rows=5),
     "uneven_noise": Statistic(
-        "growth of the noise with the prediction",
+        "trend in the noise",
         lambda s: _correlation(np.abs(s.residuals), s.fitted),
-        "The noise is uneven: try the log of the response.",
+        "The noise changes with the prediction, so some intervals are too narrow. Try another "
+        "transform of the response (log, if it has none), or look for a missing predictor.",
         needs_predictors=True,
         least_rows=5,
     ),

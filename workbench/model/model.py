@@ -110,7 +110,7 @@ class Model:
 
     @property
     def count_rounding(self) -> float:
-        """The rounding error that large counts, whose log factorials cancel, leave in the density."""
+        """The rounding that large counts, whose log factorials cancel, leave in the density."""
         if not self.family.discrete:
             return 0.0
         counts = self.rows.size if self.family.needs_size else self.rows.response

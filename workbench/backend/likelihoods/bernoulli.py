@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import numpy as np
-
 from workbench.arrays import Array
 from workbench.backend.likelihoods.binomial import tuned
 

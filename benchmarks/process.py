@@ -1,0 +1,70 @@
+"""Time a whole process, as a user waits for it."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Timing:
+    seconds: float
+    megabytes: float
+    printed: str
+
+    @property
+    def results(self) -> Any:
+        return json.loads(self.printed)
+
+
+def python(
+    arguments: Sequence[object], *, cap: float = 3600, settings: Mapping[str, str] | None = None
+) -> Timing:
+    """Raises TimeoutError past `cap` seconds. `settings` add to the environment."""
+    command = [sys.executable, *map(str, arguments)]
+    with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as errors:
+        start = time.perf_counter()
+        process = subprocess.Popen(
+            command, stdout=out, stderr=errors, env=os.environ | dict(settings or {})
+        )
+        limit = threading.Timer(cap, process.kill)
+        limit.start()
+        try:
+            _, status, usage = os.wait4(process.pid, 0)
+        finally:
+            limit.cancel()
+        seconds = time.perf_counter() - start
+        process.returncode = os.waitstatus_to_exitcode(status)
+        out.seek(0)
+        errors.seek(0)
+        if seconds >= cap:
+            raise TimeoutError
+        if process.returncode:
+            raise RuntimeError(f"{' '.join(command)} failed:\n{errors.read()[-2000:]}")
+        peak_bytes = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+        return Timing(seconds, peak_bytes / 1e6, out.read())
+
+
+def run_spec(folder: Path, spec: Mapping[str, Any], *flags: str, **options: Any) -> Timing:
+    """`workbench run` on a spec whose data is in `folder`."""
+    path = folder / "spec.json"
+    path.write_text(json.dumps(spec))
+    arguments = ["-m", "workbench", "run", path, "--json", "--out", folder / "run", *flags]
+    return python(arguments, **options)
+
+
+def empty_caches(folder: Path) -> dict[str, str]:
+    """Settings under which everything is compiled afresh."""
+    cache = tempfile.mkdtemp(dir=folder)
+    return {"NUMBA_CACHE_DIR": cache, "PYTENSOR_FLAGS": f"base_compiledir={cache}"}
+
+
+def median(timings: Sequence[Timing]) -> Timing:
+    return sorted(timings, key=lambda timing: timing.seconds)[len(timings) // 2]
