@@ -10,7 +10,7 @@ from workbench.reference.gamma_poisson import GammaPosterior
 from workbench.reference.rules import MOST_NODES
 from workbench.studies.prediction.quantiles import Cdf
 
-_SCORES = np.linspace(-7, 7, 29)
+_SCORES = np.linspace(-20, 20, 101)[:, None]  # a log odds can have exponential tails
 
 
 def exact_count_cdf(estimate: Estimate, size: Array, by_nodes: Cdf) -> Cdf:
@@ -38,7 +38,10 @@ def _negative_binomial(posterior: GammaPosterior, y: Array, exposure: Array) -> 
 
 def _beta_binomial(posterior: BetaPosterior, y: Array, trials: Array) -> Array:
     """At most y succeed when p is below the (y + 1)th smallest of `trials` uniform values."""
-    k = np.clip(y, 0, trials - 1)
-    order_statistic = special.betaincinv(k + 1, trials - k, special.ndtr(_SCORES)[:, None])
-    below = special.betainc(posterior.alpha, posterior.beta, order_statistic)
-    return np.where(y >= trials, 1.0, (y >= 0) * (special.softmax(-(_SCORES**2) / 2) @ below))
+    a = np.clip(y + 1, 1, trials)
+    b = trials + 1 - a
+    # The trapezium rule over the log odds of that value, which is Beta(a, b).
+    odds = np.log(a / b) + _SCORES * np.sqrt(1 / a + 1 / b)
+    weights = special.softmax(a * special.log_expit(odds) + b * special.log_expit(-odds), axis=0)
+    below = special.betainc(posterior.alpha, posterior.beta, special.expit(odds))
+    return np.where(y >= trials, 1.0, (y >= 0) * np.sum(weights * below, axis=0))
