@@ -266,3 +266,24 @@ def test_the_report_stays_short_while_the_table_holds_every_group(tmp_path):
     result = workbench.run(COUNTS | {"control": "5"}, data=rows(300))
     assert len(result.summary()) == 300
     assert result.report(tmp_path / "report.html").read_text().count("<tr>") < 60
+
+
+@pytest.mark.parametrize(
+    ("groups", "questions", "message"),
+    [(50_001, 0, "50,000 groups"), (501, 200, "100,000 answers")],
+)
+def test_too_much_is_refused_before_fitting(groups, questions, message):
+    data = {"g": np.arange(groups), "y": np.zeros(groups), "n": np.ones(groups)}
+    with pytest.raises(WorkbenchError, match=message):
+        workbench.run(RATES | {"questions": ["p > 0.5"] * questions}, data=data)
+
+
+def test_posteriors_from_quadrature_are_compared_exactly():
+    # Cutting the prior off far from the data leaves the Beta(1, 1) answer, but no closed form.
+    found = workbench.run(RATES | {"priors": {"p": "Uniform(0, 0.3)"}}, data=AB).to_dict()
+    (contrast,), (true,) = found["contrasts"], workbench.run(RATES, data=AB).to_dict()["contrasts"]
+    assert found["groups"]["A"]["reference"]["kind"] == "quadrature"
+    assert (contrast["exact"], contrast["verdict"]) == (True, "pass")
+    assert (
+        abs(contrast["probability_b_greater"] - true["probability_b_greater"]) < contrast["error"]
+    )

@@ -95,6 +95,11 @@ def warnings(outcome: Outcome) -> tuple[str, ...]:
             f"With more than {FEW} groups, each gets one fit: `exact` where there is one, else "
             "`nuts`. List `methods` to choose for yourself."
         )
+    if len(outcome.names) < model.coefficient_count:
+        texts.append(
+            f"With so many groups, only the first {len(outcome.names)} coefficients are compared. "
+            "Put the terms that matter first in the formula."
+        )
     fitted = {group.level for group in outcome.fitted}
     if led := [level for level in prior_led(split) if level in fitted]:
         texts.append(

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from workbench.arrays import Array
+from workbench.fits.marginals import Sampled
 from workbench.model.model import Model
 from workbench.studies.groups import best, contrasts, pairs
 from workbench.studies.groups.contrasts import Entry
@@ -19,13 +20,14 @@ from workbench.verdicts import Check, Verdict, grade, worst
 
 _ERROR_PASS, _ERROR_FAIL = 1e-3, 1e-2
 _CLAIMS = 7  # that the simulation tests, for each group and parameter
+_MOST_COMPARED = 50_000  # groups × parameters
 _PLOTTED = 120
 
 
 def compared_names(model: Model, groups: int) -> tuple[str, ...]:
-    """The coefficients and, among few groups, the family's other parameters."""
+    """The leading parameters: all among few groups, and otherwise only coefficients."""
     if groups > FEW or model.family.multivariate:
-        return model.names[: model.coefficient_count]
+        return model.names[: min(model.coefficient_count, max(_MOST_COMPARED // groups, 2))]
     return model.reported_names
 
 
@@ -50,7 +52,7 @@ class Comparison:
         seed: int,
     ) -> None:
         self.groups, self.model, self.interval = groups, model, interval
-        self.draws = GroupDraws.of(groups, model, seed)
+        self.draws = GroupDraws.of(groups, model, len(names), seed)
         self._exact = [i for i, group in enumerate(groups) if group.marginals]
         self._fit_errors = np.array([exact_error(groups[i].fit) for i in self._exact])
         self._precision = precision_for(len(groups) * len(names))
@@ -158,14 +160,12 @@ class Comparison:
     def difference_density(self, base: int, name: str) -> tuple[Array, Array]:
         """For a plot of two groups."""
         a, b = self._aligned([base, 1 - base], name)
-        edges = np.linspace(*np.quantile(b - a, [0.0005, 0.9995]), _PLOTTED)
-        if len(self._exact) == 2:
-            curves = self._curves_of(name)
-            first, second = (curves.take(np.array([i])) for i in (base, 1 - base))
-            masses = np.diff(pairs.distribution(first, second, pairs.DIFFERENCE, edges))
-        else:
-            edges = edges[::4]
-            masses = np.histogram(b - a, edges)[0] / a.size
+        low, high = np.quantile(b - a, [0.0005, 0.9995])
+        edges = np.linspace(low, high, _PLOTTED)
+        if len(self._exact) < 2:
+            return edges, Sampled(b - a).pdf(edges)
+        first, second = (self._curves_of(name).take(np.array([i])) for i in (base, 1 - base))
+        masses = np.diff(pairs.distribution(first, second, pairs.DIFFERENCE, edges))
         return (edges[1:] + edges[:-1]) / 2, masses / np.diff(edges)
 
     def checks(self) -> tuple[Check, ...]:

@@ -24,7 +24,7 @@ from workbench.reference.beta_binomial import BetaPosterior
 from workbench.reference.conjugate_linear import NormalInverseGammaPosterior, NormalPosterior
 from workbench.reference.density import log_prior
 from workbench.reference.gamma_poisson import GammaPosterior
-from workbench.reference.priors import LOG_2PI, beta_log_density
+from workbench.reference.priors import LOG_2PI
 from workbench.studies.groups.group import Group
 from workbench.studies.groups.quantiles import bounds_of, unconstrained_quantiles
 from workbench.studies.groups.split import Split
@@ -56,13 +56,14 @@ def _rates(split: Split, rng: np.random.Generator) -> _Batch:
     alpha, beta = a + split.totals(y), b + split.totals(n - y)
     factorials = special.gammaln([n + 1, y + 1, n - y + 1])
     ways = split.totals(factorials[0] - factorials[1] - factorials[2])
+    integral = special.betaln(alpha, beta)
     p = rng.beta(alpha + 1, beta + 1, (_POINTS, len(alpha)))
     return _Batch(
         list(map(BetaPosterior, alpha.tolist(), beta.tolist())),
         "The Beta prior is conjugate, so the posterior is a Beta.",
-        ways + special.betaln(alpha, beta) - special.betaln(a, b),
+        ways + integral - special.betaln(a, b),
         p[..., None],
-        beta_log_density(p, alpha, beta),
+        (alpha - 1) * np.log(p) + (beta - 1) * np.log1p(-p) - integral,
         special.gammaln(alpha + beta + 2),
     )
 

@@ -150,7 +150,7 @@ def simulate(
         has_mean = math.isfinite(difference["mean"])
         entry[key], errors[key] = draws.mean(shortfall.clip(0)) if has_mean else (math.nan,) * 2
     low, median = np.quantile(a, [0.025, 0.5])
-    is_positive = a.min() > 0 and (never_negative or a.mean() > _CLEAR_OF_ZERO * a.std())
+    is_positive = bool(a.min() > 0 and (never_negative or a.mean() > _CLEAR_OF_ZERO * a.std()))
     note = _lift_note(ratio_scale, is_positive, low, median)
     lift = lift_errors = None
     if ratio_scale and is_positive:

@@ -16,17 +16,17 @@ _LEAST_TO_CHECK, _LEAST_TO_ESTIMATE = 200, 4000
 
 @dataclass(frozen=True)
 class GroupDraws:
-    chains: list[Array]  # for each group: (chain, draw, reported parameter)
+    chains: list[Array]  # for each group: (chain, draw, compared parameter)
     from_sampler: list[bool]
 
     @classmethod
-    def of(cls, groups: Sequence[Group], model: Model, seed: int) -> "GroupDraws":
+    def of(cls, groups: Sequence[Group], model: Model, width: int, seed: int) -> "GroupDraws":
         least = _LEAST_TO_CHECK if all(g.marginals for g in groups) else _LEAST_TO_ESTIMATE
         count = max(min(_MOST_CELLS // (len(groups) * len(model.names)), _MOST_DRAWS), least)
         rng, chains = random_stream(seed, "comparing groups"), []
         for group in groups:
             assert isinstance(group.fit.estimate, Posterior)
-            chains.append(draw_chains(model, group.fit.estimate, count, rng))
+            chains.append(draw_chains(model, group.fit.estimate, count, rng)[..., :width].copy())
         return cls(chains, [isinstance(group.fit.estimate, Draws) for group in groups])
 
     def independent(self, which: Sequence[int]) -> bool:

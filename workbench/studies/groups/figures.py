@@ -25,7 +25,8 @@ def pair_figure(outcome: Outcome, name: str) -> Figure:
     for colour, group in enumerate(outcome.groups):
         assert isinstance(group.fit.estimate, Posterior)
         marginal = group.fit.estimate.marginals(outcome.model)[name]
-        x = np.linspace(*marginal.quantile(np.array([0.0005, 0.9995])), _POINTS)
+        low, high = marginal.quantile(np.array([0.0005, 0.9995]))
+        x = np.linspace(low, high, _POINTS)
         x, y = subject.factor * x, marginal.pdf(x) / subject.factor
         curves.append(Series("band", x, low=np.zeros(len(x)), high=y, colour=colour))
         curves.append(Series("line", x, y, label=label(group.level), colour=colour))

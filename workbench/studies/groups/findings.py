@@ -5,7 +5,7 @@ import math
 from workbench.studies.groups.contrasts import Entry
 from workbench.studies.groups.group import FEW, Group
 from workbench.studies.groups.outcome import Outcome, featured_name
-from workbench.studies.groups.words import Subject, label, lift_text, listed
+from workbench.studies.groups.words import Subject, counted, label, lift_text, listed
 from workbench.studies.questions import finding
 from workbench.studies.questions.wording import chance, percent
 
@@ -43,6 +43,8 @@ def findings(outcome: Outcome) -> tuple[str, ...]:
     else:
         texts = [*_about_best(outcome, name, subject), _about_range(outcome, name, subject)]
         texts += _about_control(outcome, contrasts)
+        if missing := len(outcome.groups) - len(outcome.fitted):
+            texts.insert(1, f"This leaves out {counted(missing, 'group')} with no fit.")
         if len(outcome.fitted) > FEW:
             texts.append(
                 "Each group is fitted alone, so among this many the highest and lowest estimates "

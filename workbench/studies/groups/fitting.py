@@ -29,7 +29,7 @@ from workbench.studies.questions import most_trusted
 from workbench.verdicts import Check
 
 _LONG_WAIT = 60.0  # seconds
-_TIMED_GROUPS = 3
+_TIMED_GROUPS, _TIMED_SECONDS = 3, 10.0  # either is enough to forecast from
 _KEPT_DRAWS = 4000
 _CONFIRMATIONS = ("density", "gradient")
 
@@ -81,9 +81,10 @@ def fit_each(spec: Spec, split: Split, scheduler: str | None) -> list[Group]:
             advance(len(groups))
             if done == 0:  # a cluster's first task also pays for starting up
                 start = time.perf_counter()
-            elif done >= _TIMED_GROUPS and not warned:
-                left = rest - done - 1
-                warned = _warn_of_wait(left, left * (time.perf_counter() - start) / done)
+                continue
+            elapsed, left = time.perf_counter() - start, rest - done - 1
+            if not warned and (done >= _TIMED_GROUPS or elapsed > _TIMED_SECONDS):
+                warned = _warn_of_wait(left, left * elapsed / done)
     return [groups[level] for level in split.levels]
 
 

@@ -40,7 +40,7 @@ class Outcome:
             "family": model.family_name,
             "formula": model.encoding.formula,
             "by": self.spec.by,
-            "rows": {"used": model.row_count, "dropped": model.data.dropped},
+            "rows": {"used": model.data.used, "dropped": model.data.dropped},
             "data": {
                 "source": model.data.origin,
                 "checksum": model.data.checksum,

@@ -17,6 +17,9 @@ from workbench.model.build import encode_rows, resolve, with_rows
 from workbench.model.model import Model
 from workbench.spec.expressions import names_in
 from workbench.spec.schema import Spec
+from workbench.studies.questions.answers import MOST_ANSWERS
+
+_MOST_GROUPS = 50_000
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,7 @@ def split_rows(spec: Spec, dataset: Dataset) -> Split:
     assert spec.by
     _require_separable(spec, dataset, spec.by)
     levels, codes = dataset.labels(spec.by)
+    _require_few_enough(spec, len(levels))
     control = _control(spec, levels)
     order, counts = np.argsort(codes, kind="stable"), np.bincount(codes, minlength=len(levels))
     members = dict(zip(levels, np.split(order, np.cumsum(counts)[:-1]), strict=True))
@@ -77,6 +81,19 @@ def _require_separable(spec: Spec, dataset: Dataset, by: str) -> None:
         raise WorkbenchError(
             f"{spec.place('by')}: the model itself uses the column {by!r}, which never varies "
             "within a group. Take it out of the model, or remove `by`."
+        )
+
+
+def _require_few_enough(spec: Spec, groups: int) -> None:
+    if groups > _MOST_GROUPS:
+        raise WorkbenchError(
+            f"{spec.place('by')}: column {spec.by!r} has {groups:,} values, and the limit is "
+            f"{_MOST_GROUPS:,} groups. Check that it is the right column, or divide the data."
+        )
+    if groups * len(spec.questions) > MOST_ANSWERS:
+        raise WorkbenchError(
+            f"{spec.place('questions')}: {len(spec.questions)} questions for each of {groups:,} "
+            f"groups are more than the limit of {MOST_ANSWERS:,} answers. Ask fewer."
         )
 
 

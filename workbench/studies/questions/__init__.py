@@ -63,7 +63,8 @@ def study(analysis: Analysis) -> Study | None:
     questions = questions_of(analysis.spec, model)
     entries = answer_all(questions, model, most_trusted(analysis.fits), interval, analysis.seed)
     table = Table("", HEADER, tuple(row_of(entry, interval) for entry in entries))
-    problems = problems_in(entries)
+    checks = _checks_of(entries)
+    problems = list(dict.fromkeys(c.message for c in checks if c.verdict != "pass"))
     text = "An answer's verdict is the worse of its fit's and of its own check."
     if any(entry.get("exact") is False for entry in entries):
         text += " A figure after ± is one Monte Carlo standard error."
@@ -72,13 +73,18 @@ def study(analysis: Analysis) -> Study | None:
         (Section("questions", "Your questions", (table, text, *problems)),),
         tuple(finding(entry, interval) for entry in entries[:_MOST_FINDINGS]),
         warnings=tuple(problems),
+        checks=checks,
     )
 
 
-def problems_in(entries: list[dict[str, Any]]) -> list[str]:
-    checks = (Check(**check) for entry in entries for check in entry.get("checks", ()))
-    messages = [entry["reason"] for entry in entries if "reason" in entry]
-    return list(dict.fromkeys(messages + [c.message for c in checks if c.verdict != "pass"]))
+def _checks_of(entries: list[dict[str, Any]]) -> tuple[Check, ...]:
+    unanswered = (
+        Check("answer", "fail", None, None, e["reason"]) for e in entries if "reason" in e
+    )
+    return (
+        *unanswered,
+        *(Check(**check) for entry in entries for check in entry.get("checks", ())),
+    )
 
 
 def row_of(entry: dict[str, Any], interval: float) -> tuple[Cell, ...]:
@@ -91,7 +97,7 @@ def row_of(entry: dict[str, Any], interval: float) -> tuple[Cell, ...]:
 def _in_words(entry: dict[str, Any], interval: float) -> str:
     if "reason" in entry:
         return "no answer"
-    probability = entry.get("probability", entry.get("probability_positive"))
+    probability = entry["probability" if "probability" in entry else "probability_positive"]
     odds = chance(probability, 0.0 if entry["exact"] else entry["error"])
     if "probability" in entry:
         return f"probability {odds}"

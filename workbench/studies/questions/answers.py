@@ -21,6 +21,7 @@ from workbench.studies.questions.simulation import Simulated
 from workbench.verdicts import Check, verdict_of, worst
 
 MOST_DRAWS = 100_000
+MOST_ANSWERS = 100_000  # in one run: groups × questions
 _MOST_CELLS = 2_000_000  # draws × parameters
 _LEAST_DRAWS = 1000
 _CHECKING_SHARE = 5  # a check takes this many times fewer draws than an estimate
@@ -141,7 +142,7 @@ def _exactly(
         shares = [(draws > 0).mean(), *((draws <= end).mean() for end in (lower, median, upper))]
         claimed = [numbers["probability_positive"], *levels]
     gaps = simulation.surprise(np.array(shares), np.array(claimed), draws.size, error)
-    limit = simulation.surprise_limit(len(gaps) * MOST_DRAWS // draws.size + 1)
+    limit = simulation.surprise_limit(len(gaps) * MOST_ANSWERS)
     check = simulation.simulation_check(
         f"the answer to {question.text!r}", gaps.max().item(), limit
     )

@@ -96,7 +96,7 @@ def enough_draws(size: float) -> Check:
 
 
 def surprise(
-    shares: Array, probabilities: Array, count: Array | int, slack: Array | float
+    shares: Array, probabilities: Array | float, count: int, slack: Array | float
 ) -> Array:
     """How far shares of independent draws are from exact probabilities, in standard errors.
 
