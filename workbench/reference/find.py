@@ -36,5 +36,6 @@ def find_reference(model: Model) -> Reference:
     formula = f"A {model.family.title} model of this form has no formula for its posterior"
     if model.family_name == "gaussian":
         formula = f"The posterior has no formula, because {reasons[noise_quadrature.match]}"
-    instead = " `gibbs` can sample it independently." if gibbs.why_not(model) is None else ""
+    has_gibbs = len(model.names) > quadrature.MOST_PARAMETERS and gibbs.why_not(model) is None
+    instead = " `gibbs` can sample it independently." if has_gibbs else ""
     return Reference("none", f"{formula}, and {reasons[quadrature.match]}.{instead}")

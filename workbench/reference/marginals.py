@@ -51,7 +51,19 @@ class Beta:
         return math.sqrt(self.alpha * self.beta / (total + 1)) / total
 
     def quantile(self, probability: Array) -> Array:
-        return special.betaincinv(self.alpha, self.beta, probability)
+        x = special.betaincinv(self.alpha, self.beta, probability)
+        # SciPy's inverse is far out for some large shapes, such as (1000, 1e9).
+        below, above = self.cdf(x * (1 - 1e-12) - 1e-300), self.cdf(x * (1 + 1e-12) + 1e-300)
+        wrong = ~((below - 1e-12 <= probability) & (probability <= above + 1e-12))
+        return np.where(wrong, self._solved_quantile(probability), x) if wrong.any() else x
+
+    def _solved_quantile(self, probability: Array) -> Array:
+        def excess(log_odds: Array) -> tuple[Array, Array]:
+            x = special.expit(log_odds)
+            return self.cdf(x) - probability, self.pdf(x) * x * (1 - x)
+
+        start = np.full(np.shape(probability), math.log(self.alpha / self.beta))
+        return special.expit(solve_increasing(excess, start, start - 700, start + 700))
 
     def cdf(self, x: Array) -> Array:
         return special.betainc(self.alpha, self.beta, np.clip(x, 0, 1))

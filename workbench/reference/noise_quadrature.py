@@ -143,6 +143,8 @@ def _integrate(model: Model, problem: _Problem, peaks: list[panels.Peak]) -> Ref
 def _mode(model: Model, problem: _Problem) -> Point | None:
     (low, high), conditional = problem.reach, problem.parts.conditional
     best = panels.find_peaks(problem.profile, low, high)[0].position
+    # Against a bound the density can be so steep that rounding hides its last rise.
+    best = next((end for end in (low, high) if abs(best - end) < 1e-10), best)
     lower, upper = problem.prior.support
     noise, unbounded = float(problem.noise(np.array(best))), False
     if prior_log_density(problem.prior, np.array(upper)) == np.inf:

@@ -151,7 +151,7 @@ def _may_hide_a_peak(pieces: Pieces, top: Array, negligible: Array) -> Array:
     sides = values[rows, np.maximum(node - 1, 0)], values[rows, np.minimum(node + 1, last)]
     fall = top[best] - np.minimum(*sides)
     hiding = np.zeros(len(top), bool)
-    hiding[best] = (fall > _SHARP) & (fall < np.inf) & (top[best] + fall / 2 > negligible[best])
+    hiding[best] = (fall > _SHARP) & (fall < np.inf) & (top[best] + 10 * fall > negligible[best])
     # A peak past the panel's last node is in the next panel, whose own nodes may all be lower.
     for side, own, other in ((0, pieces.start, pieces.end), (last, pieces.end, pieces.start)):
         at_edge = best[hiding[best] & (node == side)]

@@ -19,9 +19,9 @@ from workbench.reference.quadrature.climb import Peak
 from workbench.reference.quadrature.lines import Rule
 from workbench.reference.quadrature.mode import joint_mode
 from workbench.reference.quadrature.nested import Nest, Profile, Resolution
-from workbench.reference.quadrature.peaks import find_peaks
+from workbench.reference.quadrature.peaks import find_peaks, spans
 from workbench.reference.quadrature.stand_in import stand_in
-from workbench.reference.quadrature.target import MOST_WORK, DeclinedError, Target
+from workbench.reference.quadrature.target import MOST_WORK, DeclinedError, Target, row_work
 from workbench.reference.statistics import condensed_rows, distinct_count
 
 MOST_PARAMETERS = 3
@@ -30,8 +30,8 @@ _FEW = (
     Resolution(Rule(12, 1e-5, 1e-9), Rule(10, 1e-4, 1e-8), 6.5),
 )
 _THREE = (
-    Resolution(Rule(16, 1e-4, 1e-8), Rule(8, 3e-3, 1e-6), 6.5),
-    Resolution(Rule(9, 2e-3, 1e-7), Rule(7, 1e-2, 1e-5), 5.8),
+    Resolution(Rule(16, 2e-4, 1e-8), Rule(8, 1e-2, 1e-6), 6.5),
+    Resolution(Rule(9, 3e-3, 1e-7), Rule(7, 3e-2, 1e-5), 5.8),
 )
 _FEWEST_POINTS = {1: 100, 2: 250, 3: 700}  # at which every row is visited
 _LARGEST_ERROR = 0.01
@@ -48,7 +48,7 @@ def match(model: Model) -> Reference | str:
         # Unless its rows mostly repeat, a sample is a sign of as many more among the rest.
         if not model.has_all_rows and distinct > len(model.rows) / 10:
             distinct = math.ceil(distinct * model.row_count / len(model.rows))
-        if distinct * _FEWEST_POINTS[size] > MOST_WORK:
+        if distinct * row_work(model) * _FEWEST_POINTS[size] > MOST_WORK:
             return f"quadrature over {model.row_count:,} rows would take too long"
     try:
         with np.errstate(all="ignore"):
@@ -63,17 +63,20 @@ def _integrate(target: Target) -> Reference:
     model, size = target.model, len(target.bounds)
     every_peak = find_peaks(target)
     peaks = [peak for peak in every_peak if _matters(target, peak, every_peak[0])]
+    if not (rounding := _rounding(peaks[0])) < _LARGEST_ERROR / 10:
+        raise DeclinedError(
+            "rounding swamps the density; check that the priors are on the scale of the data"
+        )
     target.stand_in = stand_in(target, peaks)
-    if size == 3 and target.stand_in is None and len(target.rows) * 5e5 > MOST_WORK:
+    if size == 3 and target.stand_in is None and target.pass_work * 4e5 > MOST_WORK:
         raise DeclinedError(
             f"quadrature over {model.row_count:,} rows would take too long for a posterior so far "
             "from Normal"
         )
-    rounding = _rounding(peaks[0])
     resolutions = [_allowing(each, rounding) for each in (_THREE if size == 3 else _FEW)]
     pairs = [
-        [Nest(target, peaks, j, each, j == size - 1).profile() for each in resolutions]
-        for j in range(size)
+        [Nest(target, peaks, j, span, each).profile() for each in resolutions]
+        for j, span in enumerate(spans(target, every_peak))
     ]
     marginals, log_normaliser, error = _compare(model, pairs)
     if not error < _LARGEST_ERROR:

@@ -11,6 +11,7 @@ from workbench.model.model import Model
 from workbench.reference.density import log_prior, prior_log_density
 from workbench.reference.gap import optimality_gap
 from workbench.reference.quadrature.climb import Peak, climb
+from workbench.reference.quadrature.peaks import can_fit_exactly
 from workbench.reference.quadrature.target import Target
 
 _NEAR = 8.0  # sds from a peak, within which a bound or a kink is tried
@@ -38,8 +39,7 @@ def joint_mode(target: Target, peaks: list[Peak]) -> Point | None:
 
 
 def _may_be_unbounded(model: Model) -> bool:
-    has_noise = bool({"sigma", "sigma2"} & set(model.names[model.coefficient_count :]))
-    return (has_noise and model.row_count <= model.coefficient_count) or any(
+    return can_fit_exactly(model) or any(
         np.any(prior_log_density(p.prior, np.array(p.prior.support), 1.0) == np.inf)
         for p in model.parameters
         if p.prior

@@ -11,15 +11,14 @@ import numpy as np
 
 from workbench.arrays import Array
 from workbench.model import space
-from workbench.reference.priors import tail_index
 from workbench.reference.quadrature import lines
 from workbench.reference.quadrature.climb import Peak
 from workbench.reference.quadrature.lines import Pieces, Rule
-from workbench.reference.quadrature.peaks import spans
-from workbench.reference.quadrature.target import Target
+from workbench.reference.quadrature.target import DeclinedError, Target
 
 _WIDTH = 3.0  # in sds
-_OTHER_PEAK = np.array([-6.0, 0.0, 6.0])  # edges, in its sds
+# Edges round any other peak, in its own sds. They widen by degrees, to follow a heavy tail.
+_OTHER_PEAK = np.append(0, np.outer([-1, 1], 6 * 10.0 ** np.arange(12)))
 _POWER_LAW_BEYOND = 1e7  # times every scale in the model
 _LINES_AT_ONCE = 4000
 
@@ -40,7 +39,7 @@ class Profile:
     width: float
     bounds: tuple[float, float]
     cut_short: tuple[bool, bool]  # whether each tail was still needed at its limit
-    points: Array  # every node of the joint rule that matters, in u, if they were asked for
+    points: Array  # every node of the joint rule that matters, in u, for the last parameter only
     log_weights: Array
 
     def u(self, t: Array) -> Array:
@@ -63,10 +62,12 @@ class _Nodes:
 
 class Nest:
     def __init__(
-        self, target: Target, peaks: list[Peak], first: int, resolution: Resolution, keep: bool
+        self, target: Target, peaks: list[Peak], first: int, span: float, resolution: Resolution
     ) -> None:
-        self.target, self.peaks, self.resolution, self.keep = target, peaks, resolution, keep
+        """`span` is the largest scale that the model gives the `first` parameter."""
+        self.target, self.peaks, self.span, self.resolution = target, peaks, span, resolution
         size = len(target.bounds)
+        self.keep = first == size - 1  # one order of integration is enough for the joint nodes
         # Sigma goes outside the coefficients, whose lines are then close to Normal.
         self.order = [first, *(j for j in reversed(range(size)) if j != first)]
         self.roots = [np.linalg.qr(peak.root[self.order].T, mode="r").T for peak in peaks]
@@ -124,8 +125,11 @@ class Nest:
             needless = (np.abs(centres - centre) < 4 * sd) & (sds > sd / 3)
             if outer.shape[1]:
                 needless |= weights < weights[main][:, None] - 20
-            others = ((centres - centre) / sd)[..., None] + (sds / sd)[..., None] * _OTHER_PEAK
-            others[needless] = np.nan
+            apart, steps = ((centres - centre) / sd)[..., None], (sds / sd)[..., None] * _OTHER_PEAK
+            wanted = (np.abs(_OTHER_PEAK) < 10) | (np.abs(steps) < np.hypot(apart, 1) / 2)
+            others = np.where(wanted & ~needless[..., None], apart + steps, np.nan)
+            if not outer.shape[1] and np.any(sds < 1e-11 * np.hypot(centres - centre, sd)):
+                raise DeclinedError("one of the posterior's peaks is too narrow to integrate")
             edges = np.hstack([edges, others.reshape(len(outer), -1)])
         return centre[:, 0], _WIDTH * sd[:, 0], np.arcsinh(edges / _WIDTH)
 
@@ -133,8 +137,9 @@ class Nest:
         """How far each line may go, in t."""
         lower, upper = self.target.bounds[j]
         prior, far = self.target.model.parameters[j].prior, 1e100
-        if outermost and prior and (prior.noise_power or tail_index(prior) < 4):
-            far = _POWER_LAW_BEYOND * spans(self.target, self.peaks)[j]
+        # A LogNormal has every moment, though it can look like a power law for a long way.
+        if outermost and not (prior and prior.distribution == "LogNormal"):
+            far = _POWER_LAW_BEYOND * self.span
         if math.isinf(lower):
             offsets = np.tile([-far, far], (len(centre), 1))
         else:

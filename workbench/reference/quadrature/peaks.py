@@ -1,7 +1,8 @@
 """Every peak of the posterior: where the data, the priors or a cluster of rows would put one."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
@@ -10,6 +11,7 @@ from workbench.arrays import Array, random_stream
 from workbench.model.family import IDENTITY, LOGIT
 from workbench.model.model import CoefficientPrior, Model
 from workbench.reference import linear
+from workbench.reference.density import noise_sd
 from workbench.reference.priors import LAWS
 from workbench.reference.quadrature.climb import Peak, climb
 from workbench.reference.quadrature.target import DeclinedError, Target
@@ -28,12 +30,14 @@ def find_peaks(target: Target) -> list[Peak]:
     """The heaviest first."""
     scout = _scout(target)
     peaks: list[Peak] = []
+    density = _without_funnel(scout) if can_fit_exactly(target.model) else scout.at_z
     for start in _starts(scout):
-        if peak := climb(scout.at_z, *start, _STEP, peaks):
+        if peak := climb(density, *start, _STEP, peaks):
             peaks.append(peak)
             if _has_one_peak(target.model):
                 break
-    if peaks and _is_robust(target.model):
+    peaks = [replace(peak, height=float(scout.at_z(peak.position[None])[0])) for peak in peaks]
+    if peaks and _is_robust(target.model) and not can_fit_exactly(target.model):
         _add_clusters(scout, peaks)
     if scout is not target:
         rough, peaks = peaks, []
@@ -42,7 +46,17 @@ def find_peaks(target: Target) -> list[Peak]:
                 peaks.append(peak)
     if not peaks:
         raise DeclinedError("no point was found at which the posterior has a finite density")
+    if _is_robust(target.model) and any(_has_collapsed(target, peak) for peak in peaks):
+        raise DeclinedError("so many rows can be fitted exactly that sigma may collapse to 0")
     return sorted(peaks, key=lambda peak: -peak.log_mass)
+
+
+def _has_collapsed(target: Target, peak: Peak) -> bool:
+    """With heavy tails, tied rows can make the density rise without end as sigma falls."""
+    theta, rows = target.theta_of_z(peak.position[None])[0], target.rows
+    residuals = rows.response - rows.design @ theta[: target.linear]
+    is_free = "sigma" not in target.model.known
+    return is_free and noise_sd(target.model, theta) < 1e-9 * np.quantile(np.abs(residuals), 0.9)
 
 
 def spans(target: Target, peaks: list[Peak]) -> Array:
@@ -61,6 +75,29 @@ def spans(target: Target, peaks: list[Peak]) -> Array:
             )
         largest[j] = max(largest[j], typical[1], own)
     return largest
+
+
+def can_fit_exactly(model: Model) -> bool:
+    free_noise = model.family.link is IDENTITY and "sigma" not in model.known
+    return free_noise and model.row_count <= model.coefficient_count
+
+
+def _typical_noise(model: Model) -> float:
+    typical = _typical_value(model.parameters[model.coefficient_count].prior, 1.0)
+    if typical is None or not 1e-30 < typical[0] < 1e30:
+        return float(np.abs(model.rows.response).max()) or 1.0
+    return typical[0] ** (0.5 if model.has_variance_prior else 1)
+
+
+def _without_funnel(target: Target) -> Callable[[Array], Array]:
+    """An exact fit lets the density rise for ever as sigma falls, though the mass there is nil."""
+    model, level = target.model, _typical_noise(target.model)
+    order = model.row_count + sum(p.prior.noise_power for p in model.parameters if p.prior)
+
+    def density(z: Array) -> Array:
+        return target.at_z(z) - order * np.log1p(level / noise_sd(model, target.theta_of_z(z)))
+
+    return density
 
 
 def _has_one_peak(model: Model) -> bool:
@@ -115,8 +152,10 @@ def _starts(target: Target) -> Iterator[_Start]:
     def noise(coefficients: Array) -> float:
         residuals = data[:, :-1] @ coefficients - data[:, -1]
         spread = math.sqrt(residuals @ residuals / total)
-        exact = spread <= 1e-13 * np.abs(data[:, -1]).max()
-        return model.known.get("sigma", spread if has_noise and not exact else 1.0)
+        if not has_noise or "sigma" in model.known:
+            return model.known.get("sigma", 1.0)
+        exact = can_fit_exactly(model) or spread <= 1e-14 * np.abs(data[:, -1]).max()
+        return max(spread, _typical_noise(model)) if exact else spread
 
     least = noise(np.linalg.lstsq(data[:, :-1], data[:, -1])[0])
     typical = [_typical_value(parameter.prior, least) for parameter in model.parameters]

@@ -16,11 +16,11 @@ from workbench.reference.priors import tail_index
 from workbench.reference.quadrature.climb import Peak
 from workbench.reference.quadrature.target import MOST_WORK, Target
 
-_FEWEST_ROWS = 40
+_FEWEST_ROWS = 25
 _SIZES = (6, 8, 11, 15, 20, 27, 36, 48, 64, 96)  # nodes on an axis
 _TOLERANCE = 1e-4  # on the last two terms, in log density
 _NEGLIGIBLE = 19.0  # the fall in log density from the peak to every face of the box
-_TERMS_A_ROW = 100  # terms that cost as much as one row's likelihood
+_TERMS_A_ROW = 250  # terms that cost as much as one row's likelihood
 _BLOCK = 2048
 
 
@@ -51,7 +51,7 @@ class _Box:
 
 def stand_in(target: Target, peaks: list[Peak]) -> Callable[[Array], Array] | None:
     """None where the rows are few, or the posterior too far from Normal for it to pay."""
-    if len(target.rows) < _FEWEST_ROWS:
+    if target.pass_work < _FEWEST_ROWS:
         return None
     boxes: list[_Box] = []
     for peak in peaks:
@@ -80,7 +80,7 @@ def _fit(target: Target, peak: Peak) -> _Box | None:
     # The extras vary along one axis each, as they are the likeliest to need a long one.
     root = np.linalg.qr(peak.root[::-1].T, mode="r").T[::-1, ::-1]
     reach, levels = np.full((size, 2), 7.0), np.zeros(size, int)
-    most_nodes = min(_TERMS_A_ROW * len(target.rows) / 1.5, MOST_WORK / 3 / len(target.rows))
+    most_nodes = min(_TERMS_A_ROW * target.pass_work, MOST_WORK / 3 / target.pass_work)
     for _ in range(40):
         if levels.max() >= len(_SIZES):
             return None

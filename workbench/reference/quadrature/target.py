@@ -23,7 +23,7 @@ from workbench.reference.priors import LAWS
 
 # Work is counted in rows' log likelihoods, not seconds, so that every machine gives one answer.
 MOST_WORK = 5e8
-WORK_A_POINT = 15  # besides its rows
+_WORK_A_POINT = 15  # besides its rows
 
 # Jacobian included. Much of their mass can lie closer to a bound than a float can get.
 _PRIORS_IN_U: dict[str, Callable[..., Array]] = {
@@ -37,6 +37,11 @@ _PRIORS_IN_U: dict[str, Callable[..., Array]] = {
 }
 
 
+def row_work(model: Model) -> float:
+    """Gamma functions make some families' rows dearer."""
+    return {"binomial": 3, "negativebinomial": 3, "studentt": 0.5}.get(model.family_name, 1)
+
+
 class DeclinedError(Exception):
     """The quadrature cannot be trusted or afforded. The text completes "..., as"."""
 
@@ -48,7 +53,7 @@ class Target:
         self.model, self.rows, self.weights = model, rows, weights
         assert isinstance(model.space, space.BoxSpace)
         self.bounds, self.linear = model.space.bounds, linear_count(model)
-        self.work = 0.0
+        self.work, self.pass_work = 0.0, len(rows) * row_work(model)
         self.stand_in: Callable[[Array], Array] | None = None  # for the log likelihood, from z
         self._in_u = {
             j: parameter.prior
@@ -88,7 +93,7 @@ class Target:
         return sum(space.log_slope(u[:, j], *self.bounds[j]) for j in range(self.linear))
 
     def log_likelihood(self, theta: Array) -> Array:
-        self.spend(len(theta) * len(self.rows))
+        self.spend(len(theta) * self.pass_work)
         return summed_log_likelihood(self.model, theta, self.rows, self.weights)
 
     def log_prior(self, u: Array, theta: Array) -> Array:
@@ -101,7 +106,7 @@ class Target:
         return total
 
     def _density(self, u: Array, z: Array) -> Array:
-        self.spend(len(u) * WORK_A_POINT)
+        self.spend(len(u) * _WORK_A_POINT)
         theta = self.theta_of_z(z)
         total = self.log_prior(u, theta)
         total += self.stand_in(z) if self.stand_in else self.log_likelihood(theta)
