@@ -1,0 +1,187 @@
+"""The models of a comparison: read from specs or runs, and fitted no more than they must be."""
+
+import os
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from workbench.api.preparation import Prepared, prepare, prepare_rows
+from workbench.api.result import Result
+from workbench.api.running import record_of
+from workbench.data.dataset import Dataset
+from workbench.engine.analysis import Analysis, analyse, best_fit
+from workbench.engine.methods import METHODS
+from workbench.errors import NoAnswerError, WorkbenchError
+from workbench.fits.estimates import Draws
+from workbench.model.build import load_dataset, resolve, wants_stream
+from workbench.model.model import Model
+from workbench.runs.record import Record, Run
+from workbench.runs.saved import load_record
+from workbench.spec.load import load_spec
+from workbench.spec.methods import parse_options
+from workbench.spec.schema import Spec
+from workbench.studies.comparison.footing import Entrant, shared_ids
+
+type Source = Spec | Run
+
+
+def read_source(source: object, seed: int | None) -> Source:
+    if isinstance(source, Result):
+        return _single(source._record, source._record.name)
+    if isinstance(source, str | os.PathLike) and (folder := Path(source).expanduser()).is_dir():
+        return _single(load_record(folder), str(source))
+    if not isinstance(source, str | os.PathLike | Mapping):
+        raise WorkbenchError(
+            f"A {type(source).__name__} cannot be compared. Give a spec's path, a dict, a saved "
+            "run's folder or the result of `workbench.run`."
+        )
+    spec = load_spec(source, seed=seed)
+    if spec.by:
+        raise WorkbenchError(
+            f"{spec.place('by')}: `by: {spec.by}` makes one model for each group, and only single "
+            "models can be compared. Remove `by`."
+        )
+    return spec
+
+
+def _single(record: Record, name: str) -> Run:
+    if not isinstance(record, Run):
+        raise WorkbenchError(f"{name} is not one model's run. Compare single specs or their runs.")
+    return record
+
+
+def distinct_names(sources: Sequence[Source]) -> list[str]:
+    """A model with no name of its own goes by its formula, and namesakes are numbered."""
+    wanted = []
+    for source in sources:
+        formula = source.formula if isinstance(source, Spec) else source.model.encoding.formula
+        unnamed = source.name == Spec.model_fields["name"].default
+        wanted.append(" ".join(formula.split()) if unnamed else source.name)
+    counts, names = Counter(wanted), []
+    for number, name in enumerate(wanted, 1):
+        while counts[name] > 1 or name in names:
+            name = f"{name} ({number})"
+        names.append(name)
+    return names
+
+
+@dataclass(frozen=True)
+class Entry:
+    """Until it is fitted, a spec with an `auto` penalty stands under the default priors."""
+
+    source: Source
+    entrant: Entrant
+
+    @property
+    def is_tuned(self) -> bool:
+        if isinstance(self.source, Run):
+            return "penalty_choice" in self.source.studies
+        return self.source.has_auto_penalty()
+
+    def fitted(self, seed: int | None) -> Run:
+        """A run whose `best` fit is exact or a sampler's. Approximations are never scored."""
+        source, model, name = self.source, self.entrant.model, self.entrant.name
+        if isinstance(source, Run):
+            if (run := _with_posterior(source)) is not None:
+                return run
+            if not model.has_all_rows:
+                raise WorkbenchError(
+                    f"{name} has no exact or sampled fit, and too few of its rows are kept to make "
+                    "one. Compare its spec instead."
+                )
+            source = load_spec(source.spec, seed=seed)
+        elif source.has_auto_penalty() and self.entrant.dataset is not None:
+            prepared = prepare_rows(source, self.entrant.dataset)
+            source, model = prepared.spec, prepared.model
+        analysis = _posterior(source, model)
+        if (run := _with_posterior(record_of(analysis, {}))) is None:
+            reasons = " ".join(fit.error or "" for fit in analysis.fits.values())
+            raise NoAnswerError(f"{name} could not be fitted. {reasons}")
+        return run
+
+
+def _with_posterior(run: Run) -> Run | None:
+    usable = {n: f for n, f in run.fits.items() if n == "exact" or isinstance(f.estimate, Draws)}
+    best = best_fit(usable)
+    return replace(run, best=best.method) if best else None
+
+
+def _posterior(spec: Spec, model: Model) -> Analysis:
+    analysis = analyse(spec, model, methods={})
+    if "exact" in analysis.fits:
+        return analysis
+    for method in ("gibbs", "nuts"):
+        options = spec.methods[method] if method in spec.methods else parse_options(method, {})
+        if METHODS[method].refuse(model, options) is None:
+            break
+    return analyse(spec, model, methods={method: options})
+
+
+def read_entries(
+    sources: Sequence[Source], names: Sequence[str], data: object, common_rows: bool
+) -> tuple[list[Entry], list[str]]:
+    """Read every model's rows, fitting nothing. Returns warnings too."""
+    runs = {n: source for n, source in zip(names, sources, strict=True) if isinstance(source, Run)}
+    specs = {
+        n: source for n, source in zip(names, sources, strict=True) if isinstance(source, Spec)
+    }
+    if runs and data is not None:
+        raise WorkbenchError(
+            f"{next(iter(runs))} is already fitted, so its data cannot be replaced. Give its spec, "
+            "or leave out --data (in Python, data=)."
+        )
+    if isinstance(data, str) and data == "-":
+        raise WorkbenchError("--data: each model reads the data for itself, so give a file, not -.")
+    datasets = {
+        name: load_dataset(spec, data)
+        for name, spec in specs.items()
+        if common_rows or not wants_stream(spec, data)
+    }
+    warnings: list[str] = []
+    if common_rows:
+        datasets, warnings = _restricted(datasets, runs)
+    entries = []
+    for name, source in zip(names, sources, strict=True):
+        if isinstance(source, Run):
+            entrant = Entrant(name, source.model)
+        else:
+            prepared = (
+                _unfitted(source, datasets[name]) if name in datasets else prepare(source, data)
+            )
+            entrant = Entrant(name, prepared.model, prepared.dataset)
+        entries.append(Entry(source, entrant))
+    return entries, warnings
+
+
+def _unfitted(spec: Spec, dataset: Dataset) -> Prepared:
+    if spec.has_auto_penalty():
+        return Prepared(spec, resolve(spec.model_copy(update={"priors": {}}), dataset), dataset)
+    return prepare_rows(spec, dataset)
+
+
+def _restricted(
+    datasets: dict[str, Dataset], runs: dict[str, Run]
+) -> tuple[dict[str, Dataset], list[str]]:
+    kept = [run.model.rows.ids for run in runs.values() if run.model.has_all_rows]
+    each = [dataset.ids for dataset in datasets.values()] + kept
+    if not each:
+        return datasets, []
+    ids = shared_ids(each)
+    if not len(ids):
+        raise WorkbenchError("--common-rows: no row is complete for every model. Leave one out.")
+    for name, run in runs.items():
+        if run.model.row_count != len(ids):
+            raise WorkbenchError(
+                f"--common-rows: {name} was fitted to {run.model.row_count:,} rows, but the models "
+                f"share {len(ids):,}. Give its spec in place of its run, so that it is refitted."
+            )
+    restricted = {}
+    for name, dataset in datasets.items():
+        dropped = dataset.summary.dropped + len(dataset) - len(ids)
+        summary = replace(dataset.summary, used=len(ids), dropped=dropped)
+        restricted[name] = replace(dataset.take(np.isin(dataset.ids, ids)), summary=summary)
+    changed = any(len(dataset) > len(ids) for dataset in datasets.values())
+    return restricted, [f"Every model is fitted to the {len(ids):,} rows that all share."] * changed
