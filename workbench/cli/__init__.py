@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from workbench.cli import examples, inspect, run, saved
+from workbench.cli import calibrate, compare, examples, inspect, predict, run, saved
 from workbench.cli.terminal import complain
 from workbench.errors import NoAnswerError, WorkbenchError
 
@@ -40,15 +40,13 @@ for command in (
     examples.demo,
     inspect.init,
     inspect.check,
+    predict.predict,
+    compare.compare,
+    calibrate.calibrate,
     saved.report,
     inspect.schema,
 ):
     app.command()(command)
-for _name in ("predict", "compare", "calibrate"):  # TEMPORARY
-    if __import__("importlib.util").util.find_spec(f"workbench.cli.{_name}"):
-        app.command()(
-            getattr(__import__("importlib").import_module(f"workbench.cli.{_name}"), _name)
-        )
 
 
 def dispatch(arguments: list[str]) -> None:

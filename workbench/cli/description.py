@@ -1,6 +1,7 @@
 """A resolved model in words, for `workbench check`."""
 
 from workbench.api.preparation import prepare
+from workbench.cli.terminal import shortened
 from workbench.engine.methods import require_suitable
 from workbench.model.build import load_dataset
 from workbench.spec.distributions import Penalty
@@ -39,6 +40,8 @@ def describe(spec: Spec, data: object) -> tuple[list[str], tuple[str, ...]]:
             lines.append(f"  {name} = {prior}  (known)")
         elif auto and parameter.penalty and parameter.penalty.strength == 1:
             lines.append(f"  {name} ~ {parameter.penalty.kind}(auto)")
+        elif parameter.is_default:
+            lines.append(f"  {name} ~ {shortened(prior)}  (default)")
         else:
-            lines.append(f"  {name} ~ {prior}" + "  (default)" * parameter.is_default)
+            lines.append(f"  {name} ~ {prior}")
     return lines, (*model.data.warnings, *model.warnings)

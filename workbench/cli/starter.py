@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from workbench.cli.terminal import printable
+from workbench.cli.terminal import printable, shortened
 from workbench.errors import WorkbenchError
 from workbench.model.build import build_model
 from workbench.model.model import Model
@@ -75,7 +75,7 @@ def _default_priors(model: Model) -> list[str]:
     for j, (name, prior) in enumerate(model.described_priors().items()):
         is_first = j == 0 and model.encoding.has_intercept
         kind = "slope" if not is_first else "level" if model.centre is None else "centred"
-        written = re.sub(r"\d+\.\d{4,}", lambda m: f"{float(m[0]):.4g}", prior.rpartition(")")[0])
+        written = shortened(prior.rpartition(")")[0])
         if j < _MOST_LISTED or name in meanings:
             meaning = meanings.get(name, _MEANINGS[kind])
             lines.append("  " + _comment(f"{_quoted(name)}: {written})  # {meaning}"))

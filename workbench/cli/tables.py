@@ -1,6 +1,5 @@
 """A finished run as a short table."""
 
-import re
 import shutil
 import sys
 
@@ -9,7 +8,7 @@ from rich.console import Console
 from rich.table import Table as RichTable
 from rich.text import Text
 
-from workbench.cli.terminal import printable
+from workbench.cli.terminal import printable, shortened
 from workbench.exhibits import Badge, Cell, Number, Table
 from workbench.fits.fit import Fit
 from workbench.report.numbers import format_value
@@ -68,7 +67,7 @@ def _show_run(console: Console, run: Run) -> None:
     for name, prior in list(model.described_priors().items())[:_MOST_ROWS]:
         is_default = any(p.is_default for p in model.parameters if name in (p.name, "mu_cov"))
         if is_default:
-            _line(console, f"default prior: {name} ~ {_shortened(prior)}", "dim")
+            _line(console, f"default prior: {name} ~ {shortened(prior)}", "dim")
     for fit in fits:
         _show_problems(console, f"{fit.method} ", fit.checks)
         if fit.details.get("on_boundary"):
@@ -76,10 +75,6 @@ def _show_run(console: Console, run: Run) -> None:
     if verdict_of(run.model_checks) == "pass":
         _line(console, "Model fit: the predictive checks found nothing amiss.")
     _show_problems(console, "model fit ", run.model_checks)
-
-
-def _shortened(prior: str) -> str:
-    return re.sub(r"\d+\.\d{5,}", lambda match: f"{float(match[0]):.5g}", prior)
 
 
 def _entry(fit: Fit, name: str, best: dict[str, float]) -> str:

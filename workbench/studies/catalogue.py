@@ -38,9 +38,6 @@ def _modules(spec: Spec) -> dict[str, ModuleType]:
                 f"{spec.place('studies')}: there is no study {name!r}. {suggest(name, optional)}"
             )
     wanted = (name for name in _ON_REQUEST if name not in optional or name in spec.studies)
-    wanted = (
-        n for n in wanted if __import__("importlib").util.find_spec(f"workbench.studies.{n}")
-    )  # TEMPORARY
     return {name: import_module(f"workbench.studies.{name}") for name in wanted}
 
 
