@@ -60,7 +60,7 @@ class Standardised:
     def relearned(self, training: Array, held_out: Array, count: int) -> tuple[Array, Array]:
         """Both designs, with the centres and scales of the `count` training rows.
 
-        `training` may be any matrix with those rows' cross-products, such as their R factor.
+        Either may be any matrix with its rows' cross-products, such as their R factor.
         """
         if not self.centred.any():
             return training, held_out
@@ -70,7 +70,7 @@ class Standardised:
         sds = np.linalg.norm(training, axis=0) / np.sqrt(max(count - 1, 1))
         # The training rows say nothing of a column that is constant in them, so it drops out.
         sds = np.where(self.scaled, np.where(sds > _CONSTANT_BELOW, sds, np.inf), 1.0)
-        return training / sds, (held_out - shift) / sds
+        return training / sds, (held_out - np.outer(held_out[:, 0], shift)) / sds
 
 
 def _learns(expression: Expression) -> bool:

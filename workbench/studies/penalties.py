@@ -35,6 +35,8 @@ def study(analysis: Analysis) -> Study | None:
     model = analysis.model
     if model.family.multivariate or not model.encoding.terms:
         return None
+    if analysis.fits.keys() <= {"mle", "erm"}:  # neither uses the priors
+        return None
     groups: dict[str, list[Parameter]] = {}
     for parameter in model.parameters[model.encoding.has_intercept : model.coefficient_count]:
         if parameter.prior is not None and parameter.prior.distribution in _KINDS:

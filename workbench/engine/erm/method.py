@@ -90,8 +90,7 @@ def _stopped_early(model: Model, problem: Problem, rng: np.random.Generator) -> 
         "validation_risk": curves.validation[shown],
     }
     if len(model.names) > len(w):
-        # Training residuals understate the noise of a model flexible enough to need stopping.
-        variance = held_out.losses(partial).mean()
+        variance = problem.losses(w).mean()
         w = np.append(w, variance if model.has_variance_prior else np.sqrt(variance))
     return Answer(Point(w), checks, _notes(model, problem), details, traces)
 

@@ -5,13 +5,14 @@ from dataclasses import dataclass
 from itertools import islice
 
 import numpy as np
+from scipy import special
 
 from workbench.arrays import Array
 from workbench.engine.erm.problem import Problem, derivatives
-from workbench.verdicts import Check
+from workbench.verdicts import Check, grade
 
 MOST_STEPS = 20_000
-_LEAST_STEPS = 300
+_LEAST_STEPS = 1_000
 _PATIENCE = 10  # go on to this many times the best step, in case the risk falls again
 _HINGE_SOFTNESS = 0.05
 _SETTLED = 1e-9  # the share of the risk below which a step's gain is no progress
@@ -103,18 +104,17 @@ def stopping_check(curves: Curves) -> Check:
 
 def held_out_check(held_out: Problem, stopped: Array, constant: Array) -> Check:
     """A stopped fit minimises nothing, so it is judged on rows that played no part in it."""
-    from scipy.special import stdtrit
-
     excess = held_out.losses(stopped) - held_out.losses(constant)
     count, value = len(excess), float(excess.mean())
     if count < 2:
         return Check("held_out_risk", "unchecked", value, None, "One row is too few to judge by.")
-    limit = float(stdtrit(count - 1, 0.99) * excess.std(ddof=1) / np.sqrt(count))
-    if value <= limit:
-        message = "On held-out rows the stopped fit is not clearly worse than a constant."
-        return Check("held_out_risk", "pass", value, limit, message)
-    message = (
-        "On held-out rows the stopped fit does worse than a constant prediction, so it still "
-        "overfits. Raise `strength`, or use fewer terms."
-    )
-    return Check("held_out_risk", "fail", value, limit, message)
+    limit = float(special.stdtrit(count - 1, 0.99) * excess.std(ddof=1) / np.sqrt(count))
+    verdict = grade(value, warn_above=0, fail_above=limit)
+    message = "On held-out rows the stopped fit does at least as well as a constant prediction."
+    if verdict != "pass":
+        how = "clearly worse" if verdict == "fail" else "worse, though perhaps by chance,"
+        message = (
+            f"On {count:,} held-out rows the stopped fit does {how} than a constant prediction, so "
+            "it may still overfit. Raise `strength`, or use fewer terms."
+        )
+    return Check("held_out_risk", verdict, value, 0, message)

@@ -16,6 +16,7 @@ from workbench.verdicts import Check, verdict_of
 
 _NAMED_CURVES = 7
 _FAINT_CURVES = 200
+_MOST_TIMES = 20  # a path is cut off at this multiple of the coefficients near the choice
 _MOST_BARS = 34
 _MOST_LEVELS_NAMED = 5
 _STRENGTH = "penalty strength λ"
@@ -173,6 +174,8 @@ def _path_figure(model: Model, outcome: Outcome) -> Figure:
     columns = np.flatnonzero(outcome.setting.chosen)
     sizes = np.abs(path[:, columns])
     columns = columns[np.lexsort((-sizes.max(axis=0), -sizes[outcome.picked]))]
+    reach = _MOST_TIMES * sizes[[outcome.picked, len(x) // 2]].max() or np.inf
+    path = np.where(np.abs(path) <= reach, path, np.nan)
     named, faint = columns[:_NAMED_CURVES], columns[_NAMED_CURVES:][:_FAINT_CURVES]
     series = [
         Series("line", x, path[:, j].copy(), label=model.names[j], colour=colour)
