@@ -1,6 +1,5 @@
 """Score each fitted model, and set the scores against each other."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -94,7 +93,7 @@ def compare_fits(models: Sequence[Fitted], footing: Footing, seed: int) -> Compa
         np.array([loo.total(row, row_count) for row in pointwise]),
         np.array([loo.total(row - best, row_count) for row in pointwise]),
         *loo.stacking_weights(pointwise.T),
-        (*footing.warnings, *(text for score in scores for text in _warnings(score))),
+        (*footing.warnings, *_warnings(scores)),
     )
 
 
@@ -124,19 +123,22 @@ def _fit_check(fit: Fit) -> Check:
     return Check("fit", fit.verdict, None, None, message)
 
 
-def _warnings(score: Score) -> list[str]:
-    fitted, evidence, found = score.fitted, score.evidence, []
-    if evidence.value is None or not math.isfinite(evidence.value):
-        found.append(f"{fitted.name} has no evidence. {evidence.reason}")
-    elif scaled := data_scaled_priors(fitted.model):
-        listed = ", ".join(scaled[:3]) + (f" and {len(scaled) - 3:,} more" if scaled[3:] else "")
+def _warnings(scores: Sequence[Score]) -> list[str]:
+    found = [
+        f"{score.fitted.name} has no evidence. {score.evidence.reason}"
+        for score in scores
+        if score.evidence.reason
+    ]
+    with_evidence = (score.fitted for score in scores if not score.evidence.reason)
+    if scaled := [fitted.name for fitted in with_evidence if data_scaled_priors(fitted.model)]:
         found.append(
-            f"{fitted.name} has default priors scaled by the data ({listed}). The evidence depends "
-            "strongly on a prior's width, so write your own priors before trusting a Bayes factor, "
-            "or go by leave-one-out."
+            f"There are default priors scaled by the data in {', '.join(scaled)}. The evidence "
+            "depends strongly on a prior's width, so write every prior before trusting a Bayes "
+            "factor, or go by leave-one-out."
         )
-    if fitted.tuned:
+    if tuned := [score.fitted.name for score in scores if score.fitted.tuned]:
         found.append(
-            f"{fitted.name} had its penalty chosen from these same rows, which flatters its scores."
+            f"The penalty in {', '.join(tuned)} was chosen from these same rows, which flatters "
+            "the scores."
         )
     return found
