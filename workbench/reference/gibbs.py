@@ -50,7 +50,10 @@ def sample(model: Model, *, draws: int, chains: int, seed: int) -> Reference:
         f"made {chains * draws:,} draws"
     )
     shared = f", {batch} for each update of those variances" if batch > 1 else ""
-    return Reference("gibbs", f"{description}{shared}.", Draws(theta))
+    caution = ""
+    if model.row_count <= model.coefficient_count and np.any(state.mixture.freedom <= 2):
+        caution = " With so few rows and such heavy tails, some sds may not exist: use intervals."
+    return Reference("gibbs", f"{description}{shared}.{caution}", Draws(theta))
 
 
 class _Chains:

@@ -115,7 +115,7 @@ def _integrate(model: Model, problem: _Problem, peaks: list[panels.Peak]) -> Ref
             if edge > log_normaliser - 50:
                 error += math.exp(edge - log_normaliser) / max(inner - edge, 1e-12)
     if not error < _LARGEST_ERROR:
-        return "the posterior of sigma spreads over too many orders of magnitude to integrate"
+        return "sigma is too spread out, or pressed too hard against a bound, to integrate"
 
     def log_density(theta: Array) -> Array:
         conditional, noise = problem.parts.conditional, theta[..., -1]

@@ -62,11 +62,11 @@ def match(model: Model) -> Reference | str:
 def _integrate(target: Target) -> Reference:
     model, size = target.model, len(target.bounds)
     every_peak = find_peaks(target)
-    peaks = [peak for peak in every_peak if _matters(target, peak, every_peak[0])]
-    if not (rounding := _rounding(peaks[0])) < _LARGEST_ERROR / 10:
+    if not (rounding := _rounding(every_peak[0])) < _LARGEST_ERROR / 10:
         raise DeclinedError(
             "rounding swamps the density; check that the priors are on the scale of the data"
         )
+    peaks = [peak for peak in every_peak if _matters(target, peak, every_peak[0])]
     target.stand_in = stand_in(target, peaks)
     if size == 3 and target.stand_in is None and target.pass_work * 4e5 > MOST_WORK:
         raise DeclinedError(
@@ -93,7 +93,7 @@ def _integrate(target: Target) -> Reference:
     if (modes := sum(peak.log_mass > peaks[0].log_mass - 5 for peak in peaks)) > 1:
         description += f" It has {modes} peaks, so a mean or a single interval may mislead."
     log_density = partial(_log_density, model, target.rows, target.weights, log_normaliser)
-    mode = _mode(target, every_peak)
+    mode = _mode(target, every_peak, points)
     return Reference("quadrature", description, lattice, mode, log_normaliser, error, log_density)
 
 
@@ -189,10 +189,10 @@ def _stand_in_error(target: Target, pool: Array) -> float:
     return float(np.abs(target.stand_in(z) - target.log_likelihood(target.theta_of_z(z))).max())
 
 
-def _mode(target: Target, peaks: list[Peak]) -> Point | None:
+def _mode(target: Target, peaks: list[Peak], points: Array) -> Point | None:
     target.work = 0.75 * MOST_WORK
     try:
-        return joint_mode(target, peaks)
+        return joint_mode(target, peaks, points)
     except (DeclinedError, np.linalg.LinAlgError):
         return None
 

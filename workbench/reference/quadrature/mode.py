@@ -1,6 +1,7 @@
 """The joint mode of theta, which may sit on a bound or on a Laplace prior's kink."""
 
 import math
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
@@ -16,16 +17,23 @@ from workbench.reference.quadrature.target import Target
 
 _NEAR = 8.0  # sds from a peak, within which a bound or a kink is tried
 _LARGEST_GAP = 1e-4  # posterior sds
+_NODES_SEARCHED = 20_000
 _TIE = 1e-6  # in log density
 
 
-def joint_mode(target: Target, peaks: list[Peak]) -> Point | None:
+def joint_mode(target: Target, peaks: list[Peak], nodes: Array) -> Point | None:
     """None unless it is unique, of finite density, and meets the optimality conditions."""
     model = target.model
     if _may_be_unbounded(model):
         return None
     highest = max(peak.height for peak in peaks)
     tops = [_top_near(target, peak) for peak in peaks if peak.height > highest - 20]
+    # Without the Jacobian there can be a further peak close to a bound, which the nodes will show.
+    nodes = nodes[:: len(nodes) // _NODES_SEARCHED + 1]
+    heights = np.nan_to_num(target.at_u(nodes) - model.space.log_jacobian(nodes), nan=-np.inf)
+    if heights.max() > max(value for value, _ in tops):
+        start = target.z_of_u(nodes)[heights.argmax()]
+        tops.append(_top_near(target, replace(peaks[0], position=start)))
     height, theta = max(tops, key=lambda top: top[0])
     sds = np.ptp(_theta_range(target, peaks[0], 0.5), axis=0)
     rivals = [

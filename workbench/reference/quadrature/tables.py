@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from workbench.arrays import Array
 from workbench.fits.marginals import Tabulated
 from workbench.reference.panels import Panels
 from workbench.reference.quadrature.nested import Profile

@@ -1,0 +1,106 @@
+"""The exact MLE and the distance of a point from an optimum."""
+
+import numpy as np
+import pytest
+from scipy import optimize, special, stats
+from support import model_of
+
+from workbench.fits.estimates import Point
+from workbench.reference.optimum import exact_mle, optimality_gap, sufficient_statistics
+
+A, B, NOISE = np.random.default_rng(0).normal(size=(3, 40))
+Y = 1 + 2 * A + NOISE
+
+
+def regression(family="gaussian", y=Y, b=B, **priors):
+    data = {"a": A, "b": b, "y": y}
+    return model_of(family=family, formula="y ~ a + b", data=data, priors=priors)
+
+
+def gap(model, theta, with_prior=False):
+    return optimality_gap(model, Point(np.array(theta, float)), with_prior=with_prior)
+
+
+@pytest.mark.parametrize(("name", "power"), [("sigma", 1), ("sigma2", 2)])
+def test_least_squares_with_its_standard_errors(name, power):
+    model = regression(**{name: "HalfFlat()"})
+    found, x = exact_mle(model), model.rows.design
+    coefficients, (squares,), *_ = np.linalg.lstsq(x, Y)
+    sigma = np.sqrt(squares / 40)
+    errors = sigma * np.sqrt(np.diag(np.linalg.inv(x.T @ x)))
+    np.testing.assert_allclose(found.theta, [*coefficients, sigma**power])
+    np.testing.assert_allclose(found.standard_errors, [*errors, power * sigma**power / 80**0.5])
+    assert gap(model, found.theta) < 1e-6
+    factor, table = np.array(sufficient_statistics(model)["r_factor"]), np.column_stack([x, Y])
+    np.testing.assert_allclose(factor.T @ factor, table.T @ table)
+
+
+def test_collinear_columns_and_perfect_fits_have_no_mle():
+    assert exact_mle(regression(b=2 * A)) is None
+    assert exact_mle(regression(y=A + B, sigma="LogNormal(0, 1)")) is None
+
+
+def test_a_huge_offset_leaves_the_scatter_its_digits():
+    model = model_of(family="gaussian", formula="y ~ 1", data={"y": 1e12 + np.array([1, 2, 6.0])})
+    assert sufficient_statistics(model) == pytest.approx({"n": 3, "mean": 1e12 + 3, "scatter": 14})
+
+
+@pytest.mark.parametrize(
+    ("family", "y", "estimate", "error"),
+    [("bernoulli", [1, 1, 1, 0], 0.75, (3 / 64) ** 0.5), ("poisson", [2, 7], 4.5, 1.5)],
+)
+def test_a_proportion_and_a_rate(family, y, estimate, error):
+    model = model_of(family=family, formula="y ~ 1", data={"y": y})
+    found = exact_mle(model)
+    assert (found.theta[0], found.standard_errors[0]) == pytest.approx((estimate, error))
+    assert gap(model, [estimate + error / 100]) == pytest.approx(0.01, rel=0.02)
+
+
+def test_a_boundary_is_an_optimum_only_if_the_density_rises_to_it():
+    model = model_of(family="bernoulli", formula="y ~ 1", data={"y": [1, 1, 1]})
+    assert exact_mle(model).on_boundary == ("p",)
+    assert gap(model, [1]) == 0
+    assert min(gap(model, [0]), gap(model, [0.9]), gap(model, [1.1])) > 1
+
+
+def test_the_multivariate_mle_divides_by_n():
+    model = model_of(family="multivariate_gaussian", formula="a + y ~ 1", data={"a": A, "y": Y})
+    theta = [A.mean(), Y.mean(), *np.cov(A, Y, ddof=0)[np.tril_indices(2)]]
+    np.testing.assert_allclose(exact_mle(model).theta, theta)
+    assert gap(model, theta) < 1e-9
+    assert gap(model, [*theta[:2], *np.cov(A, Y)[np.tril_indices(2)]]) > 0.1
+
+
+@pytest.mark.parametrize(
+    ("family", "y", "log_density"),
+    [
+        ("bernoulli", (Y > 1) * 1, lambda y, eta: stats.bernoulli.logpmf(y, special.expit(eta))),
+        ("poisson", np.round(np.abs(Y)), lambda y, eta: stats.poisson.logpmf(y, np.exp(eta))),
+    ],
+)
+def test_the_gap_is_in_standard_errors(family, y, log_density):
+    model = regression(family, y)
+    x = model.rows.design
+    best = optimize.minimize(lambda w: -log_density(y, x @ w).sum(), np.zeros(3), tol=1e-8).x
+    variances = model.moments(best, x, np.ones(40))[1]
+    step = np.linalg.inv(np.linalg.cholesky(x.T * variances @ x))[1]
+    assert gap(model, best) < 1e-4
+    assert gap(model, best + 0.05 * step) == pytest.approx(0.05, rel=0.02)
+
+
+def test_the_lasso_solution_passes_and_its_neighbours_do_not():
+    from sklearn.linear_model import Lasso
+
+    model = regression(Intercept="Flat()", coefficients="Laplace(0, 0.05)", sigma=1)
+    fit = Lasso(alpha=20 / 40, tol=1e-12).fit(np.column_stack([A, B]), Y)
+    theta = np.append(fit.intercept_, fit.coef_)
+    assert theta[2] == 0
+    assert gap(model, theta, with_prior=True) < 1e-6
+    assert gap(model, [*theta[:2], 0.01], with_prior=True) > 0.1
+    assert gap(model, [theta[0], 0, 0], with_prior=True) > 1
+
+
+def test_a_valley_between_two_peaks_is_not_an_optimum():
+    priors = {"sigma": 1, "nu": 1}
+    model = model_of(family="studentt", formula="y ~ 1", data={"y": [-5, 5.0]}, priors=priors)
+    assert gap(model, [0]) == np.inf
