@@ -264,6 +264,10 @@ def wide(family, priors):
             lambda: single("gaussian", normals(30) + 1e9, mu="Laplace(0, 1e-9)", sigma=1),
             "priors are on the scale of the data",
         ),
+        (
+            lambda: single("gaussian", normals(30) + 1e9, mu="Normal(0, 5)", sigma="Uniform(1, 3)"),
+            "against a bound.*priors are on the scale of the data",
+        ),
     ],
 )
 def test_where_there_is_no_reference_the_reason_is_given(build, words):
@@ -282,3 +286,16 @@ def test_the_mode_can_be_a_spike_of_little_mass():
     grid = np.geomspace(1e-6, 10, 20_000)
     best = grid[np.argmax(stats.lognorm.logpdf(grid, 3) + stats.norm.logpdf(grid, 3))]
     assert solved(model)[0].mode.theta[0] == pytest.approx(best, rel=1e-2)
+
+
+def test_a_bound_on_the_slope_is_a_cliff_in_the_intercept():
+    # With the slope's prior flat above 0, the slope is a truncated Normal.
+    x, y = normals(2, 40)
+    priors = {"Intercept": "Flat()", "x": "HalfFlat()", "sigma": 1}
+    for shift in np.linspace(0, 0.2, 8):
+        found, marginals = solved(regression("gaussian", y + shift * x, priors, x=x + 2000))
+        slope, sd = np.polyfit(x, y + shift * x, 1)[0], 1 / (x.std() * 40**0.5)
+        law = stats.truncnorm(-slope / sd, np.inf, slope, sd)
+        expected = np.mean(y + shift * x) - (x.mean() + 2000) * law.mean()
+        assert marginals["Intercept"].mean == pytest.approx(expected, abs=2000 * sd * 1e-6)
+        assert found.error < 1e-5

@@ -1,6 +1,7 @@
 """A model's log density on the natural scale, with every constant and no Jacobian."""
 
 import math
+import operator
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -31,7 +32,7 @@ def prior_log_density(prior: Prior, x: Array, sigma: Array | float | None = None
 def noise_sd(model: Model, theta: Array) -> Any:
     """Sigma at each `theta`, or None for a family without it."""
     with np.errstate(invalid="ignore"):
-        sigma = model.extras(theta).get("sigma")
+        sigma: Any = model.extras(theta).get("sigma")
     return sigma[..., 0] if np.ndim(sigma) else sigma
 
 
@@ -92,7 +93,7 @@ def log_joint(model: Model, theta: Array) -> Array:
         elif inside.any():
             light = replace(model, rows=model.rows.take(slice(0)), stream=None)
             total[inside] += model.reduce(
-                partial(summed_log_likelihood, light, flat[inside]), np.add
+                partial(summed_log_likelihood, light, flat[inside]), operator.add
             )
     return np.where(np.isnan(total), -math.inf, total).reshape(theta.shape[:-1])
 

@@ -78,7 +78,7 @@ def _gap(model: Model, theta: Array, with_prior: bool) -> float:
     # At an end of the likelihood's own range there is no derivative, so values are compared.
     pinned = endless | np.any(theta[:, None] == domains, axis=1)
     gains = [0.0]
-    for j in np.flatnonzero(pinned):
+    for j in np.flatnonzero(pinned).tolist():
         inwards = -1 if theta[j] == upper[j] else 1
         tried = (
             2.0 ** np.arange(-4, 14)

@@ -94,8 +94,10 @@ def find_peaks(function: LogDensity, low: float, high: float) -> list[Peak]:
     values = function(x)
     padded = np.pad(values, 1, constant_values=-np.inf)
     tops = np.flatnonzero((values > padded[:-2]) & (values >= padded[2:]))
-    tops = tops[np.argsort(-values[tops])[:6]]
-    peaks = [_climb(function, x[max(i - 1, 0)], x[min(i + 1, len(x) - 1)], low, high) for i in tops]
+    highest = tops[np.argsort(-values[tops])[:6]].tolist()
+    peaks = [
+        _climb(function, x[max(i - 1, 0)], x[min(i + 1, len(x) - 1)], low, high) for i in highest
+    ]
     return sorted(peaks, key=lambda peak: -peak.height)
 
 
@@ -110,7 +112,7 @@ def _climb(function: LogDensity, left: float, right: float, low: float, high: fl
     top, height = float(x[best]), float(values[best])
     offsets = 2.0 ** np.arange(-44, 1.5, 0.5)
     around = function(np.clip(top + np.outer([-1, 1], offsets), low, high).ravel()).reshape(2, -1)
-    width = float(offsets[max(np.sum(np.cumprod(around.min(axis=0) >= height - 0.7)) - 1, 0)])
+    width = float(offsets[max(int(np.cumprod(around.min(axis=0) >= height - 0.7).sum()) - 1, 0)])
     # Values alone place a maximum only to the root of the rounding error; slopes do better.
     step = width / 100
     if low < top - 2 * step and top + 2 * step < high:

@@ -1,6 +1,7 @@
 """Mergeable summaries of the rows, each computed once however many answers need it."""
 
 import math
+import operator
 import weakref
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -104,11 +105,11 @@ def _events(rows: Rows) -> Array:
 
 
 def success_counts(model: Model) -> Counts:
-    return Counts(*_reduce_once(model, _trials, np.add).tolist())
+    return Counts(*_reduce_once(model, _trials, operator.add).tolist())
 
 
 def event_counts(model: Model) -> Counts:
-    return Counts(*_reduce_once(model, _events, np.add).tolist())
+    return Counts(*_reduce_once(model, _events, operator.add).tolist())
 
 
 def _distinct(table: Array, weights: Array) -> tuple[Array, Array]:

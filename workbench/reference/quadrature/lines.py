@@ -107,6 +107,8 @@ def integrate(
         scale = np.maximum(mass, floors[pieces.line, None])
         split = np.any(pieces.error > scale + math.log(rule.tolerance), axis=1)
         split |= _may_hide_a_peak(pieces, top[:, 0], scale[:, 0] + math.log(rule.tail))
+        if count == 1:
+            split |= _may_hide_a_step(pieces, scale[0, 0] + math.log(rule.tolerance / 20))
         split &= pieces.end - pieces.start > 1e-13 * np.abs(pieces.end)
         middle = (pieces.start[split] + pieces.end[split]) / 2
         new = [
@@ -141,6 +143,20 @@ def _summarise(line: Array, start: Array, end: Array, serial: Array, values: Arr
     mass = level + np.log(heights @ weights).reshape(top.shape)
     error = level + np.log(np.abs(heights @ last_terms).sum(axis=-1)).reshape(top.shape)
     return Pieces(line, start, end, serial, values, top, mass, error)
+
+
+def _may_hide_a_step(pieces: Pieces, negligible: float) -> Array:
+    """On one line: a cliff between two panels' nodes shows only as their polynomials' mismatch."""
+    order, level = np.argsort(pieces.start), pieces.top[:, 0].max()
+    nodes = gauss(pieces.values.shape[-1])[0]
+    degree = len(nodes) - 1
+    to_ends = legendre.legvander([-1, 1], degree) @ np.linalg.inv(
+        legendre.legvander(2 * nodes - 1, degree)
+    )
+    left, right = to_ends @ np.exp(pieces.values[order, 0] - level).T
+    steps = np.pad(np.abs(left[1:] - right[:-1]), 1)
+    unseen = np.maximum(steps[:-1], steps[1:]) * nodes[0] * (pieces.end - pieces.start)[order]
+    return (level + np.log(unseen) > negligible)[np.argsort(order)]
 
 
 def _may_hide_a_peak(pieces: Pieces, top: Array, negligible: Array) -> Array:

@@ -46,9 +46,10 @@ def find_peaks(target: Target) -> list[Peak]:
                 peaks.append(peak)
     if not peaks:
         raise DeclinedError("no point was found at which the posterior has a finite density")
-    if _is_robust(target.model) and any(_has_collapsed(target, peak) for peak in peaks):
+    peaks.sort(key=lambda peak: -peak.log_mass)
+    if _is_robust(target.model) and _has_collapsed(target, peaks[0]):
         raise DeclinedError("so many rows can be fitted exactly that sigma may collapse to 0")
-    return sorted(peaks, key=lambda peak: -peak.log_mass)
+    return peaks
 
 
 def _has_collapsed(target: Target, peak: Peak) -> bool:
@@ -215,7 +216,8 @@ def _add_clusters(target: Target, peaks: list[Peak]) -> None:
     theta = np.repeat(target.theta_of_z(best.position[None]), len(fits), axis=0)
     theta[:, :width] = fits
     if "sigma" not in model.known:
-        spreads = np.quantile(np.abs(fits @ rows.design.T - rows.response), 0.3, axis=1)
+        missed = np.sort(np.abs(fits @ rows.design.T - rows.response), axis=1)
+        spreads = missed[:, min(width + len(rows) // 4, len(rows) - 1)]
         theta[:, width] = spreads ** (2 if model.has_variance_prior else 1)
     if "nu" not in model.known:
         theta[:, -1] = np.minimum(theta[:, -1], max(1.0, 1.5 * target.bounds[-1][0]))
