@@ -33,12 +33,11 @@ def _any_family(rng: np.random.Generator, priors: dict[str, str]) -> Problem:
     return {"family": family, "priors": priors}, x, y
 
 
-def _sparse(rng: np.random.Generator, kind: str) -> Problem:
-    """Three large effects among 30, under the lasso's textbook strength."""
+def _sparse(rng: np.random.Generator, prior: str | None = None) -> Problem:
+    """Three large effects among 30. The default is the lasso at its textbook strength."""
     rows = int(rng.choice([60, 200]))
     x = _predictors(rng, rows, 30)
-    strength = 2 * np.sqrt(2 * rows * np.log(30))
-    prior = f"Lasso({strength})" if kind == "Lasso" else f"Laplace(0, {2 / strength})"
+    prior = prior or f"Lasso({2 * np.sqrt(2 * rows * np.log(30))})"
     y = x[:, :3] @ rng.normal(0, 2, 3) + rng.standard_normal(rows)
     return {"family": "gaussian", "priors": {"coefficients": prior}}, x, y
 
@@ -55,8 +54,9 @@ _SCENARIOS: dict[str, Callable[[np.random.Generator], Problem]] = {
     "Normal(0, 1) on unit-scale predictors": lambda rng: _any_family(
         rng, {"Intercept": "Normal(0, 2.5)", "coefficients": "Normal(0, 1)"}
     ),
-    "Lasso on sparse effects": lambda rng: _sparse(rng, "Lasso"),
-    "Laplace on sparse effects": lambda rng: _sparse(rng, "Laplace"),
+    "Lasso on sparse effects": _sparse,
+    "Laplace(0, 0.2) on sparse effects": lambda rng: _sparse(rng, "Laplace(0, 0.2)"),
+    "Laplace(0, 0.02), which often erases them": lambda rng: _sparse(rng, "Laplace(0, 0.02)"),
     "one slope 3 prior sds out": lambda rng: _one_wrong(rng, 3),
     "one slope 5 prior sds out": lambda rng: _one_wrong(rng, 5),
     "one slope 6 prior sds out": lambda rng: _one_wrong(rng, 6),

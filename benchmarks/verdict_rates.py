@@ -86,7 +86,7 @@ def share(count: int, total: int) -> str:
     return f"{count} of {total}: {count / total:.1%} (95% interval {low:.1%} to {high:.1%})"
 
 
-def measure(runs: int = 120) -> list[tuple[str, str]]:
+def measure(runs: int = 110) -> list[tuple[str, str]]:
     """`runs` fits of each of eight models. Faults are planted in a tenth of them."""
     flagged: Counter[str] = Counter()
     causes: Counter[str] = Counter()

@@ -227,6 +227,13 @@ def test_a_lasso_passes_unless_it_removes_the_signal():
         assert checks["prior_conflict"].verdict == verdict
 
 
+def test_a_laplace_prior_passes_until_it_holds_a_coefficient_far_back():
+    data, keys = regression("gaussian", slope=5)
+    for scale, verdict in ((0.1, "pass"), (0.005, "fail")):
+        checks = checks_of(data, "map", **keys, priors={"coefficients": f"Laplace(0, {scale})"})
+        assert checks["prior_conflict"].verdict == verdict
+
+
 def test_a_nearly_perfect_fit_does_not_conflict_with_the_default_noise_prior():
     x = np.arange(50.0)
     y = x + 1e-5 * np.random.default_rng(0).standard_normal(50)

@@ -37,7 +37,7 @@ def studied(y, keys, **columns):
 
 
 def exact_sensitivity(base, refit, step):
-    """The cumulative Jensen-Shannon distance between exact posteriors, per doubling of the power."""
+    """The cumulative Jensen-Shannon distance between two posteriors, per doubling of power."""
     # ArviZ normalises over the range of the draws, which for 10,000 is about this.
     x = np.linspace(*base.ppf([6e-5, 1 - 6e-5]), 4000)
 

@@ -81,7 +81,7 @@ def trajectories(statistics: dict[str, Array]) -> tuple[Check, ...]:
     if divergent:
         message = (
             f"{divergent} of {total} trajectories diverged, so part of the posterior may have "
-            "been missed. Set `target_accept: 0.95`, or give more informative priors."
+            "been missed. Give more informative priors, or set `target_accept` nearer to 1."
         )
     checks = [Check("divergences", verdict, divergent, 0, message)]
 

@@ -256,8 +256,8 @@ def _movement(model: Model, fit: Fit, refits: list[_Refit]) -> str:
     if move(name) < 0.1:
         return f"{opening}, none of them moves by a tenth of a posterior sd."
     return (
-        f"{opening}, {name} moves most: from {_centre(fit.parameters[name]):.4g} to "
-        f"{_centre(wider.parameters[name]):.4g}, or {move(name):.1f} posterior sds."
+        f"{opening}, {name} moves most: by {move(name):.1f} posterior sds, to "
+        f"{_centre(wider.parameters[name]):.4g}."
     )
 
 

@@ -31,7 +31,7 @@ from workbench.verdicts import Verdict
 # The chance that data simulated from the priors are flagged, over all the parameters together.
 FALSE_WARNING, _FALSE_FAILURE = 0.005, 1e-6
 # How far the posterior lies from the data's own estimate, in that estimate's standard errors.
-_HARMLESS_PULL, _HARMFUL_PULL, _SHRINKAGE_PULL = 0.5, 2.0, 4.0
+_HARMLESS_PULL, _HARMFUL_PULL, _SHRINKAGE_PULL = 0.5, 2.0, 6.0
 _NOISE_STRIDE = 6
 _JOINT_DRAWS, _JOINT_MARGIN = 300, 1.5
 _WEIGHTS = special.softmax(-(SCORES**2) / 2)

@@ -15,6 +15,7 @@ from workbench.arrays import Array
 from workbench.model.model import Model
 from workbench.model.rows import Rows
 from workbench.reference import linear, statistics
+from workbench.reference.marginals import Beta
 
 # A parameter is described by the ends of its confidence intervals, at these Normal scores.
 ONE_SD = 8  # steps
@@ -101,8 +102,11 @@ def _one_rate(model: Model) -> DataAlone:
     else:
         counts = statistics.success_counts(model)
         failures = counts.size - counts.events
-        ends = special.betaincinv(counts.events + is_upper, failures + ~is_upper, levels)
-        ends = np.where(np.isnan(ends), is_upper, ends)
+        ends = is_upper.astype(float)
+        if counts.events:
+            ends[~is_upper] = Beta(counts.events, failures + 1).quantile(levels[~is_upper])
+        if failures:
+            ends[is_upper] = Beta(counts.events + 1, failures).quantile(levels[is_upper])
     if not counts.size:
         return DataAlone()
     ends[MIDDLE] = counts.events / counts.size

@@ -82,8 +82,8 @@ def judge(model: Model, simulation: Simulation) -> Check:
 def _advice(model: Model, simulation: Simulation, scale: ResponseScale) -> str | None:
     """What to do about the written prior that is most to blame, if one is."""
     if model.family.multivariate:
-        written = not model.parameters[0].is_default
-        return "Raise kappa or nu in mu_cov, or put psi on the data's scale." if written else None
+        advice = "Raise kappa or nu in mu_cov, or put psi on the data's scale."
+        return None if model.parameters[0].is_default else advice
     theta, width = simulation.theta.copy(), model.coefficient_count
     if model.direct:
         theta[:, 0] = model.family.link.apply(theta[:, 0])
