@@ -31,6 +31,7 @@ _PIXELS_PER_INCH = 96
 _SHARPNESS = 2  # device pixels for each CSS pixel
 _CELL_SIZES = {1: (560, 310), 2: (440, 270), 3: (300, 215)}  # by the number of columns
 _LEGEND_LINE = 22
+_TEXT_LINE = 15
 
 
 @contextmanager
@@ -75,9 +76,18 @@ class Tile:
     missing_text: str  # labels that no installed font could draw, for the page to show
 
 
+def _columns(count: int) -> int:
+    return 2 if count == 4 else min(max(count, 1), 3)
+
+
+def category_room(count: int) -> int:
+    """The characters that fit on one line beside the axes, in a figure of `count` panels."""
+    return _CELL_SIZES[_columns(count)][0] // 16
+
+
 class Canvas:
     def __init__(self, count: int, legend: Sequence[LegendEntry] = (), *, height: int = 0) -> None:
-        self.columns = 2 if count == 4 else min(max(count, 1), 3)
+        self.columns = _columns(count)
         self.width, usual_height = _CELL_SIZES[self.columns]
         self.height = height or usual_height
         self.legend = tuple(legend)
@@ -111,27 +121,33 @@ class Canvas:
             color=RULE, labelcolor=MUTED, labelsize=9, labelfontfamily=font_families(), length=3
         )
         if y_categories:
-            _categories(axes.yaxis, y_categories, self.height // 14, int(self.width / 16))
+            lines = 2 if (self.height - 90) / len(y_categories) >= 2 * _TEXT_LINE else 1
+            characters = category_room(len(self.axes))
+            _categories(axes.yaxis, y_categories, self.height // 14, characters, lines)
             axes.tick_params("y", length=0, labelcolor=INK)
         else:
             _numbers(axes.yaxis, 5)
         y_ticks = _longest_tick(axes.yaxis) * CHARACTER_WIDTH
-        left = 12 + y_ticks + (22 if y_label else 4)
+        title = lettered(title, int((self.width - 12) / 7), 2)
+        y_label = lettered(y_label, int((self.height - 40) / CHARACTER_WIDTH), 2)
+        left = 12 + y_ticks + (7 if y_label else 4) + _height_of(y_label)
         room = self.width - left - 16
-        bottom = 26 + (20 if x_label else 0) + self._x_ticks(axes, x_categories, room)
-        top = 32 if title else 16
+        x_label = lettered(x_label, int(room / 6), 3)
+        bottom = 26 + (5 if x_label else 0) + _height_of(x_label)
+        bottom += self._x_ticks(axes, x_categories, room)
+        top = 16 + _height_of(title)
         grid_axis = axes.xaxis if y_categories else axes.yaxis
         grid_axis.grid(True, color=GRID, linewidth=0.8)
         axes.spines["left"].set_visible(False)
         axes.tick_params("y", length=0)
-        axes.set_xlabel(lettered(x_label, int(room / 6)), fontsize=9.5)
-        axes.set_ylabel(lettered(y_label, int(self.height / 6.6)), fontsize=9.5)
+        axes.set_xlabel(x_label, fontsize=9.5)
+        axes.set_ylabel(y_label, fontsize=9.5)
         x, y = self._corner(index)
         box = np.array([[x + left, y + self.height - bottom], [room, self.height - top - bottom]])
         box[0, 1] = self._size[1] - box[0, 1]
         axes.set_position(tuple((box / self._size).ravel()))
         axes.set_title(
-            lettered(title, int((self.width - 12) / 7)),
+            title,
             loc="left",
             x=(6 - left) / room,
             y=1,
@@ -140,7 +156,7 @@ class Canvas:
             fontweight="bold",
         )
 
-    def _x_ticks(self, axes: Axes, categories: Sequence[str], room: float) -> float:
+    def _x_ticks(self, axes: Axes, categories: Sequence[str], room: float) -> int:
         """Set the ticks, and give the further height that their labels need."""
         if not categories:
             _numbers(axes.xaxis, 6)
@@ -154,7 +170,7 @@ class Canvas:
         _categories(axes.xaxis, categories, int(room / 20), 14)
         for label in axes.get_xticklabels():
             label.set(rotation=45, horizontalalignment="right", rotation_mode="anchor")
-        return min(longest, 14) * CHARACTER_WIDTH * 0.7
+        return round(min(longest, 14) * CHARACTER_WIDTH * 0.7)
 
     def _corner(self, index: int) -> tuple[int, int]:
         row, column = divmod(index, self.columns)
@@ -183,14 +199,19 @@ def _numbers(axis: Axis, most: int) -> None:
     axis.set_minor_locator(NullLocator())
 
 
-def _categories(axis: Axis, labels: Sequence[str], most: int, characters: int) -> None:
+def _height_of(text: str) -> int:
+    return _TEXT_LINE * len(text.splitlines())
+
+
+def _categories(axis: Axis, labels: Sequence[str], most: int, width: int, lines: int = 1) -> None:
     positions = range(0, len(labels), math.ceil(len(labels) / most))
-    axis.set_ticks(positions, [lettered(labels[at], characters) for at in positions])
+    axis.set_ticks(positions, [lettered(labels[at], width, lines) for at in positions])
 
 
 def _longest_tick(axis: Axis) -> int:
     labels = axis.get_major_formatter().format_ticks(list(axis.get_majorticklocs()))
-    return max((5 if label.startswith("$") else len(label) for label in labels), default=0)
+    lines = (line for label in labels for line in label.splitlines())
+    return max((5 if line.startswith("$") else len(line) for line in lines), default=0)
 
 
 def _with_palette(image: Image.Image) -> Image.Image:

@@ -1,4 +1,4 @@
-"""One colour for each method and role, from Okabe and Ito's and Paul Tol's colour-blind safe sets."""
+"""A colour for each method and role, from Okabe and Ito's and Paul Tol's colour-blind safe sets."""
 
 INK = "#1f2328"
 MUTED = "#59626d"

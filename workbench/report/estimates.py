@@ -71,7 +71,10 @@ def rows_of(fit: Fit) -> list[Row]:
 
 
 def best_fit(run: Run) -> Fit | None:
-    return run.fits[run.best] if run.best else None
+    """The fit to report. `erm` stands for no posterior, so it serves only when nothing else can."""
+    if run.best:
+        return run.fits[run.best]
+    return next((fit for fit in run.fits.values() if fit.estimate is not None), None)
 
 
 def slope_names(run: Run) -> tuple[str, ...]:
@@ -96,7 +99,10 @@ def selection_note(run: Run, shown: int) -> str:
     total = len(run.model.reported_names)
     if shown == total:
         return ""
-    rule = ", chosen for standing clearest of zero" if slope_names(run) else ""
+    best, rule = best_fit(run), ""
+    if best and slope_names(run):
+        has_spread = any(row.precision for row in rows_of(best))
+        rule = f", with the terms that {'stand clearest of zero' if has_spread else 'are largest'}"
     return f"Showing {shown} of {total:,} parameters{rule}."
 
 
@@ -166,7 +172,8 @@ class Comparison:
             cells = [_with_spread(rows[m]) if m in rows else None for m in self.summaries]
             ends = (rows[first].lower, rows[first].upper) if intervals else ()
             table.append((name, *cells, *(Number(end, rows[first].precision) for end in ends)))
-        header = ("Parameter", *self.summaries, *(f"{first}, {e}" for e in ("lower", "upper")))
+        methods = map(self._label, self.summaries)
+        header = ("Parameter", *methods, *(f"{first}, {e}" for e in ("lower", "upper")))
         caption = "Each method's estimate ± its sd or standard error"
         caption += f", and the {format_percent(self.run.interval)} interval" if intervals else ""
         return Table(caption, header[: len(table[0])], tuple(table))
@@ -175,14 +182,17 @@ class Comparison:
         if not self.marginals:
             return None
         caption = (
-            "Curves that lie on top of each other agree. One that is narrower than the others "
-            "claims more certainty than the data give."
+            "Curves that lie on top of each other agree. One that is narrower than a fit that "
+            "passed its checks claims more certainty than the data give."
             if len(self.marginals) > 1
             else "The curve is highest at the most plausible values, and its width is the "
             "uncertainty that remains."
         )
-        if any(isinstance(fit.estimate, Point) for fit in self.fits):
-            caption += " An upright line is a point estimate, and should fall near the peak."
+        if any(isinstance(f.estimate, Point) and f.method != "erm" for f in self.fits):
+            caption += (
+                " An upright line is a point estimate. It need not sit on the peak: `map` is the "
+                "mode of all the parameters together, and `mle` ignores the prior."
+            )
         return Figure(
             "posterior",
             "The posterior by each method",
@@ -190,6 +200,10 @@ class Comparison:
             f"Posterior densities from {', '.join(self.marginals)}, drawn over each other.",
             tuple(self._density_panel(name) for name in self.names),
         )
+
+    def _label(self, method: str) -> str:
+        fit = self.run.fits.get(method)
+        return method if fit is None or fit.verdict == "pass" else f"{method} ({fit.verdict})"
 
     def _density_panel(self, name: str) -> Panel:
         marginals = {method: each[name] for method, each in self.marginals.items()}
@@ -199,17 +213,32 @@ class Comparison:
         for method, marginal in marginals.items():
             y = marginal.pdf(x)
             if method in ("exact", "reference"):
-                layers.append(Series("band", x, low=0 * x, high=y, label=method, colour=method))
+                layers.append(
+                    Series("band", x, low=0 * x, high=y, label=self._label(method), colour=method)
+                )
             else:
                 layers.append(
-                    Series("line", x, y, label=method, colour=method, dashed=method in _DASHED)
+                    Series(
+                        "line",
+                        x,
+                        y,
+                        label=self._label(method),
+                        colour=method,
+                        dashed=method in _DASHED,
+                    )
                 )
         for row in self.rows(name):
             near = row.value is not None and abs(row.value - x.mean()) < 2 * np.ptp(x)
-            if row.method not in marginals and near:
+            if row.method not in (*marginals, "erm") and near:
                 at, method = np.array([row.value]), row.method
                 layers.append(
-                    Series("vline", at, label=method, colour=method, dashed=method in _DASHED)
+                    Series(
+                        "vline",
+                        at,
+                        label=self._label(method),
+                        colour=method,
+                        dashed=method in _DASHED,
+                    )
                 )
         return Panel(tuple(layers), x_label=name, y_label="density")
 
@@ -225,7 +254,8 @@ def curve_points(main: Marginal, others: Iterable[Marginal] = ()) -> np.ndarray:
 
 def _with_spread(row: Row) -> str:
     value = format_value(row.value, row.precision)
-    return f"{value} ± {format_value(row.spread, row.precision)}" if row.spread else value
+    text = f"{value} ± {format_value(row.spread, row.precision)}" if row.spread else value
+    return text.replace("-", "−")
 
 
 def sampler_table(fit: Fit) -> Table | None:

@@ -5,6 +5,8 @@ from functools import cache
 
 from matplotlib import font_manager
 
+from workbench.report.names import wrapped
+
 UNDRAWABLE = "\N{REPLACEMENT CHARACTER}"
 
 _PREFERRED = ("Arial", "Liberation Sans")
@@ -40,14 +42,15 @@ def is_drawable(text: str) -> bool:
     return all(map(_can_draw, _one_line(text)))
 
 
-def lettered(text: str, most: int) -> str:
-    """One line of at most `most` characters that is not read as maths and lacks no glyph."""
-    text = _one_line(text)
-    if len(text) > most:
+def lettered(text: str, most: int, lines: int = 1) -> str:
+    """Lines of at most `most` characters that are not read as maths and lack no glyph."""
+    text = "".join(c if _can_draw(c) else UNDRAWABLE for c in _one_line(text))
+    *full, last = wrapped(text, most, lines)
+    if len(last) > most:
         # Levels and interactions differ at their ends, so the middle gives way.
         tail = (most - 1) // 2
-        text = f"{text[: most - 1 - tail]}…{text[len(text) - tail :]}"
-    return "".join(c if _can_draw(c) else UNDRAWABLE for c in text).replace("$", r"\$")
+        last = f"{last[: most - 1 - tail]}…{last[len(last) - tail :]}"
+    return "\n".join([*full, last]).replace("$", r"\$")
 
 
 def _one_line(text: str) -> str:

@@ -2,8 +2,8 @@
 
 from workbench.exhibits import Study, Table
 from workbench.fits.fit import Fit
-from workbench.report import summary
 from workbench.report.estimates import best_fit, rows_of
+from workbench.report.judgements import fit_to_data, judge_study, trust_in_computation
 from workbench.report.templating import macros
 from workbench.runs.record import Run
 
@@ -12,8 +12,8 @@ _MOST_TABLES = 2
 
 def run_html(run: Run) -> str:
     best = best_fit(run)
-    trust, model_fit = summary.trust_in_computation(run), summary.judge_model(run.model_checks)
-    return str(macros("notebook.html").run(run, rows_of(best) if best else [], trust, model_fit))
+    rows, trust = rows_of(best) if best else [], trust_in_computation(run)
+    return str(macros("notebook.html").run(run, best, rows, trust, fit_to_data(run)))
 
 
 def fit_html(fit: Fit, interval: float) -> str:
@@ -23,5 +23,5 @@ def fit_html(fit: Fit, interval: float) -> str:
 def study_html(study: Study) -> str:
     blocks = (block for section in study.sections if not section.folded for block in section.blocks)
     tables = [study.table] if study.table else [b for b in blocks if isinstance(b, Table)]
-    questions = summary.judge_study(study)
+    questions = judge_study(study)
     return str(macros("notebook.html").study(study, tables[:_MOST_TABLES], questions))

@@ -7,12 +7,22 @@ from itertools import groupby
 from typing import Any
 
 from workbench.exhibits import Block, Figure, Section, Study, Table
+from workbench.fits.fit import Fit
+from workbench.model.model import Model
 from workbench.report.canvas import Plot
 from workbench.report.equations import describe_model
-from workbench.report.estimates import Comparison, elbo_figure, sampler_table, selection_note
+from workbench.report.estimates import (
+    MOST_FEATURED,
+    Comparison,
+    best_fit,
+    elbo_figure,
+    sampler_table,
+    selection_note,
+)
 from workbench.report.panels import draw_figure
-from workbench.report.paragraph import methods_paragraph
+from workbench.report.paragraph import methods_paragraph, uses_priors
 from workbench.report.sampler import sampler_plots
+from workbench.report.sufficient import sufficient_table
 from workbench.runs.record import Run
 from workbench.verdicts import Check
 
@@ -39,21 +49,29 @@ def run_outline(run: Run) -> list[Part]:
     estimates = Piece("comparison", {"run": run, "groups": comparison.groups(), "note": note})
     fits = list(run.fits.values())
     diagnostics = [
-        *(block for fit in fits for block in (*sampler_plots(run, fit), sampler_table(fit))),
+        *(block for fit in fits for block in (*sampler_plots(run, fit), _diagnostics(fit))),
         elbo_figure(fits),
     ]
+    unused = None if uses_priors(run) else "No fit here uses these priors."
+    further = [check for study in run.studies.values() for check in study.checks]
+    best = best_fit(run)
+    paper = {"text": methods_paragraph(run), "is_sound": best and best.verdict in ("pass", "warn")}
     parts = [
-        _part("model", "The model", [Piece("equations", vars(describe_model(run.model)))]),
-        _part("data", "The data", [Piece("data", {"model": run.model})]),
+        _part("model", "The model", [Piece("equations", vars(describe_model(run.model))), unused]),
+        _part("data", "The data", [_data(run.model), _sufficient(run)]),
         _part(
             "estimates",
             "The methods side by side" if len(comparison.summaries) > 1 else "The estimates",
-            [estimates, comparison.densities(), _folded(comparison.full_table())],
+            [
+                estimates,
+                comparison.densities(),
+                _folded(comparison.full_table(), "Every parameter"),
+            ],
         ),
         *(part for study in run.studies.values() for part in map(_section, study.sections)),
-        _part("checks", "Every check", [Piece("all_checks", {"run": run})]),
+        _part("checks", "Every check", [Piece("all_checks", {"run": run, "further": further})]),
         _part("diagnostics", "Convergence", diagnostics),
-        _part("paper", "For a paper", [Piece("paragraph", {"text": methods_paragraph(run)})]),
+        _part("paper", "For a paper", [Piece("paragraph", paper)]),
         _record(run.spec_text, run.versions, run.seed),
     ]
     return [part for part in parts if part.blocks]
@@ -67,6 +85,9 @@ def study_outline(
     shown = {block for block in in_sections if isinstance(block, Check)}
     if rest := [check for check in (*study.checks, *study.model_checks) if check not in shown]:
         parts.append(_part("checks", "Further checks" if shown else "Every check", rest))
+    if data := study.results.get("data"):
+        rows = study.results["rows"]
+        parts.append(_part("data", "The data", [Piece("data", data | rows | {"notes": []})]))
     if spec_text or versions:
         parts.append(_record(spec_text, versions or {}, None))
     return parts
@@ -95,8 +116,28 @@ def _record(spec_text: str, versions: Mapping[str, str], seed: int | None) -> Pa
     return Part("record", "Spec and versions", (piece,), folded=True)
 
 
-def _folded(table: Table | None) -> Piece | None:
-    return table and Piece("folded_table", {"table": table, "summary": "Every parameter"})
+def _data(model: Model) -> Piece:
+    data = model.data
+    facts = {"source": data.origin, "used": data.used, "dropped": data.dropped}
+    notes = list(dict.fromkeys((*data.notes, *model.encoding.notes)))
+    reading = {"checksum": data.checksum, "detected": data.detected, "notes": notes}
+    return Piece("data", facts | reading)
+
+
+def _sufficient(run: Run) -> Table | Piece | None:
+    statistics = run.fits["mle"].details.get("sufficient_statistics") if "mle" in run.fits else None
+    table = sufficient_table(run.model, statistics)
+    return _folded(table, "Sufficient statistics") if table and len(table.header) > 5 else table
+
+
+def _diagnostics(fit: Fit) -> Table | Piece | None:
+    table = sampler_table(fit)
+    is_long = table and len(table.rows) > MOST_FEATURED
+    return _folded(table, f"Every parameter's {fit.method} diagnostics") if is_long else table
+
+
+def _folded(table: Table | None, summary: str) -> Piece | None:
+    return table and Piece("folded_table", {"table": table, "summary": summary})
 
 
 def _section(section: Section) -> Part:
@@ -108,7 +149,8 @@ def _part(
 ) -> Part:
     shown: list[Piece | Plot] = []
     for are_checks, run in groupby(filter(None, blocks), lambda block: isinstance(block, Check)):
-        shown += [Piece("checks", {"checks": list(run)})] if are_checks else map(_shown, run)
+        alike = list(run)
+        shown += [Piece("checks", {"checks": alike})] if are_checks else map(_shown, alike)
     return Part(key, title, tuple(shown), folded)
 
 

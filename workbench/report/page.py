@@ -6,8 +6,9 @@ from types import MappingProxyType
 from typing import Any
 
 from workbench.exhibits import Study
-from workbench.report import summary
 from workbench.report.canvas import drawing
+from workbench.report.judgements import fit_to_data, judge_study, trust_in_computation
+from workbench.report.learnt import learnt_from_study, what_we_learnt
 from workbench.report.outline import Part, distinct_keys, plots_in, run_outline, study_outline
 from workbench.report.paragraph import model_title
 from workbench.report.templating import render
@@ -27,10 +28,10 @@ def render_run(run: Run) -> Report:
             run_outline(run),
             title=run.name,
             run=run,
-            kind=model_title(run.model),
-            learnt=summary.what_we_learnt(run),
-            trust=summary.trust_in_computation(run),
-            model_fit=summary.judge_model(run.model_checks),
+            kind=model_title(run),
+            learnt=what_we_learnt(run),
+            trust=trust_in_computation(run),
+            model_fit=fit_to_data(run),
         )
 
 
@@ -49,7 +50,8 @@ def render_study(
             title=title,
             subtitle=subtitle,
             study=study,
-            questions=summary.judge_study(study),
+            learnt=learnt_from_study(study),
+            questions=judge_study(study),
         )
 
 

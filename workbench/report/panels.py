@@ -10,12 +10,12 @@ from matplotlib.ticker import FuncFormatter
 
 from workbench.arrays import Array
 from workbench.exhibits import Figure, Panel, Series
-from workbench.report.canvas import Canvas, LegendEntry, Plot
+from workbench.report.canvas import Canvas, LegendEntry, Plot, category_room
 from workbench.report.colours import colour_of
 from workbench.report.lettering import lettered
 from workbench.report.numbers import format_value
 
-_CATEGORY_HEIGHT = 22
+_CATEGORY_HEIGHT, _TWO_LINE_HEIGHT = 22, 32
 _TALLEST = 1400
 _DASHES = (0, (4, 2.5))
 
@@ -25,7 +25,9 @@ def draw_figure(figure: Figure) -> Plot:
     # One legend cannot serve panels that give the same look different meanings.
     shared = len(figure.panels) == 1 or len({(e.colour, e.mark) for e in legend}) == len(legend)
     categories = max((len(panel.y_categories) for panel in figure.panels), default=0)
-    height = min(90 + _CATEGORY_HEIGHT * max(categories, 3), _TALLEST) if categories else 0
+    longest = max((len(name) for panel in figure.panels for name in panel.y_categories), default=0)
+    row = _TWO_LINE_HEIGHT if longest > category_room(len(figure.panels)) else _CATEGORY_HEIGHT
+    height = min(90 + row * max(categories, 3), _TALLEST) if categories else 0
     if any(not panel.y_categories for panel in figure.panels) and height < 270:
         height = 0
     canvas = Canvas(len(figure.panels), legend if shared else (), height=height)

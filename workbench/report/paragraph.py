@@ -7,6 +7,7 @@ from workbench.fits.fit import Fit
 from workbench.model.model import Model
 from workbench.report.equations import prior_text
 from workbench.report.estimates import best_fit
+from workbench.report.judgements import was_compared_with_data
 from workbench.report.methods import METHODS, label_of, listed
 from workbench.report.numbers import format_percent
 from workbench.runs.record import Run
@@ -27,7 +28,15 @@ _OUTCOMES = {
 }
 
 
-def model_title(model: Model) -> str:
+def uses_priors(run: Run) -> bool:
+    answered = {name for name, fit in run.fits.items() if not fit.error} or set(run.fits)
+    return not answered <= {"mle", "erm"}
+
+
+def model_title(run: Run) -> str:
+    model = run.model
+    if set(run.fits) == {"erm"} and model.family.binary:
+        return "linear classifier"
     if model.direct or model.family.multivariate:
         return f"{model.family.title} model"
     if model.family.link.name == "logit":
@@ -36,13 +45,15 @@ def model_title(model: Model) -> str:
 
 
 def methods_paragraph(run: Run) -> str:
-    sentences = (_model(run.model), _priors(run.model), *_fits(run), _model_checks(run))
+    priors = [_priors(run.model), *_prior_caveats(run)] if uses_priors(run) else []
+    sentences = (_model(run), *priors, *_fits(run), _model_checks(run))
     return " ".join(filter(None, (*sentences, _software(run))))
 
 
-def _model(model: Model) -> str:
-    link = model.family.link.name
-    text = f"We fitted a Bayesian {model_title(model)} ({model.encoding.formula})"
+def _model(run: Run) -> str:
+    model, link = run.model, run.model.family.link.name
+    kind = f"Bayesian {model_title(run)}" if uses_priors(run) else model_title(run)
+    text = f"We fitted a {kind} ({model.encoding.formula})"
     text += "" if model.direct or link in ("identity", "logit") else f" with a {link} link"
     text += f" to {model.row_count:,} observation{'s' * (model.row_count != 1)}"
     if model.size_column:
@@ -79,8 +90,24 @@ def _priors(model: Model) -> str:
     return f"{opening} {'; '.join(parts)}.{known}"
 
 
+def _prior_caveats(run: Run) -> list[str]:
+    """A reader must be told of any prior that has seen the data."""
+    model, caveats = run.model, []
+    is_coin = model.direct and model.family.link.name == "logit"
+    if not is_coin and any(parameter.is_default for parameter in model.parameters):
+        caveats.append("Priors left to the software's defaults take their scale from the data.")
+    if "penalty_choice" in run.studies:
+        caveats.append("The penalty's strength was chosen from the data and then treated as known.")
+    return caveats
+
+
 def _method(fit: Fit) -> str:
     text = METHODS[fit.method].in_a_paper
+    if fit.method == "erm" and fit.details:
+        loss, penalty, strength = (fit.details[key] for key in ("loss", "penalty", "strength"))
+        text += f" of the {loss} loss"
+        text += f" with an {penalty.upper()} penalty of strength {strength:g}" if strength else ""
+        text += ", stopped early" * ("early_stopping" in fit.details)
     if not isinstance(fit.estimate, Draws) or fit.method == "exact":
         return text
     chains, draws, _ = fit.estimate.theta.shape
@@ -105,13 +132,18 @@ def _fits(run: Run) -> list[str]:
         sentences.append(f"The model was also fitted by {listed(others)}.")
     by_verdict: dict[str, list[str]] = defaultdict(list)
     for fit in run.fits.values():
-        if fit.method != "exact" or fit.verdict in ("warn", "fail"):
+        if fit.method != "exact" or fit.verdict != "pass":
             outcome = "gave no answer" if fit.error else _OUTCOMES[fit.verdict]
             by_verdict[outcome].append(METHODS[fit.method].short)
+    if any(isinstance(fit.estimate, Posterior) and fit.method != "gibbs" for fit in answered):
+        sentences.append(
+            f"Approximate posteriors were compared with {reference}."
+            if reference
+            else "No independent reference posterior was available."
+        )
     if by_verdict:
         outcomes = "; ".join(f"{listed(names)} {text}" for text, names in by_verdict.items())
-        against = f"With {reference} as" if reference else "In the absence of"
-        sentences.append(f"{against} an independent reference, {outcomes}.")
+        sentences.append(f"As to the computation, {outcomes}.")
     return [*sentences, *filter(None, map(_convergence, answered))]
 
 
@@ -130,11 +162,9 @@ def _convergence(fit: Fit) -> str:
 
 def _model_checks(run: Run) -> str:
     made = [check for check in run.model_checks if check.verdict != "unchecked"]
-    if not made:
-        return ""
     if flagged := [label_of(check.name).lower() for check in made if check.verdict != "pass"]:
         return f"Checks of the model against the data flagged: {listed(flagged)}."
-    return "Checks of the model against the data found no misfit."
+    return "Checks of the model against the data found no misfit." * was_compared_with_data(run)
 
 
 def _software(run: Run) -> str:

@@ -52,8 +52,9 @@ def sampler_plots(run: Run, fit: Fit) -> list[Plot]:
         Plot(
             f"{fit.method}_rank",
             "Ranks of each chain among all the draws",
-            "When the chains agree, the lines stay within the grey 99% band. A line that arches "
-            f"well outside it is a chain that explored somewhere else.{which}",
+            "When the chains agree, the lines wander about zero. One that arches far from the "
+            "rest explored somewhere else. A p-value below α, from ArviZ's test, says that the "
+            f"chains differ, and black marks then show where.{which}",
             "How far each chain's ranks are from uniform, one panel for each parameter.",
             rank,
         ),
@@ -78,7 +79,7 @@ _TRACE: dict[str, Any] = {
     }
 }
 _RANK: dict[str, Any] = {
-    "method": "envelope",
+    "method": "mtc_c",  # the envelope method takes seconds to simulate its band
     "envelope_prob": 0.99,
     "visuals": {
         "ecdf_lines": {"width": 1.1},

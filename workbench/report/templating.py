@@ -4,6 +4,7 @@ import base64
 import re
 from collections.abc import Mapping
 from functools import cache
+from itertools import batched
 from numbers import Integral, Real
 from typing import Any
 
@@ -14,12 +15,14 @@ from markupsafe import Markup, escape
 from workbench.exhibits import Badge, Number, Table
 from workbench.report.colours import colour_of
 from workbench.report.methods import METHODS, is_known_limit, label_of
+from workbench.report.names import parts_of
 from workbench.report.numbers import MISSING, format_percent, format_value
 
 # Only spec keys, flags and commands: a column's backticks are part of how it is written.
 _CODE = re.compile(r"`([a-z_]+(?:: [^`]+)?|(?:--|workbench )[^`]+)`")
-_NUMERIC_TEXT = re.compile(r"(?=.*\d)(?:[-+−±×%.,e\d\s()]|to)+")
+_NUMERIC_TEXT = re.compile(r"(?=.*\d)(?:[-+−±×%<>.,e\d\s()]|to)+")
 _MOST_LISTED = 12
+_LONGEST_UNBROKEN = 18
 
 
 def render(template: str, **context: Any) -> str:
@@ -46,6 +49,7 @@ def _environment() -> Environment:
         "percent": format_percent,
         "prose": _prose,
         "plain": _plain,
+        "breakable": _breakable,
         "colour": colour_of,
         "label": label_of,
         "base64": lambda data: base64.b64encode(data).decode(),
@@ -65,6 +69,14 @@ def number(value: float | None, uncertainty: float | None = None) -> str:
 
 def _prose(text: str) -> Markup:
     return Markup(_CODE.sub(r"<code>\1</code>", str(escape(text))))
+
+
+def _breakable(name: str) -> Markup:
+    """A long name, marked where a line may end: at its joints, or else when it must."""
+    if len(name) <= _LONGEST_UNBROKEN:
+        return escape(name)
+    pieces = (piece for part in parts_of(name) for piece in batched(part, _LONGEST_UNBROKEN))
+    return Markup("<wbr>").join("".join(piece) for piece in pieces)
 
 
 def _plain(value: Any) -> str:

@@ -1,24 +1,20 @@
-"""How the data turned the prior into the posterior."""
+"""The prior, the likelihood and the posterior on one plot."""
 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy import special
 
 from workbench.arrays import Array, random_stream
-from workbench.engine.analysis import Analysis
-from workbench.exhibits import Block, Figure, Number, Panel, Section, Series, Study, Table
+from workbench.exhibits import Figure, Panel, Series
 from workbench.fits.estimates import Posterior
+from workbench.fits.fit import Fit
 from workbench.fits.marginals import Marginal
 from workbench.model.model import CoefficientPrior, Model
 from workbench.reference import linear, statistics
-from workbench.reference.beta_binomial import BetaPosterior
-from workbench.reference.conjugate_linear import NormalInverseGammaPosterior, NormalPosterior
 from workbench.reference.density import prior_log_density
-from workbench.reference.gamma_poisson import GammaPosterior
 from workbench.reference.optimum import exact_mle
 from workbench.reference.priors import LAWS
 from workbench.reference.wishart import NormalInverseWishartPosterior
@@ -28,6 +24,7 @@ _MOST_PANELS = 3
 _POINTS = 120
 _NOISE_DRAWS = 400
 _MOST_ZOOM = 12  # the widest view, in widths of the posterior's bulk
+_DOUBTS = {"fail": ", which failed a check", "unchecked": ", which nothing has confirmed"}
 _KINDS = {
     "plain": "The likelihood is scaled to an area of 1.",
     "profile": "The likelihood is the profile likelihood, with the other parameters at their best "
@@ -37,21 +34,6 @@ _KINDS = {
     "ratio": "The likelihood is found as posterior ÷ prior, and so is drawn only across the bulk "
     "of the posterior.",
 }
-
-
-def study(analysis: Analysis) -> Study | None:
-    best = analysis.best
-    if best is None or not isinstance(best.estimate, Posterior):
-        return None
-    model, exact = analysis.model, analysis.reference.posterior
-    blocks: list[Block] = [_figure(model, best.estimate, best.method, analysis.seed)]
-    results = {}
-    if update := _UPDATES.get(type(exact)):
-        blocks += update(model, exact)
-    if isinstance(exact, BetaPosterior):
-        results["coin"] = _coin(analysis, exact)
-        blocks += _coin_blocks(results["coin"], exact.marginals(model)[model.names[0]].sd)
-    return Study(results, (Section("updating", "From prior to posterior", tuple(blocks)),))
 
 
 @dataclass(frozen=True)
@@ -118,7 +100,8 @@ _LIKELIHOODS = {
 }
 
 
-def _own_prior(model: Model, j: int) -> Prior:
+def own_prior(model: Model, j: int) -> Prior:
+    """One parameter's prior, taken out of a joint Normal prior if need be."""
     joint = model.joint_prior
     if (prior := model.parameters[j].prior) is not None:
         return prior
@@ -132,9 +115,9 @@ def _prior_density(model: Model, j: int, seed: int) -> Callable[[Array], Array] 
     if isinstance(model.joint_prior, NormalInverseWishart):
         joint = NormalInverseWishartPosterior.from_prior(model.joint_prior)
         return joint.marginals(model)[model.names[j]].pdf
-    prior, sigma = _own_prior(model, j), np.array([model.known.get("sigma", 1.0)])
+    prior, sigma = own_prior(model, j), np.array([model.known.get("sigma", 1.0)])
     if prior.noise_power and "sigma" not in model.known:
-        noise = _own_prior(model, model.coefficient_count)
+        noise = own_prior(model, model.coefficient_count)
         if (draw := LAWS[noise.distribution].draw) is None:
             return None
         # Evenly spaced order statistics of a larger sample stand for the prior's quantiles.
@@ -145,7 +128,7 @@ def _prior_density(model: Model, j: int, seed: int) -> Callable[[Array], Array] 
     return lambda x: np.exp(prior_log_density(prior, x[:, None], sigma)).mean(axis=1)
 
 
-def _figure(model: Model, posterior: Posterior, method: str, seed: int) -> Figure:
+def updating_figure(model: Model, posterior: Posterior, fit: Fit, seed: int) -> Figure:
     # A regression's intercept is seldom of interest, and its prior may be on another scale.
     skipped = len(model.encoding.columns) > 1 and model.encoding.has_intercept
     count = model.coefficient_count if model.family.multivariate else len(model.names)
@@ -165,7 +148,7 @@ def _figure(model: Model, posterior: Posterior, method: str, seed: int) -> Figur
         "barely overlap disagree.",
         _KINDS[kinds[len(model.names) > 1]],
         "An improper prior has no curve." * (None in priors),
-        f"The posterior is from `{method}`.",
+        f"The posterior is from `{fit.method}`{_DOUBTS.get(fit.verdict, '')}.",
         f"Showing {len(shown)} of {len(model.names):,} parameters."
         * (len(shown) < len(model.names)),
     ]
@@ -215,131 +198,3 @@ def _panel(
     # The likelihood goes on top, as its dashes let the posterior show through.
     layers[-2:] = layers[:-3:-1]
     return Panel(tuple(layers), x_label=name, y_label="density")
-
-
-def _sums(opening: str, *rows: tuple[str, float, float]) -> list[Block]:
-    """The conjugate update, from each quantity's value before and after."""
-    table = tuple((name, _tidy(old), _tidy(new - old), _tidy(new)) for name, old, new in rows)
-    header = ("", "Prior", "+ Data", "= Posterior")
-    return [opening, Table("The update, in your numbers", header, table)]
-
-
-def _tidy(value: float) -> int | float:
-    return round(value) if abs(value - round(value)) < 1e-9 * abs(value) < 1e3 else float(value)
-
-
-def _pseudo_counts(model: Model) -> tuple[float, float]:
-    arguments = _own_prior(model, 0).arguments
-    return arguments.get("alpha", 1.0), arguments.get("beta", 1.0)  # Uniform(0, 1) is Beta(1, 1)
-
-
-def _beta_update(model: Model, after: BetaPosterior) -> list[Block]:
-    a, b = _pseudo_counts(model)
-    return _sums(
-        f"The Beta prior is conjugate, so the update is addition: Beta({a:.10g}, {b:.10g}) "
-        f"becomes Beta({after.alpha:.10g}, {after.beta:.10g}).",
-        ("Successes", a, after.alpha),
-        ("Failures", b, after.beta),
-    )
-
-
-def _gamma_update(model: Model, after: GammaPosterior) -> list[Block]:
-    arguments = _own_prior(model, 0).arguments
-    shape, rate = arguments.get("alpha", 1.0), arguments.get("beta", arguments.get("lam", 0.0))
-    return _sums(
-        f"The Gamma prior is conjugate, so the update is addition: Gamma({shape:.6g}, {rate:.6g}) "
-        f"becomes Gamma({after.shape:.6g}, {after.rate:.6g}).",
-        ("Events (shape)", shape, after.shape),
-        (f"{'Exposure' if model.size_column else 'Rows'} (rate)", rate, after.rate),
-    )
-
-
-def _normal_update(
-    model: Model, after: NormalPosterior | NormalInverseGammaPosterior
-) -> list[Block]:
-    noise: list[tuple[str, float, float]] = []
-    if isinstance(after, NormalInverseGammaPosterior):
-        before = _own_prior(model, model.coefficient_count).arguments
-        noise.append(("Shape of sigma2", before["alpha"], after.shape))
-        noise.append(("Scale of sigma2", before["beta"], after.scale))
-    rows = linear.normal_prior_rows(model)
-    table = rows.table if noise else rows.at(model.known["sigma"])
-    old, new = np.sum(table[:, :-1] ** 2, axis=0), np.sum(after.root**2, axis=0)
-    unit = "Precision × sigma2" if noise else "Precision"
-    precisions = [
-        (f"{unit} of {name}", old[j], new[j]) for j, name in enumerate(model.names[: len(old)])
-    ]
-    opening = "The prior is conjugate, so precisions (1 / variance) add. "
-    if len(old) > 1:
-        opening += "Each coefficient's precision here is with the other coefficients held fixed."
-    else:
-        share = old[0] / new[0]
-        estimate = (after.mean[0] * new[0] - table[:, 0] @ table[:, 1]) / (new[0] - old[0])
-        opening += (
-            f"The posterior mean, {after.mean[0]:.6g}, gives a weight of {share:.3g} to the "
-            f"prior's mean and {1 - share:.3g} to the data's estimate, {estimate:.6g}."
-        )
-    return _sums(opening, *precisions, *noise)
-
-
-def _wishart_update(model: Model, after: NormalInverseWishartPosterior) -> list[Block]:
-    before = model.joint_prior
-    assert isinstance(before, NormalInverseWishart)
-    names = enumerate(model.encoding.responses)
-    return _sums(
-        "The Normal-inverse-Wishart prior is conjugate: the rows add to its counts, and their "
-        f"scatter to its scale matrix. The prior's mean keeps a weight of {before.kappa / after.kappa:.3g}.",
-        ("Rows behind the mean (kappa)", before.kappa, after.kappa),
-        ("Degrees of freedom (nu)", before.nu, after.nu),
-        *((f"Scatter of {name} (psi)", before.psi[j][j], after.psi[j, j]) for j, name in names),
-    )
-
-
-_UPDATES: dict[type, Callable[[Model, Any], list[Block]]] = {
-    BetaPosterior: _beta_update,
-    GammaPosterior: _gamma_update,
-    NormalPosterior: _normal_update,
-    NormalInverseGammaPosterior: _normal_update,
-    NormalInverseWishartPosterior: _wishart_update,
-}
-
-
-def _coin(analysis: Analysis, after: BetaPosterior) -> dict[str, Any]:
-    (a, b), mode = _pseudo_counts(analysis.model), analysis.reference.mode
-    counts = statistics.success_counts(analysis.model)
-    return {
-        "successes": int(counts.events),
-        "failures": int(counts.size - counts.events),
-        "mle": counts.events / counts.size if counts.size else None,
-        "map": float(mode.theta[0]) if mode else None,
-        "posterior_mean": after.alpha / (after.alpha + after.beta),
-        "prior_mean": a / (a + b),
-        "pseudo_counts": {"successes": a, "failures": b},
-        "equivalent_sample_size": a + b,
-        "shrinkage_weight": (a + b) / (a + b + counts.size),
-    }
-
-
-def _coin_blocks(coin: dict[str, Any], sd: float) -> list[Block]:
-    wins, trials = coin["successes"], coin["successes"] + coin["failures"]
-    a, size = coin["pseudo_counts"]["successes"], coin["equivalent_sample_size"]
-    mode = f"({wins:,} + {a:.10g} − 1) / ({trials:,} + {size:.10g} − 2)"
-    if coin["map"] in (None, 0, 1):
-        mode = "not unique" if coin["map"] is None else "on the boundary"
-    rows = (
-        ("MLE", Number(coin["mle"], sd), f"{wins:,} / {trials:,}"),
-        ("MAP", Number(coin["map"], sd), mode),
-        (
-            "Posterior mean",
-            Number(coin["posterior_mean"], sd),
-            f"({wins:,} + {a:.10g}) / ({trials:,} + {size:.10g})",
-        ),
-    )
-    weight = coin["shrinkage_weight"]
-    return [
-        Table("Three estimates of p", ("Estimate", "Value", "Working"), rows),
-        f"The prior's pseudo-counts are {a:.10g} for success and {size - a:.10g} for failure, an "
-        f"equivalent sample size of {size:.10g} against {trials:,} in the data. So the shrinkage "
-        f"weight is {weight:.3g}: the posterior mean lies that share of the way from the MLE to "
-        f"the prior's mean, {coin['prior_mean']:.3g}.",
-    ]

@@ -1,0 +1,127 @@
+"""What one coefficient says, in the units of the user's own columns.
+
+An equal-tailed interval survives any monotone change of scale, so its ends convert exactly. The
+converted mean is only a central value, and is always given as "about".
+"""
+
+import math
+from collections import Counter
+from dataclasses import dataclass
+
+from workbench.model.model import Model
+from workbench.report.estimates import Row
+from workbench.report.templating import number
+from workbench.runs.record import Run
+from workbench.spec.expressions import Expression, is_condition, names_in
+from workbench.spec.formula import factor_name, is_call, parse_factor
+
+_LOG_UNITS = {"log": 1.0, "log10": math.log(10)}  # in natural logs
+_LARGEST_LOG_RATIO = 20
+
+
+@dataclass(frozen=True)
+class Step:
+    """A change in one predictor, and how far it moves that predictor's column."""
+
+    words: str
+    size: float = 1.0
+
+
+@dataclass(frozen=True)
+class Effect:
+    claim: str
+    interval: str  # completes "With 95% probability ..."
+
+
+def steps_of(model: Model) -> dict[str, Step]:
+    """By coefficient, for those whose column can change while every other stays as it is."""
+    encoding = model.encoding
+    factors = [[parse_factor(factor.source) for factor in block] for block in encoding.blocks]
+    inputs = [{name for factor in block for name in names_in(factor)} for block in factors]
+    uses = Counter(name for names in inputs for name in names)
+    steps = {}
+    for block, parsed, names in zip(encoding.blocks, factors, inputs, strict=True):
+        if len(block) != 1 or any(uses[name] > 1 for name in names) or is_call(parsed[0], "poly"):
+            continue
+        columns = [model.names[j] for j in encoding.terms.get(factor_name(parsed[0]), ())]
+        if (levels := block[0].levels) is None:
+            steps |= dict.fromkeys(columns, _numeric_step(parsed[0]))
+        elif encoding.has_intercept and len(levels) == len(columns):
+            subject = names_in(parsed[0])[0]
+            for column, level in zip(columns, levels, strict=True):
+                steps[column] = Step(f"Having {subject} {level} rather than the reference level")
+    return steps
+
+
+def _bare(factor: Expression) -> Expression:
+    """Without the wrappers that leave a slope as it is."""
+    while is_call(factor, "center", "I") or factor.kind == "brackets":
+        factor = factor.parts[0]
+    return factor
+
+
+def _numeric_step(factor: Expression) -> Step:
+    factor = _bare(factor)
+    if is_call(factor, "scale"):
+        return Step(f"A rise of one sd in {_bare(factor.parts[0])}")
+    if is_call(factor, *_LOG_UNITS):
+        return Step(f"A 10% rise in {factor.parts[0]}", math.log(1.1) / _LOG_UNITS[factor.value])
+    return Step(f"Having {factor}" if is_condition(factor) else f"One more unit of {factor}")
+
+
+def success_event(run: Run) -> str:
+    """Completes "the probability of" and "the odds of"."""
+    encoding = run.model.encoding
+    response = _bare(parse_factor(encoding.response_sources[0]))
+    if is_condition(response):
+        return str(response)
+    if (success := run.spec.get("success")) is not None:
+        return f"{response} = {success}"
+    return f"success for {response}"
+
+
+def effect_of(run: Run, row: Row, step: Step) -> Effect:
+    """`row` has a value, and an interval that leaves out zero."""
+    values = [end * step.size for end in row.ends]
+    direction = "rise" if values[0] > 0 else "fall"
+    outcome, log_unit = _outcome(run)
+    if log_unit is None:
+        return _change(step, direction, outcome, values)
+    logs = [value * log_unit for value in values]
+    if max(map(abs, logs)) > _LARGEST_LOG_RATIO:
+        return _change(step, direction, f"the log of {outcome}", logs)
+    if max(map(abs, logs)) <= math.log(2):
+        return _change(step, direction, outcome, [100 * math.expm1(x) for x in logs], "%")
+    low, middle, high = map(math.exp, logs)
+    # A ratio's uncertainty grows with its size, so each number takes its own digits.
+    lower, about, upper = (number(x, x * (logs[2] - logs[0]) / 2) for x in (low, middle, high))
+    return Effect(
+        f"{step.words} goes with about {about} times {outcome}",
+        f"the ratio is between {lower} and {upper}",
+    )
+
+
+def _outcome(run: Run) -> tuple[str, float | None]:
+    """What a slope changes, and the natural logs in one unit of it if it acts by multiplying."""
+    model = run.model
+    encoding, link = model.encoding, model.family.link.name
+    response = encoding.responses[0]
+    if link == "logit":
+        return f"the odds of {success_event(run)}", 1.0
+    if link == "log":
+        per = f" per unit of {model.size_column}" if model.size_column else ""
+        return f"the expected {response}{per}", 1.0
+    if encoding.response_transform in _LOG_UNITS:
+        return f"the median {encoding.response_column}", _LOG_UNITS[encoding.response_transform]
+    return response, None
+
+
+def _change(
+    step: Step, direction: str, outcome: str, values: list[float], unit: str = ""
+) -> Effect:
+    low, high = sorted((abs(values[0]), abs(values[2])))
+    lower, about, upper = (number(x, (high - low) / 2) + unit for x in (low, abs(values[1]), high))
+    return Effect(
+        f"{step.words} goes with a {direction} of about {about} in {outcome}",
+        f"the {direction} is between {lower} and {upper}",
+    )

@@ -1,0 +1,232 @@
+"""The first card: what did we learn? Only a fit that a check supports may supply the headline."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from workbench.exhibits import Study
+from workbench.fits.estimates import Point, Posterior
+from workbench.fits.fit import Fit
+from workbench.report.effects import effect_of, steps_of, success_event
+from workbench.report.estimates import (
+    Row,
+    Scale,
+    best_fit,
+    curve_points,
+    featured_names,
+    rows_of,
+    selection_note,
+    slope_names,
+)
+from workbench.report.judgements import study_verdict
+from workbench.report.methods import listed
+from workbench.report.numbers import format_percent
+from workbench.report.templating import number
+from workbench.runs.record import Run
+
+_MANY_TERMS = 20
+_LONGEST_HEADLINE = 110
+_STUDY_DOUBTS = {
+    "fail": "A check failed. Read why before you use these results.",
+    "unchecked": "Not all of these results could be checked.",
+}
+
+
+@dataclass(frozen=True)
+class Curve:
+    """A density as SVG points in a box of 100 by 100, with its interval."""
+
+    outline: str
+    inside: str
+    scale: Scale
+    row: Row
+
+
+@dataclass(frozen=True)
+class Learnt:
+    headline: str
+    detail: str = ""
+    caution: str = ""
+    rows: list[tuple[Row, Scale | None]] = field(default_factory=list)
+    curve: Curve | None = None
+    note: str = ""
+    findings: tuple[str, ...] = ()
+
+
+def learnt_from_study(study: Study) -> Learnt | None:
+    if not study.findings:
+        return None
+    if study.checks and (doubt := _STUDY_DOUBTS.get(study_verdict(study))):
+        return Learnt(doubt, findings=study.findings)
+    first, *rest = study.findings
+    is_short = len(first) <= _LONGEST_HEADLINE
+    return Learnt(first if is_short else "", "" if is_short else first, findings=tuple(rest))
+
+
+def what_we_learnt(run: Run) -> Learnt:
+    best = best_fit(run)
+    if best is None:
+        return Learnt("Nothing yet: no method gave an answer.")
+    if best.verdict == "fail":
+        return Learnt(
+            "Nothing reliable yet.",
+            f"The best fit, `{best.method}`, failed a check, so its numbers may be wrong. They "
+            "appear further down only to help find the cause.",
+        )
+    rows = {row.name: row for row in rows_of(best)}
+    slopes = [rows[name] for name in slope_names(run)]
+    names = featured_names(run)
+    table = [(rows[n], _around_zero(rows[n]) if rows[n] in slopes else None) for n in names]
+    successes = [note for note in run.model.data.notes if "as success" in note]
+    note = " ".join([f"From the `{best.method}` fit.", *successes, selection_note(run, len(names))])
+    if best.verdict == "unchecked":
+        caution = "No independent check supports these numbers, so treat them as provisional."
+        return Learnt("Nothing confirmed yet.", caution=caution, rows=table, note=note.strip())
+    first = rows[run.model.names[0]]
+    learnt = _about_slopes(run, best, slopes) if slopes else _about_mean(run, first)
+    featured = slopes[0] if len(slopes) == 1 else first if run.model.direct else None
+    curve = featured and _curve(run, best, featured)
+    return replace(
+        learnt,
+        caution=_caution(best),
+        rows=[] if curve and len(table) == 1 else table,
+        curve=curve,
+        note=note.strip(),
+        findings=tuple(text for study in run.studies.values() for text in _supported(run, study)),
+    )
+
+
+def _supported(run: Run, study: Study) -> tuple[str, ...]:
+    """The study's findings, unless its checks, or the fit that it is about, cannot bear them."""
+    verdicts = [study_verdict(study)] if study.checks else []
+    if study is run.studies.get("risk"):
+        verdicts.append(run.fits["erm"].verdict)
+    verdicts += [answer["verdict"] for answer in study.results.get("questions", ())]
+    return () if {"fail", "unchecked"} & set(verdicts) else study.findings
+
+
+def _caution(fit: Fit) -> str:
+    cautions = []
+    if fit.verdict == "warn":
+        cautions.append("These numbers drew a warning. Read it before you use them.")
+    if isinstance(fit.estimate, Point) and fit.estimate.on_boundary:
+        cautions.append(f"At the edge of the range: {listed(list(fit.estimate.on_boundary))}.")
+    return " ".join(cautions)
+
+
+def _around_zero(row: Row) -> Scale:
+    reach = max(map(abs, row.ends), default=0)
+    return Scale(-reach, reach)
+
+
+def _between(row: Row) -> str:
+    return f"{number(row.lower, row.precision)} and {number(row.upper, row.precision)}"
+
+
+def _how_to_get_intervals(run: Run) -> str:
+    if any(isinstance(fit.estimate, Posterior) for fit in run.fits.values()):
+        return "No interval is given, because every fit that has one failed a check."
+    return "" if "nuts" in run.fits else "For intervals, add `nuts` to the methods."
+
+
+def _subject(run: Run) -> str:
+    """What the one coefficient of `y ~ 1` stands for."""
+    model = run.model
+    response, link = model.encoding.responses[0], model.family.link.name
+    if link == "identity":
+        # A Student t need not have a mean.
+        return f"The {'centre' if model.family_name == 'studentt' else 'mean'} of {response}"
+    if run.best is None:
+        return "The intercept of the score"
+    if link == "logit":
+        return f"The {'probability' if model.direct else 'log odds'} of {success_event(run)}"
+    per = f" per unit of {model.size_column}" if model.size_column else ""
+    return f"The {'rate' if model.direct else 'log rate'} of {response}{per}"
+
+
+def _about_mean(run: Run, row: Row) -> Learnt:
+    if run.model.family.multivariate:
+        count = len(run.model.encoding.responses)
+        return Learnt(f"The means of {count} responses, and how they vary together.")
+    subject, probability = _subject(run), format_percent(run.interval)
+    if row.value is None:
+        return Learnt(f"With {probability} probability, t{subject[1:]} is between {_between(row)}.")
+    headline = f"{subject} is about {number(row.value, row.precision)}."
+    if not row.has_interval:
+        return Learnt(headline, f"This is a point estimate. {_how_to_get_intervals(run)}".strip())
+    return Learnt(headline, f"With {probability} probability it lies between {_between(row)}.")
+
+
+def _about_slopes(run: Run, best: Fit, slopes: list[Row]) -> Learnt:
+    model, interval = run.model, format_percent(run.interval)
+    response = model.encoding.responses[0]
+    if not all(row.has_interval for row in slopes):
+        zeros = sum(row.value == 0 for row in slopes)
+        headline = f"Point estimates of how {response} varies with the predictors."
+        if zeros:
+            headline = f"The fit keeps {len(slopes) - zeros:,} of {_terms(len(slopes))}."
+        return Learnt(headline, _how_to_get_intervals(run) if best.method != "erm" else "")
+    if reason := _why_zero_is_no_test(run):
+        return Learnt(f"Estimates of how {response} varies with the predictors.", reason)
+    clear = [row for row in slopes if min(row.ends) > 0 or max(row.ends) < 0]
+    if not clear:
+        return Learnt(
+            f"No term has a clear link with {response}.",
+            f"Every term's {interval} interval includes zero. That leaves the direction open; it "
+            "does not show that there is no link.",
+        )
+    steps, effect = steps_of(model), None
+    if readable := [row for row in clear if row.name in steps and row.value is not None]:
+        row = max(readable, key=lambda row: row.clarity)
+        effect = effect_of(run, row, steps[row.name])
+    if effect and len(slopes) == 1:
+        return Learnt(f"{effect.claim}.", f"With {interval} probability {effect.interval}.")
+    detail = f"Clear means that the {interval} interval leaves out zero."
+    if len(slopes) >= _MANY_TERMS:
+        detail += " Among so many terms, some can do that by chance."
+    if effect:
+        detail += f" {effect.claim}, other terms being equal."
+    verb = "has" if len(clear) == 1 else "have"
+    return Learnt(f"{_which(clear, slopes)} {verb} a clear link with {response}.", detail)
+
+
+def _why_zero_is_no_test(run: Run) -> str:
+    """Why an interval that leaves out zero would not show a link, if it would not."""
+    model, slopes = run.model, set(slope_names(run))
+    supports = (p.prior.support for p in model.parameters if p.name in slopes and p.prior)
+    if any(not low < 0 < high for low, high in supports):
+        return (
+            "A prior fixes the sign of a term, so an interval that leaves out zero shows no link."
+        )
+    if not model.encoding.has_intercept:
+        return "With no intercept, the terms carry the overall level as well as any link."
+    return ""
+
+
+def _terms(count: int) -> str:
+    return f"{count:,} term{'s' * (count != 1)}"
+
+
+def _which(clear: list[Row], slopes: list[Row]) -> str:
+    if len(slopes) == 1:
+        return slopes[0].name
+    if clear != slopes:
+        return f"{len(clear):,} of the {_terms(len(slopes))}"
+    return "Both terms" if len(slopes) == 2 else f"All {_terms(len(slopes))}"
+
+
+def _curve(run: Run, fit: Fit, row: Row) -> Curve | None:
+    if not isinstance(fit.estimate, Posterior) or row.lower is None or row.upper is None:
+        return None
+    marginal = fit.estimate.marginals(run.model)[row.name]
+    x = np.union1d(curve_points(marginal)[::2], [row.lower, row.upper])
+    y = np.nan_to_num(marginal.pdf(x), posinf=0)
+    # A density that is infinite at an end of its range would flatten everything else.
+    top = min(y.max(), 4 * np.quantile(y, 0.9))
+    if not top > 0:
+        return None
+    scale = Scale(x[0], x[-1])
+    points = [f"{scale.at(a)},{100 - 96 * min(b / top, 1):.1f}" for a, b in zip(x, y, strict=True)]
+    inside = [point for point, at in zip(points, x, strict=True) if row.lower <= at <= row.upper]
+    closed = [f"{scale.at(row.lower)},100", *inside, f"{scale.at(row.upper)},100"]
+    return Curve(" ".join(points), " ".join(closed), scale, row)
