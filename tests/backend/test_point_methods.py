@@ -130,3 +130,11 @@ def test_counts_in_the_billions(family, key):
     fits = fits_of(data=data, family=family, formula="y ~ 1", methods="map", **{key: "n"})
     assert column(fits["map"], "estimate") == pytest.approx(0.3, abs=1e-8)
     assert fits["map"].verdict == fits["exact"].verdict == "pass"
+
+
+def test_a_known_sigma_far_too_small_for_a_large_response_is_no_fault():
+    data, _ = simulated_regression(rows=300)
+    priors = {"Intercept": "Flat()", "coefficients": "Flat()", "sigma": 0.001}
+    spec = {"family": "gaussian", "formula": "y ~ .", "priors": priors}
+    fits = fits_of(data=data | {"y": data["y"] + 1e8}, methods="exact", **spec)
+    assert fits["exact"].verdict == "pass"

@@ -157,9 +157,9 @@ def test_schema_version_quiet_and_open(command, monkeypatch, tmp_path):
 
 def test_shell_completion(command, monkeypatch):
     monkeypatch.setenv("_WORKBENCH_COMPLETE", "complete_bash")
-    monkeypatch.setenv("COMP_WORDS", "workbench demo eng")
+    monkeypatch.setenv("COMP_WORDS", "workbench demo nil")
     monkeypatch.setenv("COMP_CWORD", "2")
-    assert command()[1].split() == ["engel"]
+    assert command()[1].split() == ["nile"]
 
 
 def test_users_text_is_not_terminal_markup(command, tmp_path):

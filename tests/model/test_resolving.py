@@ -57,6 +57,10 @@ def test_naming_the_intercept_moves_the_coin_to_the_logit_scale():
         ({"formula": "n ~ 1"}, "constant"),
         ({"formula": "twice ~ x"}, "fitted exactly"),
         ({"formula": "y ~ x + twice", "priors": FLAT}, "x, twice are collinear"),
+        (
+            {"formula": "y ~ x + I(5 - x)", "priors": {"coefficients": "Flat()"}},
+            "Intercept, x, I.* are collinear",
+        ),
         ({"formula": "y ~ x * group + late", "priors": FLAT}, "6 rows are too few"),
         ({"family": "bernoulli", "formula": "late ~ x", "priors": FLAT}, "separated.*by x"),
         ({"family": "binomial", "trials": "n"}, "y is 9 and n is 5"),

@@ -177,7 +177,7 @@ def _read(run: Run, new: object) -> Table:
         raise WorkbenchError("There are no new rows. Give a path, a frame or a dict of columns.")
     written = run.spec.get("data") or {}
     options = DataSpec(**{key: written[key] for key in _SPELLING_OPTIONS if key in written})
-    return read_table(options, Path(), new)
+    return read_table(options, Path(), new).holding(list(run.model.encoding.inputs))
 
 
 def _encode(model: Model, table: Table) -> _Encoded:

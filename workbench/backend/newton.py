@@ -66,7 +66,7 @@ def maximise(density: Density, u: Array, basis: Array) -> Summit:
         root = basis @ directions / np.sqrt(np.maximum(np.abs(eigenvalues), _LEAST_CURVATURE))
         x, landing = _step(u, root, root.T @ smooth(u)[1], corners, moving)
         previous, length = length, float(np.linalg.norm(x))
-        step = root @ x
+        step = np.where(landing == u, 0.0, root @ x)  # rounding must not lift it off its corner
         fraction = _LONGEST_LOG_STEP / np.abs(step[density.transformed]).max(
             initial=_LONGEST_LOG_STEP
         )

@@ -12,6 +12,7 @@ from workbench.backend.linear_density import LinearDensity
 from workbench.backend.multivariate import MultivariateDensity
 from workbench.model.build import with_rows
 from workbench.model.model import Model
+from workbench.model.rounding import row_rounding
 
 _POINTS = 4
 _SLOPE_STEP = 1e-3
@@ -79,7 +80,8 @@ class Problem:
                 tuned_density(sample).at_many(u)[0] - PlainModel(sample).log_density(u)
             ).max()
             plain = tuned
-        rounding = 30 * frame.rounding_noise + 1e-13 * np.abs(tuned).max() + model.count_rounding
+        rounding = 30 * frame.rounding_noise + 1e-13 * np.abs(tuned).max()
+        rounding += row_rounding(model, model.space.constrain(u))
         return Confirmation(
             theta=model.space.constrain(u),
             log_joint=plain - model.space.log_jacobian(u),

@@ -1,10 +1,9 @@
 """A resolved model in words, for `workbench check`."""
 
 from workbench.api.preparation import prepare
-from workbench.cli.terminal import shortened
 from workbench.engine.methods import require_suitable
 from workbench.model.build import load_dataset
-from workbench.spec.distributions import Penalty
+from workbench.spec.distributions import Penalty, shortened
 from workbench.spec.schema import Spec
 from workbench.studies import catalogue
 

@@ -60,7 +60,9 @@ def _outcome(record: Record) -> tuple[list[str], list[str]]:
     if isinstance(record, Run):
         fits = record.fits.values()
         errors = [f"{fit.method}: {fit.error}" for fit in fits if fit.error]
-        return errors, [fit.method for fit in fits if fit.verdict == "fail" and not fit.error]
+        failed = [fit.method for fit in fits if fit.verdict == "fail" and not fit.error]
+        checks = (check for study in record.studies.values() for check in study.checks)
+        return errors, failed + [check.name for check in checks if check.verdict == "fail"]
     study = record.study
     return list(study.errors), [check.name for check in study.checks if check.verdict == "fail"]
 

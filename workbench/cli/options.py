@@ -20,7 +20,7 @@ Out = Annotated[
 ]
 NoReport = Annotated[bool, Option("--no-report", help="Write the results but no report or plots.")]
 Json = Annotated[bool, Option("--json", help="Print results.json, and nothing else.")]
-Strict = Annotated[bool, Option("--strict", help="Exit with 3 if any fit's verdict is fail.")]
+Strict = Annotated[bool, Option("--strict", help="Exit with 3 if any computation fails.")]
 Quiet = Annotated[bool, Option("--quiet", "-q", help="Print only warnings and errors.")]
 Open = Annotated[bool, Option("--open", help="Open the report in a browser.")]
 Scheduler = Annotated[

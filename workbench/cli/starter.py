@@ -7,11 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
-from workbench.cli.terminal import printable, shortened
+from workbench.cli.terminal import printable
 from workbench.errors import WorkbenchError
 from workbench.model.build import build_model
 from workbench.model.model import Model
 from workbench.quiet import quiet
+from workbench.spec.distributions import shortened
 from workbench.spec.formula import parse_formula
 from workbench.spec.load import load_spec
 

@@ -10,11 +10,6 @@ def printable(text: str) -> str:
     return _CONTROL_CODES.sub(lambda match: repr(match[0])[1:-1], text)
 
 
-def shortened(prior: str) -> str:
-    """A default prior, without the many digits that the data give it."""
-    return re.sub(r"\d+\.\d{5,}", lambda match: f"{float(match[0]):.5g}", prior)
-
-
 def say(text: str = "") -> None:
     print(printable(text))
 

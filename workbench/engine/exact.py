@@ -9,6 +9,7 @@ from workbench.checks import density as density_checks
 from workbench.fits.estimates import Lattice
 from workbench.fits.fit import Reference
 from workbench.model.model import Model
+from workbench.model.rounding import row_rounding
 from workbench.reference.density import log_joint
 from workbench.verdicts import Check
 
@@ -50,9 +51,8 @@ def identity_with_rows(model: Model, reference: Reference) -> tuple[Check, ...]:
     nudges = 1 + 16 * np.finfo(float).eps * random_stream(0, "nudge").choice([-1, 1], theta.shape)
     log_posterior = reference.log_density(theta)
     rounding = 30 * np.abs(reference.log_density(theta * nudges) - log_posterior).max()
-    allowance = float(
-        rounding + 1e-13 * np.abs(joint).max() + model.count_rounding + reference.error
-    )
+    rounding += row_rounding(model, theta)
+    allowance = float(rounding + 1e-13 * np.abs(joint).max() + reference.error)
     source = "prior times likelihood"
     return (
         density_checks.evidence_identity(

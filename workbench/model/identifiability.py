@@ -140,7 +140,10 @@ def require_posterior(model: Model, place: Callable[..., str]) -> None:
     # A flat prior on a rate itself is safe: the likelihood falls off on that scale.
     if flat and not (model.direct and model.family.discrete):
         positive = [prior.support[0] == 0 for prior in flat.values()]
-        if cause := collinearity(model, list(flat)) or separation(model, list(flat), positive):
+        # The default intercept prior fixes only the prediction at the means, which the intercept
+        # can hold steady while columns that add up to a constant drift together.
+        free = [0, *flat] if model.centre is not None else list(flat)
+        if cause := collinearity(model, free) or separation(model, list(flat), positive):
             raise WorkbenchError(
                 f"{place('priors')}: {cause}, so under flat priors there is no posterior. Give "
                 "those coefficients a proper prior, such as Normal(0, 2.5), or drop a term."

@@ -108,14 +108,6 @@ class Model:
     def has_all_rows(self) -> bool:
         return len(self.rows) == self.row_count
 
-    @property
-    def count_rounding(self) -> float:
-        """The rounding that large counts, whose log factorials cancel, leave in the density."""
-        if not self.family.discrete:
-            return 0.0
-        counts = self.rows.size if self.family.needs_size else self.rows.response
-        return 8 * np.finfo(float).eps * self.row_count * float(np.mean(counts * np.log1p(counts)))
-
     @cached_property
     def space(self) -> Space:
         if self.family.multivariate:

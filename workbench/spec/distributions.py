@@ -1,6 +1,7 @@
 """The prior distributions a spec may name, as plain data."""
 
 import math
+import re
 from dataclasses import dataclass, field
 
 REAL = (-math.inf, math.inf)
@@ -44,6 +45,11 @@ SIGNATURES = {
 def format_number(value: float) -> str:
     """The shortest text that reads back as `value`, without a trailing `.0`."""
     return repr(float(value)).removesuffix(".0")
+
+
+def shortened(prior: str) -> str:
+    """A prior in words, without the many digits that the data give a default."""
+    return re.sub(r"\d+\.\d{5,}", lambda match: f"{float(match[0]):.5g}", prior)
 
 
 @dataclass(frozen=True)

@@ -4,10 +4,13 @@ The lattice lies along the whitened axes, is densest at the centre, and grows on
 the density at its edge is negligible.
 """
 
+from dataclasses import replace
+
 import numpy as np
 from scipy.special import logsumexp, ndtr
 
 from workbench.arrays import Array, random_stream
+from workbench.backend.frame import Frame
 from workbench.backend.problem import Problem
 from workbench.errors import NoAnswerError
 from workbench.fits.estimates import Lattice
@@ -23,12 +26,12 @@ _JITTERED = 2**17
 
 
 def fit(problem: Problem, options: GridOptions, seed: int) -> Answer:
-    model, frame, d = problem.model, problem.frame, problem.frame.size
+    model, frame, d = problem.model, _grid_frame(problem), problem.frame.size
     points = options.points or max(
         15, min(_USUAL_POINTS[d], int((3e10 / problem.density.cost) ** (1 / d)))
     )
-    ends = _extent(problem)
-    nodes, log_masses = _evaluate(problem, ends, points)
+    ends = _extent(problem, frame)
+    nodes, log_masses = _evaluate(problem, frame, ends, points)
     spacing = (ends[1] - ends[0]) / (points - 1)
     total = logsumexp(log_masses)
     if not np.isfinite(total):
@@ -56,9 +59,16 @@ def fit(problem: Problem, options: GridOptions, seed: int) -> Answer:
     )
 
 
-def _evaluate(problem: Problem, ends: Array, points: int) -> tuple[Array, Array]:
+def _grid_frame(problem: Problem) -> Frame:
+    """The spread stops growing where a bounded sigma does, so the axes must not keep stretching."""
+    frame, noise = problem.frame, problem.density.noise
+    prior = None if noise is None else problem.model.parameters[noise].prior
+    bounded = prior is not None and np.isfinite(prior.support[1])
+    return replace(frame, stretch=np.zeros(frame.size)) if bounded else frame
+
+
+def _evaluate(problem: Problem, frame: Frame, ends: Array, points: int) -> tuple[Array, Array]:
     """The nodes, on the evenly spaced scale, and the log density on that scale."""
-    frame = problem.frame
     axes = np.meshgrid(*np.linspace(*ends, points).T, indexing="ij")
     nodes = np.stack(axes, axis=-1).reshape(-1, frame.size)
     z = _BEND * np.sinh(nodes / _BEND)
@@ -67,11 +77,11 @@ def _evaluate(problem: Problem, ends: Array, points: int) -> tuple[Array, Array]
     return nodes, np.where(np.isnan(values), -np.inf, values)
 
 
-def _extent(problem: Problem) -> Array:
-    d = problem.frame.size
+def _extent(problem: Problem, frame: Frame) -> Array:
+    d = frame.size
     ends = np.array([[-5.0] * d, [5.0] * d])
     for _ in range(10):
-        nodes, values = _evaluate(problem, ends, _SCOUT_POINTS[d])
+        nodes, values = _evaluate(problem, frame, ends, _SCOUT_POINTS[d])
         weighty = nodes[values > values.max() - _NEGLIGIBLE]
         short = np.array([(weighty <= ends[0]).any(axis=0), (weighty >= ends[1]).any(axis=0)])
         if not short.any():
@@ -94,6 +104,8 @@ def _tabulate(on_nodes: Array, weights: Array, spread: Array) -> Tabulated:
     sd = np.sqrt(np.average((on_nodes - mean) ** 2, weights=weights))
     probabilities = ndtr(np.linspace(-4, 4, 401))
     x, first = np.unique(np.quantile(spread, probabilities), return_index=True)
+    if len(x) < 3:
+        raise NoAnswerError("The grid is too coarse here. Raise `points`, or use `nuts`.")
     cumulative = probabilities[first]
     # The density comes from wider steps, over which the sampling noise averages out.
     coarse = slice(None, None, max(1, len(x) // 50))

@@ -1,8 +1,7 @@
 """The report's sections. However many groups there are, it stays short enough to read."""
 
-import re
-
 from workbench.exhibits import Block, Section, Table
+from workbench.spec.distributions import shortened
 from workbench.studies.groups import figures, tables
 from workbench.studies.groups.findings import centre_of
 from workbench.studies.groups.group import FEW, Group
@@ -128,12 +127,8 @@ def _method(outcome: Outcome) -> list[Block]:
     if len(outcome.groups) > FEW:
         text += f" With more than {FEW} groups, the model is not checked against each one's data."
     priors = tuple(
-        (name, _shortened(prior), "default" if name in defaults else "the spec")
+        (name, shortened(prior), "default" if name in defaults else "the spec")
         for name, prior in model.described_priors().items()
     )
     notes = (*model.data.notes, *model.encoding.notes)
     return [text, *notes, Table("", ("Parameter", "Prior", "From"), priors)]
-
-
-def _shortened(prior: str) -> str:
-    return re.sub(r"\d+\.\d{5,}", lambda match: f"{float(match[0]):.6g}", prior)
