@@ -299,3 +299,12 @@ def test_a_bound_on_the_slope_is_a_cliff_in_the_intercept():
         expected = np.mean(y + shift * x) - (x.mean() + 2000) * law.mean()
         assert marginals["Intercept"].mean == pytest.approx(expected, abs=2000 * sd * 1e-6)
         assert found.error < 1e-5
+
+
+def test_mass_beyond_the_last_node_counts_in_the_interval_and_the_error():
+    # The rows are all failures, so the lower tail is the prior's, which falls very slowly.
+    found, marginals = solved(single("bernoulli", [0, 0], Intercept="StudentT(0.3)"))
+    lower = marginals["Intercept"].quantile(np.array(0.025))
+    share = stats.t.cdf(lower, 0.3) / np.exp(found.log_normaliser)
+    assert share == pytest.approx(0.025, abs=1e-5)
+    assert found.error > 1e-3

@@ -20,6 +20,7 @@ class Moments:
     mean: float
     sd: float
     lost: float  # about the share of the mass that lies where no node could go
+    beyond: tuple[float, float] = (0.0, 0.0)  # the part of it in each power tail
 
 
 def moments(profile: Profile, power: float, known_tail: float) -> Moments:
@@ -36,7 +37,7 @@ def moments(profile: Profile, power: float, known_tail: float) -> Moments:
     heights = np.exp(log_density - log_mass).ravel()
     cliffs = np.isinf(log_density.ravel())
     lost = float(heights[np.roll(cliffs, 1) | np.roll(cliffs, -1)].max(initial=0.0))
-    tail = known_tail / power
+    tail, beyond = known_tail / power, np.zeros(2)
     for side, edge in ((0, pieces.start[0]), (-1, pieces.end[-1])):
         if not profile.cut_short[side]:
             continue
@@ -55,6 +56,7 @@ def moments(profile: Profile, power: float, known_tail: float) -> Moments:
         end = float(profile.theta(np.array(edge)) ** power - origin)
         at_end = per_log[side] - index * (math.log(abs(end)) - log_distance[side])
         tail = min(tail, index - _MARGIN)
+        beyond[side] = np.exp(at_end) / np.float64(index)
         for k in range(3):
             if k < tail:
                 sums[k] += np.exp(at_end) * np.float64(end) ** k / (index - k)
@@ -65,7 +67,8 @@ def moments(profile: Profile, power: float, known_tail: float) -> Moments:
         log_mass + math.log(sums[0]),
         float(origin + shift) if tail > 1 else no_mean,
         float(np.sqrt(sums[2] / sums[0] - shift**2)) if tail > 2 else math.inf,
-        lost,
+        lost + beyond.sum() / sums[0],
+        (beyond[0] / sums[0], beyond[1] / sums[0]),
     )
 
 
@@ -84,9 +87,10 @@ def tabulate(profile: Profile, power: float, found: Moments) -> Tabulated:
     even = np.linspace(panels.edges[:-1], panels.edges[1:], count).ravel()
     scores = panels.quantile(special.ndtr(np.linspace(-5.5, 5.5, 3 * _TABLE_POINTS // 4)))
     t = np.unique(np.append(even, scores))
-    theta, cumulative = profile.theta(t), np.maximum.accumulate(panels.cdf(t))
+    theta, within = profile.theta(t), 1 - sum(found.beyond)
+    cumulative = found.beyond[0] + within * np.maximum.accumulate(panels.cdf(t))
     x = theta**power
-    density = panels.pdf(t) * np.exp(-profile.log_slope(t)) * theta ** (1 - power) / power
+    density = within * panels.pdf(t) * np.exp(-profile.log_slope(t)) * theta ** (1 - power) / power
     # Values that round onto a bound become one, and the tails stop where their mass does.
     kept = np.append(np.diff(x) > 0, True) & (cumulative > 1e-13) & (cumulative < 1 - 1e-13)
     density = np.nan_to_num(density[kept], nan=0.0, posinf=0.0)
