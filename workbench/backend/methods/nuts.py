@@ -1,5 +1,6 @@
 """The No-U-Turn sampler on the whitened density, by nutpie or by PyMC's own implementation."""
 
+import ctypes
 import os
 from collections.abc import Callable
 from functools import partial
@@ -90,9 +91,15 @@ def _sample_nutpie(
         with np.errstate(all="ignore"):
             return log_density(z)
 
+    def for_this_thread() -> LogDensity:
+        # Python builds and frees a thread state for each call from one of nutpie's threads, which
+        # costs more than a small model's gradient. This extra reference keeps the state alive.
+        ctypes.pythonapi.PyGILState_Ensure()
+        return quietly
+
     compiled = from_pyfunc(
         size,
-        lambda: quietly,
+        for_this_thread,
         lambda *seeds_and_chain: lambda z: {"z": np.array(z)},
         [np.dtype(np.float64)],
         [(size,)],
