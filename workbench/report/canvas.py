@@ -29,7 +29,7 @@ from workbench.report.lettering import font_families, is_drawable, lettered
 CHARACTER_WIDTH = 6.6
 _PIXELS_PER_INCH = 96
 _SHARPNESS = 2  # device pixels for each CSS pixel
-_CELL_SIZES = {1: (560, 310), 2: (440, 270), 3: (300, 215)}  # by the number of columns
+_CELL_SIZES = {1: (480, 280), 2: (440, 270), 3: (300, 215)}  # by the number of columns
 _LEGEND_LINE = 22
 _TEXT_LINE = 15
 

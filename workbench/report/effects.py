@@ -17,6 +17,8 @@ from workbench.spec.formula import factor_name, is_call, parse_factor
 
 _LOG_UNITS = {"log": 1.0, "log10": math.log(10)}  # in natural logs
 _LARGEST_LOG_RATIO = 20
+_MOST_UNIT_STEPS = 200
+_COARSER = 2.5  # times an interval's width is ten sds, so a sentence has a digit fewer than a table
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,7 @@ def steps_of(model: Model) -> dict[str, Step]:
             continue
         columns = [model.names[j] for j in encoding.terms.get(factor_name(parsed[0]), ())]
         if (levels := block[0].levels) is None:
-            steps |= dict.fromkeys(columns, _numeric_step(parsed[0]))
+            steps |= dict.fromkeys(columns, _numeric_step(model, parsed[0]))
         elif encoding.has_intercept and len(levels) == len(columns):
             subject = names_in(parsed[0])[0]
             for column, level in zip(columns, levels, strict=True):
@@ -60,13 +62,22 @@ def _bare(factor: Expression) -> Expression:
     return factor
 
 
-def _numeric_step(factor: Expression) -> Step:
+def _numeric_step(model: Model, factor: Expression) -> Step:
     factor = _bare(factor)
     if is_call(factor, "scale"):
         return Step(f"A rise of one sd in {_bare(factor.parts[0])}")
     if is_call(factor, *_LOG_UNITS):
         return Step(f"A 10% rise in {factor.parts[0]}", math.log(1.1) / _LOG_UNITS[factor.value])
-    return Step(f"Having {factor}" if is_condition(factor) else f"One more unit of {factor}")
+    if is_condition(factor):
+        return Step(f"Having {factor}")
+    seen = model.encoding.inputs.get(factor.value) if factor.kind == "name" else None
+    if seen and seen.low is not None and seen.high is not None:
+        span = seen.high - seen.low
+        # One unit would reach beyond the data, or be too small a step to mean much.
+        if 0 < span < 1 or span > _MOST_UNIT_STEPS:
+            size = 10.0 ** math.floor(math.log10(span / 2))
+            return Step(f"A rise of {number(size)} in {factor}", size)
+    return Step(f"One more unit of {factor}")
 
 
 def success_event(run: Run) -> str:
@@ -94,9 +105,10 @@ def effect_of(run: Run, row: Row, step: Step) -> Effect:
         return _change(step, direction, outcome, [100 * math.expm1(x) for x in logs], "%")
     low, middle, high = map(math.exp, logs)
     # A ratio's uncertainty grows with its size, so each number takes its own digits.
-    lower, about, upper = (number(x, x * (logs[2] - logs[0]) / 2) for x in (low, middle, high))
+    share = min(_COARSER * (logs[2] - logs[0]), 1)
+    lower, about, upper = (number(x, x * share) for x in (low, middle, high))
     return Effect(
-        f"{step.words} goes with about {about} times {outcome}",
+        f"{step.words} goes with about {about} times the {outcome.removeprefix('the ')}",
         f"the ratio is between {lower} and {upper}",
     )
 
@@ -110,9 +122,9 @@ def _outcome(run: Run) -> tuple[str, float | None]:
         return f"the odds of {success_event(run)}", 1.0
     if link == "log":
         per = f" per unit of {model.size_column}" if model.size_column else ""
-        return f"the expected {response}{per}", 1.0
+        return f"expected {response}{per}", 1.0
     if encoding.response_transform in _LOG_UNITS:
-        return f"the median {encoding.response_column}", _LOG_UNITS[encoding.response_transform]
+        return f"median {encoding.response_column}", _LOG_UNITS[encoding.response_transform]
     return response, None
 
 
@@ -120,7 +132,9 @@ def _change(
     step: Step, direction: str, outcome: str, values: list[float], unit: str = ""
 ) -> Effect:
     low, high = sorted((abs(values[0]), abs(values[2])))
-    lower, about, upper = (number(x, (high - low) / 2) + unit for x in (low, abs(values[1]), high))
+    lower, about, upper = (
+        number(x, _COARSER * (high - low)) + unit for x in (low, abs(values[1]), high)
+    )
     return Effect(
         f"{step.words} goes with a {direction} of about {about} in {outcome}",
         f"the {direction} is between {lower} and {upper}",

@@ -6,6 +6,7 @@ from markupsafe import Markup, escape
 
 from workbench.model.model import CoefficientPrior, Model, Parameter
 from workbench.report.numbers import format_value
+from workbench.report.templating import breakable
 from workbench.spec.distributions import NormalInverseWishart, Prior, format_number
 
 _MOST_TERMS = 8  # beyond this the linear predictor is written as a sum
@@ -49,6 +50,14 @@ def describe_model(model: Model) -> Description:
     return Description(_likelihood(model), _priors(model), _notes(model))
 
 
+def describe_score(model: Model) -> Description:
+    """For `erm` alone, which has neither a likelihood nor priors."""
+    score = Equation(Markup("score<sub><i>i</i></sub>"), "=", _linear_predictor(model))
+    meaning = "A row is classed as a success where its score is above zero."
+    note = meaning if model.family.binary else "The score is the prediction."
+    return Description([score], [], [f"{note} `erm` uses no prior and gives no posterior."])
+
+
 def prior_text(parameter: Parameter) -> str:
     """A parameter's own prior in plain text."""
     return _distribution(parameter).striptags()
@@ -60,7 +69,7 @@ def _variable(letter: str, subscript: object = None) -> Markup:
 
 
 def _column(name: str) -> Markup:
-    return Markup('<span class="column">{}</span><sub><i>i</i></sub>').format(name)
+    return Markup("{}<sub><i>i</i></sub>").format(breakable(name))
 
 
 def _symbol(name: str) -> Markup:
@@ -81,9 +90,10 @@ def _likelihood(model: Model) -> list[Equation]:
     if model.size_column is None:
         template = template.replace("{size} ", "")
     size = _column(model.size_column or "")
-    left = Markup(", ").join(map(_column, responses))
-    left = Markup("({})").format(left) if family.multivariate else left
+    left = _column(responses[0])
     note = f"for each of {model.row_count:,} rows" if model.row_count > 1 else "for the one row"
+    if family.multivariate:
+        left, note = _variable("y", _variable("i")), f"({', '.join(responses)}), {note}"
     lines = [Equation(left, "∼", Markup(template).format(mean=mean, size=size), note)]
     if has_predictor:
         link = family.link.name

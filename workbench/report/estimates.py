@@ -13,7 +13,8 @@ from workbench.fits.marginals import Marginal
 from workbench.report.numbers import format_percent, format_value
 from workbench.runs.record import Run
 
-MOST_FEATURED = 6
+_MOST_FEATURED = 6
+_MOST_IN_FULL = 8  # leaving out only one or two would save nothing
 _CURVE_POINTS = 300
 _DASHED = ("advi", "grid", "gibbs", "map")  # so that curves which coincide can both be seen
 _SAMPLER_COLUMNS = {
@@ -84,10 +85,11 @@ def slope_names(run: Run) -> tuple[str, ...]:
     return model.names[int(model.encoding.has_intercept) : model.coefficient_count]
 
 
-def featured_names(run: Run, most: int = MOST_FEATURED) -> list[str]:
+def featured_names(run: Run) -> list[str]:
     """All the parameters if they are few. Else the slopes that are clearest, and the rest."""
     names, slopes, best = run.model.reported_names, set(slope_names(run)), best_fit(run)
-    if len(names) <= most or not slopes or best is None:
+    most = len(names) if len(names) <= _MOST_IN_FULL else _MOST_FEATURED
+    if len(names) == most or not slopes or best is None:
         return list(names[:most])
     kept = set(run.model.names[run.model.coefficient_count :])
     ranked = sorted(rows_of(best), key=lambda row: (row.name not in slopes, -row.clarity))
@@ -159,10 +161,30 @@ class Comparison:
             for name, rows in by_name.items()
         ]
 
+    def lone_table(self) -> Table | None:
+        """One row for each parameter, when there is no second method to compare."""
+        if len(self.summaries) != 1:
+            return None
+        (method,) = self.summaries
+        rows = [row for name in self.run.model.reported_names for row in self.rows(name)]
+        is_posterior, interval = method in self.marginals, format_percent(self.run.interval)
+        header = ("Parameter", "Mean", "sd", f"{interval} lower", f"{interval} upper")
+        if not is_posterior:
+            header = ("Parameter", "Estimate", "se")[: 2 + any(row.spread for row in rows)]
+        cells = [
+            (
+                row.name,
+                *(Number(x, row.precision) for x in (row.value, row.spread, row.lower, row.upper)),
+            )
+            for row in rows
+        ]
+        caption = f"From {self._label(method)}"
+        return Table(caption, header, tuple(row[: len(header)] for row in cells))
+
     def full_table(self) -> Table | None:
         """Every parameter, when the main table holds only some."""
         names = self.run.model.reported_names
-        if len(names) == len(self.names) or not self.summaries:
+        if len(names) == len(self.names) or len(self.summaries) < 2:
             return None
         first = self.run.best or next(iter(self.summaries))
         intervals = first in self.marginals

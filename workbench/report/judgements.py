@@ -147,6 +147,9 @@ def judge_study(study: Study) -> dict[str, Judgement]:
         questions["Can the computation be trusted?"] = _trust_in_study(study)
     if study.model_checks:
         questions["Does the model fit the data?"] = _judge_model(study.model_checks)
+    elif "data" in study.results:
+        reason = "The fitted model was not compared with the data."
+        questions["Does the model fit the data?"] = Judgement("unchecked", "Not checked.", reason)
     return questions
 
 
@@ -157,8 +160,7 @@ def _trust_in_study(study: Study) -> Judgement:
     if aside:
         remarks = judgement.remarks + [Remark("limit", "", check.message) for check in aside]
         answer = "Yes, for the numbers shown." if judgement.verdict == "pass" else judgement.answer
-        reason = f"Of the checks behind them, {judgement.reason.lower()}"
-        reason = reason if judgement.verdict == "pass" else judgement.reason
+        reason = f"{judgement.reason} That leaves out the fits that no number here comes from."
         judgement = Judgement(judgement.verdict, answer, reason, remarks)
     if not study.errors:
         return judgement

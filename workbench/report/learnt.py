@@ -25,7 +25,9 @@ from workbench.report.templating import number
 from workbench.runs.record import Run
 
 _MANY_TERMS = 20
+_MOST_MEANS = 3
 _LONGEST_HEADLINE = 110
+_FIT_STUDIED = {"risk": "erm", "penalties": "map"}  # the others use the best fit
 _STUDY_DOUBTS = {
     "fail": "A check failed. Read why before you use these results.",
     "unchecked": "Not all of these results could be checked.",
@@ -83,32 +85,38 @@ def what_we_learnt(run: Run) -> Learnt:
         caution = "No independent check supports these numbers, so treat them as provisional."
         return Learnt("Nothing confirmed yet.", caution=caution, rows=table, note=note.strip())
     first = rows[run.model.names[0]]
-    learnt = _about_slopes(run, best, slopes) if slopes else _about_mean(run, first)
+    if run.model.family.multivariate:
+        learnt = _about_means(run, list(rows.values()))
+    else:
+        learnt = _about_slopes(run, best, slopes) if slopes else _about_mean(run, first)
     featured = slopes[0] if len(slopes) == 1 else first if run.model.direct else None
     curve = featured and _curve(run, best, featured)
     return replace(
         learnt,
-        caution=_caution(best),
+        caution=_caution(run, best),
         rows=[] if curve and len(table) == 1 else table,
         curve=curve,
         note=note.strip(),
-        findings=tuple(text for study in run.studies.values() for text in _supported(run, study)),
+        findings=tuple(text for name in run.studies for text in _supported(run, name)),
     )
 
 
-def _supported(run: Run, study: Study) -> tuple[str, ...]:
+def _supported(run: Run, name: str) -> tuple[str, ...]:
     """The study's findings, unless its checks, or the fit that it is about, cannot bear them."""
+    study = run.studies[name]
     verdicts = [study_verdict(study)] if study.checks else []
-    if study is run.studies.get("risk"):
-        verdicts.append(run.fits["erm"].verdict)
+    if fit := run.fits.get(_FIT_STUDIED.get(name, "")):
+        verdicts.append(fit.verdict)
     verdicts += [answer["verdict"] for answer in study.results.get("questions", ())]
     return () if {"fail", "unchecked"} & set(verdicts) else study.findings
 
 
-def _caution(fit: Fit) -> str:
+def _caution(run: Run, fit: Fit) -> str:
     cautions = []
     if fit.verdict == "warn":
         cautions.append("These numbers drew a warning. Read it before you use them.")
+    if any(check.verdict == "fail" for check in run.model_checks):
+        cautions.append("All this assumes a model that failed a check against the data.")
     if isinstance(fit.estimate, Point) and fit.estimate.on_boundary:
         cautions.append(f"At the edge of the range: {listed(list(fit.estimate.on_boundary))}.")
     return " ".join(cautions)
@@ -144,10 +152,17 @@ def _subject(run: Run) -> str:
     return f"The {'rate' if model.direct else 'log rate'} of {response}{per}"
 
 
+def _about_means(run: Run, rows: list[Row]) -> Learnt:
+    responses = run.model.encoding.responses
+    detail = "`mu` is a mean. `cov` is a variance, or how two responses vary together."
+    if len(responses) > _MOST_MEANS:
+        return Learnt(f"The means of {len(responses)} responses, and their covariances.", detail)
+    pairs = zip(responses, rows, strict=False)
+    means = [f"{number(row.value, row.precision)} for {name}" for name, row in pairs]
+    return Learnt(f"The means are about {listed(means)}.", detail)
+
+
 def _about_mean(run: Run, row: Row) -> Learnt:
-    if run.model.family.multivariate:
-        count = len(run.model.encoding.responses)
-        return Learnt(f"The means of {count} responses, and how they vary together.")
     subject, probability = _subject(run), format_percent(run.interval)
     if row.value is None:
         return Learnt(f"With {probability} probability, t{subject[1:]} is between {_between(row)}.")

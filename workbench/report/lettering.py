@@ -34,7 +34,9 @@ def font_families() -> tuple[str, ...]:
 
 @cache
 def _can_draw(character: str) -> bool:
-    paths = (font_manager.findfont(font_manager.FontProperties([f])) for f in font_families())
+    paths = (
+        font_manager.findfont(font_manager.FontProperties(family=[f])) for f in font_families()
+    )
     return any(font_manager.get_font(path).get_char_index(ord(character)) for path in paths)
 
 

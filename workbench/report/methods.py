@@ -52,7 +52,8 @@ def label_of(key: str) -> str:
     """A key of results.json as a heading."""
     if not key.isidentifier():
         return key
-    text = " ".join(_WORDS.get(word, word) for word in key.replace("r_hat", "R-hat").split("_"))
+    spelt = key.replace("r_hat", "R-hat").replace("scikit_learn", "scikit-learn")
+    text = " ".join(_WORDS.get(word, word) for word in spelt.split("_"))
     return text[:1].upper() + text[1:]
 
 

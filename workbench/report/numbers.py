@@ -32,8 +32,18 @@ def format_value(value: float | None, uncertainty: float | None = None) -> str:
     return _scientific(value, max(_power(abs(value), _MOST_DIGITS) - last + 1, 1))
 
 
-def format_interval(lower: float | None, upper: float | None, uncertainty: float | None) -> str:
-    return f"{format_value(lower, uncertainty)} to {format_value(upper, uncertainty)}"
+def format_against(value: float | None, threshold: float | None) -> tuple[str, str]:
+    """A check's value and threshold, to two or three digits where those tell them apart."""
+
+    def short(x: float | None) -> str:
+        # Near 1, as for R-hat, the later digits are the point.
+        if x is None or abs(x) >= 10 or abs(x - 1) < 0.05:
+            return format_value(x)
+        return format_value(float(f"{x:.{2 if abs(x) < 1 else 3}g}"))
+
+    if short(value) == short(threshold):
+        return format_value(value), format_value(threshold)
+    return short(value), short(threshold)
 
 
 def format_percent(share: float) -> str:

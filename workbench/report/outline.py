@@ -10,9 +10,8 @@ from workbench.exhibits import Block, Figure, Section, Study, Table
 from workbench.fits.fit import Fit
 from workbench.model.model import Model
 from workbench.report.canvas import Plot
-from workbench.report.equations import describe_model
+from workbench.report.equations import describe_model, describe_score
 from workbench.report.estimates import (
-    MOST_FEATURED,
     Comparison,
     best_fit,
     elbo_figure,
@@ -25,6 +24,8 @@ from workbench.report.sampler import sampler_plots
 from workbench.report.sufficient import sufficient_table
 from workbench.runs.record import Run
 from workbench.verdicts import Check
+
+_MOST_UNFOLDED_ROWS = 8
 
 
 @dataclass(frozen=True)
@@ -46,24 +47,29 @@ class Part:
 def run_outline(run: Run) -> list[Part]:
     comparison = Comparison(run)
     note = selection_note(run, len(comparison.names))
-    estimates = Piece("comparison", {"run": run, "groups": comparison.groups(), "note": note})
+    lone = comparison.lone_table()
+    groups = [] if lone else comparison.groups()
+    estimates = Piece("comparison", {"run": run, "groups": groups, "note": note})
     fits = list(run.fits.values())
     diagnostics = [
         *(block for fit in fits for block in (*sampler_plots(run, fit), _diagnostics(fit))),
         elbo_figure(fits),
     ]
-    unused = None if uses_priors(run) else "No fit here uses these priors."
+    is_erm = set(run.fits) == {"erm"}
+    description = (describe_score if is_erm else describe_model)(run.model)
+    unused = None if is_erm or uses_priors(run) else "No fit here uses these priors."
     further = [check for study in run.studies.values() for check in study.checks]
     best = best_fit(run)
     paper = {"text": methods_paragraph(run), "is_sound": best and best.verdict in ("pass", "warn")}
     parts = [
-        _part("model", "The model", [Piece("equations", vars(describe_model(run.model))), unused]),
+        _part("model", "The model", [Piece("equations", vars(description)), unused]),
         _part("data", "The data", [_data(run.model), _sufficient(run)]),
         _part(
             "estimates",
             "The methods side by side" if len(comparison.summaries) > 1 else "The estimates",
             [
                 estimates,
+                lone,
                 comparison.densities(),
                 _folded(comparison.full_table(), "Every parameter"),
             ],
@@ -86,8 +92,9 @@ def study_outline(
     if rest := [check for check in (*study.checks, *study.model_checks) if check not in shown]:
         parts.append(_part("checks", "Further checks" if shown else "Every check", rest))
     if data := study.results.get("data"):
-        rows = study.results["rows"]
-        parts.append(_part("data", "The data", [Piece("data", data | rows | {"notes": []})]))
+        facts = {key: data[key] for key in ("source", "checksum", "detected")}
+        facts |= {key: study.results["rows"][key] for key in ("used", "dropped")}
+        parts.append(_part("data", "The data", [Piece("data", facts | {"notes": []})]))
     if spec_text or versions:
         parts.append(_record(spec_text, versions or {}, None))
     return parts
@@ -132,7 +139,7 @@ def _sufficient(run: Run) -> Table | Piece | None:
 
 def _diagnostics(fit: Fit) -> Table | Piece | None:
     table = sampler_table(fit)
-    is_long = table and len(table.rows) > MOST_FEATURED
+    is_long = table and len(table.rows) > _MOST_UNFOLDED_ROWS
     return _folded(table, f"Every parameter's {fit.method} diagnostics") if is_long else table
 
 

@@ -14,6 +14,7 @@ from workbench.runs.record import Run
 
 _MOST_PRIORS = 6
 _MOST_NAMES = 3
+_LONGEST_FORMULA = 300
 _SOFTWARE = {"workbench": "bayes-workbench", "pymc": "PyMC", "nutpie": "nutpie", "arviz": "ArviZ"}
 _REFERENCES = {
     "closed_form": "the closed-form posterior",
@@ -53,7 +54,10 @@ def methods_paragraph(run: Run) -> str:
 def _model(run: Run) -> str:
     model, link = run.model, run.model.family.link.name
     kind = f"Bayesian {model_title(run)}" if uses_priors(run) else model_title(run)
-    text = f"We fitted a {kind} ({model.encoding.formula})"
+    formula = " ".join(model.encoding.formula.split())
+    if len(formula) > _LONGEST_FORMULA:
+        formula = f"{listed(list(model.encoding.responses))} on {len(model.encoding.terms):,} terms"
+    text = f"We fitted a {kind} ({formula})"
     text += "" if model.direct or link in ("identity", "logit") else f" with a {link} link"
     text += f" to {model.row_count:,} observation{'s' * (model.row_count != 1)}"
     if model.size_column:
@@ -136,8 +140,9 @@ def _fits(run: Run) -> list[str]:
             outcome = "gave no answer" if fit.error else _OUTCOMES[fit.verdict]
             by_verdict[outcome].append(METHODS[fit.method].short)
     if any(isinstance(fit.estimate, Posterior) and fit.method != "gibbs" for fit in answered):
+        against = "the reported one" if best.method == "exact" else reference
         sentences.append(
-            f"Approximate posteriors were compared with {reference}."
+            f"Approximate posteriors were compared with {against}."
             if reference
             else "No independent reference posterior was available."
         )

@@ -53,7 +53,7 @@ def sampler_plots(run: Run, fit: Fit) -> list[Plot]:
             f"{fit.method}_rank",
             "Ranks of each chain among all the draws",
             "When the chains agree, the lines wander about zero. One that arches far from the "
-            "rest explored somewhere else. A p-value below α, from ArviZ's test, says that the "
+            "rest explored somewhere else. A p-value below α, from ArviZ's test, suggests that the "
             f"chains differ, and black marks then show where.{which}",
             "How far each chain's ranks are from uniform, one panel for each parameter.",
             rank,

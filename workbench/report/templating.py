@@ -16,11 +16,12 @@ from workbench.exhibits import Badge, Number, Table
 from workbench.report.colours import colour_of
 from workbench.report.methods import METHODS, is_known_limit, label_of
 from workbench.report.names import parts_of
-from workbench.report.numbers import MISSING, format_percent, format_value
+from workbench.report.numbers import MISSING, format_against, format_percent, format_value
 
 # Only spec keys, flags and commands: a column's backticks are part of how it is written.
 _CODE = re.compile(r"`([a-z_]+(?:: [^`]+)?|(?:--|workbench )[^`]+)`")
 _NUMERIC_TEXT = re.compile(r"(?=.*\d)(?:[-+−±×%<>.,e\d\s()]|to)+")
+_LONG_WORD = re.compile(r"\w{28,}")
 _MOST_LISTED = 12
 _LONGEST_UNBROKEN = 18
 
@@ -48,8 +49,9 @@ def _environment() -> Environment:
         "number": number,
         "percent": format_percent,
         "prose": _prose,
+        "against": format_against,
         "plain": _plain,
-        "breakable": _breakable,
+        "breakable": breakable,
         "colour": colour_of,
         "label": label_of,
         "base64": lambda data: base64.b64encode(data).decode(),
@@ -68,10 +70,11 @@ def number(value: float | None, uncertainty: float | None = None) -> str:
 
 
 def _prose(text: str) -> Markup:
-    return Markup(_CODE.sub(r"<code>\1</code>", str(escape(text))))
+    html = _LONG_WORD.sub(lambda word: word[0].replace("_", "_<wbr>"), str(escape(text)))
+    return Markup(_CODE.sub(r"<code>\1</code>", html))
 
 
-def _breakable(name: str) -> Markup:
+def breakable(name: str) -> Markup:
     """A long name, marked where a line may end: at its joints, or else when it must."""
     if len(name) <= _LONGEST_UNBROKEN:
         return escape(name)

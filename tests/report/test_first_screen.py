@@ -1,0 +1,195 @@
+"""The three answers, and the methods paragraph, under planted verdicts."""
+
+import re
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import workbench
+from workbench.exhibits import Study
+from workbench.fits.fit import Fit, Reference
+from workbench.report.judgements import fit_to_data, judge_study, trust_in_computation
+from workbench.report.learnt import learnt_from_study, what_we_learnt
+from workbench.report.paragraph import methods_paragraph
+from workbench.verdicts import Check
+
+VERDICTS = ("pass", "unchecked", "warn", "fail")
+TRUST = "Can the computation be trusted?"
+
+
+def check(verdict, *, expected=False):
+    return Check("planted", verdict, 1.0, 0.5, f"A planted {verdict}.", expected)
+
+
+def planted(result, **verdicts):
+    """The run with only these fits, of which the first is the best."""
+    run = result._record
+    fits = {name: replace(run.fits[name], checks=(check(v),)) for name, v in verdicts.items()}
+    return replace(run, fits=fits, best=next(iter(fits)))
+
+
+def run_of(formula, data, family="gaussian", methods=("exact",), **spec):
+    spec = {"family": family, "formula": formula, **spec}
+    return workbench.run(spec, data=data, methods=methods)._record
+
+
+def numbers_in(text):
+    return [float(n.replace(",", "")) for n in re.findall(r"(?<!\w)\d[\d,]*(?:\.\d+)?", text)]
+
+
+def test_the_coin_is_told_in_words(coin):
+    learnt = what_we_learnt(coin._record)
+    lower, upper = stats.beta(11, 3).interval(0.95)
+    assert learnt.headline == f"The probability of success for heads is about {11 / 14:.2f}."
+    assert learnt.detail == f"With 95% probability it lies between {lower:.2f} and {upper:.2f}."
+
+
+@pytest.mark.parametrize("other", VERDICTS)
+@pytest.mark.parametrize("best", VERDICTS)
+def test_a_plain_yes_needs_every_fit_to_pass(coin, best, other):
+    trust = trust_in_computation(planted(coin, exact=best, nuts=other))
+    assert (trust.answer == "Yes.") == (trust.verdict == "pass") == (best == other == "pass")
+    assert trust.answer.startswith("Yes") == (best == "pass")
+    assert ("nuts" in [remark.subject for remark in trust.remarks]) == (other != "pass")
+    assert other == "pass" or "nuts" not in trust.reason
+
+
+@pytest.mark.parametrize("verdict", ["fail", "unchecked"])
+def test_an_unsupported_number_is_never_the_finding(coin, verdict):
+    run = planted(coin, nuts=verdict)
+    run = replace(run, studies=run.studies | {"other": Study(findings=("p is 0.79.",))})
+    learnt = what_we_learnt(run)
+    assert numbers_in(learnt.headline + learnt.detail) == []
+    assert (learnt.findings, learnt.curve) == ((), None)
+    assert learnt.caution or not learnt.rows
+    assert "NUTS passed" not in methods_paragraph(run)
+
+
+def test_a_known_limit_is_a_finding_that_points_to_the_fit_to_use(coin):
+    trust = trust_in_computation(coin._record)
+    (remark,) = (remark for remark in trust.remarks if remark.subject == "laplace")
+    assert (remark.kind, "exact" in remark.text) == ("limit", True)
+    assert trust.answer == "Yes, for the exact fit."
+
+
+def test_a_known_limit_does_not_excuse_the_only_fit(coin):
+    run = coin._record
+    trust = trust_in_computation(
+        replace(run, fits={"laplace": run.fits["laplace"]}, best="laplace")
+    )
+    assert (trust.answer, trust.remarks[0].kind) == ("No.", "fail")
+
+
+def test_no_answer_at_all(coin):
+    run = replace(coin._record, fits={"mle": Fit("mle", None, error="Why.")}, best=None, studies={})
+    assert what_we_learnt(run).headline.startswith("Nothing yet")
+    assert trust_in_computation(run).remarks[0].text == "Why."
+    assert (trust_in_computation(run).verdict, fit_to_data(run).verdict) == ("fail", "unchecked")
+
+
+def test_a_sampler_is_not_called_its_own_reference(coin):
+    run = replace(planted(coin, nuts="pass", advi="pass"), reference=Reference("none", ""))
+    assert (
+        "rests on the diagnostics of `nuts`, with which `advi` agrees"
+        in trust_in_computation(run).reason
+    )
+    assert "No independent reference" in methods_paragraph(run)
+
+
+def test_a_failed_study_withholds_its_finding_and_the_yes(coin):
+    run = planted(coin, exact="pass")
+    run = replace(run, studies={"choice": Study(findings=("λ is 3.",), checks=(check("fail"),))})
+    assert what_we_learnt(run).findings == ()
+    assert trust_in_computation(run).verdict == "fail"
+
+
+def test_checks_of_the_priors_alone_do_not_show_that_the_model_fits(coin):
+    run = replace(coin._record, studies={"prior_check": Study(model_checks=(check("pass"),))})
+    assert fit_to_data(run).answer == "Not checked."
+    assert "no misfit" not in methods_paragraph(run)
+    assert fit_to_data(planted(coin, advi="unchecked")).verdict == "unchecked"
+
+
+@pytest.mark.parametrize("verdict", VERDICTS)
+def test_the_model_is_judged_apart_from_the_computation(coin, verdict):
+    study = Study(model_checks=(check("pass"), check(verdict)))
+    run = replace(planted(coin, exact="pass"), studies={"model_fit": study})
+    assert (fit_to_data(run).verdict, trust_in_computation(run).verdict) == (verdict, "pass")
+    assert bool(what_we_learnt(run).caution) == (verdict == "fail")
+
+
+def test_a_fit_that_no_group_uses_is_only_a_remark():
+    unused = check("fail", expected=True)
+    trust = judge_study(Study(checks=(check("pass"), unused)))[TRUST]
+    assert (trust.verdict, [remark.kind for remark in trust.remarks]) == ("pass", ["limit"])
+    assert judge_study(Study(checks=(unused,)))[TRUST].answer == "No."
+    assert judge_study(Study(checks=(check("pass"),), errors=("Why.",)))[TRUST].verdict == "warn"
+
+
+@pytest.mark.parametrize("verdict", VERDICTS)
+def test_a_study_leads_with_its_finding_only_if_that_is_supported(verdict):
+    learnt = learnt_from_study(Study(findings=("B wins.",), checks=(check(verdict),)))
+    assert (learnt.headline == "B wins.") == (verdict in ("pass", "warn"))
+
+
+def test_erm_alone_is_an_answer_but_not_a_bayesian_one():
+    rng = np.random.default_rng(0)
+    data = {name: rng.normal(size=80) for name in "abcd"}
+    data["y"] = (data["a"] + rng.normal(size=80) > 0).astype(int)
+    run = run_of("y ~ .", data, "bernoulli", {"erm": {"loss": "hinge", "strength": 0.1}})
+    assert what_we_learnt(run).note == "From the `erm` fit."
+    assert (trust_in_computation(run).verdict, fit_to_data(run).verdict) == ("pass", "unchecked")
+    assert not re.search("Bayesian|prior|logistic", methods_paragraph(run))
+
+
+X = np.linspace(1, 20, 400)
+NOISE = np.random.default_rng(0).normal(size=400) * 1e-3
+LEVELS = np.where(np.arange(400) % 2, "b", "a")
+
+
+@pytest.mark.parametrize(
+    ("formula", "x", "y", "opening", "amount"),
+    [
+        ("y ~ center(x)", X, -2 * X, "One more unit of x goes with a fall", 2),
+        ("y ~ x", X / 100, 3 * X, "A rise of 0.01 in x goes with a rise", 3),
+        ("y ~ scale(x)", X, X, "A rise of one sd in x", X.std(ddof=1)),
+        ("y ~ log10(x)", X, np.log(X), "A 10% rise in x", np.log(1.1)),
+        ("log(y) ~ center(log(x))", X, X**0.8, "A 10% rise in x", 100 * (1.1**0.8 - 1)),
+        ("log10(y) ~ x", X, 100 * 0.9**X, "One more unit of x goes with a fall", 10),
+        ("log(y) ~ x", X, 3**X, "One more unit of x goes with about", 3),
+        ("y ~ x", LEVELS, 5.0 * (LEVELS == "b"), "Having x b rather than the reference", 5),
+    ],
+)
+def test_a_slope_is_told_in_the_users_units(formula, x, y, opening, amount):
+    y = y * np.exp(NOISE) if formula.startswith("log") else y + NOISE
+    learnt = what_we_learnt(run_of(formula, {"x": x, "y": y}))
+    assert learnt.headline.startswith(opening)
+    _, lower, upper = numbers_in(learnt.detail)
+    about = numbers_in(learnt.headline)[-1]
+    assert lower <= about <= upper
+    assert abs(about - amount) <= upper - lower  # four sds
+
+
+def test_a_logistic_slope_is_an_odds_ratio():
+    data = {"x": [0, 1], "y": [20_000, 60_000], "n": [100_000, 100_000]}
+    learnt = what_we_learnt(run_of("y ~ x", data, "binomial", trials="n"))
+    odds_ratio = (0.6 / 0.4) / (0.2 / 0.8)
+    assert f"about {odds_ratio:.2f} times the odds of success for y" in learnt.headline
+
+
+@pytest.mark.parametrize("formula", ["y ~ x + I(x**2)", "y ~ poly(x, 2)", "y ~ x * z"])
+def test_a_term_that_cannot_move_alone_is_given_no_effect(formula):
+    learnt = what_we_learnt(run_of(formula, {"x": X, "z": LEVELS, "y": X + X**2 + NOISE}))
+    assert "clear link" in learnt.headline
+    assert "goes with" not in learnt.detail
+
+
+@pytest.mark.parametrize(
+    ("formula", "priors"),
+    [("y ~ x", {"x": "HalfNormal(1)", "sigma": 1}), ("y ~ 0 + z", {})],
+)
+def test_an_interval_that_had_to_leave_out_zero_is_no_link(formula, priors):
+    run = run_of(formula, {"x": X, "z": LEVELS, "y": 10 + 1000 * NOISE}, priors=priors)
+    assert what_we_learnt(run).headline == "Estimates of how y varies with the predictors."
