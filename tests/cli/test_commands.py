@@ -145,6 +145,21 @@ def test_init_writes_a_spec_that_checks_as_it_is_and_uncommented(
     assert command("init", "my houses.csv", "--formula", formula)[0] == 2
 
 
+def test_init_takes_the_option_that_an_ambiguous_file_needs(command, tmp_path):
+    (tmp_path / "d.tsv").write_text("y\tx\n1,250\t1\n2,500\t2\n2,125\t3\n")
+    code, _, err = command("init", "d.tsv", "--formula", "y ~ x")
+    assert code == 2
+    assert "--set" in err
+    assert command("init", "d.tsv", "--formula", "y ~ x", "--set", "decimal=,")[0] == 0
+    assert "Normal(mu=1.9583," in command("check", "d.yaml")[1]
+
+
+def test_a_saved_run_is_no_spec_and_a_file_is_no_folder(command):
+    assert "is a folder" in command("run", "coin.yaml", "--out", "coin.html")[2]
+    command("run", "coin.yaml", "--no-report")
+    assert "is a saved run" in command("run", "reports/coin")[2]
+
+
 def test_schema_version_quiet_and_open(command, monkeypatch, tmp_path):
     schema = json.loads(command("schema")[1])
     assert "poisson" in schema["properties"]["family"]["enum"]

@@ -55,6 +55,8 @@ def dispatch(arguments: list[str]) -> None:
         app(arguments, prog_name="workbench")
     except WorkbenchError as error:
         complain(f"Error: {error}")
+        if "data option" in str(error):
+            complain("In a spec, a data option is written as data: {path: FILE, OPTION: VALUE}.")
         sys.exit(1 if isinstance(error, NoAnswerError) else 2)
 
 

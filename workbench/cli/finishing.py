@@ -8,6 +8,7 @@ from pathlib import Path
 from workbench import progress
 from workbench.api import output
 from workbench.cli.terminal import complain, say
+from workbench.errors import WorkbenchError
 from workbench.runs.record import Record, Run
 from workbench.runs.results import results_text
 
@@ -28,6 +29,11 @@ class Delivery:
     def folder_for(self, name: str) -> Path:
         """The run's folder, once it is known to be usable."""
         folder = self.out or Path("reports") / output.folder_name(name)
+        if self.out and self.out.suffix in (".html", ".json", ".csv") and not self.out.is_dir():
+            raise WorkbenchError(
+                f"--out: {self.out} looks like a file, but the output is a folder. Give a folder, "
+                f"such as {self.out.with_suffix('')}."
+            )
         output.require_free(folder, report=not self.no_report)
         return folder
 

@@ -17,6 +17,7 @@ from workbench.report.index import IndexEntry, render_index
 from workbench.runs.folder import publish, require_writable
 from workbench.runs.record import Record, Run
 from workbench.runs.results import results_of
+from workbench.runs.saved import RECORD
 from workbench.spec.load import load_spec
 from workbench.verdicts import verdict_of
 
@@ -46,6 +47,11 @@ def run_folder(
     seed: int | None,
     scheduler: str | None,
 ) -> int:
+    if (folder / RECORD).exists():
+        raise WorkbenchError(
+            f"{folder} is a saved run. Give its spec to run it again, or use `workbench report` "
+            "or `workbench predict` on it."
+        )
     paths = specs_in(folder)
     if not paths:
         raise WorkbenchError(f"{folder} holds no spec. Give a {', '.join(_SUFFIXES)} file.")

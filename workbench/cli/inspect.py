@@ -17,8 +17,13 @@ def init(
     family: Annotated[
         str | None, typer.Option("--family", help="By default, chosen to suit the response.")
     ] = None,
-    trials: Annotated[
-        str | None, typer.Option("--trials", metavar="COLUMN", help="For the binomial family.")
+    settings: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--set",
+            metavar="KEY=VALUE",
+            help="Set a data option such as decimal or sheet, or success, trials or exposure.",
+        ),
     ] = None,
     out: Annotated[
         Path | None,
@@ -31,7 +36,12 @@ def init(
     path = out or Path(f"{data.name.partition('.')[0] or 'model'}.yaml")
     if path.suffix.lower() not in (".yaml", ".yml"):
         raise WorkbenchError(f"--out: {path} must end in .yaml, as the spec is written in YAML.")
-    text = starter_spec(data, formula, family, trials, path.parent)
+    try:
+        text = starter_spec(data, formula, family, settings or [], path.parent)
+    except WorkbenchError as error:
+        if any(word in str(error) for word in ("data option", "success", "trials")):
+            raise WorkbenchError(f"{error} With init, use --set KEY=VALUE for that.") from None
+        raise
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with path.open("x", encoding="utf-8") as file:

@@ -4,6 +4,7 @@ import json
 import os
 import re
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -17,6 +18,8 @@ from workbench.spec.formula import parse_formula
 from workbench.spec.load import load_spec
 
 _MOST_LISTED = 30
+# The keys that --set takes beside the data options, and the family that each implies.
+_SPEC_KEYS = {"trials": "binomial", "exposure": "poisson", "success": "bernoulli"}
 _MEANINGS = {
     "slope": "wide enough for one sd of the predictor to move the prediction by 2.5 sds",
     "centred": "on the prediction at the predictors' means; one you write is on Intercept itself",
@@ -25,21 +28,26 @@ _MEANINGS = {
 
 
 def starter_spec(
-    data: Path, formula: str, family: str | None, trials: str | None, folder: Path
+    data: Path, formula: str, family: str | None, settings: list[str], folder: Path
 ) -> str:
+    reading = dict(map(_setting, settings))
+    keys = {key: reading.pop(key) for key in _SPEC_KEYS if key in reading}
     with quiet():
-        model = _first_that_fits(data, formula, family, trials)
+        model = _first_that_fits(
+            data, {"formula": formula, "data": reading or None, **keys}, family
+        )
     try:
         location = Path(os.path.relpath(data, folder)).as_posix()
     except ValueError:  # on another drive
         location = data.resolve().as_posix()
+    source = json.dumps({"path": location, **reading}, ensure_ascii=False) if reading else None
     lines = [
         "# The response's distribution: gaussian, studentt, bernoulli, binomial, poisson,",
         "# negativebinomial or multivariate_gaussian.",
         f"family: {model.family_name}",
         f"formula: {_quoted(formula)}",
-        f"data: {_quoted(location)}  # {model.row_count:,} complete rows; relative to this file",
-        *([f"trials: {_quoted(trials)}"] if trials else []),
+        f"data: {source or _quoted(location)}  # {model.row_count:,} rows; relative to this file",
+        *(f"{key}: {_quoted(value)}" for key, value in keys.items()),
         *(_comment(note) for note in (*model.data.notes, *model.encoding.notes)),
         "",
         "# Each prior left out gets the weak default shown here, scaled to the data. To set one,",
@@ -55,13 +63,20 @@ def starter_spec(
     return "\n".join(lines) + "\n"
 
 
-def _first_that_fits(data: Path, formula: str, family: str | None, trials: str | None) -> Model:
-    def build(name: str) -> Model:
-        return build_model(load_spec({"family": name, "formula": formula, "trials": trials}), data)
+def _setting(text: str) -> tuple[str, Any]:
+    key, equals, value = text.partition("=")
+    if not equals:
+        raise WorkbenchError(f"--set: expected KEY=VALUE, such as decimal=., but found {text!r}.")
+    return key, int(value) if key == "skip" and value.isdecimal() else value
 
-    if family or trials:
-        return build(family or "binomial")
-    if len(parse_formula(formula, "--formula").responses) > 1:
+
+def _first_that_fits(data: Path, spec: dict[str, Any], family: str | None) -> Model:
+    def build(name: str) -> Model:
+        return build_model(load_spec(spec | {"family": name}), data)
+
+    if family := family or next((_SPEC_KEYS[key] for key in _SPEC_KEYS if key in spec), None):
+        return build(family)
+    if len(parse_formula(spec["formula"], "--formula").responses) > 1:
         return build("multivariate_gaussian")
     try:
         model = build("bernoulli")

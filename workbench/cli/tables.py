@@ -83,7 +83,7 @@ def _entry(fit: Fit, name: str, best: dict[str, float]) -> str:
     if not numbers:
         return ""
     spread = numbers.get("sd", numbers.get("se"))
-    unit = best.get("sd", best.get("se", spread))
+    unit = min(filter(None, (best.get("sd", best.get("se")), spread)), default=None)
     centre = format_value(numbers.get("mean", numbers.get("estimate")), unit)
     return centre if spread is None else f"{centre} ± {format_value(spread, unit)}"
 
