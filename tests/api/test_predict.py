@@ -86,8 +86,31 @@ def test_a_log_response_has_its_mean_above_its_median(houses):
     law = stats.lognorm(row["sd"], scale=np.exp(row["mean"]))
     found = row[["original_mean", "original_sd", "original_median", "original_upper"]]
     assert found.tolist() == pytest.approx([law.mean(), law.std(), law.median(), law.ppf(0.975)])
-    with pytest.warns(UserWarning, match="no finite mean"):
-        exact(houses, formula="log(price) ~ area").predict({"area": [70]})
+
+
+@pytest.fixture
+def logged(houses):
+    """Fits of log(price) to the first few rows, with noise of about 0.3."""
+    noisy = houses.assign(price=houses.price * np.random.default_rng(1).lognormal(0, 0.3, 60))
+    spec = {"family": "gaussian", "formula": "log(price) ~ area", "methods": ["gibbs"]}
+    spec["priors"] = {"sigma2": "InverseGamma(1, 0.1)"}
+    return lambda rows: workbench.run(spec, data=noisy[:rows]).fits
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_an_everyday_log_response_is_predicted_quietly(logged):
+    for fit in logged(60).values():
+        assert np.isfinite(fit.predict({"area": [70]})[["original_mean", "original_sd"]]).all(
+            axis=None
+        )
+
+
+def test_a_log_response_warns_where_the_tail_of_sigma_matters(logged):
+    fits = logged(9)
+    with pytest.warns(UserWarning, match="too heavy for original_mean"):
+        assert np.isnan(fits["exact"].predict({"area": [70]}).original_mean[0])
+    with pytest.warns(UserWarning, match="price itself may be too low"):
+        assert np.isfinite(fits["gibbs"].predict({"area": [70]}).original_mean[0])
 
 
 def test_trials_are_needed_and_checked():

@@ -7,7 +7,7 @@ import numpy as np
 
 from workbench import progress
 from workbench.api.entries import Source, distinct_names, read_entries, read_source
-from workbench.api.prediction import Average, Prediction, predict_from_average
+from workbench.api.prediction import Prediction, WeightedRuns, predict_from_average
 from workbench.api.result import Result
 from workbench.api.running import SpecSource
 from workbench.errors import WorkbenchError
@@ -20,7 +20,6 @@ from workbench.studies.comparison.footing import Entrant, common_footing
 from workbench.studies.comparison.presentation import present
 from workbench.studies.comparison.scores import Comparison, Fitted, compare_fits
 from workbench.studies.prediction.transforms import transform_of
-from workbench.verdicts import verdict_of
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -33,7 +32,7 @@ _NEGLIGIBLE_WEIGHT = 1e-9
 class _Compared(Result):
     """The fitted models stay with this object, and are not saved with its report."""
 
-    def __init__(self, record: StudyRun, average: Average) -> None:
+    def __init__(self, record: StudyRun, average: WeightedRuns) -> None:
         super().__init__(record)
         self._average = average
 
@@ -108,7 +107,7 @@ def compare_sources(
     record = StudyRun(
         NAME, own_seed, interval, ", ".join(names), study, "---\n".join(texts), versions()
     )
-    return _Compared(record, _average(comparison, runs, by, own_seed, interval))
+    return _Compared(record, _weighted(comparison, runs, by, own_seed, interval))
 
 
 def _seed(first: Source, seed: int | None) -> int:
@@ -135,21 +134,16 @@ def _model_warnings(fitted: Sequence[Fitted]) -> list[str]:
     return [f"{', '.join(subjects)}: {text}" for text, subjects in names.items()]
 
 
-def _average(
+def _weighted(
     comparison: Comparison, runs: list[Run], by: str, seed: int, interval: float
-) -> Average:
+) -> WeightedRuns:
     weights, checks = comparison.weights(by)
-    verdict, kept = verdict_of(checks), np.flatnonzero(weights > _NEGLIGIBLE_WEIGHT)
-    warnings = []
-    if verdict != "pass":
-        reason = next(check.message for check in checks if check.verdict == verdict)
-        warnings.append(f"The verdict on this average of models is {verdict}. {reason}")
-    return Average(
+    kept = np.flatnonzero(weights > _NEGLIGIBLE_WEIGHT)
+    return WeightedRuns(
         [runs[m] for m in kept],
         weights[kept] / weights[kept].sum(),
         comparison.original_scale,
         seed,
         interval,
-        verdict,
-        tuple(warnings),
+        checks,
     )

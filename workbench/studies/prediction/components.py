@@ -21,7 +21,7 @@ from workbench.reference.noise_mixture import NoiseMixturePosterior
 from workbench.reference.rules import condense_rule
 from workbench.reference.wishart import NormalInverseWishartPosterior
 
-NOISE_CUT = 1e-12  # the posterior probability of the largest sigmas, which are left out
+_NOISE_CUT = 1e-12  # the posterior probability of the largest sigmas, which are left out
 _NOISE_NODES = 40
 _GROUPS = {0: 1, 1: 8, 2: 4}  # on each axis, by the number of free extras
 _AS_IF_INFINITE = 1e8
@@ -53,6 +53,22 @@ class Components:
 
     def take(self, rows: Array) -> "Components":
         return replace(self, eta=self.eta[:, rows], size=self.size[rows])
+
+    def with_noise_tail(self) -> "Components":
+        """A Gaussian mixture in the conjugate shape, whose far tail in sigma is known.
+
+        sigma² is inverse gamma with the same mean and variance of its log, and the variance of
+        eta is in proportion to it.
+        """
+        squares = self.extras["sigma"][:, 0] ** 2
+        centre = self.weights @ np.log(squares)
+        # Nearly the inverse of the trigamma function.
+        shape = 0.5 + 1 / (self.weights @ (np.log(squares) - centre) ** 2)
+        units, weights = _inverse_gamma_rule(shape)
+        variances = units * np.exp(centre + special.digamma(shape))
+        eta = self.weights @ self.eta
+        doubt = np.outer(variances, (self.weights / squares) @ (self.eta - eta) ** 2)
+        return _normals(weights, np.broadcast_to(eta, doubt.shape), np.sqrt(variances), doubt)
 
     def condensed(self, starts: Array) -> "Components":
         """Each group as four components with its spread of extras, and three moments of eta."""
@@ -169,7 +185,7 @@ def _over_covariances(model: Model, theta: Array, weights: Array) -> Rule:
 
 def _inverse_gamma_rule(shape: float) -> tuple[Array, Array]:
     """The trapezium rule in the Normal score, for a variance with unit scale."""
-    z = np.linspace(1, -1, 2 * _NOISE_NODES) * special.ndtri(NOISE_CUT)
+    z = np.linspace(1, -1, 2 * _NOISE_NODES) * special.ndtri(_NOISE_CUT)
     return InverseGamma(shape, 1.0).quantile(special.ndtr(z)), special.softmax(-(z**2) / 2)
 
 
@@ -208,7 +224,7 @@ def _over_noise(posterior: NoiseMixturePosterior) -> Rule:
         posterior.log_sigma.nodes,
         posterior.log_sigma.weights,
     )
-    kept = (np.cumsum(weights[::-1])[::-1] > NOISE_CUT) & (np.cumsum(weights) > NOISE_CUT)
+    kept = (np.cumsum(weights[::-1])[::-1] > _NOISE_CUT) & (np.cumsum(weights) > _NOISE_CUT)
     nodes, weights = nodes[kept], weights[kept] / weights[kept].sum()
     if len(nodes) > 2 * _NOISE_NODES:
         nodes, weights = condense_rule(nodes, weights, _NOISE_NODES)

@@ -49,6 +49,11 @@ class Forecast:
     spread: Array
     cdf: Cdf
     quantile: Callable[[float], Array]
+    caveats: tuple[str, ...] = ()  # about the moments at these rows
+
+    @property
+    def sd(self) -> Array:
+        return np.sqrt(self.epistemic + self.aleatoric)
 
 
 class Predictor:
@@ -161,8 +166,19 @@ class Predictor:
         back = self.transform
         if back is None:
             return forecast
-        chunks = self._chunks(len(design))
-        moments = np.hstack([back.moments(self._rule.at(design[c], size[c], 0)) for c in chunks])
+        found, tail_matters = [], False
+        for chunk in self._chunks(len(design)):
+            parts = self._rule.at(design[chunk], size[chunk], 0)
+            found.append(back.moments(parts))
+            if not tail_matters and self._stops_short_of_tail(parts):
+                unsteady = np.isnan(back.moments(parts.with_noise_tail()))
+                tail_matters = bool(np.any(unsteady & np.isfinite(found[-1])))
+        moments = np.hstack(found)
+        caveat = (
+            f"The mean or sd of {self.model.encoding.response_column} itself may be too low: it "
+            "depends on values of sigma larger than any that the fit reached. Use the median and "
+            "the interval."
+        )
         low, high = (back.invert(forecast.centre + z * forecast.spread) for z in (-1, 1))
         return Forecast(
             moments[0],
@@ -172,7 +188,19 @@ class Predictor:
             np.where(high > low, (high - low) / 2, back.invert(forecast.spread)),
             lambda y, rows: forecast.cdf(back.apply(y), rows),
             lambda probability: back.invert(forecast.quantile(probability)),
+            (caveat,) if tail_matters else (),
         )
+
+    def _stops_short_of_tail(self, parts: Components) -> bool:
+        """Draws and lattices end where exp(sigma²) may still be growing. Exact fits go on."""
+        if not (parts.family.name == "gaussian" and self.transform and self.transform.exponential):
+            return False
+        unbounded = any(np.isinf(high) for _, high in self._extras_ranges().values())
+        return unbounded and parts.doubt is None and np.ptp(parts.extras["sigma"]) > 0
+
+    def _extras_ranges(self) -> dict[str, tuple[float, float]]:
+        free = self.model.parameters[self.model.coefficient_count :]
+        return {parameter.name: parameter.prior.support for parameter in free if parameter.prior}
 
     def draws(self, design: Array, size: Array, count: int, rng: np.random.Generator) -> Array:
         """Shape (count, rows), or (count, rows, responses). A draw has one theta for every row."""
@@ -186,29 +214,16 @@ class Predictor:
             theta[strays] = self.estimate.draw(self.model, int(strays.sum()), rng)
         return theta
 
-    def caveats(self, *, original: bool) -> list[str]:
-        """What the moments leave out, where strictly they do not exist."""
-        model = self.model
-        notes: list[str] = []
-        if isinstance(self.estimate, Point):
-            return notes
-        free = model.parameters[model.coefficient_count :]
-        extras = {parameter.name: parameter.prior.support for parameter in free if parameter.prior}
-        if "nu" in extras and extras["nu"][0] <= 2:
-            notes.append(
-                "A Student t has no sd if nu is 2 or less, and no mean if it is 1 or less, and the "
-                "prior allows that. Any mean or sd given holds only for the values of nu that the "
-                "fit reached. The median and the interval always exist."
-            )
-        unbounded_noise = any(np.isinf(ends[1]) for ends in extras.values())
-        is_lognormal = self.transform and self.transform.exponential and "nu" not in extras
-        if original and is_lognormal and unbounded_noise:
-            notes.append(
-                f"Strictly, {model.encoding.response_column} itself has no finite mean or sd under "
-                "most priors that leave sigma unbounded. Any that are given leave out the extreme "
-                "upper tail of sigma. The median and the interval always exist."
-            )
-        return notes
+    def caveats(self) -> list[str]:
+        """What the moments leave out at every row, where strictly they do not exist."""
+        nu = self._extras_ranges().get("nu")
+        if isinstance(self.estimate, Point) or nu is None or nu[0] > 2:
+            return []
+        return [
+            "A Student t has no sd if nu is 2 or less, and no mean if it is 1 or less, and the "
+            "prior allows that. Any mean or sd given holds only for the values of nu that the "
+            "fit reached. The median and the interval always exist."
+        ]
 
 
 def _binary_cdf(chance: Array) -> Cdf:
