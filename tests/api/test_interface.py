@@ -74,6 +74,15 @@ def test_a_loaded_model_gives_the_plain_pymc_model_and_fits():
     assert model.fit("laplace", space="natural").summary().loc["p", "mean"] == pytest.approx(4 / 6)
 
 
+def test_a_report_replaces_only_an_earlier_report(tmp_path):
+    result, path = workbench.run(COIN, methods=["exact"]), tmp_path / "page.html"
+    assert result.report(path) == result.report(path) == path
+    path.write_text("my own page")
+    with pytest.raises(workbench.WorkbenchError, match="will not be overwritten"):
+        result.report(path)
+    assert path.read_text() == "my own page"
+
+
 @pytest.mark.parametrize(
     ("call", "message"),
     [

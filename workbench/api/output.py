@@ -5,12 +5,14 @@ import unicodedata
 from pathlib import Path
 
 from workbench import progress
+from workbench.errors import WorkbenchError
 from workbench.quiet import quiet
 from workbench.runs import saved
-from workbench.runs.folder import digest, publish, require_writable
+from workbench.runs.folder import digest, publish, require_writable, write_file
 from workbench.runs.record import Record, Run
 
 REPORT = "report.html"
+_SIGNATURE = b'<meta name="generator" content="bayes-workbench">'
 _LONGEST_NAME = 60
 _RESERVED_ON_WINDOWS = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.IGNORECASE)
 
@@ -45,6 +47,17 @@ def report_files(record: Record) -> dict[str, bytes]:
             )
     plots = {f"plots/{name}": contents for name, contents in report.plots.items()}
     return {REPORT: report.html.encode(errors="replace"), **plots}
+
+
+def write_report(record: Record, path: Path) -> None:
+    if path.is_file():
+        with path.open("rb") as file:
+            if _SIGNATURE not in file.read(1000):
+                raise WorkbenchError(
+                    f"{path} is not a report that the workbench wrote, and will not be "
+                    "overwritten. Choose another path."
+                )
+    write_file(path, report_files(record)[REPORT])
 
 
 def save(record: Record, folder: Path, *, report: bool) -> list[str]:

@@ -22,6 +22,10 @@ class Prepared:
 
 def prepare(spec: Spec, data: object = None, scheduler: str | None = None) -> Prepared:
     with quiet(), progress.task("Reading the data"):
+        if spec.prior_from:
+            from workbench.runs.sequel import with_earlier_success
+
+            spec = with_earlier_success(spec)
         if wants_stream(spec, data):
             return Prepared(spec, stream_model(spec, data, scheduler), None)
         dataset = load_dataset(spec, data)

@@ -10,7 +10,6 @@ from workbench.api.fit import Fit
 from workbench.errors import NoAnswerError, WorkbenchError
 from workbench.exhibits import Badge, Cell, Number
 from workbench.quiet import quiet
-from workbench.runs.folder import write_file
 from workbench.runs.record import Record, Run
 from workbench.runs.results import results_of
 from workbench.runs.saved import load_record
@@ -79,8 +78,8 @@ class Result:
             return run_figures(record) if isinstance(record, Run) else study_figures(record.study)
 
     def report(self, path: PathLike) -> Path:
-        """Write the report as one self-contained HTML file."""
-        write_file(Path(path), output.report_files(self._record)[output.REPORT])
+        """Write the report as one self-contained HTML file. It replaces only an earlier report."""
+        output.write_report(self._record, Path(path))
         return Path(path)
 
     def save(self, folder: PathLike, *, report: bool = True) -> Path:
@@ -107,5 +106,7 @@ def _value(cell: Cell) -> object:
 
 def load_run(folder: PathLike) -> Result:
     """Open a saved run. It needs neither the data file nor a refit."""
+    if not isinstance(folder, str | os.PathLike):
+        raise WorkbenchError(f"load_run: expected the path of a saved run, but found {folder!r}.")
     with quiet():
         return Result(load_record(Path(folder)))

@@ -16,6 +16,6 @@ _OPTIONS: dict[str, Any] = {"fastmath": {"reassoc", "contract", "nsz"}, "error_m
 def kernel[F: Callable[..., Any]](function: F) -> F:
     """Compile `function`. It releases the GIL, so that chains run side by side."""
     try:
-        return numba.njit(cache=True, nogil=True, **_OPTIONS)(function)  # type: ignore[return-value]
+        return numba.njit(cache=True, nogil=True, **_OPTIONS)(function)
     except RuntimeError:  # no writable folder for the cache
-        return numba.njit(nogil=True, **_OPTIONS)(function)  # type: ignore[return-value]
+        return numba.njit(nogil=True, **_OPTIONS)(function)

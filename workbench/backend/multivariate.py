@@ -35,7 +35,7 @@ def add_variables(model: Model, response: str) -> None:
     diagonal = pm.ChiSquared("bartlett_diagonal", nu=prior.nu - d + np.arange(1, d + 1))
     below = pm.Normal("bartlett_below", shape=d * (d - 1) // 2)
     factor = pt.diag(pt.sqrt(diagonal))[np.tril_indices(d, -1)].set(below)
-    inverse = pt.linalg.solve_triangular(factor, np.eye(d), lower=True)
+    inverse = pt.linalg.solve_triangular(factor, pt.eye(d), lower=True)
     chol = pt.dot(np.linalg.cholesky(prior.psi), inverse)
     pm.Deterministic("cov", chol @ chol.T)
     mu = pm.MvNormal("mu", mu=np.array(prior.mu), chol=chol / np.sqrt(prior.kappa))

@@ -89,7 +89,7 @@ def _escapes(density: Density, summit: Summit, centre: Array) -> tuple[Array, Ar
         moved[j] = position
         return density(moved)[0]
 
-    for j in np.flatnonzero(density.transformed):
+    for j in np.flatnonzero(density.transformed).tolist():
         side = 1 if u[j] > centre[j] else -1
         far = centre[j] + side * _FAR
         if not corners.lower[j] <= far <= corners.upper[j]:

@@ -16,7 +16,7 @@ from workbench.model.names import variable_names
 from workbench.spec.distributions import Prior
 
 # A handful of evaluations never repays compiling them.
-INTERPRETED = Mode(linker="py", optimizer=None)
+INTERPRETED = Mode(linker="py", optimizer="None")
 # Without these rewrites, log(1 - p) loses every digit once the log odds pass about 36.
 _STABILISED = Mode(linker="py", optimizer=RewriteDatabaseQuery(include=["stabilize"]))
 # Beyond this, coefficients that share a distribution form one vector: PyMC is slow to build and

@@ -108,7 +108,7 @@ class _Guesser:
         )
         u[:width] = estimate
         bounded = np.flatnonzero(self.density.transformed[:width])
-        for j in bounded:
+        for j in bounded.tolist():
             if self._is_linked_rate:
                 rate = float(self.model.family.link.invert(estimate[j]))
                 u[j] = _inside(rate, 1e-3 * min(rate, abs(1 - rate) or 1), *self.bounds[j])

@@ -29,5 +29,6 @@ def as_pymc(log_density: LogDensity, size: int) -> pm.Model:
     """A model whose one variable, `z`, has this log density."""
     with pm.Model() as model:
         z = pm.Flat("z", shape=size)
-        pm.Potential("log_density", _ValueAndGradient(log_density)(pt.specify_shape(z, None))[0])
+        node = _ValueAndGradient(log_density).make_node(pt.specify_shape(z, None))
+        pm.Potential("log_density", node.outputs[0])
     return model

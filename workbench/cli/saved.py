@@ -22,16 +22,13 @@ def report(
     from workbench.api import output
     from workbench.api.result import load_run
     from workbench.cli.finishing import open_in_browser
-    from workbench.runs.folder import publish
 
     with progress.shown_on_terminal(not quiet):
         if out is None:
-            warnings = output.rebuild_report(folder)
+            for message in output.rebuild_report(folder):
+                complain(f"Warning: {message}")
         else:
-            page = output.report_files(load_run(folder)._record)[output.REPORT]
-            warnings = publish(out.parent, {out.name: page}, keep_others=True)
-    for message in warnings:
-        complain(f"Warning: {message}")
+            load_run(folder).report(out)
     written = out or folder / output.REPORT
     if not quiet:
         say(f"Report: {written}")

@@ -40,6 +40,8 @@ class DataSummary:
     detected: dict[str, str] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
+    # For a two-valued response that was recoded: each value, folded, with its 0 or 1.
+    outcomes: dict[str, float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)
@@ -236,7 +238,9 @@ def complete_summary(
             f"Dropped {findings.dropped:,} of {summary.used + findings.dropped:,} rows for "
             f"missing values ({gaps})."
         )
+    outcomes: dict[str, float] = {}
     for name, role in request.roles.items():
+        outcomes |= readings[name].coding if role == "binary" else {}
         if role == "binary" and readings[name].kind == "number" and request.success:
             if len(findings.failures) > 1 or np.isnan(_success_number(request.success)):
                 raise WorkbenchError(
@@ -245,6 +249,8 @@ def complete_summary(
                     "values, and success must be one of them."
                 )
             notes.append(f"In {name!r}, {request.success} counts as success (1).")
+            outcomes = {number_text(value): 0.0 for value in findings.failures}
+            outcomes[number_text(_success_number(request.success))] = 1.0
     fewest = _IDENTIFIER_LEVELS_OF_TOTALS if request.totalled else _IDENTIFIER_LEVELS
     for name, used in levels.items():
         many = len(used) >= max(fewest, _IDENTIFIER_SHARE * summary.used)
@@ -263,4 +269,6 @@ def complete_summary(
         marks = set(styles.values())
     if marks:
         detected["decimal mark"] = " / ".join(sorted(MARK_NAMES[mark] for mark in marks))
-    return replace(summary, detected=detected, notes=tuple(notes), warnings=tuple(warnings))
+    return replace(
+        summary, detected=detected, notes=tuple(notes), warnings=tuple(warnings), outcomes=outcomes
+    )

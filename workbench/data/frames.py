@@ -23,6 +23,8 @@ def table_of_object(data: Any, conventions: Conventions) -> Table:
         names = dict.fromkeys(name for row in data for name in row)
         data = {name: [row.get(name) for row in data] for name in names}
     if isinstance(data, Mapping):
+        if all(isinstance(value, str | int | float | np.generic) for value in data.values()):
+            data = {name: [value] for name, value in data.items()}  # a single row
         return table_of_columns(data.items(), "the data columns", conventions)
     if library == "polars" and hasattr(data, "collect"):
         data = data.collect()

@@ -63,7 +63,7 @@ def collinearity(model: Model, columns: Sequence[int]) -> str | None:
         return (
             f"{model.row_count} rows are too few for {len(names)} coefficients ({_listed(names)})"
         )
-    null = _dependencies(model, columns) if columns else []
+    null = _dependencies(model, columns) if columns else np.empty((0, 0))
     if not len(null):
         return None
     involved = [name for name, part in zip(names, np.abs(null).max(0), strict=True) if part > 1e-7]

@@ -108,8 +108,9 @@ class _Assigner:
             if not isinstance(value, int | float):
                 continue
             if target not in extras or target in self.encoding.columns:
+                example = {"p": "Beta(50, 50)"}.get(target, "Normal(0, 1)")
                 self._refuse(
-                    target, f"{value:g} is a number. Give a distribution, such as Normal(0, 1)."
+                    target, f"{value:g} is a number. Give a distribution, such as {example}."
                 )
             if value <= 0:
                 self._refuse(target, f"{target} is {value:g}, but it must be above 0.")
@@ -125,9 +126,10 @@ class _Assigner:
             return scale
         if "sigma" in self.known:
             return replace(scale, spread=self.known["sigma"])
+        cause = "has only one row" if self.count == 1 else f"is constant ({mean:g} in every row)"
         raise WorkbenchError(
-            f"{self.spec.place('formula')}: the response {self.encoding.responses[0]} is constant "
-            f"({mean:g} in every row), so the data say nothing of its spread. Check the column, "
+            f"{self.spec.place('formula')}: the response {self.encoding.responses[0]} {cause}, "
+            "so the data say nothing of its spread. Check the column, "
             "or give sigma as a number under priors."
         )
 

@@ -69,7 +69,7 @@ def _grid_frame(problem: Problem) -> Frame:
 
 def _evaluate(problem: Problem, frame: Frame, ends: Array, points: int) -> tuple[Array, Array]:
     """The nodes, on the evenly spaced scale, and the log density on that scale."""
-    axes = np.meshgrid(*np.linspace(*ends, points).T, indexing="ij")
+    axes = np.meshgrid(*np.linspace(ends[0], ends[1], points).T, indexing="ij")
     nodes = np.stack(axes, axis=-1).reshape(-1, frame.size)
     z = _BEND * np.sinh(nodes / _BEND)
     values = problem.density.at_many(frame.unwhiten(z))[0] + frame.log_jacobian(z)

@@ -23,13 +23,13 @@ def fit(problem: Problem, options: LaplaceOptions, seed: int) -> Answer:
         root = np.diag(1 / np.linalg.norm(np.linalg.inv(root), axis=0))
     approximation = NormalApproximation(mode, root, natural)
     corners = problem.density.corners(problem.frame.centre)
-    notes = ()
+    notes: tuple[str, ...] = ()
     if np.any((corners.weight > 0) & (mode == corners.location)):
         notes = ("The mode is on the kink of a Laplace prior, which the curvature leaves out.",)
     evidence = value + log_volume(root) if problem.model.is_proper else None
     return Answer(
         approximation,
-        notes=notes,  # type: ignore[arg-type]
+        notes=notes,
         details={"log_evidence": evidence},
         traces={"log_weights": log_weights(problem, approximation, seed)},
     )
