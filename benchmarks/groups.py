@@ -1,14 +1,13 @@
 """Many conjugate groups, as a whole process: reading, fitting, comparing, saving and the report."""
 
-import json
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
+
+from benchmarks import process, simulated
 
 GROUPS = 10_000
 _GAUSSIAN_ROWS = 20
@@ -36,19 +35,13 @@ def _specs(groups: int) -> dict[str, tuple[dict[str, Any], dict[str, Any]]]:
 
 
 def _seconds(folder: Path, spec: dict[str, Any], columns: dict[str, Any], groups: int) -> float:
-    rows = (",".join(map(str, row)) for row in zip(*columns.values(), strict=True))
-    (folder / "data.csv").write_text("\n".join([",".join(columns), *rows]))
-    path = folder / "spec.json"
-    path.write_text(json.dumps(spec | {"formula": "y ~ 1", "by": "shop", "data": "data.csv"}))
-    command = [sys.executable, "-m", "workbench", "run", path, "--out", folder / "run"]
-    start = time.perf_counter()
-    subprocess.run(command, check=True, capture_output=True)
-    seconds = time.perf_counter() - start
-    results = json.loads((folder / "run" / "results.json").read_text())
+    data = simulated.write_csv(pd.DataFrame(columns), folder / "data.csv")
+    run = process.run_spec(folder, spec | {"formula": "y ~ 1", "by": "shop", "data": data})
+    results = run.results
     verdicts = {check["verdict"] for check in results["checks"]}
     if len(results["groups"]) != groups or verdicts != {"pass"}:
         raise RuntimeError(f"The run did not pass for every group: {results['checks']}")
-    return seconds
+    return run.seconds
 
 
 def measure(groups: int = GROUPS) -> list[tuple[str, str]]:

@@ -1,26 +1,16 @@
 """A Gaussian regression on a Parquet file larger than the memory that the run may use."""
 
-import json
-import os
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
-from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from benchmarks import process
+
 PREDICTORS = 20
 _ROWS_IN_A_GROUP = 250_000
-
-
-class _Run(NamedTuple):
-    seconds: float
-    megabytes: float
-    fits: dict[str, Any]
 
 
 def _simulate(path: Path, rows: int) -> None:
@@ -33,23 +23,15 @@ def _simulate(path: Path, rows: int) -> None:
             file.write_table(pa.table([y, *x], names=names))
 
 
-def _run(path: Path, *, stream: bool | None, method: str) -> _Run:
+def _run(path: Path, *, stream: bool | None, method: str) -> process.Timing:
     data = {"path": path.name} | ({} if stream is None else {"stream": stream})
-    spec, out = path.with_name("spec.json"), path.with_name("run")
-    spec.write_text(json.dumps({"family": "gaussian", "formula": "y ~ .", "data": data}))
-    command = [sys.executable, "-m", "workbench", "run", str(spec), "--methods", method]
-    start = time.perf_counter()
-    with subprocess.Popen([*command, "--out", str(out), "--quiet"]) as process:
-        _, status, usage = os.wait4(process.pid, 0)
-    seconds = time.perf_counter() - start
-    if code := os.waitstatus_to_exitcode(status):
-        raise subprocess.CalledProcessError(code, command)
-    peak_bytes = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    return _Run(seconds, peak_bytes / 1e6, json.loads((out / "results.json").read_text())["fits"])
+    spec = {"family": "gaussian", "formula": "y ~ .", "data": data}
+    return process.run_spec(path.parent, spec, "--methods", method)
 
 
-def _exact_numbers(run: _Run) -> np.ndarray:
-    return np.array([list(p.values()) for p in run.fits["exact"]["parameters"].values()])
+def _exact_numbers(run: process.Timing) -> np.ndarray:
+    parameters = run.results["fits"]["exact"]["parameters"]
+    return np.array([list(numbers.values()) for numbers in parameters.values()])
 
 
 def measure(rows: int = 20_000_000, rows_that_fit: int = 1_000_000) -> list[tuple[str, str]]:
@@ -65,7 +47,7 @@ def measure(rows: int = 20_000_000, rows_that_fit: int = 1_000_000) -> list[tupl
     return [
         (f"{job}: wall time", f"{large.seconds:.0f} s"),
         (f"{job}: peak memory", f"{large.megabytes:,.0f} MB"),
-        (f"{job}: verdict on NUTS", large.fits["nuts"]["verdict"]),
+        (f"{job}: verdict on NUTS", large.results["fits"]["nuts"]["verdict"]),
         (
             f"{rows_that_fit:,} rows, streamed against in memory: largest relative difference in "
             "a posterior mean, sd or interval end",
