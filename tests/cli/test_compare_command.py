@@ -10,13 +10,10 @@ MODELS = Path(__file__).parents[2] / "models"
 RIVALS = [MODELS / "engel_linear.yaml", MODELS / "engel_log.yaml"]
 
 
-def compare(folder, *arguments):
-    command = [sys.executable, "-X", "importtime", "-m", "workbench", "compare", *arguments]
-    return subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
-
-
 def test_exact_models_are_compared_and_averaged_without_pymc(tmp_path):
-    done = compare(tmp_path, *RIVALS, "--json", "--predict", MODELS / "data/new_incomes.csv")
+    call = [sys.executable, "-X", "importtime", "-m", "workbench", "compare", *RIVALS, "--json"]
+    call += ["--predict", MODELS / "data/new_incomes.csv"]
+    done = subprocess.run(call, cwd=tmp_path, capture_output=True, text=True, check=False)
     assert done.returncode == 0
     assert " pymc" not in done.stderr
     found, folder = json.loads(done.stdout), tmp_path / "reports/comparison"
@@ -37,8 +34,8 @@ def test_exact_models_are_compared_and_averaged_without_pymc(tmp_path):
         ([RIVALS[0], MODELS / "nile.yaml"], "different rows"),
     ],
 )
-def test_a_wrong_call_writes_nothing(tmp_path, arguments, message):
-    done = compare(tmp_path, *arguments)
-    assert done.returncode == 2
-    assert message in done.stderr.splitlines()[-1]
+def test_a_wrong_call_writes_nothing(command, tmp_path, arguments, message):
+    code, _, err = command("compare", *arguments)
+    assert code == 2
+    assert message in err.splitlines()[-1]
     assert not list(tmp_path.iterdir())

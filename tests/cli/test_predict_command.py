@@ -1,7 +1,5 @@
 import csv
 import io
-import subprocess
-import sys
 
 import pytest
 
@@ -23,15 +21,10 @@ def folder(tmp_path):
     return tmp_path
 
 
-def predict(folder, *arguments):
-    command = [sys.executable, "-m", "workbench", "predict", "run", *arguments]
-    return subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
-
-
-def test_the_file_holds_the_rows_as_text_and_their_predictions(folder):
-    done = predict(folder, "new.csv", "--out", "out.csv", "--draws", "1")
-    assert done.returncode == 0
-    assert "Extrapolation" in done.stderr
+def test_the_file_holds_the_rows_as_text_and_their_predictions(command, folder):
+    code, _, err = command("predict", "run", "new.csv", "--out", "out.csv", "--draws", "1")
+    assert code == 0
+    assert "Extrapolation" in err
     with (folder / "out.csv").open(newline="") as file:
         rows = list(csv.DictReader(file))
     assert [row["note"] for row in rows] == ["'=1+2", "a\nb", "'@home"]
@@ -39,15 +32,15 @@ def test_the_file_holds_the_rows_as_text_and_their_predictions(folder):
     assert [row["mean"] and round(float(row["mean"]), 9) for row in rows] == [5, "", 19]
     assert rows[0]["draw_1"]
 
-    assert predict(folder, "new.csv", "--out", "out.csv").returncode == 0
+    assert command("predict", "run", "new.csv", "--out", "out.csv")[0] == 0
     before = (folder / "out.csv").read_bytes()
-    again = predict(folder, "out.csv", "--out", "out.csv")
-    assert (again.returncode, (folder / "out.csv").read_bytes()) == (2, before)
+    code, _, _ = command("predict", "run", "out.csv", "--out", "out.csv")
+    assert (code, (folder / "out.csv").read_bytes()) == (2, before)
 
 
-def test_standard_output_holds_only_the_table(folder):
+def test_standard_output_holds_only_the_table(command, folder):
     (folder / "one.csv").write_text("x\n2.5\n")
-    (row,) = csv.DictReader(io.StringIO(predict(folder, "one.csv").stdout))
+    (row,) = csv.DictReader(io.StringIO(command("predict", "run", "one.csv")[1]))
     assert float(row["sd"]) == pytest.approx(1.25**0.5)
 
 
@@ -60,10 +53,10 @@ def test_standard_output_holds_only_the_table(folder):
         (["--method", "nuts"], "no 'nuts' fit"),
     ],
 )
-def test_refusals_leave_every_file_alone(folder, arguments, message):
+def test_refusals_leave_every_file_alone(command, folder, arguments, message):
     (folder / "mine.csv").write_text("precious")
     before = {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
-    done = predict(folder, "new.csv", *arguments)
-    assert done.returncode == 2
-    assert message in done.stderr
+    code, _, err = command("predict", "run", "new.csv", *arguments)
+    assert code == 2
+    assert message in err
     assert {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()} == before

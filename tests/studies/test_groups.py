@@ -6,11 +6,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from scipy import stats
-from typer.testing import CliRunner
 
 import workbench
 from workbench.errors import WorkbenchError
-from workbench.studies.groups import conjugate, fitting
+from workbench.studies.groups import best, conjugate, fitting
 from workbench.verdicts import Check
 
 RATES = {"family": "binomial", "formula": "y ~ 1", "trials": "n", "by": "g", "methods": ["exact"]}
@@ -137,14 +136,12 @@ def test_among_many_groups_one_without_a_posterior_is_reported():
     assert "in group '7'. Some estimates there reflect the prior" in led[0]
 
 
-def test_a_bad_control_leaves_no_contrasts_and_exits_with_1(tmp_path):
-    from workbench.cli import app
-
+def test_a_bad_control_leaves_no_contrasts_and_exits_with_1(command, tmp_path):
     spec = RATES | {"data": {"columns": AB | {"y": [9999, 145]}}}
     (tmp_path / "ab.json").write_text(json.dumps(spec))
-    done = CliRunner().invoke(app, ["run", str(tmp_path / "ab.json"), "--out", str(tmp_path / "o")])
-    assert done.exit_code == 1
-    assert "No answer from group 'A'" in done.stderr
+    code, _, err = command("run", "ab.json", "--out", "o")
+    assert code == 1
+    assert "No answer from group 'A'" in err
     found = json.loads((tmp_path / "o" / "results.json").read_text())
     assert (found["contrasts"], found["groups"]["B"]["method"]) == ([], "exact")
 
@@ -235,14 +232,17 @@ def test_contrasts_come_from_the_most_trustworthy_fit(monkeypatch):
     assert (found["checks"][0]["name"], found["checks"][0]["verdict"]) == ("advi_fits", "fail")
 
 
-def test_a_cluster_gives_the_same_numbers():
-    distributed = pytest.importorskip("distributed")
+def test_the_summary_fails_a_chance_of_being_best_that_failed_its_check(monkeypatch):
+    real = best.exact_best
+    monkeypatch.setattr(best, "exact_best", lambda curves: [x[::-1] for x in real(curves)])
+    data = {"g": list("ABC"), "y": [100, 120, 145], "n": [2400] * 3}
+    assert set(workbench.run(RATES, data=data).summary()["verdict"]) == {"fail"}
+
+
+def test_a_cluster_gives_the_same_numbers(scheduler):
     data, spec = rows(4), SAMPLED | {"methods": {"nuts": {"draws": 100, "chains": 2}}}
     data["y"] = np.where(data["g"] == 2, 1.0, data["y"])
-    with distributed.LocalCluster(
-        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
-    ) as cluster:
-        remote = workbench.run(spec, data=data, scheduler=cluster.scheduler_address).to_dict()
+    remote = workbench.run(spec, data=data, scheduler=scheduler).to_dict()
     local = workbench.run(spec, data=data).to_dict()
     assert "is constant" in remote["groups"]["2"]["error"]
     assert remote["contrasts"] == local["contrasts"]

@@ -69,6 +69,11 @@ def test_a_model_with_no_exact_answer_is_sampled(family, prior):
     assert 0 < found["predictive"].values["epistemic"] < found["predictive"].values["aleatoric"]
 
 
+def test_an_infinite_noise_variance_is_not_called_0_percent_epistemic():
+    found = {"predictive": {"epistemic": np.array([0.3]), "aleatoric": np.array([np.inf])}}
+    assert curves._findings(np.array([40]), found) == ()
+
+
 def test_epistemic_uncertainty_shrinks_and_aleatoric_does_not():
     data, _ = simulated_regression(500, (1.0, -0.5, 0.0))
     spec = {"family": "gaussian", "formula": "y ~ .", "studies": ["learning_curves"]}

@@ -273,17 +273,12 @@ def test_a_run_refits_on_all_rows_at_the_chosen_strength(tmp_path):
     assert {"penalty-risk", "penalty-path"} <= result.figures().keys()
 
 
-def test_a_cluster_makes_the_same_choice():
-    distributed = pytest.importorskip("distributed")
+def test_a_cluster_makes_the_same_choice(scheduler):
     cases = [
         (spec_of(formula="y ~ scale(x1) + x2"), simulated_regression()[0]),
         (spec_of("Ridge", "y ~ poly(x1, 2)", "bernoulli", grid=GRID), classes()[0]),
     ]
-    with distributed.LocalCluster(
-        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
-    ) as cluster:
-        remote = [chosen(spec, data, cluster.scheduler_address) for spec, data in cases]
-    for theirs, (spec, data) in zip(remote, cases, strict=True):
-        ours = chosen(spec, data)
+    for spec, data in cases:
+        theirs, ours = chosen(spec, data, scheduler), chosen(spec, data)
         assert theirs["strength"] == ours["strength"]
         assert theirs["validation_risk"] == pytest.approx(ours["validation_risk"], rel=1e-10)

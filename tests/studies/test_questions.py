@@ -16,7 +16,7 @@ from workbench.fits.fit import Fit
 from workbench.quiet import quiet
 from workbench.reference import marginals
 from workbench.studies.questions.answers import Question, answer
-from workbench.studies.questions.wording import chance
+from workbench.studies.wording import chance
 from workbench.verdicts import Check
 
 COIN = {"family": "bernoulli", "formula": "y ~ 1", "methods": ["exact"]}

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -101,7 +101,13 @@ def _read(run: Run, new: object) -> Table:
         raise WorkbenchError("There are no new rows. Give a path, a frame or a dict of columns.")
     written = run.spec.get("data") or {}
     options = DataSpec(**{key: written[key] for key in _SPELLING_OPTIONS if key in written})
-    return read_table(options, Path(), new).holding(list(run.model.encoding.inputs))
+    table = read_table(options, Path(), new).holding(list(run.model.encoding.inputs))
+    if (
+        run.model.data.detected.get("decimal mark") == "comma"
+        and not table.conventions.decimal_seen
+    ):
+        return replace(table, conventions=replace(table.conventions, decimal_seen=","))
+    return table
 
 
 def _require_draws(draws: object, values_in_each: int) -> None:

@@ -11,9 +11,10 @@ from workbench.fits.estimates import Estimate, Point
 from workbench.fits.summary import interval_ends
 from workbench.model.family import LOG
 from workbench.model.rows import Rows
-from workbench.studies.prediction.forecast import Forecast, Predictor
+from workbench.studies.prediction.forecast import Forecast, Predictor, epistemic_share
 from workbench.studies.prediction.plug_in import FULL, plug_in_against_full
 from workbench.studies.prediction.slices import MOST_SLICES, Slice, Slicer
+from workbench.studies.wording import percent
 
 _MOST_ROWS = 1500
 _DRAWS = 1000
@@ -95,8 +96,8 @@ def _introduction(analysis: Analysis, slicer: Slicer, size: float, forecast: For
     text += "." if fit.verdict == "pass" else f", whose verdict is {fit.verdict}."
     if isinstance(fit.estimate, Point):
         return f"{text} A point fit gives only the plug-in, which treats it as certain."
-    share = float((forecast.epistemic / (forecast.epistemic + forecast.aleatoric))[0])
-    if not np.isfinite(share + forecast.aleatoric[0]):
+    share = epistemic_share(forecast.epistemic[0], forecast.aleatoric[0])
+    if share is None:
         return f"{text} The tails are so heavy that the variance is infinite, so read the interval."
     which = f" of {model.encoding.responses[0]}" if model.family.multivariate else ""
     return (
@@ -193,12 +194,12 @@ class _Curves:
 
 def _figure(analysis: Analysis, panels: tuple[Panel, ...], is_point: bool) -> Figure:
     model, inputs = analysis.model, analysis.model.encoding.inputs
-    percent = f"{100 * analysis.interval:.6g}%"
+    level = percent(analysis.interval)
     if model.family.binary:
         caption = "Good: the observed shares, in groups of rows, follow the fit."
-        caption += "" if is_point else f" The band is the {percent} interval for the chance itself."
+        caption += "" if is_point else f" The band is the {level} interval for the chance itself."
     else:
-        caption = f"Good: the data follow the fit, with about {percent} inside the widest interval."
+        caption = f"Good: the data follow the fit, with about {level} inside the widest interval."
         caption += "" if is_point else " More data would narrow only the epistemic band."
     if len(inputs) > 1 and not panels[0].title:
         caption += (

@@ -12,6 +12,7 @@ from workbench.exhibits import Block, Cell, Section, Study, Table
 from workbench.fits.estimates import Point
 from workbench.model.model import Model, Parameter
 from workbench.spec.distributions import Prior
+from workbench.studies.wording import first_few
 
 _MOST_ROWS = 30
 _MOST_NAMED = 12
@@ -135,11 +136,6 @@ def _introduction(model: Model) -> str:
     )
 
 
-def _listed(names: list[str], most: int) -> str:
-    hidden = len(names) - most
-    return ", ".join(names[:most]) + (f" and {hidden:,} more" if hidden > 0 else "")
-
-
 def _row(equivalent: _Equivalent, first: Parameter) -> tuple[Cell, ...]:
     assert first.prior is not None
     prior = first.prior
@@ -151,7 +147,7 @@ def _row(equivalent: _Equivalent, first: Parameter) -> tuple[Cell, ...]:
         call = f"{settings['estimator']}({', '.join(arguments)})"
     strength = equivalent.strength
     return (
-        _listed(equivalent.coefficients, 3),
+        first_few(equivalent.coefficients, 3),
         str(Prior(prior.distribution, rounded, prior.noise_power)),
         f"λ‖{w}‖²" if equivalent.penalty == "Ridge" else f"λ‖{w}‖₁",
         _formula(prior) if strength is None else strength,
@@ -204,4 +200,4 @@ def _zeros_sentence(zeros: list[str], count: int) -> str:
     among = f"of the {count:,} coefficients with a Laplace (lasso) prior to exactly 0"
     if not zeros:
         return f"The MAP sets none {among}."
-    return f"The MAP sets {len(zeros):,} {among}: {_listed(zeros, _MOST_NAMED)}."
+    return f"The MAP sets {len(zeros):,} {among}: {first_few(zeros, _MOST_NAMED)}."

@@ -54,10 +54,10 @@ def _obstacle(model: Model) -> str | None:
             f"has nothing to explain, because {model.encoding.responses[0]} is constant. Remove it."
         )
     if (repeats := np.abs(np.diagonal(factor))[:-1] <= _COLLINEAR * lengths[:-1]).any():
+        column = model.encoding.columns[1 + int(repeats.argmax())]
         return (
-            "needs independent columns, but "
-            f"{model.encoding.columns[1 + int(repeats.argmax())]} is "
-            "constant or a combination of earlier ones. Remove its term from the formula."
+            f"needs independent columns, but {column} is constant or a combination of earlier "
+            "ones. Remove its term from the formula."
         )
     return None
 
@@ -93,10 +93,9 @@ def study(analysis: Analysis) -> Study:
         "checks": [asdict(check)],
     }
     text = (
-        f"All {len(probability):,} subsets of the terms were fitted exactly and averaged, "
-        "each being "
-        "equally likely beforehand. In place of the spec's priors they use Zellner's g-prior with "
-        f"g = {model.row_count:,}, which holds as much information as one row."
+        f"All {len(probability):,} subsets of the terms were fitted exactly and averaged, each "
+        "being equally likely beforehand. In place of the spec's priors they use Zellner's g-prior "
+        f"with g = {model.row_count:,}, which holds as much information as one row."
     )
     blocks = (
         text,

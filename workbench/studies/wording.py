@@ -23,6 +23,11 @@ def chance(probability: float, error: float = 0.0) -> str:
     return f"{value}% ± {spread}%"
 
 
+def odds(probability: float, error: float, exact: bool) -> str:
+    """As `chance`. An exact probability's numerical error is too small to show."""
+    return chance(probability, 0.0 if exact else error)
+
+
 def amount(value: float, width: float, *, digits: int = 3, signed: bool = False) -> str:
     """`value` to the place of that digit of `width`, such as the length of its interval."""
     if not math.isfinite(value):

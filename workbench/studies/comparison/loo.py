@@ -12,6 +12,7 @@ from workbench.fits.fit import Fit, Reference
 from workbench.model.build import with_rows
 from workbench.model.model import Model
 from workbench.reference.find import find_reference
+from workbench.studies.wording import counted
 from workbench.verdicts import Check, Verdict
 
 MOST_ROWS = 5000
@@ -39,9 +40,8 @@ class Loo:
 
 def total(pointwise: Array, row_count: int) -> tuple[float, float]:
     """The sum over all the rows and its standard error, which allows for any subsampling."""
-    return row_count * float(pointwise.mean()), row_count * math.sqrt(
-        pointwise.var() / len(pointwise)
-    )
+    error = math.sqrt(pointwise.var() / len(pointwise))
+    return row_count * float(pointwise.mean()), row_count * error
 
 
 def leave_one_out(
@@ -92,9 +92,8 @@ def _smoothed(log_likelihood: Array, efficiency: float) -> tuple[float, float, f
 
 def _refitted(model: Model, reference: Reference, row: int) -> float | None:
     """p(row | the others) is the ratio of two exact evidences."""
-    affordable = model.has_all_rows and 1 < model.row_count <= _MOST_REFITTED_CELLS / len(
-        model.names
-    )
+    most_rows = _MOST_REFITTED_CELLS / len(model.names)
+    affordable = model.has_all_rows and 1 < model.row_count <= most_rows
     if reference.log_normaliser is None or not (model.is_proper and affordable):
         return None
     others = model.rows.take(np.delete(np.arange(model.row_count), row))
@@ -109,23 +108,18 @@ def pareto_check(loo: Loo, ids: Array) -> Check:
     message = "No row is so influential that leaving it out is hard to approximate."
     if refits:
         message = (
-            f"Leave-one-out is reliable, after exact refits for {_rows(refits)} with a high "
-            "Pareto k."
+            f"Leave-one-out is reliable, after exact refits for {counted(refits, 'row')} with a "
+            "high Pareto k."
         )
     if doubtful.any():
         verdict = "warn" if largest <= _WORST_USABLE_K else "fail"
         worst = int(ids[np.argmax(np.where(doubtful, loo.pareto_k, -np.inf))]) + 1
         message = (
-            f"Pareto k is above {loo.k_limit:.2g} for {_rows(int(doubtful.sum()))}, and highest "
-            "for "
-            f"data row {worst:,}, so the leave-one-out score may be too kind. Check those rows, or "
-            "use a model that they sway less."
+            f"Pareto k is above {loo.k_limit:.2g} for {counted(int(doubtful.sum()), 'row')}, and "
+            f"highest for data row {worst:,}, so the leave-one-out score may be too kind. Check "
+            "those rows, or use a model that they sway less."
         )
     return Check("pareto_k", verdict, largest, loo.k_limit, message)
-
-
-def _rows(count: int) -> str:
-    return f"{count:,} row{'s' * (count != 1)}"
 
 
 def stacking_weights(elpd: Array) -> tuple[Array, Check]:

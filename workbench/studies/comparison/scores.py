@@ -14,6 +14,7 @@ from workbench.model.model import Model
 from workbench.studies.comparison import loo
 from workbench.studies.comparison.evidence import Evidence, data_scaled_priors, evidence_of
 from workbench.studies.comparison.footing import Footing, positions
+from workbench.studies.wording import with_reason
 from workbench.verdicts import Check, Verdict, verdict_of
 
 
@@ -118,8 +119,7 @@ def _score(fitted: Fitted, ids: Array, original_scale: bool, seed: int) -> Score
 def _fit_check(fit: Fit) -> Check:
     message = f"The {fit.method} fit passed its own checks."
     if fit.verdict != "pass":
-        reasons = [check.message for check in fit.checks if check.verdict == fit.verdict]
-        message = " ".join([f"The {fit.method} fit's verdict is {fit.verdict}.", *reasons[:1]])
+        message = with_reason(f"The {fit.method} fit's verdict is {fit.verdict}.", fit.checks)
     return Check("fit", fit.verdict, None, None, message)
 
 

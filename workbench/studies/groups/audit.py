@@ -8,7 +8,8 @@ from workbench.studies.groups.fitting import trims_methods
 from workbench.studies.groups.group import FEW
 from workbench.studies.groups.outcome import Outcome
 from workbench.studies.groups.split import prior_led
-from workbench.studies.groups.words import counted, listed
+from workbench.studies.groups.words import listed
+from workbench.studies.wording import counted
 from workbench.verdicts import Check, verdict_of, worst
 
 _MOST_ERRORS = 10

@@ -8,11 +8,10 @@ from workbench.arrays import Array
 from workbench.exhibits import Figure, Panel, Series
 from workbench.fits.estimates import Posterior
 from workbench.studies.groups.contrasts import Entry
-from workbench.studies.groups.findings import centre_of
-from workbench.studies.groups.group import Group
+from workbench.studies.groups.group import Group, centre_of
 from workbench.studies.groups.outcome import Outcome
 from workbench.studies.groups.words import Subject, label
-from workbench.studies.questions.wording import percent
+from workbench.studies.wording import percent
 
 _POINTS = 200
 _MOST_DOTS = 3000
@@ -37,7 +36,6 @@ def pair_figure(outcome: Outcome, name: str) -> Figure:
         Series("line", x, y, colour="observed"),
         Series("vline", np.zeros(1), colour="neutral", dashed=True),
     )
-    unit = f" ({subject.unit.strip()})" if subject.unit else ""
     return Figure(
         "two-groups",
         f"{b} against {a}",
@@ -46,7 +44,7 @@ def pair_figure(outcome: Outcome, name: str) -> Figure:
         "The posterior density in each group, and that of their difference.",
         (
             Panel(tuple(curves), subject.axis, "density", "Each group"),
-            Panel(difference, f"{b} minus {a}{unit}", "density", "The difference"),
+            Panel(difference, f"{b} minus {a}{subject.axis_unit}", "density", "The difference"),
         ),
     )
 
@@ -84,14 +82,13 @@ def interval_figure(outcome: Outcome, groups: Sequence[Group], name: str) -> Fig
 def contrast_figure(outcome: Outcome, contrasts: Sequence[Entry]) -> Figure:
     subject, control = Subject.of(outcome.model, contrasts[0]["parameter"]), contrasts[0]["a"]
     table = subject.factor * np.array([list(c["difference"].values()) for c in contrasts])
-    unit = f" ({subject.unit.strip()})" if subject.unit else ""
     zero = Series("vline", np.zeros(1), colour="neutral", dashed=True)
     return Figure(
         "group-differences",
         f"Each group's difference from {label(control)}",
         "A bar that stays clear of the dashed line marks a group that credibly differs.",
         "The difference between each group and the control, with its interval.",
-        (_intervals(table, [c["b"] for c in contrasts], f"difference{unit}", zero),),
+        (_intervals(table, [c["b"] for c in contrasts], f"difference{subject.axis_unit}", zero),),
     )
 
 

@@ -3,33 +3,14 @@
 import math
 
 from workbench.studies.groups.contrasts import Entry
-from workbench.studies.groups.group import FEW, Group
+from workbench.studies.groups.group import FEW, centre_of, width_of
 from workbench.studies.groups.outcome import Outcome, featured_name
-from workbench.studies.groups.words import Subject, counted, label, lift_text, listed
+from workbench.studies.groups.words import Subject, label, lift_text, listed
 from workbench.studies.questions import finding
-from workbench.studies.questions.wording import chance, percent
+from workbench.studies.wording import counted, odds, percent
 
 _CLEAR, _LEANING = 0.99, 0.9
 _MOST_NAMED, _MOST_ANSWERS = 3, 6
-
-
-def centre_of(group: Group, name: str) -> float:
-    """The posterior mean or the point estimate; where there is no mean, the interval's middle."""
-    numbers = group.fit.parameters[name]
-    centre = numbers.get("mean", numbers.get("estimate", math.nan))
-    return centre if math.isfinite(centre) or "lower" not in numbers else _middle(numbers)
-
-
-def _middle(numbers: dict[str, float]) -> float:
-    return (numbers["lower"] + numbers["upper"]) / 2
-
-
-def width_of(numbers: dict[str, float]) -> float:
-    return numbers["upper"] - numbers["lower"] if "lower" in numbers else math.nan
-
-
-def odds(probability: float, error: float, exact: bool) -> str:
-    return chance(probability, 0.0 if exact else error)
 
 
 def findings(outcome: Outcome) -> tuple[str, ...]:

@@ -1,5 +1,6 @@
 """What is kept of one group's fits."""
 
+import math
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -37,3 +38,16 @@ class Group:
     @property
     def verdict(self) -> Verdict:
         return self.fits[self.best.method]["verdict"] if self.best else "fail"
+
+
+def centre_of(group: Group, name: str) -> float:
+    """The posterior mean or the point estimate; where there is no mean, the interval's middle."""
+    numbers = group.fit.parameters[name]
+    centre = numbers.get("mean", numbers.get("estimate", math.nan))
+    if math.isfinite(centre) or "lower" not in numbers:
+        return centre
+    return (numbers["lower"] + numbers["upper"]) / 2
+
+
+def width_of(numbers: dict[str, float]) -> float:
+    return numbers["upper"] - numbers["lower"] if "lower" in numbers else math.nan

@@ -3,11 +3,10 @@
 from workbench.exhibits import Block, Section, Table
 from workbench.spec.distributions import shortened
 from workbench.studies.groups import figures, tables
-from workbench.studies.groups.findings import centre_of
-from workbench.studies.groups.group import FEW, Group
+from workbench.studies.groups.group import FEW, Group, centre_of
 from workbench.studies.groups.outcome import Outcome, featured_name
-from workbench.studies.groups.words import Subject, counted, label
-from workbench.studies.questions.wording import percent
+from workbench.studies.groups.words import Subject, label
+from workbench.studies.wording import counted, percent
 from workbench.verdicts import Check
 
 _MOST_LISTED = 40

@@ -6,11 +6,10 @@ from collections.abc import Sequence
 from workbench.exhibits import Badge, Cell, Number, Table
 from workbench.studies import questions
 from workbench.studies.groups.contrasts import Entry
-from workbench.studies.groups.findings import centre_of, odds, width_of
-from workbench.studies.groups.group import Group
+from workbench.studies.groups.group import Group, centre_of, width_of
 from workbench.studies.groups.outcome import Outcome
 from workbench.studies.groups.words import Subject, lift_text
-from workbench.studies.questions.wording import percent
+from workbench.studies.wording import odds, percent
 from workbench.verdicts import worst
 
 _MOST_ANSWERS = 200
@@ -38,6 +37,7 @@ def main_table(outcome: Outcome) -> Table:
                 row += [None, None]
             if ranking := outcome.rankings.get(name):
                 row.append(ranking.by_level.get(group.level, [None])[0])
+                verdicts += [ranking.verdict] * (group.level in ranking.by_level)
             rows.append((*row, Badge(worst(verdicts))))
     return Table("", (*header, "verdict"), tuple(rows))
 

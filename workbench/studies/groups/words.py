@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from workbench.model.family import LOGIT
 from workbench.model.model import Model
-from workbench.studies.questions.wording import amount
+from workbench.studies.wording import amount
 
 _LONGEST_LABEL = 60
 
@@ -44,6 +44,10 @@ class Subject:
         """Of a difference, to follow a number."""
         return " percentage points" if self.is_probability else ""
 
+    @property
+    def axis_unit(self) -> str:
+        return f" ({self.unit.strip()})" if self.unit else ""
+
     def value(self, value: float, width: float) -> str:
         text = amount(self.factor * value, self.factor * width)
         return f"{text}%" if self.is_probability and math.isfinite(value) else text
@@ -66,10 +70,6 @@ def lift_text(lift: dict[str, float], key: str) -> str:
 def label(level: str) -> str:
     """A group's name, cut short for a sentence."""
     return level if len(level) <= _LONGEST_LABEL else f"{level[: _LONGEST_LABEL - 1]}…"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def listed(first: Sequence[str], total: int) -> str:

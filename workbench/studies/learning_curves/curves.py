@@ -16,12 +16,8 @@ from workbench.model.build import with_rows
 from workbench.model.model import Model
 from workbench.spec.schema import Spec
 from workbench.studies.learning_curves.figures import Curves, error_figure, uncertainty_figure
-from workbench.studies.learning_curves.refits import (
-    ESTIMATORS,
-    Refit,
-    Scores,
-    score,
-)
+from workbench.studies.learning_curves.refits import ESTIMATORS, Refit, Scores, score
+from workbench.studies.prediction.forecast import epistemic_share
 from workbench.verdicts import Check
 
 _SIZES = 7
@@ -127,7 +123,7 @@ def _refit_check(scored: list[dict[str, Scores]]) -> Check:
 
 def _findings(sizes: Array, curves: Curves) -> tuple[str, ...]:
     epistemic, aleatoric = (curves["predictive"][key][-1] for key in _VARIANCES)
-    if not np.isfinite(share := epistemic / (epistemic + aleatoric)):
+    if (share := epistemic_share(epistemic, aleatoric)) is None:
         return ()
     return (
         f"With {sizes[-1]:,} rows, {100 * share:.2g}% of the predictive variance is epistemic, "

@@ -12,6 +12,7 @@ from workbench.spec.distributions import Penalty
 from workbench.spec.schema import Spec
 from workbench.studies.penalty_choice.setting import Setting
 from workbench.studies.penalty_choice.validation import Curve, Risks
+from workbench.studies.wording import first_few
 from workbench.verdicts import Check, verdict_of
 
 _NAMED_CURVES = 7
@@ -113,8 +114,7 @@ def _edge_warnings(spec: Spec, outcome: Outcome) -> list[str]:
 def _level_warnings(levels: tuple[str, ...]) -> list[str]:
     if not levels:
         return []
-    hidden = len(levels) - _MOST_LEVELS_NAMED
-    named = ", ".join(levels[:_MOST_LEVELS_NAMED]) + (f" and {hidden} more" if hidden > 0 else "")
+    named = first_few(levels, _MOST_LEVELS_NAMED)
     return [
         f"In choosing the penalty, every row with {named} was held out at once, and so was "
         "predicted with no effect learned for its level. Consider merging rare levels."

@@ -13,7 +13,7 @@ from workbench.studies.penalty_choice.folds import Part, compressed
 from workbench.studies.penalty_choice.optimality import violations
 from workbench.studies.penalty_choice.setting import Setting
 
-GRID_POINTS = 100
+_GRID_POINTS = 100
 _KNOTS_A_COLUMN = 10
 _REPAIR_ABOVE = 1e-5  # a strength that the path solver gets this wrong is solved again
 _NEWTON_TOLERANCE = 1e-11
@@ -177,4 +177,4 @@ def default_grid(setting: Setting, part: Part) -> Array:
         high = 1e3 * squares[0] * lengths.max() ** 2
         low = 1e-3 * shortest * min(squares[squares > 1e-12].min(), 1 / part.count)
     # Four digits, so that the chosen strength can be copied into a spec exactly.
-    return np.array([float(f"{value:.4g}") for value in np.geomspace(high, low, GRID_POINTS)])
+    return np.array([float(f"{value:.4g}") for value in np.geomspace(high, low, _GRID_POINTS)])

@@ -37,19 +37,19 @@ class Setting:
         return strengths * share if self.kind == "Lasso" else strengths
 
 
-def auto_keys(spec: Spec) -> list[str]:
+def _auto_keys(spec: Spec) -> list[str]:
     priors = spec.priors.items()
     return [key for key, prior in priors if isinstance(prior, Penalty) and prior.strength is None]
 
 
 def with_penalty(spec: Spec, penalty: Penalty) -> Spec:
-    priors = spec.priors | dict.fromkeys(auto_keys(spec), penalty)
+    priors = spec.priors | dict.fromkeys(_auto_keys(spec), penalty)
     return spec.model_copy(update={"priors": priors})
 
 
 def resolve_at_unit_strength(spec: Spec, dataset: Dataset) -> tuple[Model, Array, str]:
     """The model with λ = 1, a mask of the coefficients under that λ, and Ridge or Lasso."""
-    keys = auto_keys(spec)
+    keys = _auto_keys(spec)
     kind, *others = dict.fromkeys(str(spec.priors[key]).removesuffix("(auto)") for key in keys)
     if others:
         raise WorkbenchError(

@@ -129,7 +129,7 @@ def rule_for(model: Model, estimate: Estimate, most: int, rng: np.random.Generat
     theta, weights = theta[order], weights[order]
     extras = {
         name: np.broadcast_to(values, (len(theta), 1))
-        for name, values in finite_extras(model, theta).items()
+        for name, values in capped_extras(model, theta).items()
     }
 
     def at(design: Array, size: Array, response: int) -> Components:
@@ -146,8 +146,8 @@ def is_possible(model: Model, estimate: Estimate, theta: Array) -> Array:
     return np.ones(len(theta), bool)
 
 
-def finite_extras(model: Model, theta: Array) -> dict[str, Any]:
-    """A point fit may put `nu` or `alpha` at infinity, where the families' formulas break."""
+def capped_extras(model: Model, theta: Array) -> dict[str, Any]:
+    """A huge `nu` or `alpha` changes nothing, but would cost the families' formulas all digits."""
     return {
         name: np.minimum(values, _AS_IF_INFINITE) if name in ("nu", "alpha") else values
         for name, values in model.extras(theta).items()

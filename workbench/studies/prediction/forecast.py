@@ -14,7 +14,7 @@ from workbench.model.model import Model
 from workbench.reference.predictive import Predictive
 from workbench.studies.prediction.components import (
     Components,
-    finite_extras,
+    capped_extras,
     is_possible,
     rule_for,
 )
@@ -54,6 +54,12 @@ class Forecast:
     @property
     def sd(self) -> Array:
         return np.sqrt(self.epistemic + self.aleatoric)
+
+
+def epistemic_share(epistemic: float, aleatoric: float) -> float | None:
+    """Of the whole variance. None unless that is finite and above zero."""
+    total = epistemic + aleatoric
+    return float(epistemic / total) if 0 < total < np.inf else None
 
 
 class Predictor:
@@ -206,7 +212,7 @@ class Predictor:
         """Shape (count, rows), or (count, rows, responses). A draw has one theta for every row."""
         model, theta = self.model, self.parameter_draws(count, rng)
         eta = model.linear_predictor(theta, design)
-        return model.family.simulate(rng, eta, size, **finite_extras(model, theta))
+        return model.family.simulate(rng, eta, size, **capped_extras(model, theta))
 
     def parameter_draws(self, count: int, rng: np.random.Generator) -> Array:
         theta = self.estimate.draw(self.model, count, rng)

@@ -12,7 +12,7 @@ from workbench.fits.fit import Fit
 from workbench.model.model import Model
 from workbench.spec.schema import Spec
 from workbench.studies.questions.answers import MOST_DRAWS, Question, answer
-from workbench.studies.questions.wording import amount, chance, percent
+from workbench.studies.wording import amount, odds, percent
 from workbench.verdicts import Check
 
 HEADER = ("Question", "Answer", "Found by", "Verdict")
@@ -98,15 +98,15 @@ def _in_words(entry: dict[str, Any], interval: float) -> str:
     if "reason" in entry:
         return "no answer"
     probability = entry["probability" if "probability" in entry else "probability_positive"]
-    odds = chance(probability, 0.0 if entry["exact"] else entry["error"])
+    sure = odds(probability, entry["error"], entry["exact"])
     if "probability" in entry:
-        return f"probability {odds}"
+        return f"probability {sure}"
     centre = "mean" if math.isfinite(entry["mean"]) else "median"
     width = entry["upper"] - entry["lower"]
     value, lower, upper = (amount(entry[key], width) for key in (centre, "lower", "upper"))
     return (
         f"{centre} {value} ({percent(interval)} interval {lower} to {upper}); positive with "
-        f"probability {odds}"
+        f"probability {sure}"
     )
 
 
