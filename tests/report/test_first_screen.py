@@ -10,6 +10,7 @@ from scipy import stats
 import workbench
 from workbench.exhibits import Study
 from workbench.fits.fit import Fit, Reference
+from workbench.report.index import index_entry
 from workbench.report.judgements import fit_to_data, judge_study, trust_in_computation
 from workbench.report.learnt import learnt_from_study, what_we_learnt
 from workbench.report.paragraph import methods_paragraph
@@ -72,6 +73,14 @@ def test_a_known_limit_is_a_finding_that_points_to_the_fit_to_use(coin):
     (remark,) = (remark for remark in trust.remarks if remark.subject == "laplace")
     assert (remark.kind, "exact" in remark.text) == ("limit", True)
     assert trust.answer == "Yes, for the exact fit."
+
+
+def test_the_index_gives_the_headline_and_tells_a_known_limit_from_a_failure(coin, groups):
+    entry = index_entry(coin._record, "coin/report.html")
+    assert (entry.verdicts["exact"], entry.verdicts["laplace"]) == ("pass", "limit")
+    assert entry.headline.endswith("about 0.79.")
+    assert index_entry(planted(coin, nuts="fail"), "").verdicts == {"nuts": "fail"}
+    assert index_entry(groups._record, "").verdicts == {"groups": "pass"}
 
 
 def test_a_known_limit_does_not_excuse_the_only_fit(coin):

@@ -2,15 +2,20 @@
 
 import html
 import re
+from dataclasses import replace
 
 import matplotlib as mpl
+import numpy as np
 import pytest
 from matplotlib.figure import Figure
 
 import workbench
 from workbench.exhibits import Table
+from workbench.fits.estimates import Draws
+from workbench.report.canvas import drawing
 from workbench.report.colours import colour_of
 from workbench.report.methods import METHODS
+from workbench.report.sampler import sampler_plots
 from workbench.report.sufficient import sufficient_table
 
 
@@ -93,6 +98,21 @@ def test_figures_are_those_of_the_report_and_leave_matplotlib_alone(coin, report
     assert figures["elbo"].axes[0].lines[0].get_color() == colour_of("advi")
     legend = [text.get_text() for text in figures["posterior"].legends[0].get_texts()]
     assert "laplace (fail)" in legend
+
+
+@pytest.mark.parametrize(("chains", "is_stuck"), [(1, False), (4, True)])
+def test_a_lone_or_stuck_chain_can_be_drawn(coin, chains, is_stuck):
+    run, fit = coin._record, coin._record.fits["nuts"]
+
+    def cut(values):
+        return np.full_like(values, values[0, 0]) if is_stuck else values[:chains]
+
+    statistics = {name: cut(values) for name, values in fit.estimate.sampler_statistics.items()}
+    fit = replace(fit, estimate=Draws(cut(fit.estimate.theta), statistics))
+    with drawing():
+        keys = [plot.key for plot in sampler_plots(run, fit)]
+    assert "nuts_trace" in keys
+    assert ("nuts_rank" in keys) == (chains > 1)
 
 
 def test_each_method_has_a_colour_of_its_own():

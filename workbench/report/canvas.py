@@ -82,7 +82,7 @@ def _columns(count: int) -> int:
 
 def category_room(count: int) -> int:
     """The characters that fit on one line beside the axes, in a figure of `count` panels."""
-    return _CELL_SIZES[_columns(count)][0] // 16
+    return _CELL_SIZES[_columns(count)][0] // 14
 
 
 class Canvas:

@@ -41,7 +41,7 @@ def steps_of(model: Model) -> dict[str, Step]:
     factors = [[parse_factor(factor.source) for factor in block] for block in encoding.blocks]
     inputs = [{name for factor in block for name in names_in(factor)} for block in factors]
     uses = Counter(name for names in inputs for name in names)
-    steps = {}
+    steps: dict[str, Step] = {}
     for block, parsed, names in zip(encoding.blocks, factors, inputs, strict=True):
         if len(block) != 1 or any(uses[name] > 1 for name in names) or is_call(parsed[0], "poly"):
             continue
@@ -72,11 +72,11 @@ def _numeric_step(model: Model, factor: Expression) -> Step:
         return Step(f"Having {factor}")
     seen = model.encoding.inputs.get(factor.value) if factor.kind == "name" else None
     if seen and seen.low is not None and seen.high is not None:
-        span = seen.high - seen.low
+        span, unit = seen.high - seen.low, " days" * bool(seen.date_format)
         # One unit would reach beyond the data, or be too small a step to mean much.
         if 0 < span < 1 or span > _MOST_UNIT_STEPS:
             size = 10.0 ** math.floor(math.log10(span / 2))
-            return Step(f"A rise of {number(size)} in {factor}", size)
+            return Step(f"A rise of {number(size)}{unit} in {factor}", size)
     return Step(f"One more unit of {factor}")
 
 

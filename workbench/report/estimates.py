@@ -168,18 +168,14 @@ class Comparison:
         (method,) = self.summaries
         rows = [row for name in self.run.model.reported_names for row in self.rows(name)]
         is_posterior, interval = method in self.marginals, format_percent(self.run.interval)
-        header = ("Parameter", "Mean", "sd", f"{interval} lower", f"{interval} upper")
-        if not is_posterior:
-            header = ("Parameter", "Estimate", "se")[: 2 + any(row.spread for row in rows)]
-        cells = [
-            (
-                row.name,
-                *(Number(x, row.precision) for x in (row.value, row.spread, row.lower, row.upper)),
-            )
-            for row in rows
-        ]
-        caption = f"From {self._label(method)}"
-        return Table(caption, header, tuple(row[: len(header)] for row in cells))
+        header: tuple[str, ...] = ("Parameter", "Estimate", "se")[: 2 + any(r.spread for r in rows)]
+        if is_posterior:
+            header = ("Parameter", "Mean", "sd", f"{interval} lower", f"{interval} upper")
+        table: list[tuple[Cell, ...]] = []
+        for row in rows:
+            numbers = (row.value, row.spread, row.lower, row.upper)[: len(header) - 1]
+            table.append((row.name, *(Number(x, row.precision) for x in numbers)))
+        return Table(f"From {self._label(method)}", header, tuple(table))
 
     def full_table(self) -> Table | None:
         """Every parameter, when the main table holds only some."""
@@ -284,7 +280,7 @@ def sampler_table(fit: Fit) -> Table | None:
     keys = [key for key in _SAMPLER_COLUMNS if any(key in s for s in fit.parameters.values())]
     if not keys:
         return None
-    rows = tuple(
+    rows: tuple[tuple[Cell, ...], ...] = tuple(
         (name, *(_diagnostic(key, summary.get(key)) for key in keys))
         for name, summary in fit.parameters.items()
     )

@@ -1,10 +1,15 @@
 """The page that lists the reports of a folder of specs."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from workbench.fits.fit import Fit
+from workbench.report.judgements import study_verdict
+from workbench.report.learnt import learnt_from_study, what_we_learnt
+from workbench.report.methods import is_known_limit
+from workbench.report.paragraph import model_title
 from workbench.report.templating import render
-from workbench.verdicts import Verdict
+from workbench.runs.record import Record, Run
 
 
 @dataclass(frozen=True)
@@ -12,8 +17,29 @@ class IndexEntry:
     name: str
     href: str | None  # the report's address, relative to the index and already quoted
     description: str
-    verdicts: dict[str, Verdict]
+    verdicts: Mapping[str, str]  # each a verdict, `limit` or `error`
     error: str | None
+    headline: str = ""
+
+
+def index_entry(record: Record, href: str) -> IndexEntry:
+    if isinstance(record, Run):
+        title = model_title(record)
+        description = f"{title[0].upper()}{title[1:]}: {record.model.encoding.formula}"
+        verdicts = {name: _standing(fit, record) for name, fit in record.fits.items()}
+        found = what_we_learnt(record)
+        headline = f"{found.headline} {found.caution}".strip()
+    else:
+        description, verdicts = record.subtitle, {"groups": study_verdict(record.study)}
+        learnt = learnt_from_study(record.study)
+        headline = learnt.headline or learnt.detail if learnt else ""
+    return IndexEntry(record.name, href, description, verdicts, None, headline)
+
+
+def _standing(fit: Fit, run: Run) -> str:
+    if fit.error:
+        return "error"
+    return "limit" if is_known_limit(fit) and fit.method != run.best else fit.verdict
 
 
 def render_index(entries: Sequence[IndexEntry]) -> str:

@@ -82,7 +82,7 @@ def what_we_learnt(run: Run) -> Learnt:
     successes = [note for note in run.model.data.notes if "as success" in note]
     note = " ".join([f"From the `{best.method}` fit.", *successes, selection_note(run, len(names))])
     if best.verdict == "unchecked":
-        caution = "No independent check supports these numbers, so treat them as provisional."
+        caution = "No independent check supports this fit, so treat its numbers as provisional."
         return Learnt("Nothing confirmed yet.", caution=caution, rows=table, note=note.strip())
     first = rows[run.model.names[0]]
     if run.model.family.multivariate:
@@ -90,7 +90,7 @@ def what_we_learnt(run: Run) -> Learnt:
     else:
         learnt = _about_slopes(run, best, slopes) if slopes else _about_mean(run, first)
     featured = slopes[0] if len(slopes) == 1 else first if run.model.direct else None
-    curve = featured and _curve(run, best, featured)
+    curve = _curve(run, best, featured) if featured else None
     return replace(
         learnt,
         caution=_caution(run, best),
@@ -114,9 +114,9 @@ def _supported(run: Run, name: str) -> tuple[str, ...]:
 def _caution(run: Run, fit: Fit) -> str:
     cautions = []
     if fit.verdict == "warn":
-        cautions.append("These numbers drew a warning. Read it before you use them.")
+        cautions.append("This fit drew a warning. Read it before you use its numbers.")
     if any(check.verdict == "fail" for check in run.model_checks):
-        cautions.append("All this assumes a model that failed a check against the data.")
+        cautions.append("This assumes a model that failed a check against the data.")
     if isinstance(fit.estimate, Point) and fit.estimate.on_boundary:
         cautions.append(f"At the edge of the range: {listed(list(fit.estimate.on_boundary))}.")
     return " ".join(cautions)

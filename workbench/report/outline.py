@@ -144,7 +144,7 @@ def _diagnostics(fit: Fit) -> Table | Piece | None:
 
 
 def _folded(table: Table | None, summary: str) -> Piece | None:
-    return table and Piece("folded_table", {"table": table, "summary": summary})
+    return Piece("folded_table", {"table": table, "summary": summary}) if table else None
 
 
 def _section(section: Section) -> Part:

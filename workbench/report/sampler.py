@@ -1,5 +1,6 @@
 """ArviZ's trace, rank and energy plots, drawn on our own axes so that pyplot never holds them."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -14,6 +15,7 @@ from workbench.runs.record import Run
 
 _MOST_PARAMETERS = 4
 _MOST_DRAWS = 2_000  # in each chain
+_FEWEST_RANKS = 20  # in each chain
 _MOST_CHAINS_IN_LEGEND = 8
 
 
@@ -35,29 +37,20 @@ def sampler_plots(run: Run, fit: Fit) -> list[Plot]:
             f" Shown: the {len(shown)} of {len(run.model.names):,} parameters with the smallest "
             "effective sample size."
         )
+    whole, thinned = tree, ""
     if (step := -(-draws.theta.shape[1] // _MOST_DRAWS)) > 1:
-        tree = tree.isel(draw=slice(None, None, step), missing_dims="ignore")
-        which += f" One draw in {step} is drawn."
+        tree, thinned = _every(step, tree), f" One draw in {step} is drawn."
     trace = _by_parameter(arviz_plots.plot_trace, tree, shown, "draw", "", _TRACE)
-    rank = _by_parameter(arviz_plots.plot_rank, tree, shown, "fractional rank", "Δ ECDF", _RANK)
     return [
         Plot(
             f"{fit.method}_trace",
             "Trace of each chain",
             "Good chains overlap in one level, fuzzy band, with no drift and no flat stretches. "
-            f"Black ticks along the bottom, if any, mark divergences.{which}",
+            f"Black ticks along the bottom, if any, mark divergences.{which}{thinned}",
             "The draws of each chain in order, one panel for each parameter.",
             trace,
         ),
-        Plot(
-            f"{fit.method}_rank",
-            "Ranks of each chain among all the draws",
-            "When the chains agree, the lines wander about zero. One that arches far from the "
-            "rest explored somewhere else. A p-value below α, from ArviZ's test, suggests that the "
-            f"chains differ, and black marks then show where.{which}",
-            "How far each chain's ranks are from uniform, one panel for each parameter.",
-            rank,
-        ),
+        *_rank_plot(fit, whole, shown, which),
         Plot(
             f"{fit.method}_energy",
             "Energy",
@@ -67,6 +60,37 @@ def sampler_plots(run: Run, fit: Fit) -> list[Plot]:
             _energy(tree),
         ),
     ]
+
+
+def _every(step: int, tree: Any) -> Any:
+    return tree.isel(draw=slice(None, None, step), missing_dims="ignore")
+
+
+def _rank_plot(fit: Fit, tree: Any, shown: dict[str, str], which: str) -> list[Plot]:
+    """Empty if there is no second chain to compare with."""
+    from arviz_plots import plot_rank
+
+    chains, draws = (tree["posterior"].sizes[name] for name in ("chain", "draw"))
+    if chains < 2:
+        return []
+    # ArviZ's test takes the draws to be independent, and would flag sound chains that are not.
+    effective = max(min(_effective_size(fit, name) for name in shown), chains * _FEWEST_RANKS)
+    step = math.ceil(chains * draws / min(effective, chains * _MOST_DRAWS))
+    thinned = f" One draw in {step} is used, so that the draws are nearly independent." * (step > 1)
+    canvas = _by_parameter(plot_rank, _every(step, tree), shown, "fractional rank", "Δ ECDF", _RANK)
+    caption = (
+        "When the chains agree, the lines wander about zero. One that arches far from the rest "
+        "explored somewhere else. A p-value below α, from ArviZ's test, suggests that the chains "
+        f"differ, and black marks then show where.{which}{thinned}"
+    )
+    alt = "How far each chain's ranks are from uniform, one panel for each parameter."
+    return [
+        Plot(f"{fit.method}_rank", "Ranks of each chain among all the draws", caption, alt, canvas)
+    ]
+
+
+def _effective_size(fit: Fit, name: str) -> float:
+    return float(np.nan_to_num(fit.parameters.get(name, {}).get("ess_bulk") or 0))
 
 
 _TRACE: dict[str, Any] = {
@@ -92,8 +116,7 @@ _RANK: dict[str, Any] = {
 
 def _slowest(run: Run, fit: Fit) -> list[str]:
     names = run.model.names
-    sizes = [fit.parameters.get(name, {}).get("ess_bulk") or 0 for name in names]
-    order = np.argsort(np.nan_to_num(sizes), kind="stable")
+    order = np.argsort([_effective_size(fit, name) for name in names], kind="stable")
     return [names[j] for j in sorted(order[:_MOST_PARAMETERS])]
 
 
@@ -149,7 +172,7 @@ def _energy(tree: Any) -> Canvas:
         aes={"color": ["energy"]},
         color=colours,
     )
-    visuals = {"legend": False, "title": False, "remove_axis": False, "face": {"alpha": 0.2}}
+    visuals: Any = {"legend": False, "title": False, "remove_axis": False, "face": {"alpha": 0.2}}
     plot_energy(
         tree, show_bfmi=False, plot_collection=collection, backend="matplotlib", visuals=visuals
     )

@@ -1,7 +1,7 @@
 """The prior, the likelihood and the posterior on one plot."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -137,9 +137,10 @@ def updating_figure(model: Model, posterior: Posterior, fit: Fit, seed: int) -> 
     likelihoods = closed_form(model, shown) if closed_form else None
     marginals = posterior.marginals(model)
     priors = [_prior_density(model, j, seed) for j in shown]
+    known: Sequence[_Likelihood | None] = likelihoods or [None] * len(shown)
     panels = tuple(
-        _panel(model.names[j], marginals[model.names[j]], prior, likelihoods and likelihoods[k])
-        for k, (j, prior) in enumerate(zip(shown, priors, strict=True))
+        _panel(model.names[j], marginals[model.names[j]], prior, likelihood)
+        for j, prior, likelihood in zip(shown, priors, known, strict=True)
     )
     kinds = ("plain", "profile") if likelihoods else ("ratio", "integrated")
     sentences = [
