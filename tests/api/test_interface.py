@@ -96,3 +96,13 @@ def test_a_report_replaces_only_an_earlier_report(tmp_path):
 def test_bad_calls(call, message):
     with pytest.raises(workbench.WorkbenchError, match=message):
         call()
+
+
+def test_new_rows_are_read_with_the_training_files_decimal_mark(tmp_path):
+    (tmp_path / "old.csv").write_text("x;y\n0,5;1\n1.000;2,1\n1.500;2,9\n2.000;4,2\n")
+    (tmp_path / "new.csv").write_text("x\n1.500\n")
+    spec = {"family": "gaussian", "formula": "y ~ x", "methods": "exact"}
+    result = workbench.run(spec, data=tmp_path / "old.csv")
+    with pytest.warns(UserWarning, match="as thousands"):
+        found = result.predict(tmp_path / "new.csv")
+    assert found["mean"][0] == result.predict({"x": 1500})["mean"][0]

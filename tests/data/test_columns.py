@@ -234,3 +234,33 @@ def test_two_valued_responses(select, cells, success, expected, stated):
 def test_unclear_responses_are_refused(select, cells, success, message):
     with pytest.raises(WorkbenchError, match=message):
         select(column(cells), "x ~ 1", binary_response=True, success=success)
+
+
+@pytest.mark.parametrize(
+    ("success", "failure"), [("Converted", "Not converted"), ("active", "inactive"), ("b", "a")]
+)
+def test_a_word_beats_its_negation_and_only_a_guess_warns(select, success, failure):
+    dataset = select({"y": [success, failure, failure]}, "y ~ 1", binary_response=True)
+    assert dataset.numbers("y").tolist() == [1, 0, 0]
+    assert any("alphabet" in text for text in dataset.summary.warnings) == (success == "b")
+
+
+def test_dollars_with_a_comma_are_thousands(select):
+    dataset = select({"y": ["$1,200", "$900"]}, "y ~ 1")
+    assert dataset.numbers("y").tolist() == [1200, 900]
+
+
+def test_a_summary_block_below_the_table_is_warned_of(select):
+    dataset = select("x,y\n1,2\n2,3\n3,5\n\nn,3\nmax,5\n", "y ~ 1")
+    assert any("line 6" in text and "summary" in text for text in dataset.summary.warnings)
+
+
+def test_apostrophes_match_and_typed_dates_keep_no_midnight(select):
+    frame = pd.DataFrame({"Owner’s": [1, 2], "day": pd.to_datetime(["2024-01-01", "2024-01-02"])})
+    dataset = select(frame, "`Owner's` ~ 1", labels=["day"])
+    assert dataset.labels("day").levels == ("2024-01-01", "2024-01-02")
+
+
+def test_comparing_with_a_date_names_its_number(select):
+    with pytest.raises(WorkbenchError, match="write 19144 for '2022-06-01'"):
+        select({"y": [1], "day": ["2022-01-01"]}, 'y ~ I(day > "2022-06-01")')

@@ -30,6 +30,8 @@ _MEANINGS = {
 def starter_spec(
     data: Path, formula: str, family: str | None, settings: list[str], folder: Path
 ) -> str:
+    if str(data) == "-":
+        raise WorkbenchError("init writes a spec that names a file, so give a file in place of -.")
     reading = dict(map(_setting, settings))
     keys = {key: reading.pop(key) for key in _SPEC_KEYS if key in reading}
     with quiet():

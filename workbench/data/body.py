@@ -11,7 +11,8 @@ from workbench.data.records import RECORDS_EXAMINED, Record, filled, is_comment,
 from workbench.errors import WorkbenchError
 
 TOTAL = re.compile(
-    r"(?:grand |sub[- ]?)?(?:totals?|totale|totaal|sum|summe|gesamt|average|mean|median"
+    r"(?:grand |sub[- ]?)?(?:totals?|totale|totaal|sum|summe|gesamt|average|avg|mean|median"
+    r"|moyenne|somme|mittelwert|durchschnitt|promedio"
     r"|st(?:andar)?d?\.? ?dev(?:iation)?\.?):?",
     re.I,
 )
@@ -28,6 +29,8 @@ def tidy_rows(
     records, warnings = (
         _without_footer(list(records), named, origin, unit) if last else (records, [])
     )
+    if last:
+        warnings += _doubts_about_last_block(records, origin, unit)
     # In a single column, an empty line is a missing value, unless every other line is empty.
     keep_blanks = width == 1 and any(filled(a) and filled(b) for a, b in pairwise(records))
     rows, short, commented = [], [], []
@@ -63,6 +66,23 @@ def tidy_rows(
             f"row ({len(commented):,} such rows). If it is data, remove the sign that starts it."
         )
     return rows, warnings
+
+
+def _doubts_about_last_block(records: Sequence[Record], origin: str, unit: str) -> list[str]:
+    """A few rows, set apart at the end, that open with a word where the others have a value."""
+    tail = records[-RECORDS_EXAMINED:]
+    gap = max((i for i, record in enumerate(tail) if not filled(record)), default=0)
+    above, below = (
+        [is_value(r.cells[0]) for r in part if filled(r) and not is_comment(r)]
+        for part in (tail[:gap], tail[gap:])
+    )
+    if not (above and all(above) and 0 < len(below) <= len(above)) or any(below):
+        return []
+    first = tail[gap + 1]
+    return [
+        f"{origin}, {unit} {first.line}: the rows from here on ({first.cells[0][:60]!r}) are read "
+        "as data, but they look like a summary below the table. If they are, remove them."
+    ]
 
 
 def is_remark(first_cell: str, spaced: bool) -> bool:

@@ -6,6 +6,7 @@ import unicodedata
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 from functools import cached_property
 from numbers import Number
 from typing import TYPE_CHECKING, Any
@@ -99,7 +100,12 @@ def _cell(value: Any) -> str | float:
         return str(value)
     if isinstance(value, Number) and not isinstance(value, complex):
         return float(value)  # type: ignore[arg-type]
-    return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+    return value.decode(errors="replace") if isinstance(value, bytes) else _text(value)
+
+
+def _text(value: object) -> str:
+    """A date that was stored with the time of midnight is written as the date."""
+    return str(value).removesuffix(" 00:00:00") if isinstance(value, datetime) else str(value)
 
 
 def number_text(number: float) -> str:
@@ -108,8 +114,8 @@ def number_text(number: float) -> str:
 
 
 def folded(name: str) -> str:
-    """`name` with differences of case and padding removed."""
-    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+    """`name` with differences of case, padding and the shape of apostrophes removed."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().replace("’", "'").split())
 
 
 @dataclass(frozen=True)

@@ -52,7 +52,7 @@ def read_inputs(table: Table, inputs: Mapping[str, Input]) -> tuple[dict[str, Co
                 f"on {held}. Give {held} here too."
             )
         columns[name], _ = read_column(table, name, reading)
-        warnings += reading.warnings
+        warnings += [*reading.warnings, *(n for n in reading.notes if "as thousands" in n)]
     return columns, warnings
 
 

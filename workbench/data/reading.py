@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -15,6 +16,7 @@ from workbench.spec.expressions import quote_name
 
 TRUTH = {"false": 0.0, "true": 1.0}
 _YES_OR_NO = TRUTH | {"no": 0.0, "n": 0.0, "0": 0.0, "yes": 1.0, "y": 1.0, "1": 1.0}
+_NOT = r"(?:(?:did ?)?not|non|no|un|in|dis)[ _-]?"
 MARK_NAMES = {".": "point", ",": "comma"}
 _NEED_THEIR_SPELLING = ("word", "gap or word", "date", "code", "ambiguous")
 
@@ -94,7 +96,7 @@ def _number_reading(name: str, survey: Survey, conventions: Conventions) -> Read
     unclear = kinds.get("ambiguous")
     if not mark and (mark := conventions.decimal_seen) and unclear and mark not in unclear.text:
         notes.append(
-            f"{unclear.text!r} in {name!r} is read as thousands, as other columns have a decimal "
+            f"{unclear.text!r} in {name!r} is read as thousands, as other numbers have a decimal "
             f"{MARK_NAMES[mark]}. The data option decimal changes that."
         )
     if not mark and unclear:
@@ -103,7 +105,8 @@ def _number_reading(name: str, survey: Survey, conventions: Conventions) -> Read
             f"{unclear.place}: in {unclear.text!r} (column {name!r}) the "
             f"{'point' if has_point else 'comma'} could be a decimal mark or separate thousands."
         )
-        if conventions.separator == ";" or not (has_point or conventions.separator == ","):
+        english = conventions.separator == "," or bool(survey.units.keys() & {"$", "£"})
+        if conventions.separator == ";" or not (has_point or english):
             raise WorkbenchError(f'{doubt} Set the data option decimal to "." or ",".')
         if not has_point:
             warnings.append(f'{doubt} It is read as thousands; if not, set decimal to ",".')
@@ -175,6 +178,7 @@ def _binary_reading(name: str, survey: Survey, success: str | None) -> Reading:
         )
     listed = " and ".join(repr(seen.text) for seen in values.values())
     pairs = [pair for pair in spellings.CONVENTIONAL_PAIRS if values.keys() <= set(pair)]
+    guessed = False
     if success is not None:
         winner = folded(success)
         if winner not in values and not any(winner in pair for pair in pairs):
@@ -185,7 +189,8 @@ def _binary_reading(name: str, survey: Survey, success: str | None) -> Reading:
     elif pairs and len({pair[1] in values for pair in pairs}) == 1:
         winner = pairs[0][1]
     elif len(values) == 2:
-        winner = max(values)
+        negated = [a for a in values for b in values if re.fullmatch(_NOT + re.escape(a), b)]
+        winner, guessed = negated[0] if negated else max(values), not negated
     else:
         raise WorkbenchError(
             f"{survey.kinds['word'].place}: the response {name!r} holds only {listed}. "
@@ -195,10 +200,14 @@ def _binary_reading(name: str, survey: Survey, success: str | None) -> Reading:
         f"{seen.text!r} counts as {'success (1)' if key == winner else 'failure (0)'}"
         for key, seen in sorted(values.items(), key=lambda item: item[0] != winner)
     )
-    hint = "" if success is not None or pairs else " Set success to choose the other."
     coding = {key: float(key == winner) for key in values}
     doubts = () if other in values.values() else tuple(_doubtful_gaps(name, survey))
-    return Reading("coded", coding=coding, notes=(f"In {name!r}, {said}.{hint}",), warnings=doubts)
+    if guessed:
+        doubts += (
+            f"In {name!r}, {values[winner].text!r} is taken for success only because it is later "
+            "in the alphabet. Set success to confirm it or to choose the other.",
+        )
+    return Reading("coded", coding=coding, notes=(f"In {name!r}, {said}.",), warnings=doubts)
 
 
 def read_numbers(table: Table, name: str, reading: Reading) -> Array:

@@ -169,6 +169,11 @@ def _require_size_key(spec: Spec, family: Family) -> None:
                 f"{spec.place(key)}: the {family.name} family takes no `{key}`. Remove it, or "
                 "use binomial with `trials`, or poisson with `exposure`."
             )
+    if (column := _size_column(spec)) and column.isdecimal() and len(column) < 4:
+        raise WorkbenchError(
+            f"{spec.place(str(family.size_key))}: {column} is a number, but `{family.size_key}` "
+            f"names a column. Add a column that holds {column} in every row, and name that."
+        )
     if family.needs_size and not _size_column(spec):
         raise WorkbenchError(
             f"{spec.place('family')}: the {family.name} family needs `{family.size_key}: COLUMN`. "

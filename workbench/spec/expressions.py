@@ -5,8 +5,9 @@ from __future__ import annotations
 import re
 import unicodedata
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from datetime import date
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from workbench.errors import WorkbenchError, suggest
@@ -235,6 +236,12 @@ class Parser:
         quoted = [node.value for node in expression.walk() if node.kind == "text"]
         for _, text in text_comparisons(expression):
             quoted.remove(text)
+        if quoted and re.fullmatch(r"\d{4}-\d\d-\d\d", quoted[0]):
+            with suppress(ValueError):
+                days = (date.fromisoformat(quoted[0]) - date(1970, 1, 1)).days
+                raise self.error(
+                    f"a date is read as days since 1970-01-01, so write {days} for {quoted[0]!r}."
+                )
         if quoted:
             raise self.error(
                 f"the text {quoted[0]!r} can only be compared with a column, as in "
