@@ -9,7 +9,6 @@ from pathlib import Path
 import pytest
 
 import workbench
-from workbench import cli
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -25,17 +24,11 @@ def folder(tmp_path, monkeypatch):
     return tmp_path
 
 
-def exit_code(*arguments):
-    with pytest.raises(SystemExit) as stop:
-        cli.dispatch(list(arguments))
-    return stop.value.code
-
-
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda page: page.name
 )
-def test_examples_run(page, folder):
+def test_examples_run(page, folder, command):
     names = {}
     for language, text in BLOCK.findall(page.read_text()):
         if language == "python":
@@ -45,11 +38,11 @@ def test_examples_run(page, folder):
             path = folder / (named[1] if named else "example.yaml")
             path.write_text(text)
             if page.name not in WALKED_THROUGH:
-                assert exit_code("run", path.name, "--no-report") == 0
+                assert command("run", path.name, "--no-report")[0] == 0
         elif language == "sh" and page.name in WALKED_THROUGH:
             for program, *arguments in (shlex.split(line, True) for line in text.splitlines()):
                 if program == "workbench":
-                    assert exit_code(*(a for a in arguments if a != "--open")) == 0
+                    assert command(*(a for a in arguments if a != "--open"))[0] == 0
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -66,8 +59,8 @@ def test_links_and_named_examples_exist(page):
 
 
 @pytest.mark.parametrize("path", sorted((ROOT / "models").glob("*.yaml")), ids=lambda p: p.stem)
-def test_example_specs_are_valid(path):
-    assert exit_code("check", str(path)) == 0
+def test_example_specs_are_valid(path, command):
+    assert command("check", path)[0] == 0
 
 
 def test_the_sequential_example_reaches_one_answer_both_ways(folder):

@@ -6,7 +6,7 @@ from typing import Literal
 
 type Verdict = Literal["pass", "unchecked", "warn", "fail"]
 
-_BEST_TO_WORST: tuple[Verdict, ...] = ("pass", "unchecked", "warn", "fail")
+BEST_TO_WORST: tuple[Verdict, ...] = ("pass", "unchecked", "warn", "fail")
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Check:
 
 def worst(verdicts: Iterable[Verdict]) -> Verdict:
     """The worst verdict. With nothing to go on it is `unchecked`, never `pass`."""
-    return max(verdicts, key=_BEST_TO_WORST.index, default="unchecked")
+    return max(verdicts, key=BEST_TO_WORST.index, default="unchecked")
 
 
 def verdict_of(checks: Iterable[Check]) -> Verdict:

@@ -9,8 +9,6 @@ import time
 
 import pytest
 
-from workbench import cli
-
 COIN = """\
 family: bernoulli
 formula: heads ~ 1
@@ -20,18 +18,9 @@ methods: exact
 """
 
 
-@pytest.fixture
-def command(tmp_path, monkeypatch, capsys):
-    """Calls the command in this process, in a folder that holds coin.yaml."""
-    monkeypatch.chdir(tmp_path)
+@pytest.fixture(autouse=True)
+def coin_spec(tmp_path):
     (tmp_path / "coin.yaml").write_text(COIN)
-
-    def call(*arguments):
-        with pytest.raises(SystemExit) as stop:
-            cli.dispatch(list(arguments))
-        return stop.value.code, *capsys.readouterr()
-
-    return call
 
 
 def test_run_writes_the_contracts_files(command, tmp_path):
@@ -79,6 +68,18 @@ def test_bad_input_exits_2_with_the_line_and_leaves_the_earlier_output(command, 
     assert (code, out) == (2, "")
     assert all(part in err for part in ("coin.yaml, line 4", "Beat", "Beta"))
     assert (tmp_path / "reports/coin/results.json").read_bytes() == before
+
+
+def test_a_run_with_no_answer_at_all_leaves_the_earlier_one_and_reassures_no_one(command, tmp_path):
+    spec = {"family": "studentt", "formula": "y ~ x"}
+    spec["data"] = {"columns": {"x": [1, 2, 3, 4, 5, 6], "y": [1, 3, 2, 5, 4, 7]}}
+    (tmp_path / "robust.json").write_text(json.dumps(spec))
+    code, out, _ = command("run", "robust.json", "--no-report", "--methods", "exact")
+    assert code == 1
+    assert "nothing amiss" not in out
+    command("run", "robust.json", "--no-report", "--methods", "laplace")
+    assert command("run", "robust.json", "--no-report", "--methods", "exact")[0] == 1
+    assert (tmp_path / "reports/robust/draws/laplace.nc").exists()
 
 
 def test_strict_exits_3_on_a_failed_verdict(command, tmp_path):

@@ -102,10 +102,8 @@ def _read(run: Run, new: object) -> Table:
     written = run.spec.get("data") or {}
     options = DataSpec(**{key: written[key] for key in _SPELLING_OPTIONS if key in written})
     table = read_table(options, Path(), new).holding(list(run.model.encoding.inputs))
-    if (
-        run.model.data.detected.get("decimal mark") == "comma"
-        and not table.conventions.decimal_seen
-    ):
+    had_commas = run.model.data.detected.get("decimal mark") == "comma"
+    if had_commas and not table.conventions.decimal_seen:
         return replace(table, conventions=replace(table.conventions, decimal_seen=","))
     return table
 

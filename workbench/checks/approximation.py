@@ -50,8 +50,8 @@ def accuracy(
 ) -> tuple[Check, ...]:
     if standard is None:
         message = (
-            "There is no exact answer and no sound NUTS fit to hold this against. Add `nuts` to "
-            "the methods."
+            "There is no exact answer and no sound NUTS fit to hold this against. It needs `nuts` "
+            "among the methods, with a verdict of pass."
         )
         return (Check("accuracy", "unchecked", None, None, message),)
     gaps = [_gap(name, marginal, standard, interval) for name, marginal in marginals.items()]

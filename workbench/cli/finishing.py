@@ -11,6 +11,7 @@ from workbench.cli.terminal import complain, say
 from workbench.errors import WorkbenchError
 from workbench.runs.record import Record, Run
 from workbench.runs.results import results_text
+from workbench.runs.saved import is_saved_run
 
 NO_ANSWER, BAD_INPUT, FAILED_VERDICT = 1, 2, 3
 
@@ -39,6 +40,14 @@ class Delivery:
 
     def finish(self, record: Record, folder: Path) -> int:
         """Returns the exit code."""
+        errors, failed = _outcome(record)
+        if _is_empty(record) and is_saved_run(folder):
+            if self.as_json:
+                sys.stdout.write(results_text(record))
+            for message in errors:
+                complain(f"No answer from {message}")
+            complain(f"The earlier run in {folder} is left as it was.")
+            return NO_ANSWER
         with progress.shown_on_terminal(not self.quiet):
             warnings = output.save(record, folder, report=not self.no_report)
         written = folder / ("results.json" if self.no_report else output.REPORT)
@@ -51,7 +60,6 @@ class Delivery:
             say(f"{'Results' if self.no_report else 'Report'}: {written}")
         for message in (*record.warnings, *warnings):
             complain(f"Warning: {message}")
-        errors, failed = _outcome(record)
         for message in errors:
             complain(f"No answer from {message}")
         if failed and (self.quiet or self.as_json):
@@ -59,6 +67,12 @@ class Delivery:
         if self.open_report and not self.no_report:
             open_in_browser(written)
         return NO_ANSWER if errors else FAILED_VERDICT if failed and self.strict else 0
+
+
+def _is_empty(record: Record) -> bool:
+    if isinstance(record, Run):
+        return all(fit.error for fit in record.fits.values())
+    return bool(record.study.errors) and record.study.table is None
 
 
 def _outcome(record: Record) -> tuple[list[str], list[str]]:

@@ -13,13 +13,11 @@ from workbench.api.running import run_spec
 from workbench.cli.finishing import BAD_INPUT, FAILED_VERDICT, NO_ANSWER, Delivery, open_in_browser
 from workbench.cli.terminal import complain, say
 from workbench.errors import WorkbenchError
-from workbench.report.index import IndexEntry, render_index
+from workbench.report.index import IndexEntry, index_entry, render_index
 from workbench.runs.folder import publish, require_writable
-from workbench.runs.record import Record, Run
 from workbench.runs.results import results_of
 from workbench.runs.saved import RECORD
 from workbench.spec.load import load_spec
-from workbench.verdicts import verdict_of
 
 _SUFFIXES = (".yaml", ".yml", ".toml", ".json")
 _INDEX = "index.html"
@@ -79,7 +77,7 @@ def run_folder(
             with progress.shown_on_terminal(not delivery.quiet):
                 record = run_spec(spec, data, scheduler)
             codes.add(each.finish(record, target))
-            entries.append(_entry(record, f"{quote(name)}/{_page(delivery)}"))
+            entries.append(index_entry(record, f"{quote(name)}/{_page(delivery)}"))
             results[path.name] = results_of(record) if delivery.as_json else None
             if not each.quiet:
                 say()
@@ -101,12 +99,3 @@ def run_folder(
 
 def _page(delivery: Delivery) -> str:
     return "results.json" if delivery.no_report else output.REPORT
-
-
-def _entry(record: Record, href: str) -> IndexEntry:
-    if isinstance(record, Run):
-        description = f"{record.model.family_name}: {record.model.encoding.formula}"
-        verdicts = {name: fit.verdict for name, fit in record.fits.items()}
-        return IndexEntry(record.name, href, description, verdicts, None)
-    verdicts = {"groups": verdict_of(record.study.checks)}
-    return IndexEntry(record.name, href, record.subtitle, verdicts, None)

@@ -73,7 +73,7 @@ def _show_run(console: Console, run: Run) -> None:
         _show_problems(console, f"{fit.method} ", fit.checks)
         if fit.details.get("on_boundary"):
             _line(console, f"{fit.method}: {fit.notes[-1]}")
-    if verdict_of(run.model_checks) == "pass":
+    if "model_fit" in run.studies and verdict_of(run.model_checks) == "pass":
         _line(console, "Model fit: the predictive checks found nothing amiss.")
     _show_problems(console, "model fit ", run.model_checks)
 

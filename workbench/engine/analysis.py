@@ -23,13 +23,12 @@ from workbench.quiet import quiet
 from workbench.reference.find import find_reference
 from workbench.spec.methods import GibbsOptions, Options
 from workbench.spec.schema import Spec
-from workbench.verdicts import Check
+from workbench.verdicts import BEST_TO_WORST, Check
 
 if TYPE_CHECKING:
     from workbench.backend.problem import Problem
 
 _POINT_METHODS = ("map", "mle", "erm")
-_PREFERENCE = {"pass": 0, "unchecked": 1, "warn": 2, "fail": 3}
 _SAMPLER_TITLES = {"gibbs": "the Gibbs reference", "nuts": "the NUTS fit"}
 
 
@@ -61,7 +60,8 @@ def best_fit(fits: Mapping[str, Fit]) -> Fit | None:
 
     def rank(fit: Fit) -> tuple[bool, bool, int, int]:
         is_point = not isinstance(fit.estimate, Posterior)
-        return fit.verdict == "fail", is_point, _PREFERENCE[fit.verdict], order.index(fit.method)
+        soundness = BEST_TO_WORST.index(fit.verdict)
+        return fit.verdict == "fail", is_point, soundness, order.index(fit.method)
 
     usable = (fit for fit in fits.values() if fit.estimate is not None and fit.method != "erm")
     return min(usable, key=rank, default=None)

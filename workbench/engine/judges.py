@@ -86,7 +86,7 @@ def _cause(fit: Fit, evidence: Evidence) -> str:
             return f"A diagonal Hessian ignores correlation. Use `hessian: full`, or {better}."
         return (
             "It converged, but mean-field ADVI ignores the correlation between parameters. Use "
-            f"`fullrank_advi` or {better}, or center() the predictors."
+            f"`fullrank_advi` or {better}. If the predictors are not centred, center() may do."
         )
     return f"The posterior is too skewed, bounded or heavy-tailed for a Normal. Use {better}."
 

@@ -40,6 +40,11 @@ _OPERATORS = {
     "or": "logical_or",
 }
 _LOOSEST_FIRST = (("or",), ("and",), tuple(_COMPARISONS), ("+", "-"), ("*", "/"))
+_INSTEAD = {
+    "ln": "Write log, which is the natural logarithm.",
+    "offset": "For counts, give the spec `exposure: COLUMN`.",
+    "P": "Write the condition alone, as in x > 0.",
+}
 _SYNONYMS = {"^": "**", "−": "-", "≤": "<=", "≥": ">="}
 _NAME = r"(?!\d)\w[\w.\u0300-\u036f\u0900-\u0dff\u0e31-\u0e4e]*(?:\[[^\[\]`]*\])?"
 _TOKEN = re.compile(
@@ -222,9 +227,8 @@ class Parser:
     def call(self, function: str) -> Expression:
         """The rest of a call, after its opening bracket."""
         if function not in FUNCTIONS:
-            raise self.error(
-                f"the function {function!r} is not allowed. {suggest(function, self.functions)}"
-            )
+            hint = _INSTEAD.get(function) or suggest(function, self.functions)
+            raise self.error(f"the function {function!r} is not allowed. {hint}")
         argument = self.expression()
         if self.accept(","):
             raise self.error(f"{function}() takes one argument. Remove the others.")

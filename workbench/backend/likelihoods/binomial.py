@@ -21,8 +21,8 @@ from workbench.model.model import Model
 from workbench.model.rows import Rows
 
 # Calls to exp and log1p would stop the loop from vectorising, so both are series, good to 1e-14.
-_EXP_SERIES = tuple(1 / math.factorial(n) for n in range(15, -1, -1))
-_ATANH_SERIES = tuple(1 / (2 * n + 1) for n in range(14, -1, -1))
+_EXP_SERIES = tuple(1 / math.factorial(n) for n in range(16))
+_ATANH_SERIES = tuple(1 / (2 * n + 1) for n in range(16))
 _SATURATED = 44.0  # beyond it, exp(-|eta|) is under 1e-19
 
 
@@ -51,11 +51,15 @@ def _empirical_logits(rows: Rows) -> tuple[Array, Array]:
 
 
 @kernel
-def _polynomial(coefficients: tuple[float, ...], x: float) -> float:
-    total = 0.0
-    for coefficient in coefficients:
-        total = total * x + coefficient
-    return total
+def _polynomial(c: tuple[float, ...], x: float) -> float:
+    """Of degree 15, by Estrin's scheme. Written as a loop, it would not vectorise."""
+    x2 = x * x
+    x4 = x2 * x2
+    first = c[0] + c[1] * x + x2 * (c[2] + c[3] * x)
+    second = c[4] + c[5] * x + x2 * (c[6] + c[7] * x)
+    third = c[8] + c[9] * x + x2 * (c[10] + c[11] * x)
+    fourth = c[12] + c[13] * x + x2 * (c[14] + c[15] * x)
+    return first + x4 * second + x4 * x4 * (third + x4 * fourth)
 
 
 @kernel
