@@ -10,7 +10,7 @@ import json
 import os
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from itertools import count
 from pathlib import Path, PurePosixPath
@@ -44,9 +44,11 @@ def _is_unchanged(path: Path, expected: str) -> bool:
     return path.is_file() and not path.is_symlink() and digest(path.read_bytes()) == expected
 
 
-def require_writable(folder: Path, names: Iterable[str]) -> None:
+def require_writable(folder: Path, names: Collection[str]) -> None:
     """Refuse a folder where writing these names would overwrite something that is not ours."""
-    ours = _manifest(folder / _OURS) | _manifest(folder / _OURS / "committed")
+    present = {name for name in names if os.path.lexists(folder / name)}
+    # Read after the files, and in the order that it moves, as another run may be publishing.
+    ours = _manifest(folder / _OURS / "committed") | _manifest(folder / _OURS)
     for name in names:
         path = folder / name
         for parent in path.parents:
@@ -54,7 +56,7 @@ def require_writable(folder: Path, names: Iterable[str]) -> None:
                 raise WorkbenchError(
                     f"{parent} is a file, not a folder. Choose another with --out."
                 )
-        if os.path.lexists(path) and name not in ours:
+        if name in present and name not in ours and os.path.lexists(path):
             raise WorkbenchError(
                 f"{path} was not written by the workbench, and will not be overwritten. Move it, "
                 "or choose another folder with --out."
