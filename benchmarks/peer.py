@@ -1,7 +1,8 @@
-"""One peer's whole process: python -m benchmarks.peer {bambi,pymc} FAMILY FILE DRAWS.
+"""One peer's whole process: python -m benchmarks.peer PEER FAMILY FILE DRAWS.
 
 It regresses the column y on the others under the workbench's default priors, with the peer's own
-default sampler settings, and prints the smallest bulk ESS.
+default sampler settings, and prints the smallest bulk ESS. The peers `bambi` and `pymc` get every
+core; `bambi_default_cores` gets those that Bambi takes unasked, which is one on a machine with two.
 """
 
 import os
@@ -15,7 +16,8 @@ peer, family, path, draws = sys.argv[1:]
 data = pd.read_csv(path)
 x, y = data.drop(columns="y"), data["y"]
 centre, spread = (y.mean(), y.std()) if family == "gaussian" else (0.0, 1.0)
-sampling = {"draws": int(draws), "chains": 4, "cores": os.cpu_count(), "random_seed": 1}
+sampling = {"draws": int(draws), "chains": 4, "random_seed": 1}
+sampling |= {} if peer == "bambi_default_cores" else {"cores": os.cpu_count()}
 sampling |= {"progressbar": False} | ({"tune": int(draws)} if int(draws) < 100 else {})
 
 
@@ -45,5 +47,5 @@ def with_pymc() -> Any:
         return pm.sample(nuts_sampler="nutpie", **sampling)
 
 
-sizes = arviz.ess(with_bambi() if peer == "bambi" else with_pymc(), method="bulk")
+sizes = arviz.ess(with_pymc() if peer == "pymc" else with_bambi(), method="bulk")
 print(min(float(size.min()) for size in sizes.data_vars.values()))

@@ -1,12 +1,13 @@
 """The smallest bulk ESS for each second of the whole process, against Bambi and plain PyMC.
 
-For other files: python -m benchmarks.peers --file PATH FAMILY FORMULA [--file ...] [--only]
+For other files: python -m benchmarks.peers --file PATH FAMILY FORMULA [--file ...] [--only TEXT]
 """
 
 import argparse
 import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 import pandas as pd
@@ -26,6 +27,7 @@ class Job:
     family: str = "gaussian"
     formula: str = "y ~ ."
     cap: float = 600  # seconds for each peer
+    peers: tuple[str, ...] = ("bambi", "pymc")
 
 
 def _simulated_jobs(folder: Path) -> Iterator[Job]:
@@ -37,7 +39,8 @@ def _simulated_jobs(folder: Path) -> Iterator[Job]:
     yield Job("Linear, 1,000 × 21", saved(simulated.regression(1000, 20)))
     yield Job("Linear, 100,000 × 21", saved(simulated.regression(100_000, 20)), cap=120)
     logistic = simulated.regression(20_000, 20, binary=True)
-    yield Job("Logistic, 20,000 × 21", saved(logistic), "bernoulli")
+    peers = ("bambi", "bambi_default_cores", "pymc")
+    yield Job("Logistic, 20,000 × 21", saved(logistic), "bernoulli", peers=peers)
 
 
 def _ours(job: Job, folder: Path) -> tuple[float, str]:
@@ -81,14 +84,14 @@ def _compare(job: Job, folder: Path) -> Iterator[tuple[str, str]]:
     rows = build_model(load_spec({"family": job.family, "formula": job.formula}), job.path).rows
     design = pd.DataFrame(rows.design[:, 1:]).add_prefix("x").assign(y=rows.response)
     path = simulated.write_csv(design, folder / "design.csv")
-    for peer in ("bambi", "pymc"):
+    for peer in job.peers:
         yield f"{job.label}, {peer}", _peer(peer, job, path, rate)
 
 
-def measure(files: tuple[Job, ...] = (), *, only: bool = False) -> Iterator[tuple[str, str]]:
+def measure(files: tuple[Job, ...] = (), *, only: str = "") -> Iterator[tuple[str, str]]:
     with tempfile.TemporaryDirectory() as name:
-        for jobs in (files, () if only else _simulated_jobs(Path(name))):
-            for job in jobs:
+        for job in chain(files, _simulated_jobs(Path(name))):
+            if only in job.label:
                 yield from _compare(job, Path(name))
 
 
@@ -102,7 +105,9 @@ if __name__ == "__main__":
         metavar=("PATH", "FAMILY", "FORMULA"),
         help="the family is gaussian or bernoulli, and the formula has an intercept",
     )
-    parser.add_argument("--only", action="store_true", help="leave out the simulated jobs")
+    parser.add_argument(
+        "--only", default="", metavar="TEXT", help="run the jobs whose names hold this"
+    )
     given = parser.parse_args()
     files = tuple(Job(Path(p).name, str(Path(p).resolve()), *rest) for p, *rest in given.file)
     for label, figure in measure(files, only=given.only):

@@ -1,6 +1,7 @@
 """The `workbench` command. Its modules import the library only once a command runs."""
 
 import gc
+import os
 import sys
 
 import typer
@@ -64,6 +65,8 @@ def main() -> None:
     # Importing the numerical libraries makes many objects and no garbage; collecting as often as
     # usual would add a tenth to the start-up time.
     gc.set_threshold(200_000)
+    # Idle BLAS threads would otherwise spin on the cores that the chains need.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")

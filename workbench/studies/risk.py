@@ -66,9 +66,10 @@ def _findings(risks: dict[str, Any]) -> tuple[str, ...]:
         return ()
     held_out, training = risks["held_out"], risks["training"]
     if "zero_one" in held_out:
+        wrong = round(held_out["zero_one"] * held_out["rows"])
         return (
-            f"The erm classifier is wrong on {held_out['zero_one']:.1%} of {held_out['rows']:,} "
-            f"held-out rows, and on {training['zero_one']:.1%} of its training rows.",
+            f"The erm classifier is wrong on {wrong:,} of {held_out['rows']:,} held-out rows, and "
+            f"on {training['zero_one']:.1%} of its training rows.",
         )
     return (
         f"The erm fit's mean squared error is {held_out['squared']:.3g} on {held_out['rows']:,} "

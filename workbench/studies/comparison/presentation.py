@@ -22,8 +22,8 @@ from workbench.exhibits import (
 from workbench.studies.comparison.scores import Comparison, named
 from workbench.verdicts import verdict_of
 
-# Kass and Raftery (1995).
-_STRENGTHS = ((150, "very strong"), (20, "strong"), (3, "positive"), (0, "barely worth a mention"))
+# The bands of Kass and Raftery (1995).
+_STRENGTHS = ((150, "very strong"), (20, "strong"), (3, "moderate"), (0, "barely worth a mention"))
 _SOURCES = {
     "closed_form": "closed form",
     "quadrature": "quadrature",
@@ -137,7 +137,8 @@ def _factor(log_factor: float) -> str:
     if log_factor < math.log(1e9):
         factor = math.exp(log_factor)
         return f"{factor:,.0f}" if factor >= 100 else f"{factor:.3g}"
-    return f"about 1e{log_factor / math.log(10):.0f}"
+    power, fraction = divmod(log_factor / math.log(10), 1)
+    return f"{10**fraction:.1f}e{power:.0f}"
 
 
 def _evidence(comparison: Comparison) -> tuple[Block, ...]:

@@ -22,7 +22,7 @@ class Subject:
     def of(cls, model: Model, name: str) -> "Subject":
         response = model.encoding.responses[0]
         if model.family.multivariate or name not in model.names[: model.coefficient_count]:
-            return cls(name)
+            return cls(f"value of {name}")
         if not model.direct:
             return cls("intercept" if name == "Intercept" else f"coefficient of {name}")
         if model.family.link == LOGIT:

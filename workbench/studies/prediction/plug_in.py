@@ -39,7 +39,7 @@ def plug_in_against_full(
     )
     figure = Figure(
         "plug-in-and-predictive",
-        "Plug-in against full predictive",
+        "Plug-in against full predictive" if FULL in predictors else "Plug-in prediction",
         "A plug-in treats one estimate as certain. With little data it is too narrow, and can rule "
         "out what is quite possible; with plenty, the two agree.",
         "The distribution of a new response, from point estimates and from the whole posterior.",
