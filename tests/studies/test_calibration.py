@@ -99,7 +99,7 @@ def test_default_priors_stay_fixed_across_replicates():
 def test_a_cluster_gives_the_same_ranks():
     from distributed import LocalCluster
 
-    options = {"n_workers": 1, "threads_per_worker": 1, "dashboard_address": None}
+    options = {"n_workers": 1, "threads_per_worker": 1, "dashboard_address": "127.0.0.1:0"}
     with LocalCluster(host="127.0.0.1", processes=False, protocol="tcp", **options) as cluster:
         assert results_of("exact", 20, cluster.scheduler_address) == results_of("exact", 20)
 
