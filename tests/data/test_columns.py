@@ -264,3 +264,8 @@ def test_apostrophes_match_and_typed_dates_keep_no_midnight(select):
 def test_comparing_with_a_date_names_its_number(select):
     with pytest.raises(WorkbenchError, match="write 19144 for '2022-06-01'"):
         select({"y": [1], "day": ["2022-01-01"]}, 'y ~ I(day > "2022-06-01")')
+
+
+def test_a_level_that_loses_every_row_to_gaps_is_named(select):
+    dataset = select({"y": [1, 2, None], "arm": ["a", "b", "c"]}, "y ~ 1", labels=["arm"])
+    assert "no complete row is left for 'c'" in dataset.summary.warnings[-1]

@@ -141,6 +141,11 @@ def select_rows(
     summary = complete_summary(summary, request, surveys, readings, levels, findings)
     doubts = doubts_about_codes(columns) + doubts_about_total(columns, dataset.place(-1))
     summary = replace(summary, warnings=(*summary.warnings, *doubts))
+    for name, used in levels.items():
+        if findings.dropped and (lost := sorted(set(dataset.labels(name).levels) - set(used))):
+            listed = ", ".join(map(repr, lost[:_MOST_LISTED]))
+            warning = f"In {name!r}, no complete row is left for {listed}, so there is no result."
+            summary = replace(summary, warnings=(*summary.warnings, warning))
     return replace(dataset, columns=columns, summary=summary)
 
 

@@ -1,10 +1,25 @@
-"""A fit and a reference as they appear in results.json."""
+"""A model, a fit and a reference as they appear in results.json."""
 
 from dataclasses import asdict
 from typing import Any
 
 from workbench.fits.fit import Fit, Reference
 from workbench.model.model import Model
+
+
+def model_results(model: Model) -> dict[str, Any]:
+    return {
+        "family": model.family_name,
+        "formula": model.encoding.formula,
+        "rows": {"used": model.data.used, "dropped": model.data.dropped},
+        "data": {
+            "source": model.data.origin,
+            "checksum": model.data.checksum,
+            "detected": model.data.detected,
+            "notes": [*model.data.notes, *model.encoding.notes],
+        },
+        "priors": model.described_priors(),
+    }
 
 
 def fit_results(fit: Fit) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from workbench.fits.results import fit_results, reference_results
+from workbench.fits.results import fit_results, model_results, reference_results
 from workbench.runs.record import Record, Run
 
 FORMAT = 1
@@ -22,16 +22,7 @@ def results_of(record: Record) -> dict[str, Any]:
     if isinstance(record, Run):
         model = record.model
         results |= {
-            "family": model.family_name,
-            "formula": model.encoding.formula,
-            "rows": {"used": model.row_count, "dropped": model.data.dropped},
-            "data": {
-                "source": model.data.origin,
-                "checksum": model.data.checksum,
-                "detected": model.data.detected,
-                "notes": [*model.data.notes, *model.encoding.notes],
-            },
-            "priors": model.described_priors(),
+            **model_results(model),
             "reference": reference_results(record.reference, model),
             "fits": {name: fit_results(fit) for name, fit in record.fits.items()},
         }

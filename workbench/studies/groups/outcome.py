@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any
 
 from workbench.arrays import Array
+from workbench.fits.results import model_results
 from workbench.model.model import Model
 from workbench.spec.schema import Spec
 from workbench.studies.groups.comparison import Ranking
@@ -35,19 +36,9 @@ class Outcome:
         return [group for group in self.groups if group.best is not None]
 
     def results(self) -> dict[str, Any]:
-        model = self.model
         return {
-            "family": model.family_name,
-            "formula": model.encoding.formula,
+            **model_results(self.model),
             "by": self.spec.by,
-            "rows": {"used": model.data.used, "dropped": model.data.dropped},
-            "data": {
-                "source": model.data.origin,
-                "checksum": model.data.checksum,
-                "detected": model.data.detected,
-                "notes": [*model.data.notes, *model.encoding.notes],
-            },
-            "priors": model.described_priors(),
             "groups": {group.level: self._group_results(group) for group in self.groups},
             "contrasts": self.contrasts,
         }
