@@ -2,12 +2,14 @@
 
 import json
 import os
+import signal
 import subprocess
 import sys
 import tempfile
 import threading
 import time
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -24,6 +26,11 @@ class Timing:
         return json.loads(self.printed)
 
 
+def _kill_with_workers(pid: int) -> None:
+    with suppress(ProcessLookupError):
+        os.killpg(pid, signal.SIGKILL)
+
+
 def python(
     arguments: Sequence[object], *, cap: float = 3600, settings: Mapping[str, str] | None = None
 ) -> Timing:
@@ -32,14 +39,19 @@ def python(
     with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as errors:
         start = time.perf_counter()
         process = subprocess.Popen(
-            command, stdout=out, stderr=errors, env=os.environ | dict(settings or {})
+            command,
+            stdout=out,
+            stderr=errors,
+            env=os.environ | dict(settings or {}),
+            process_group=0,
         )
-        limit = threading.Timer(cap, process.kill)
+        limit = threading.Timer(cap, _kill_with_workers, [process.pid])
         limit.start()
         try:
             _, status, usage = os.wait4(process.pid, 0)
         finally:
             limit.cancel()
+            _kill_with_workers(process.pid)
         seconds = time.perf_counter() - start
         process.returncode = os.waitstatus_to_exitcode(status)
         out.seek(0)
