@@ -88,7 +88,7 @@ FORMS = {
     "repeated header": CLEAN.replace("1300", HEAD + "\n1300"),
     "footers": CLEAN + "\nSource: our own shop\n",
     "total": CLEAN + "Total,10,\n",
-    "gzip": gzip.compress(CLEAN.encode()),
+    "gzip": gzip.compress(CLEAN.encode(), mtime=0),  # the bytes go into a test ID
     "bzip2": bz2.compress(CLEAN.encode()),
     "xz": lzma.compress(CLEAN.encode()),
     "excel": workbook(empty=[], data=[["Sales"], [], *([None, *row] for row in ROWS)]),
