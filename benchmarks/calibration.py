@@ -1,11 +1,9 @@
 """The time that `workbench calibrate` takes for 200 NUTS replicates of a small regression."""
 
-import json
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
+
+from benchmarks import process
 
 _SPEC = Path(__file__).parents[1] / "models" / "collinear_petals.yaml"
 
@@ -15,12 +13,10 @@ def measure(replicates: int = 200) -> list[tuple[str, str]]:
     figures = []
     for method in ("nuts", "exact", "advi"):
         with tempfile.TemporaryDirectory() as folder:
-            command = [sys.executable, "-m", "workbench", "calibrate", str(_SPEC), "--json"]
-            command += ["--method", method, "--replicates", str(replicates), "--out", folder]
-            start = time.perf_counter()
-            output = subprocess.run(command, check=True, capture_output=True).stdout
-            seconds = time.perf_counter() - start
-        verdict = json.loads(output)["calibration"]["verdict"]
+            command = ["-m", "workbench", "calibrate", _SPEC, "--json"]
+            command += ["--method", method, "--replicates", replicates, "--out", folder]
+            run = process.python(command)
+        verdict = run.results["calibration"]["verdict"]
         label = f"Calibrate {method}, {replicates} replicates of a small regression"
-        figures.append((label, f"{seconds:.1f} s (verdict: {verdict})"))
+        figures.append((label, f"{run.seconds:.1f} s (verdict: {verdict})"))
     return figures

@@ -44,8 +44,7 @@ class Delivery:
         if _is_empty(record) and is_saved_run(folder):
             if self.as_json:
                 sys.stdout.write(results_text(record))
-            for message in errors:
-                complain(f"No answer from {message}")
+            _complain_of(errors)
             complain(f"The earlier run in {folder} is left as it was.")
             return NO_ANSWER
         with progress.shown_on_terminal(not self.quiet):
@@ -60,13 +59,17 @@ class Delivery:
             say(f"{'Results' if self.no_report else 'Report'}: {written}")
         for message in (*record.warnings, *warnings):
             complain(f"Warning: {message}")
-        for message in errors:
-            complain(f"No answer from {message}")
+        _complain_of(errors)
         if failed and (self.quiet or self.as_json):
             complain(f"Warning: the verdict is fail for {', '.join(failed)}. See {written}.")
         if self.open_report and not self.no_report:
             open_in_browser(written)
         return NO_ANSWER if errors else FAILED_VERDICT if failed and self.strict else 0
+
+
+def _complain_of(errors: list[str]) -> None:
+    for message in errors:
+        complain(f"No answer from {message}")
 
 
 def _is_empty(record: Record) -> bool:

@@ -14,6 +14,7 @@ from workbench.fits.fit import Fit
 from workbench.report.numbers import format_value
 from workbench.runs.record import Record, Run
 from workbench.spec.distributions import shortened
+from workbench.studies.wording import counted
 from workbench.verdicts import Check, verdict_of
 
 _MOST_ROWS = 20
@@ -54,7 +55,7 @@ def _show_run(console: Console, run: Run) -> None:
     model, fits = run.model, run.fits.values()
     dropped = f" ({model.data.dropped:,} dropped)" if model.data.dropped else ""
     _line(console, f"{run.name}: {model.encoding.formula}", "bold")
-    rows = f"{model.row_count:,} row{'s' * (model.row_count != 1)}{dropped}"
+    rows = f"{counted(model.row_count, 'row')}{dropped}"
     _line(console, f"{model.family_name}, {rows}; {_REFERENCES[run.reference.kind]}")
     for note in (*model.data.notes, *model.encoding.notes):
         _line(console, note)

@@ -10,8 +10,9 @@ from workbench.exhibits import Cell, Figure, Number, Panel, Series, Table
 from workbench.fits.estimates import Point, Posterior
 from workbench.fits.fit import Fit
 from workbench.fits.marginals import Marginal
-from workbench.report.numbers import format_percent, format_value
+from workbench.report.numbers import format_value
 from workbench.runs.record import Run
+from workbench.studies.wording import percent
 
 _MOST_FEATURED = 6
 _MOST_IN_FULL = 8  # leaving out only one or two would save nothing
@@ -167,7 +168,7 @@ class Comparison:
             return None
         (method,) = self.summaries
         rows = [row for name in self.run.model.reported_names for row in self.rows(name)]
-        is_posterior, interval = method in self.marginals, format_percent(self.run.interval)
+        is_posterior, interval = method in self.marginals, percent(self.run.interval)
         header: tuple[str, ...] = ("Parameter", "Estimate", "se")[: 2 + any(r.spread for r in rows)]
         if is_posterior:
             header = ("Parameter", "Mean", "sd", f"{interval} lower", f"{interval} upper")
@@ -193,7 +194,7 @@ class Comparison:
         methods = map(self._label, self.summaries)
         header = ("Parameter", *methods, *(f"{first}, {e}" for e in ("lower", "upper")))
         caption = "Each method's estimate ± its sd or standard error"
-        caption += f", and the {format_percent(self.run.interval)} interval" if intervals else ""
+        caption += f", and the {percent(self.run.interval)} interval" if intervals else ""
         return Table(caption, header[: len(table[0])], tuple(table))
 
     def densities(self) -> Figure | None:

@@ -10,6 +10,7 @@ from workbench.fits.fit import Fit
 from workbench.report.estimates import best_fit
 from workbench.report.methods import is_known_limit, label_of, listed
 from workbench.runs.record import Run
+from workbench.studies.wording import counted
 from workbench.verdicts import Check, Verdict, verdict_of, worst
 
 _FEW_ROWS = 10
@@ -193,7 +194,7 @@ def _judge_checks(checks: Sequence[Check]) -> Judgement:
         "warn": "With care.",
         "fail": "No.",
     }
-    reason = f"{counts['pass']:,} of {total:,} check{'s' * (total != 1)} passed."
+    reason = f"{counts['pass']:,} of {counted(total, 'check')} passed."
     if verdict == "pass":
         reason = {1: "The one check passed.", 2: "Both checks passed."}.get(
             total, f"All {total:,} checks passed."

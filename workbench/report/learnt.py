@@ -20,9 +20,9 @@ from workbench.report.estimates import (
 )
 from workbench.report.judgements import study_verdict
 from workbench.report.methods import listed
-from workbench.report.numbers import format_percent
 from workbench.report.templating import number
 from workbench.runs.record import Run
+from workbench.studies.wording import counted, percent
 
 _MANY_TERMS = 20
 _MOST_MEANS = 3
@@ -163,7 +163,7 @@ def _about_means(run: Run, rows: list[Row]) -> Learnt:
 
 
 def _about_mean(run: Run, row: Row) -> Learnt:
-    subject, probability = _subject(run), format_percent(run.interval)
+    subject, probability = _subject(run), percent(run.interval)
     if row.value is None:
         return Learnt(f"With {probability} probability, t{subject[1:]} is between {_between(row)}.")
     headline = f"{subject} is about {number(row.value, row.precision)}."
@@ -173,13 +173,13 @@ def _about_mean(run: Run, row: Row) -> Learnt:
 
 
 def _about_slopes(run: Run, best: Fit, slopes: list[Row]) -> Learnt:
-    model, interval = run.model, format_percent(run.interval)
+    model, interval = run.model, percent(run.interval)
     response = model.encoding.responses[0]
     if not all(row.has_interval for row in slopes):
         zeros = sum(row.value == 0 for row in slopes)
         headline = f"Point estimates of how {response} varies with the predictors."
         if zeros:
-            headline = f"The fit keeps {len(slopes) - zeros:,} of {_terms(len(slopes))}."
+            headline = f"The fit keeps {len(slopes) - zeros:,} of {counted(len(slopes), 'term')}."
         return Learnt(headline, _how_to_get_intervals(run) if best.method != "erm" else "")
     if reason := _why_zero_is_no_test(run):
         return Learnt(f"Estimates of how {response} varies with the predictors.", reason)
@@ -218,16 +218,12 @@ def _why_zero_is_no_test(run: Run) -> str:
     return ""
 
 
-def _terms(count: int) -> str:
-    return f"{count:,} term{'s' * (count != 1)}"
-
-
 def _which(clear: list[Row], slopes: list[Row]) -> str:
     if len(slopes) == 1:
         return slopes[0].name
     if clear != slopes:
-        return f"{len(clear):,} of the {_terms(len(slopes))}"
-    return "Both terms" if len(slopes) == 2 else f"All {_terms(len(slopes))}"
+        return f"{len(clear):,} of the {counted(len(slopes), 'term')}"
+    return "Both terms" if len(slopes) == 2 else f"All {counted(len(slopes), 'term')}"
 
 
 def _curve(run: Run, fit: Fit, row: Row) -> Curve | None:

@@ -46,10 +46,6 @@ def format_against(value: float | None, threshold: float | None) -> tuple[str, s
     return short(value), short(threshold)
 
 
-def format_percent(share: float) -> str:
-    return f"{100 * share:.6g}%"
-
-
 def _power(size: float, digits: int) -> int:
     """The power of ten of the first digit, after rounding."""
     return int(f"{size:.{digits - 1}e}".partition("e")[2])

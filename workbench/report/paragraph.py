@@ -9,8 +9,8 @@ from workbench.report.equations import prior_text
 from workbench.report.estimates import best_fit
 from workbench.report.judgements import was_compared_with_data
 from workbench.report.methods import METHODS, label_of, listed
-from workbench.report.numbers import format_percent
 from workbench.runs.record import Run
+from workbench.studies.wording import counted, percent
 
 _MOST_PRIORS = 6
 _MOST_NAMES = 3
@@ -59,7 +59,7 @@ def _model(run: Run) -> str:
         formula = f"{listed(list(model.encoding.responses))} on {len(model.encoding.terms):,} terms"
     text = f"We fitted a {kind} ({formula})"
     text += "" if model.direct or link in ("identity", "logit") else f" with a {link} link"
-    text += f" to {model.row_count:,} observation{'s' * (model.row_count != 1)}"
+    text += f" to {counted(model.row_count, 'observation')}"
     if model.size_column:
         text += f", with {model.size_column} as the {model.family.size_key}"
     if model.data.dropped:
@@ -115,7 +115,7 @@ def _method(fit: Fit) -> str:
     if not isinstance(fit.estimate, Draws) or fit.method == "exact":
         return text
     chains, draws, _ = fit.estimate.theta.shape
-    return f"{text} with {chains} chain{'s' * (chains != 1)} of {draws:,} draws"
+    return f"{text} with {counted(chains, 'chain')} of {draws:,} draws"
 
 
 def _fits(run: Run) -> list[str]:
@@ -125,7 +125,7 @@ def _fits(run: Run) -> list[str]:
     reference = _REFERENCES.get(run.reference.kind)
     source = reference if best.method == "exact" else _method(best)
     if isinstance(best.estimate, Posterior):
-        interval = format_percent(run.interval)
+        interval = percent(run.interval)
         sentences = [
             f"We report means and {interval} equal-tailed credible intervals from {source}."
         ]

@@ -16,7 +16,8 @@ from workbench.exhibits import Badge, Number, Table
 from workbench.report.colours import colour_of
 from workbench.report.methods import METHODS, is_known_limit, label_of
 from workbench.report.names import parts_of
-from workbench.report.numbers import MISSING, format_against, format_percent, format_value
+from workbench.report.numbers import MISSING, format_against, format_value
+from workbench.studies.wording import percent
 
 # Only spec keys, flags and commands: a column's backticks are part of how it is written.
 _CODE = re.compile(r"`([a-z_]+(?:: [^`]+)?|(?:--|workbench )[^`]+)`")
@@ -47,7 +48,7 @@ def _environment() -> Environment:
     )
     environment.filters |= {
         "number": number,
-        "percent": format_percent,
+        "percent": percent,
         "prose": _prose,
         "against": format_against,
         "plain": _plain,

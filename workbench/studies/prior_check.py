@@ -12,6 +12,7 @@ from workbench.model.model import Model
 from workbench.studies.priors import conflict, plausibility
 from workbench.studies.priors.conflict import Comparison
 from workbench.studies.priors.data_alone import data_alone
+from workbench.studies.wording import first_few
 from workbench.verdicts import Check, verdict_of, worst
 
 _MOST_SHOWN, _MOST_NAMED, _MOST_PANELS = 12, 4, 3
@@ -31,8 +32,8 @@ def study(analysis: Analysis) -> Study | None:
     else:
         improper = [p.name for p in model.parameters if p.prior and not p.prior.signature.proper]
         message = (
-            f"The prior of {_listed(improper)} is improper, so it cannot be checked: no data can "
-            "be simulated from it."
+            f"The prior of {first_few(improper, _MOST_NAMED)} is improper, so it cannot be "
+            "checked: no data can be simulated from it."
         )
         size = Check("prior_predictive", "unchecked", None, None, message)
 
@@ -80,11 +81,6 @@ def _fitted(analysis: Analysis) -> Array | None:
         return value if np.isfinite(value) else (numbers["lower"] + numbers["upper"]) / 2
 
     return np.array([centre(fit.parameters[name]) for name in analysis.model.names])
-
-
-def _listed(names: list[str]) -> str:
-    hidden = len(names) - _MOST_NAMED
-    return ", ".join(names[:_MOST_NAMED]) + (f" and {hidden} more" if hidden > 0 else "")
 
 
 def _title(model: Model, comparison: Comparison) -> str:
@@ -137,7 +133,7 @@ def _conflict_check(model: Model, ranked: list[Comparison]) -> Check:
         message += f" With the priors it is {_rounded(first.fitted, 4)}."
     message += f" {_remedy(model, first)}"
     if others:
-        message += f" Also in conflict: {_listed(others)}."
+        message += f" Also in conflict: {first_few(others, _MOST_NAMED)}."
     verdict = worst(c.verdict(tests) for c in flagged)
     return Check("prior_conflict", verdict, first.probability, threshold, message)
 
@@ -159,9 +155,9 @@ def _joint_check(model: Model, excess: float) -> Check:
     if penalty := next((p.penalty for p in slopes if p.penalty), None):
         remedy = f"Unless that much shrinkage is meant, use {penalty.kind}(auto)."
     message = (
-        f"The priors of {_listed([p.name for p in slopes])} conflict with the data: the "
-        f"predictors' combined effect is {excess:.3g} times the largest simulated from them, and "
-        f"the fit keeps less than half of it. {remedy}"
+        f"The priors of {first_few([p.name for p in slopes], _MOST_NAMED)} conflict with the "
+        f"data: the predictors' combined effect is {excess:.3g} times the largest simulated from "
+        f"them, and the fit keeps less than half of it. {remedy}"
     )
     return Check("prior_conflict", "warn", excess, 1.0, message)
 

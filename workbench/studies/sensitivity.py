@@ -23,6 +23,7 @@ from workbench.reference.statistics import condensed_rows
 from workbench.spec.distributions import NormalInverseWishart, Prior
 from workbench.spec.methods import OPTIONS
 from workbench.spec.schema import Spec
+from workbench.studies.wording import first_few
 from workbench.verdicts import Check, Verdict
 
 _SCALES = (0.1, 0.2, 0.5, 1.0, 2.0, 5.0, 10.0)
@@ -170,8 +171,7 @@ def _check(ranked: list[_Sensitivity]) -> Check:
     if not sensitive:
         message = "No parameter is sensitive to small changes in the priors' strength."
         return Check("prior_sensitivity", "pass", top.prior, _SENSITIVE, message)
-    hidden = len(sensitive) - _MOST_NAMED
-    names = ", ".join(sensitive[:_MOST_NAMED]) + (f" and {hidden} more" if hidden > 0 else "")
+    names = first_few(sensitive, _MOST_NAMED)
     cause = "The priors and the data pull in different directions"
     if top.likelihood < _SENSITIVE:
         cause = f"The data say little about {top.name}"

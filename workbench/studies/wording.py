@@ -1,4 +1,4 @@
-"""Probabilities, amounts, lists and reasons as the studies write them in sentences."""
+"""Probabilities, amounts, lists and reasons as studies and reports write them in sentences."""
 
 import math
 from collections.abc import Sequence
