@@ -7,10 +7,10 @@ from functools import partial
 import numpy as np
 from sklearn.linear_model import LassoCV
 
+from workbench.analyses.penalty_choice import choose
 from workbench.model.build import load_dataset
 from workbench.quiet import quiet
 from workbench.spec.load import load_spec
-from workbench.studies.penalty_choice import choose
 
 _REPEATS = 5
 _TARGET = 1.5

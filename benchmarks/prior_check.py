@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 
 from benchmarks.verdict_rates import share
+from workbench.analyses import prior_check
 from workbench.arrays import Array, random_stream
-from workbench.engine.analysis import analyse
 from workbench.model.build import build_model
 from workbench.model.families import family_named
 from workbench.quiet import quiet
 from workbench.spec.load import load_spec
-from workbench.studies import prior_check
 from workbench.verdicts import verdict_of
+from workbench.verify.analysis import analyse
 
 type Problem = tuple[dict[str, Any], Array, Array]  # the spec's keys, predictors and response
 

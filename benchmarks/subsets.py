@@ -4,10 +4,10 @@ import time
 
 import numpy as np
 
-from workbench.engine.analysis import analyse
+from workbench.analyses import subsets
 from workbench.model.build import build_model
 from workbench.spec.load import load_spec
-from workbench.studies import subsets
+from workbench.verify.analysis import analyse
 
 
 def measure(terms: int = subsets.MOST_TERMS, rows: int = 1000) -> list[tuple[str, str]]:

@@ -8,16 +8,16 @@ from dataclasses import replace
 import numpy as np
 from scipy import stats
 
+from workbench.analyses.calibration import simulate_replicate
 from workbench.arrays import Array, random_stream
 from workbench.checks.standard import Standard
-from workbench.engine import judges
-from workbench.engine.analysis import Analysis, analyse
 from workbench.fits.estimates import Draws
 from workbench.fits.marginals import width
 from workbench.model.build import build_model
 from workbench.quiet import quiet
 from workbench.spec.load import load_spec
-from workbench.studies.calibration import simulate_replicate
+from workbench.verify import judges
+from workbench.verify.analysis import Analysis, analyse
 
 _NOISE = {"sigma": "Exponential(1)"}
 _SLOPES = {"Intercept": "Normal(0, 2.5)", "coefficients": "Normal(0, 2.5)"}

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from workbench.engine.analysis import analyse
 from workbench.model.build import build_model
 from workbench.spec.load import load_spec
+from workbench.verify.analysis import analyse
 
 
 def model_of(*, data, **spec):

@@ -4,9 +4,9 @@ from scipy import integrate, special, stats
 
 import workbench
 from workbench import WorkbenchError
+from workbench.analyses.comparison import loo
 from workbench.api import entries
-from workbench.runs import saved
-from workbench.studies.comparison import loo
+from workbench.store import saved
 
 N = 40
 RNG = np.random.default_rng(0)

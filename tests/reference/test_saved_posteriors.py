@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import workbench
-from workbench.runs.saved import load_record
+from workbench.store.saved import load_record
 
 X, NOISE = np.random.default_rng(0).normal(size=(2, 12))
 DATA = {"x": X, "w": X**2, "y": X + NOISE, "k": (NOISE > 0) * 1}

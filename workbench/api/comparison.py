@@ -6,6 +6,10 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 
 from workbench import progress
+from workbench.analyses.comparison.footing import Entrant, common_footing
+from workbench.analyses.comparison.presentation import present
+from workbench.analyses.comparison.scores import Comparison, Fitted, compare_fits
+from workbench.analyses.prediction.transforms import transform_of
 from workbench.api.entries import Source, distinct_names, read_entries, read_source
 from workbench.api.prediction import Prediction, WeightedRuns, predict_from_average
 from workbench.api.result import Result
@@ -13,13 +17,9 @@ from workbench.api.running import SpecSource
 from workbench.errors import WorkbenchError
 from workbench.model.model import Model
 from workbench.quiet import quiet
-from workbench.runs.record import Run, StudyRun, versions
 from workbench.spec.formula import parse_factor
 from workbench.spec.load import load_spec
-from workbench.studies.comparison.footing import Entrant, common_footing
-from workbench.studies.comparison.presentation import present
-from workbench.studies.comparison.scores import Comparison, Fitted, compare_fits
-from workbench.studies.prediction.transforms import transform_of
+from workbench.store.record import Run, StudyRun, versions
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -8,22 +8,22 @@ from pathlib import Path
 
 import numpy as np
 
+from workbench.analyses.comparison.footing import Entrant, shared_ids
 from workbench.api.preparation import Prepared, prepare, prepare_rows
 from workbench.api.result import Result
 from workbench.api.running import record_of
 from workbench.data.dataset import Dataset
-from workbench.engine.analysis import Analysis, analyse, best_fit
-from workbench.engine.methods import METHODS
 from workbench.errors import NoAnswerError, WorkbenchError
 from workbench.fits.estimates import Draws
 from workbench.model.build import load_dataset, resolve, wants_stream
 from workbench.model.model import Model
-from workbench.runs.record import Record, Run
-from workbench.runs.saved import load_record
 from workbench.spec.load import load_spec
 from workbench.spec.methods import parse_options
 from workbench.spec.schema import Spec
-from workbench.studies.comparison.footing import Entrant, shared_ids
+from workbench.store.record import Record, Run
+from workbench.store.saved import load_record
+from workbench.verify.analysis import Analysis, analyse, best_fit
+from workbench.verify.methods import METHODS
 
 type Source = Spec | Run
 

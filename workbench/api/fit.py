@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from workbench.errors import NoAnswerError
 from workbench.fits.estimates import Estimate
 from workbench.quiet import quiet
-from workbench.runs.record import Run
+from workbench.store.record import Run
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -64,7 +64,7 @@ class Fit:
 
     def ask(self, question: str) -> dict[str, Any]:
         """Answer a question such as `p > 0.5` or `x1 - x2`, with the keys of results.json."""
-        from workbench.studies.questions.answers import Question, answer
+        from workbench.analyses.questions.answers import Question, answer
 
         self._estimate()
         run = self._run

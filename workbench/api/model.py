@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING, Any
 from workbench.api.fit import Fit
 from workbench.api.preparation import Prepared, prepare
 from workbench.api.running import SpecSource, record_of
-from workbench.engine.analysis import analyse
 from workbench.errors import NoAnswerError
 from workbench.quiet import quiet
 from workbench.spec.load import load_spec
 from workbench.spec.methods import parse_options
+from workbench.verify.analysis import analyse
 
 if TYPE_CHECKING:
-    from workbench.backend.plain import PyMCModel
+    from workbench.inference.plain import PyMCModel
 
 
 class Model:
@@ -35,7 +35,7 @@ class Model:
                 "`stream: false` under `data`."
             )
         with quiet():
-            from workbench.backend.plain import PlainModel
+            from workbench.inference.plain import PlainModel
 
             return PlainModel(model).pymc
 

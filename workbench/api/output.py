@@ -7,9 +7,9 @@ from pathlib import Path
 from workbench import progress
 from workbench.errors import WorkbenchError
 from workbench.quiet import quiet
-from workbench.runs import saved
-from workbench.runs.folder import digest, publish, require_writable, write_file
-from workbench.runs.record import Record, Run
+from workbench.store import saved
+from workbench.store.folder import digest, publish, require_writable, write_file
+from workbench.store.record import Record, Run
 
 REPORT = "report.html"
 _SIGNATURE = b'<meta name="generator" content="bayes-workbench">'

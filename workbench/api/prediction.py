@@ -7,6 +7,9 @@ from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from workbench.analyses.prediction.columns import Average, Columns, Source, from_average, from_fit
+from workbench.analyses.prediction.new_rows import encode
+from workbench.analyses.wording import with_reason
 from workbench.arrays import Array
 from workbench.data.cells import Table
 from workbench.data.table import read_table
@@ -14,11 +17,8 @@ from workbench.errors import NoAnswerError, WorkbenchError
 from workbench.fits.estimates import Point
 from workbench.fits.fit import Fit
 from workbench.quiet import quiet
-from workbench.runs.record import Run
 from workbench.spec.schema import DataSpec
-from workbench.studies.prediction.columns import Average, Columns, Source, from_average, from_fit
-from workbench.studies.prediction.new_rows import encode
-from workbench.studies.wording import with_reason
+from workbench.store.record import Run
 from workbench.verdicts import Check, Verdict, verdict_of
 
 if TYPE_CHECKING:

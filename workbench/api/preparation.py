@@ -23,7 +23,7 @@ class Prepared:
 def prepare(spec: Spec, data: object = None, scheduler: str | None = None) -> Prepared:
     with quiet(), progress.task("Reading the data"):
         if spec.prior_from:
-            from workbench.runs.sequel import with_earlier_success
+            from workbench.store.sequel import with_earlier_success
 
             spec = with_earlier_success(spec)
         if wants_stream(spec, data):
@@ -40,12 +40,12 @@ def prepare_rows(spec: Spec, dataset: Dataset, scheduler: str | None = None) -> 
         )
     with quiet():
         if spec.prior_from:
-            from workbench.runs.sequel import resolve_sequel
+            from workbench.store.sequel import resolve_sequel
 
             return Prepared(spec, resolve_sequel(spec, dataset), dataset)
         studies = {}
         if spec.has_auto_penalty():
-            from workbench.studies.penalty_choice import choose
+            from workbench.analyses.penalty_choice import choose
 
             spec, studies["penalty_choice"] = choose(spec, dataset, scheduler)
         return Prepared(spec, resolve(spec, dataset), dataset, studies)

@@ -10,9 +10,9 @@ from workbench.api.fit import Fit
 from workbench.errors import NoAnswerError, WorkbenchError
 from workbench.exhibits import Badge, Cell, Number
 from workbench.quiet import quiet
-from workbench.runs.record import Record, Run
-from workbench.runs.results import results_of
-from workbench.runs.saved import load_record
+from workbench.store.record import Record, Run
+from workbench.store.results import results_of
+from workbench.store.saved import load_record
 
 if TYPE_CHECKING:
     import pandas as pd

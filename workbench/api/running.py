@@ -5,16 +5,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from workbench.analyses import catalogue
 from workbench.api.preparation import Prepared, prepare
 from workbench.api.result import Result
-from workbench.engine.analysis import Analysis, analyse
 from workbench.exhibits import Study
 from workbench.model.build import load_dataset
 from workbench.quiet import quiet
-from workbench.runs.record import Record, Run, StudyRun, versions
 from workbench.spec.load import load_spec
 from workbench.spec.schema import Spec
-from workbench.studies import catalogue
+from workbench.store.record import Record, Run, StudyRun, versions
+from workbench.verify.analysis import Analysis, analyse
 
 type SpecSource = str | os.PathLike[str] | Mapping[str, Any]
 
@@ -41,7 +41,7 @@ def run(
 
 def run_spec(spec: Spec, data: object = None, scheduler: str | None = None) -> Record:
     if spec.by:
-        from workbench.studies.groups import fit_groups
+        from workbench.analyses.groups import fit_groups
 
         with quiet():
             study = fit_groups(spec, load_dataset(spec, data), scheduler)

@@ -28,11 +28,11 @@ def calibrate(
     scheduler: options.Scheduler = None,
 ) -> None:
     """Test a method on data simulated from a spec's priors."""
+    from workbench.analyses import calibration
     from workbench.api.preparation import prepare
     from workbench.cli.finishing import Delivery
-    from workbench.runs.record import StudyRun, versions
     from workbench.spec.load import load_spec
-    from workbench.studies import calibration
+    from workbench.store.record import StudyRun, versions
 
     calibration.require_calibrable(method, replicates)
     loaded = load_spec(spec, seed=seed)

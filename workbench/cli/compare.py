@@ -48,7 +48,7 @@ def compare(
     from workbench.cli.finishing import Delivery
     from workbench.data.sources import find_sources
     from workbench.errors import WorkbenchError
-    from workbench.runs.folder import publish
+    from workbench.store.folder import publish
 
     delivery = Delivery(out, no_report, as_json, strict, quiet, open_report)
     folder = delivery.folder_for(NAME)

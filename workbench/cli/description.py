@@ -1,11 +1,11 @@
 """A resolved model in words, for `workbench check`."""
 
+from workbench.analyses import catalogue
 from workbench.api.preparation import prepare
-from workbench.engine.methods import require_suitable
 from workbench.model.build import load_dataset
 from workbench.spec.distributions import Penalty, shortened
 from workbench.spec.schema import Spec
-from workbench.studies import catalogue
+from workbench.verify.methods import require_suitable
 
 
 def describe(spec: Spec, data: object) -> tuple[list[str], tuple[str, ...]]:

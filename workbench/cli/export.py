@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from workbench.data.sources import find_sources
 from workbench.data.spellings import read_number
 from workbench.errors import WorkbenchError
-from workbench.runs.folder import require_writable
+from workbench.store.folder import require_writable
 
 if TYPE_CHECKING:
     from workbench.api.prediction import Prediction

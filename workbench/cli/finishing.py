@@ -9,9 +9,9 @@ from workbench import progress
 from workbench.api import output
 from workbench.cli.terminal import complain, say
 from workbench.errors import WorkbenchError
-from workbench.runs.record import Record, Run
-from workbench.runs.results import results_text
-from workbench.runs.saved import is_saved_run
+from workbench.store.record import Record, Run
+from workbench.store.results import results_text
+from workbench.store.saved import is_saved_run
 
 NO_ANSWER, BAD_INPUT, FAILED_VERDICT = 1, 2, 3
 

@@ -14,10 +14,10 @@ from workbench.cli.finishing import BAD_INPUT, FAILED_VERDICT, NO_ANSWER, Delive
 from workbench.cli.terminal import complain, say
 from workbench.errors import WorkbenchError
 from workbench.report.index import IndexEntry, index_entry, render_index
-from workbench.runs.folder import publish, require_writable
-from workbench.runs.results import results_of
-from workbench.runs.saved import RECORD
 from workbench.spec.load import load_spec
+from workbench.store.folder import publish, require_writable
+from workbench.store.results import results_of
+from workbench.store.saved import RECORD
 
 _SUFFIXES = (".yaml", ".yml", ".toml", ".json")
 _INDEX = "index.html"

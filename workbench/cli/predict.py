@@ -11,7 +11,7 @@ from workbench.cli.terminal import complain, printable, say
 from workbench.errors import NoAnswerError, WorkbenchError, suggest
 
 if TYPE_CHECKING:
-    from workbench.runs.record import Run
+    from workbench.store.record import Run
 
 
 def predict(
@@ -36,7 +36,7 @@ def predict(
     """Predict for new rows from a saved run, with no refit."""
     from workbench.api.prediction import predict_from_fit
     from workbench.cli.export import csv_text, require_free
-    from workbench.runs.folder import publish
+    from workbench.store.folder import publish
 
     if out is not None:
         require_free(out, new_file)
@@ -60,8 +60,8 @@ def predict(
 
 def _saved_fit(folder: Path, method: str | None) -> tuple["Run", str]:
     from workbench.quiet import quiet
-    from workbench.runs.record import Run
-    from workbench.runs.saved import load_record
+    from workbench.store.record import Run
+    from workbench.store.saved import load_record
 
     with quiet():
         run = load_record(folder)

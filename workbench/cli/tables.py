@@ -8,13 +8,13 @@ from rich.console import Console
 from rich.table import Table as RichTable
 from rich.text import Text
 
+from workbench.analyses.wording import counted
 from workbench.cli.terminal import printable
 from workbench.exhibits import Badge, Cell, Number, Table
 from workbench.fits.fit import Fit
 from workbench.report.numbers import format_value
-from workbench.runs.record import Record, Run
 from workbench.spec.distributions import shortened
-from workbench.studies.wording import counted
+from workbench.store.record import Record, Run
 from workbench.verdicts import Check, verdict_of
 
 _MOST_ROWS = 20

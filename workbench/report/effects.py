@@ -11,9 +11,9 @@ from dataclasses import dataclass
 from workbench.model.model import Model
 from workbench.report.estimates import Row
 from workbench.report.templating import number
-from workbench.runs.record import Run
 from workbench.spec.expressions import Expression, is_condition, names_in
 from workbench.spec.formula import factor_name, is_call, parse_factor
+from workbench.store.record import Run
 
 _LOG_UNITS = {"log": 1.0, "log10": math.log(10)}  # in natural logs
 _LARGEST_LOG_RATIO = 20

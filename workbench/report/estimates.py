@@ -6,13 +6,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from workbench.analyses.wording import percent
 from workbench.exhibits import Cell, Figure, Number, Panel, Series, Table
 from workbench.fits.estimates import Point, Posterior
 from workbench.fits.fit import Fit
 from workbench.fits.marginals import Marginal
 from workbench.report.numbers import format_value
-from workbench.runs.record import Run
-from workbench.studies.wording import percent
+from workbench.store.record import Run
 
 _MOST_FEATURED = 6
 _MOST_IN_FULL = 8  # leaving out only one or two would save nothing

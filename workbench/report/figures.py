@@ -7,7 +7,7 @@ import matplotlib.figure
 from workbench.exhibits import Study
 from workbench.report.canvas import Plot, drawing
 from workbench.report.outline import Part, plots_in, run_outline, study_outline
-from workbench.runs.record import Run
+from workbench.store.record import Run
 
 
 def run_figures(run: Run) -> dict[str, matplotlib.figure.Figure]:

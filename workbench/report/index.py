@@ -9,7 +9,7 @@ from workbench.report.learnt import learnt_from_study, what_we_learnt
 from workbench.report.methods import is_known_limit
 from workbench.report.paragraph import model_title
 from workbench.report.templating import render
-from workbench.runs.record import Record, Run
+from workbench.store.record import Record, Run
 
 
 @dataclass(frozen=True)

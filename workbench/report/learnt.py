@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from workbench.analyses.wording import counted, percent
 from workbench.exhibits import Study
 from workbench.fits.estimates import Point, Posterior
 from workbench.fits.fit import Fit
@@ -21,8 +22,7 @@ from workbench.report.estimates import (
 from workbench.report.judgements import study_verdict
 from workbench.report.methods import listed
 from workbench.report.templating import number
-from workbench.runs.record import Run
-from workbench.studies.wording import counted, percent
+from workbench.store.record import Run
 
 _MANY_TERMS = 20
 _MOST_MEANS = 3

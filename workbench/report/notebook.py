@@ -5,7 +5,7 @@ from workbench.fits.fit import Fit
 from workbench.report.estimates import best_fit, rows_of
 from workbench.report.judgements import fit_to_data, judge_study, trust_in_computation
 from workbench.report.templating import macros
-from workbench.runs.record import Run
+from workbench.store.record import Run
 
 _MOST_TABLES = 2
 

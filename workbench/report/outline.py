@@ -22,7 +22,7 @@ from workbench.report.panels import draw_figure
 from workbench.report.paragraph import methods_paragraph, uses_priors
 from workbench.report.sampler import sampler_plots
 from workbench.report.sufficient import sufficient_table
-from workbench.runs.record import Run
+from workbench.store.record import Run
 from workbench.verdicts import Check
 
 _MOST_UNFOLDED_ROWS = 8

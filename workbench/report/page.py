@@ -12,7 +12,7 @@ from workbench.report.learnt import learnt_from_study, what_we_learnt
 from workbench.report.outline import Part, distinct_keys, plots_in, run_outline, study_outline
 from workbench.report.paragraph import model_title
 from workbench.report.templating import render
-from workbench.runs.record import Run
+from workbench.store.record import Run
 
 
 @dataclass(frozen=True)

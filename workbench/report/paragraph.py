@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 
+from workbench.analyses.wording import counted, percent
 from workbench.fits.estimates import Draws, Posterior
 from workbench.fits.fit import Fit
 from workbench.model.model import Model
@@ -9,8 +10,7 @@ from workbench.report.equations import prior_text
 from workbench.report.estimates import best_fit
 from workbench.report.judgements import was_compared_with_data
 from workbench.report.methods import METHODS, label_of, listed
-from workbench.runs.record import Run
-from workbench.studies.wording import counted, percent
+from workbench.store.record import Run
 
 _MOST_PRIORS = 6
 _MOST_NAMES = 3

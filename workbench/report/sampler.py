@@ -11,7 +11,7 @@ from workbench.fits.fit import Fit
 from workbench.model.names import variable_names
 from workbench.report.canvas import Canvas, LegendEntry, Plot
 from workbench.report.colours import INK, colour_of
-from workbench.runs.record import Run
+from workbench.store.record import Run
 
 _MOST_PARAMETERS = 4
 _MOST_DRAWS = 2_000  # in each chain

@@ -12,12 +12,12 @@ import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
+from workbench.analyses.wording import percent
 from workbench.exhibits import Badge, Number, Table
 from workbench.report.colours import colour_of
 from workbench.report.methods import METHODS, is_known_limit, label_of
 from workbench.report.names import parts_of
 from workbench.report.numbers import MISSING, format_against, format_value
-from workbench.studies.wording import percent
 
 # Only spec keys, flags and commands: a column's backticks are part of how it is written.
 _CODE = re.compile(r"`([a-z_]+(?:: [^`]+)?|(?:--|workbench )[^`]+)`")

@@ -142,6 +142,10 @@ class Spec(Section, json_schema_extra=_allow_empty_keys):
         default_factory=lambda: parse_methods(DEFAULT_METHODS),
         description="Names of methods, or a mapping to their options. By default map, advi, nuts.",
     )
+    engine: Literal["auto", "pymc"] = Field(
+        default="auto",
+        description="auto uses a compiled kernel where the model has one. pymc never does.",
+    )
     choose_penalty: PenaltyChoice = Field(
         default_factory=PenaltyChoice, description="How Ridge(auto) or Lasso(auto) is chosen."
     )

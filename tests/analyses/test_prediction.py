@@ -1,0 +1,264 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import integrate, optimize, stats
+from support import model_of
+
+from workbench.analyses.prediction.forecast import Predictor
+from workbench.analyses.prediction.quantiles import count_quantile
+from workbench.fits.estimates import Draws, Point
+from workbench.fits.normal import NormalApproximation
+from workbench.reference.beta_binomial import BetaPosterior
+from workbench.reference.find import find_reference
+from workbench.reference.gamma_poisson import GammaPosterior
+
+pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
+
+CONJUGATE = {
+    "Intercept": "Normal(0, 3 * sigma)",
+    "coefficients": "Normal(0, 3 * sigma)",
+    "sigma2": "InverseGamma(3, 2)",
+}
+
+
+def line(n, seed=0, noise=0.5):
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=n)
+    return {"x": x, "y": 1 + 0.5 * x + noise * rng.normal(size=n)}
+
+
+def design_at(x):
+    return np.column_stack([np.ones(len(x)), x])
+
+
+def forecast(model, estimate, design, size=None, original=False, **options):
+    size = np.ones(len(design)) if size is None else np.asarray(size, float)
+    predictor = Predictor(model, estimate, 1, len(design), **options)
+    found = predictor.forecast(design, size)
+    return predictor.on_original_scale(found, design, size) if original else found
+
+
+def textbook_student(data, new):
+    x, y = design_at(data["x"]), data["y"]
+    covariance = np.linalg.inv(x.T @ x + np.eye(2) / 9)
+    mean = covariance @ x.T @ y
+    shape, scale = 3 + len(y) / 2, 2 + (y @ y - mean @ x.T @ y) / 2
+    leverage = np.einsum("ij,jk,ik->i", new, covariance, new)
+    return stats.t(2 * shape, new @ mean, np.sqrt(scale / shape * (1 + leverage)))
+
+
+def test_the_conjugate_predictive_is_the_textbook_student_t():
+    data, new = line(12), design_at([-1.0, 0.2, 6.0])
+    model = model_of(family="gaussian", formula="y ~ x", priors=CONJUGATE, data=data)
+    found, expected = (
+        forecast(model, find_reference(model).posterior, new),
+        textbook_student(data, new),
+    )
+    np.testing.assert_allclose(found.mean, expected.mean())
+    np.testing.assert_allclose(found.epistemic + found.aleatoric, expected.var())
+    np.testing.assert_allclose(found.quantile(0.975), expected.ppf(0.975))
+    np.testing.assert_allclose(found.cdf(expected.ppf(0.1), np.arange(3)), 0.1, rtol=1e-8)
+
+
+@pytest.mark.parametrize("rows", [3, 15, 400])
+def test_the_distribution_function_over_sigma_inverts_the_exact_quantiles(rows):
+    model = model_of(family="gaussian", formula="y ~ x", data=line(rows))
+    found = forecast(model, find_reference(model).posterior, design_at([-1.0, 6.0]))
+    np.testing.assert_allclose(found.cdf(found.quantile(0.025), np.arange(2)), 0.025, rtol=1e-4)
+
+
+def test_draws_give_the_exact_predictive_within_monte_carlo_error():
+    data, new = line(12), design_at([-1.0, 6.0])
+    model = model_of(family="gaussian", formula="y ~ x", priors=CONJUGATE, data=data)
+    theta = find_reference(model).posterior.draw(model, 4000, np.random.default_rng(1))
+    found, expected = forecast(model, Draws(theta[None]), new), textbook_student(data, new)
+    # No worse than the quantile of 4000 simulated responses.
+    error = np.sqrt(0.025 * 0.975 / 4000) / expected.pdf(expected.ppf(0.975))
+    assert np.all(np.abs(found.quantile(0.975) - expected.ppf(0.975)) < 4 * error)
+    assert np.all(np.abs(found.mean - expected.mean()) < 4 * np.sqrt(found.epistemic / 4000))
+
+
+@pytest.mark.parametrize("trials", [0, 1, 40, 300, 20_000])
+@pytest.mark.parametrize(("a", "b"), [(0.5, 3.5), (80, 1500)])
+def test_binomial_predictions_are_beta_binomial(trials, a, b):
+    model = model_of(family="binomial", formula="y ~ 1", trials="n", data={"y": [1], "n": [2]})
+    found = forecast(model, BetaPosterior(a, b), np.ones((1, 1)), [trials])
+    counts = np.arange(trials + 1)
+    mass = stats.betabinom.pmf(counts, trials, a, b)
+    assert found.mean[0] == pytest.approx(mass @ counts)
+    assert (found.epistemic + found.aleatoric)[0] == pytest.approx(
+        mass @ (counts - mass @ counts) ** 2
+    )
+    for probability in (0.025, 0.5, 0.975):
+        assert found.quantile(probability)[0] == np.searchsorted(mass.cumsum(), probability)
+
+
+def test_poisson_predictions_are_negative_binomial():
+    model = model_of(family="poisson", formula="y ~ 1", exposure="t", data={"y": [1], "t": [2]})
+    exposure = np.array([0.01, 3, 1e6])
+    found = forecast(model, GammaPosterior(7.5, 4.0), np.ones((3, 1)), exposure)
+    expected = stats.nbinom(7.5, 4 / (4 + exposure))
+    np.testing.assert_allclose(found.epistemic + found.aleatoric, expected.var())
+    np.testing.assert_array_equal(found.quantile(0.975), expected.ppf(0.975))
+
+
+@settings(derandomize=True, deadline=None, max_examples=60)
+@given(st.floats(1e-3, 1e6), st.floats(0, 1e7), st.floats(0, 1e4), st.floats(0.001, 0.999))
+def test_the_search_over_counts_needs_no_good_start(rate, centre, spread, probability):
+    law = stats.poisson(rate)
+    found = count_quantile(
+        lambda y, rows: law.cdf(y), probability, np.array([centre]), np.array([spread])
+    )
+    assert found[0] == law.ppf(probability)
+
+
+LAWS = {
+    "gaussian": ([0.7], lambda eta, e: stats.norm(eta, e[0])),
+    "studentt": ([0.7, 6.0], lambda eta, e: stats.t(e[1], eta, e[0])),
+    "poisson": ([], lambda eta, e: stats.poisson(np.exp(eta))),
+    "negativebinomial": ([3.0], lambda eta, e: stats.nbinom(e[0], e[0] / (e[0] + np.exp(eta)))),
+}
+
+
+def model_in(family):
+    return model_of(family=family, formula="y ~ x", data={"x": [0, 1, 2, 3], "y": [1, 0, 4, 2]})
+
+
+def draws_in(family):
+    rng, extras = np.random.default_rng(2), LAWS[family][0]
+    logs = rng.normal(np.log(extras), 0.2, (4000, len(extras)))
+    return np.column_stack([rng.normal([2, 0.3], 0.1, (4000, 2)), np.exp(logs)])
+
+
+@pytest.mark.parametrize("family", LAWS)
+def test_a_point_fit_gives_the_plug_in(family):
+    extras, law = LAWS[family]
+    found = forecast(model_in(family), Point(np.array([2, 0.3, *extras])), design_at([0.0, 4.0]))
+    expected = law(np.array([2, 3.2]), extras)
+    np.testing.assert_allclose(found.quantile(0.025), expected.ppf(0.025))
+    np.testing.assert_allclose(found.aleatoric, expected.var())
+    assert not found.epistemic.any()
+
+
+@pytest.mark.parametrize("family", LAWS)
+def test_quantiles_solve_the_mixture_over_the_draws(family):
+    theta, model = draws_in(family), model_in(family)
+    upper = forecast(model, Draws(theta[None]), design_at([5.0])).quantile(0.975)[0]
+    law = LAWS[family][1](theta[:, :2] @ [1, 5], theta[:, 2:].T)
+    if model.family.discrete:
+        assert law.cdf(upper - 1).mean() < 0.975 <= law.cdf(upper).mean()
+    else:
+        assert upper == pytest.approx(optimize.brentq(lambda y: law.cdf(y).mean() - 0.975, 0, 30))
+
+
+@pytest.mark.parametrize("family", LAWS)
+def test_the_condensed_mixture_for_many_rows_errs_less_than_the_draws_do(family):
+    theta, model, new = draws_in(family), model_in(family), design_at(np.linspace(-3, 12, 16))
+    upper = (
+        Predictor(model, Draws(theta[None]), 1, 10**5).forecast(new, np.ones(16)).quantile(0.975)
+    )
+    law = LAWS[family][1](theta[:, :2] @ new.T, theta[:, 2:].T[..., None])
+    below = law.cdf(upper)
+    error = below.std(axis=0) / np.sqrt(len(theta))
+    assert np.all(below.mean(axis=0) > 0.975 - error)
+    assert np.all(law.cdf(upper - model.family.discrete).mean(axis=0) < 0.975 + error)
+
+
+@pytest.mark.parametrize(
+    ("function", "inverse"),
+    [
+        ("log", np.exp),
+        ("log10", lambda z: 10**z),
+        ("log1p", np.expm1),
+        ("sqrt", lambda z: np.maximum(z, 0) ** 2),
+    ],
+)
+def test_the_mean_on_the_original_scale_is_the_integral(function, inverse):
+    model = model_of(
+        family="gaussian",
+        formula=f"{function}(y) ~ 1",
+        priors={"sigma": 0.6},
+        data={"y": [1, 3, 2]},
+    )
+    posterior = find_reference(model).posterior
+    latent = forecast(model, posterior, np.ones((1, 1)))
+    law = stats.norm(latent.mean[0], np.sqrt(latent.epistemic + latent.aleatoric)[0])
+    mean, square = (
+        integrate.quad(lambda z, k=k: inverse(z) ** k * law.pdf(z), -9, 12, points=[0])[0]
+        for k in (1, 2)
+    )
+    found = forecast(model, posterior, np.ones((1, 1)), original=True)
+    assert found.mean[0] == pytest.approx(mean)
+    assert (found.epistemic + found.aleatoric)[0] == pytest.approx(square - mean**2)
+    assert found.cdf(found.quantile(0.9), np.arange(1))[0] == pytest.approx(0.9)
+
+
+def test_the_mean_of_an_exponentiated_student_t_is_withheld_where_its_tail_matters():
+    def mean_from(rows):
+        data = line(rows)
+        model = model_of(
+            family="gaussian",
+            formula="log(w) ~ x",
+            priors=CONJUGATE,
+            data=data | {"w": np.exp(data["y"])},
+        )
+        new = design_at([1.0])
+        found = forecast(model, find_reference(model).posterior, new, original=True)
+        return found.mean[0], textbook_student(data, new)
+
+    assert np.isnan(mean_from(4)[0])
+    mean, law = mean_from(200)
+    bulk = integrate.quad(lambda z: np.exp(z) * law.pdf(z)[0], -6, 9)[0]
+    assert mean == pytest.approx(bulk, rel=1e-6)
+
+
+def test_student_t_noise_with_few_degrees_of_freedom_has_no_moments():
+    theta = draws_in("studentt")
+    theta[:3, 3] = 0.9
+    found = forecast(model_in("studentt"), Draws(theta[None]), design_at([0.0]))
+    assert np.isnan(found.mean[0])
+    assert np.isinf(found.aleatoric[0])
+    assert found.quantile(0.5)[0] == pytest.approx(2, abs=0.01)
+
+
+def test_draws_do_not_invent_a_variance_that_the_exact_posterior_lacks():
+    priors = {"mu": "Normal(0, 3 * sigma)", "sigma2": "InverseGamma(0.4, 1)"}
+    model = model_of(family="gaussian", formula="y ~ 1", priors=priors, data={"y": [1.0]})
+    exact = find_reference(model).posterior
+    draws = Draws(exact.draw(model, 1000, np.random.default_rng(0))[None])
+    assert np.isinf(forecast(model, draws, np.ones((1, 1)), exact=exact).aleatoric[0])
+
+
+def test_a_natural_normal_is_cut_to_the_parameters_range():
+    model = model_of(family="bernoulli", formula="y ~ 1", data={"y": [1, 1, 0]})
+    straying = NormalApproximation(np.array([0.9]), np.array([[0.2]]), natural=True)
+    cut = stats.truncnorm(-4.5, 0.5, 0.9, 0.2)
+    mean = forecast(model, straying, np.ones((1, 1))).mean[0]
+    assert mean == pytest.approx(cut.mean(), abs=4 * cut.std() / np.sqrt(2500))
+
+
+@pytest.mark.parametrize("noise_prior", ["conjugate", "half-normal"])
+def test_95_percent_intervals_cover_95_percent_and_the_plug_in_does_not(noise_prior):
+    rng, repeats, covered, plugged = np.random.default_rng(0), 400, 0, 0
+    for _ in range(repeats):
+        if noise_prior == "conjugate":
+            sigma, priors = np.sqrt(2 / rng.gamma(3)), CONJUGATE
+            coefficients = rng.normal(0, 3 * sigma, 2)
+        else:
+            sigma, coefficients = abs(rng.normal()), rng.normal(0, 3, 2)
+            priors = {"Intercept": "Normal(0, 3)", "x": "Normal(0, 3)", "sigma": "HalfNormal(1)"}
+        x = rng.normal(size=6)
+        y = design_at(x) @ coefficients + sigma * rng.normal(size=6)
+        model = model_of(
+            family="gaussian", formula="y ~ x", priors=priors, data={"x": x[1:], "y": y[1:]}
+        )
+        reference = find_reference(model)
+        full, plug_in = (
+            forecast(model, e, design_at(x[:1])) for e in (reference.posterior, reference.mode)
+        )
+        covered += full.quantile(0.025)[0] <= y[0] <= full.quantile(0.975)[0]
+        plugged += plug_in.quantile(0.025)[0] <= y[0] <= plug_in.quantile(0.975)[0]
+    low, high = stats.binom.interval(0.999, repeats, 0.95)
+    assert low <= covered <= high
+    assert plugged < low

@@ -1,0 +1,308 @@
+"""Simulation-based calibration (Talts et al., 2018).
+
+Draw the parameters from the prior, simulate data from them and fit. If the method is right, the
+posterior probability below each true value is uniform over the replicates.
+"""
+
+from collections import Counter
+from dataclasses import asdict, dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from workbench import progress
+from workbench.arrays import Array, random_stream
+from workbench.checks.uniformity import POINTS, Uniformity, assess
+from workbench.data.cluster import map_tasks
+from workbench.errors import NoAnswerError, WorkbenchError, suggest
+from workbench.exhibits import Badge, Figure, Panel, Section, Series, Study, Table
+from workbench.fits.estimates import Draws, Posterior
+from workbench.model.build import with_rows
+from workbench.model.model import Model
+from workbench.quiet import quiet
+from workbench.reference.density import draw_prior, summed_log_likelihood
+from workbench.reference.find import find_reference
+from workbench.spec.limits import MOST_SEED
+from workbench.spec.methods import OPTIONS, Options
+from workbench.spec.schema import Spec
+from workbench.verdicts import Check, grade, verdict_of, worst
+from workbench.verify.methods import METHODS, require_suitable
+
+LEAST_REPLICATES, MOST_REPLICATES = 20, 100_000
+_POINT_METHODS = ("map", "mle", "erm")
+# It depends on all the parameters and the data, so it shows faults that no marginal does, such as
+# a lost correlation or a method that returns the prior (Modrák et al., 2023).
+_JOINT = "log likelihood"
+_JOINT_DRAWS = 400
+_LARGEST_COUNT = 2.0**53
+_FAILED_SHARE = 0.05
+_MOST_SHOWN = 12
+_NARROWER_PRIORS = "Priors that imply extreme data are the usual cause: narrow them."
+
+
+def require_calibrable(method: str, replicates: int) -> None:
+    """Refuse, before any data is read, a call that cannot be calibrated."""
+    choices = [name for name in OPTIONS if name not in _POINT_METHODS]
+    if method in _POINT_METHODS:
+        raise WorkbenchError(
+            f"--method: {method} gives a point, and only a posterior can be calibrated. Choose "
+            f"from: {', '.join(choices)}."
+        )
+    if method not in choices:
+        raise WorkbenchError(f"--method: there is no method {method!r}. {suggest(method, choices)}")
+    if not LEAST_REPLICATES <= replicates <= MOST_REPLICATES:
+        raise WorkbenchError(
+            f"--replicates: {replicates} is out of range. Give a number from {LEAST_REPLICATES} "
+            f"to {MOST_REPLICATES:,}."
+        )
+
+
+def calibrate(
+    spec: Spec, model: Model, method: str, replicates: int, scheduler: str | None = None
+) -> Study:
+    """The method takes its options from the spec. Priors and predictors stay as they are."""
+    require_calibrable(method, replicates)
+    options = spec.methods.get(method, OPTIONS[method]())
+    _require_suitable(spec, model, method, options)
+    replicate = partial(_replicate, with_rows(model, model.rows), method, options, spec.seed)
+    ranks: list[Array] = []
+    failures: Counter[str] = Counter()
+    with progress.task(f"Calibrating {method}", replicates) as advance:
+        for done, outcome in enumerate(map_tasks(replicate, range(replicates), scheduler), 1):
+            if isinstance(outcome, str):
+                failures[outcome] += 1
+            else:
+                ranks.append(outcome)
+            advance(done)
+    with quiet():
+        return _study(spec, model, _Outcomes(method, options, np.array(ranks), failures))
+
+
+def _require_suitable(spec: Spec, model: Model, method: str, options: Options) -> None:
+    for parameter in model.parameters:
+        if parameter.prior is not None and not parameter.prior.signature.proper:
+            raise WorkbenchError(
+                f"{spec.place('priors')}: {parameter.name} ~ {parameter.prior} is improper, so "
+                "no true values can be drawn from it. Give it a proper prior, or leave it out "
+                "for the default."
+            )
+    require_suitable(model, {method: options}, lambda *keys: "--method")
+    if method == "exact":
+        with quiet():
+            reference = find_reference(model)
+        if reference.posterior is None:
+            raise WorkbenchError(
+                f"--method: this model has no exact answer. {reference.description} Use `nuts`."
+            )
+
+
+def simulate_replicate(model: Model, rng: np.random.Generator) -> tuple[Array, Model]:
+    """True parameters from the prior, and the model of a response simulated from them."""
+    theta = draw_prior(model, 1, rng)
+    if np.isfinite(model.space.unconstrain(theta)).all():
+        response = model.simulate(theta, model.rows.design, model.rows.size, rng)[0]
+        limit = _LARGEST_COUNT if model.family.discrete else np.inf
+        if np.all(np.abs(response) < limit):
+            return theta[0], with_rows(model, replace(model.rows, response=response))
+    raise NoAnswerError("The prior gave values too extreme for floating-point numbers.")
+
+
+def _replicate(model: Model, method: str, options: Options, seed: int, index: int) -> Array | str:
+    """The rank, from 0 to 1, of each true quantity in its posterior; or why there is none."""
+    rng = random_stream(seed, f"calibration {index}")
+    try:
+        with quiet():
+            truth, simulated = simulate_replicate(model, rng)
+            posterior = _fit(simulated, method, options, int(rng.integers(MOST_SEED)))
+            ranks = _ranks(simulated, posterior, truth, rng)
+    except NoAnswerError as error:
+        return str(error)
+    except (ArithmeticError, ValueError) as error:
+        return f"The arithmetic broke down ({error})."
+    return ranks if np.isfinite(ranks).all() else "The posterior was not finite."
+
+
+def _fit(model: Model, method: str, options: Options, seed: int) -> Posterior:
+    if method == "exact":
+        reference = find_reference(model)
+        if reference.posterior is None:
+            raise NoAnswerError(reference.description)
+        return reference.posterior
+    subject: object = model
+    if METHODS[method].compiled:
+        from workbench.inference.problem import Problem
+
+        subject = Problem(model)
+    estimate = METHODS[method].load()(subject, options, seed).estimate
+    assert isinstance(estimate, Posterior)
+    return estimate
+
+
+def _ranks(model: Model, posterior: Posterior, truth: Array, rng: np.random.Generator) -> Array:
+    if isinstance(posterior, Draws):
+        ranks = [_rank(x, draws, rng) for x, draws in zip(truth, posterior.flat.T, strict=True)]
+    else:
+        marginals = posterior.marginals(model)
+        ranks = [float(marginals[name].cdf(truth[[j]])[0]) for j, name in enumerate(model.names)]
+    theta = np.vstack([truth, posterior.draw(model, _JOINT_DRAWS, rng)])
+    fits = summed_log_likelihood(model, theta, model.rows)
+    fits[np.isnan(fits)] = -np.inf  # an approximation may put draws outside the support
+    return np.array([*ranks, _rank(fits[0], fits[1:], rng)])
+
+
+def _rank(value: float, draws: Array, rng: np.random.Generator) -> float:
+    """Spread evenly over its step and its ties, so that it is exactly uniform for any count."""
+    if np.isnan(draws).any():
+        return np.nan
+    below, ties = np.count_nonzero(draws < value), np.count_nonzero(draws == value)
+    return float(below + rng.random() * (ties + 1)) / (len(draws) + 1)
+
+
+@dataclass(frozen=True)
+class _Outcomes:
+    method: str
+    options: Options
+    ranks: Array  # (replicates that gave an answer, quantities)
+    failures: Counter[str]
+
+    @property
+    def total(self) -> int:
+        return len(self.ranks) + self.failures.total()
+
+
+def _completion(outcomes: _Outcomes) -> Check:
+    failed, total = outcomes.failures.total(), outcomes.total
+    message = f"All {total:,} replicates gave an answer."
+    if failed:
+        message = (
+            f"{failed:,} of {total:,} replicates gave no answer, which may distort the ranks of "
+            f"the rest. The commonest reason: {outcomes.failures.most_common(1)[0][0]} "
+            f"{_NARROWER_PRIORS}"
+        )
+    verdict = grade(failed, warn_above=0, fail_above=_FAILED_SHARE * total)
+    return Check("replicates", verdict, failed, 0, message)
+
+
+def _study(spec: Spec, model: Model, outcomes: _Outcomes) -> Study:
+    method, completion = outcomes.method, _completion(outcomes)
+    results = {
+        "method": method,
+        "options": outcomes.options.model_dump(exclude_none=True),
+        "replicates": outcomes.total,
+        "failed": outcomes.failures.total(),
+        "failures": dict(outcomes.failures),
+        "rows": len(model.rows),
+        "priors": model.described_priors(),
+    }
+    warnings = (*model.data.warnings, *model.warnings)
+    if not model.has_all_rows:
+        warnings += (
+            f"Each replicate uses a seeded sample of {len(model.rows):,} of the "
+            f"{model.row_count:,} rows.",
+        )
+    if len(outcomes.ranks) < LEAST_REPLICATES:
+        results |= {"verdict": "fail", "quantities": {}, "checks": [asdict(completion)]}
+        error = f"{method}: too few replicates were fitted to judge it. {completion.message}"
+        return Study(
+            {"calibration": results}, warnings=warnings, checks=(completion,), errors=(error,)
+        )
+
+    found = assess((*model.names, _JOINT), outcomes.ranks, spec.interval)
+    checks = (_with_advice(found.rank_check(), method), found.coverage_check(), completion)
+    results |= {
+        "verdict": verdict_of(checks),
+        "quantities": {
+            q.name: {
+                "verdict": q.verdict,
+                "coverage": q.coverage,
+                "mean_rank": q.mean_rank,
+                "ranks": outcomes.ranks[:, j].tolist(),
+            }
+            for j, q in enumerate(found.quantities)
+        },
+        "checks": [asdict(check) for check in checks],
+    }
+    table = _table(found)
+    text = (
+        f"Each of {outcomes.total:,} replicates drew true values from the prior, simulated a "
+        f"response for the {len(model.rows):,} rows and fitted it by {method}. A true value's "
+        "rank is the posterior probability below it. For a correct method the ranks are uniform. "
+        "The log likelihood is ranked too, as it shows faults in the joint distribution."
+    )
+    priors = Table(
+        "The priors, held fixed", ("Parameter", "Prior"), tuple(model.described_priors().items())
+    )
+    sections = (
+        Section("calibration", "Is the method calibrated?", (text, table, _figure(found), *checks)),
+        Section("priors", "The priors", (priors,), folded=True),
+    )
+    return Study(
+        {"calibration": results},
+        sections,
+        _findings(method, found, completion),
+        warnings=warnings,
+        table=table,
+        checks=checks,
+    )
+
+
+def _with_advice(check: Check, method: str) -> Check:
+    if check.verdict == "pass":
+        return check
+    advice = {
+        "advi": "Mean-field ADVI ignores correlation: use `fullrank_advi` or `nuts`.",
+        "nuts": "Raise `draws`, `tune` and `target_accept`.",
+        "gibbs": "Raise `draws`.",
+    }.get(method, "Use `nuts`.")
+    chance = " Confirm it with more replicates." if check.verdict == "warn" else ""
+    return replace(check, message=f"{check.message} {advice}{chance}")
+
+
+def _findings(method: str, found: Uniformity, completion: Check) -> tuple[str, ...]:
+    verdict = worst(quantity.verdict for quantity in found.quantities)
+    if verdict != "pass":
+        return (f"{method} {'is not' if verdict == 'fail' else 'may not be'} calibrated here.",)
+    scope = "" if completion.verdict == "pass" else " where it gave an answer"
+    low, high = found.accepted_coverage
+    return (
+        f"{method} shows no sign of miscalibration{scope}.",
+        f"With {found.count:,} replicates, a {100 * found.interval:g}% interval passes if it "
+        f"holds the truth in {low:.1%} to {high:.1%} of them. Smaller faults need more replicates.",
+    )
+
+
+def _table(found: Uniformity) -> Table:
+    rows = tuple(
+        (q.name, f"{q.coverage:.1%}", f"{q.mean_rank:.2f}", Badge(q.verdict))
+        for q in (found.worst_first if len(found.quantities) > _MOST_SHOWN else found.quantities)
+    )
+    header = ("Quantity", f"Coverage of {100 * found.interval:g}% interval", "Mean rank", "Verdict")
+    return Table("A calibrated method covers as it claims, with a mean rank of 0.5", header, rows)
+
+
+def _figure(found: Uniformity) -> Figure:
+    def excess(shares: Array) -> Array:
+        return np.pad(shares - POINTS, 1)
+
+    x, (low, high) = np.r_[0, POINTS, 1], map(excess, found.band)
+    panels = tuple(
+        Panel(
+            (
+                Series("band", x, low=low, high=high, label="calibrated", colour="neutral"),
+                Series("line", x, excess(q.ecdf), label="observed", colour="observed"),
+            ),
+            "rank of the true value",
+            "ECDF − uniform",
+            q.name,
+        )
+        for q in found.worst_first[:_MOST_SHOWN]
+    )
+    return Figure(
+        "calibration",
+        "Ranks of the true values",
+        "Good: every curve stays inside the band, which allows for all the quantities at once. "
+        "Up then down means that the posterior is too narrow, and down then up too wide. A hump "
+        "means that it is too high, and a dip too low. The worst come first.",
+        "For each quantity, the distribution function of its ranks less the uniform one.",
+        panels,
+    )

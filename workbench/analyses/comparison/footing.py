@@ -1,0 +1,155 @@
+"""Whether models describe the same observations, so that their densities can be compared."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import reduce
+
+import numpy as np
+
+from workbench.analyses.prediction.transforms import transform_of
+from workbench.arrays import Array
+from workbench.data.dataset import Dataset
+from workbench.errors import WorkbenchError
+from workbench.model.model import Model
+from workbench.spec.expressions import names_in
+from workbench.spec.formula import parse_factor
+
+_ROUNDING = 1e-9  # as a share of the response's range
+
+
+@dataclass(frozen=True)
+class Entrant:
+    name: str
+    model: Model
+    dataset: Dataset | None = None
+
+
+@dataclass(frozen=True)
+class Footing:
+    ids: Array  # the rows that every model holds in memory
+    original_scale: bool  # the responses differ, so each density needs its Jacobian
+    warnings: tuple[str, ...]
+
+
+def shared_ids(each: Sequence[Array]) -> Array:
+    return reduce(np.intersect1d, each)
+
+
+def positions(model: Model, ids: Array) -> Array:
+    order = np.argsort(model.rows.ids, kind="stable")
+    return order[np.searchsorted(model.rows.ids, ids, sorter=order)]
+
+
+def common_footing(entrants: Sequence[Entrant]) -> Footing:
+    first, *others = entrants
+    for other in others:
+        _require_same_kind(first, other)
+        _require_same_rows(first, other)
+    ids = shared_ids([each.model.rows.ids for each in entrants])
+    if not len(ids):
+        raise WorkbenchError(
+            "These runs keep only samples of their rows, and the samples have no row in common. "
+            "Compare their specs instead."
+        )
+    responses = [each.model.rows.response[positions(each.model, ids)] for each in entrants]
+    differing = [
+        other
+        for other, response in zip(others, responses[1:], strict=True)
+        if _first_difference(responses[0], response) is not None
+    ]
+    if differing:
+        _require_one_column(entrants, differing[0], ids)
+    warnings: tuple[str, ...] = ()
+    if len(ids) < first.model.row_count:
+        warnings = (
+            f"Only {len(ids):,} of the {first.model.row_count:,} rows are kept with every model, "
+            "so only those were confirmed to be the same.",
+        )
+    return Footing(ids, bool(differing), warnings)
+
+
+def _require_same_kind(a: Entrant, b: Entrant) -> None:
+    families = a.model.family, b.model.family
+    if families[0].discrete != families[1].discrete:
+        raise WorkbenchError(
+            f"{a.name} is {families[0].name} and {b.name} is {families[1].name}. One gives "
+            "probabilities of counts and the other densities, which cannot be compared. Use "
+            "families that are all discrete or all continuous."
+        )
+    if len(a.model.encoding.responses) != len(b.model.encoding.responses):
+        raise WorkbenchError(
+            f"{a.name} models {_response(a)} and {b.name} models {_response(b)}. Give them the "
+            "same responses."
+        )
+
+
+def _require_same_rows(a: Entrant, b: Entrant) -> None:
+    counts = a.model.row_count, b.model.row_count
+    strays = [
+        np.setdiff1d(one.model.rows.ids, other.model.rows.ids)
+        for one, other in ((a, b), (b, a))
+        if other.model.has_all_rows
+    ]
+    if counts[0] == counts[1] and not any(map(len, strays)):
+        return
+    totals = {each.model.row_count + each.model.data.dropped for each in (a, b)}
+    fix = "Use --common-rows (in Python, common_rows=True) to fit them all to the rows they share."
+    if len(totals) > 1:
+        fix = "Give them the same data, as --data does (in Python, data=)."
+    raise WorkbenchError(
+        f"{a.name} and {b.name} use different rows: {counts[0]:,} of {a.model.data.origin} and "
+        f"{counts[1]:,} of {b.model.data.origin}, with {a.model.data.dropped:,} and "
+        f"{b.model.data.dropped:,} dropped for missing values. {fix}"
+    )
+
+
+def _require_one_column(entrants: Sequence[Entrant], culprit: Entrant, ids: Array) -> None:
+    first = entrants[0]
+    if first.model.family.discrete:
+        ours, theirs = (e.model.rows.response[positions(e.model, ids)] for e in (first, culprit))
+        _require_equal(first, ours, culprit, theirs, ids)
+    columns = [_raw_response(each, first, culprit)[positions(each.model, ids)] for each in entrants]
+    for other, column in zip(entrants[1:], columns[1:], strict=True):
+        _require_equal(first, columns[0], other, column, ids)
+
+
+def _raw_response(entrant: Entrant, a: Entrant, b: Entrant) -> Array:
+    """The column that the response was made from."""
+    model, dataset = entrant.model, entrant.dataset
+    sources = [parse_factor(source) for source in model.encoding.response_sources]
+    if all(source.kind == "name" for source in sources):
+        return model.rows.response
+    problem = f"{a.name} models {_response(a)} and {b.name} models {_response(b)}"
+    if model.rows.log_jacobian is None:
+        raise WorkbenchError(
+            f"{problem}. {_response(entrant)} is not a smooth, monotone function of one column, so "
+            "they cannot be put on one scale. Give them the same response."
+        )
+    if dataset is not None:
+        return dataset.numbers(names_in(sources[0])[0])
+    if transform := transform_of(model):
+        return transform.invert(model.rows.response)
+    raise WorkbenchError(
+        f"{problem}, and {entrant.name} does not keep the column behind {_response(entrant)}. "
+        "Compare its spec, with the rows in memory, in place of its run."
+    )
+
+
+def _require_equal(a: Entrant, ours: Array, b: Entrant, theirs: Array, ids: Array) -> None:
+    if (row := _first_difference(ours, theirs)) is not None:
+        raise WorkbenchError(
+            f"{a.name} and {b.name} describe different observations: in data row {ids[row] + 1:,}, "
+            f"the value behind {_response(a)} is {ours[row]} in one, and that behind "
+            f"{_response(b)} is {theirs[row]} in the other. Give them the same response, in the "
+            "same order, and write any transform in the formula."
+        )
+
+
+def _first_difference(a: Array, b: Array) -> int | None:
+    allowed = _ROUNDING * np.ptp(a, axis=0) + 1e-13 * np.abs(a)
+    apart = (np.abs(a - b) > allowed).reshape(len(a), -1).any(axis=1)
+    return int(apart.argmax()) if apart.any() else None
+
+
+def _response(entrant: Entrant) -> str:
+    return " + ".join(entrant.model.encoding.responses)

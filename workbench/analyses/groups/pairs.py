@@ -1,0 +1,123 @@
+"""Compare exact posteriors with one base, by integration. A is the base and B the other."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+from numpy.polynomial.legendre import leggauss
+from scipy import special
+
+from workbench.analyses.groups.curves import Curves
+from workbench.arrays import Array
+
+_MOST_STEPS = 100
+_gauss = cache(leggauss)
+
+
+@dataclass(frozen=True)
+class Measure:
+    """A way to compare b with a. It rises with b, and for a fixed value b and a fix each other."""
+
+    of: Callable[[Array, Array], Array]  # from a and b
+    a_for: Callable[[Array, Array], Array]  # from b and the value
+    b_for: Callable[[Array, Array], Array]  # from a and the value
+
+
+DIFFERENCE = Measure(lambda a, b: b - a, np.subtract, np.add)
+LOG_RATIO = Measure(
+    lambda a, b: np.log(b) - np.log(a), lambda b, s: b * np.exp(-s), lambda a, s: a * np.exp(s)
+)
+RATIO = Measure(lambda a, b: b / a, np.divide, np.multiply)
+
+
+def _rule(outer: Curves, crossings: Array) -> tuple[Array, Array]:
+    """Scores of `outer`, and their weights. Panels break at its own edges and at `crossings`.
+
+    The crossings are the other curve's edges, so neither score changes much within a panel, and
+    the kink where the other's range ends falls between two panels.
+    """
+    precision = outer.precision
+    theirs = np.clip(outer.score(crossings), -precision.reach, precision.reach)
+    edges = np.sort(np.hstack([np.broadcast_to(precision.edges, theirs.shape), theirs]))
+    nodes, weights = _gauss(precision.order)
+    half = np.diff(edges)[..., None] / 2
+    z = (edges[:, :-1, None] + half * (nodes + 1)).reshape(len(edges), -1)
+    weights = (half * weights).reshape(z.shape) * np.exp(-0.5 * z * z)
+    return z, weights / weights.sum(axis=1, keepdims=True)
+
+
+def _edges(curves: Curves, rows: int) -> Array:
+    edges = curves.at(np.array([curves.precision.edges], float))
+    return np.broadcast_to(edges, (rows, edges.shape[1]))
+
+
+def _sweep(outer: Curves, inner: Curves, origin: Array, rows: int) -> tuple[Array, ...]:
+    """P(inner is lower), P(it is higher), and the part of outer's mean that falls in each case."""
+    z, weights = _rule(outer, _edges(inner, rows))
+    u = outer.at(z)
+    scores, x = inner.score(u), outer.natural(u) - origin
+    lower, higher = weights * special.ndtr(scores), weights * special.ndtr(-scores)
+    return tuple(part.sum(axis=1) for part in (lower, higher, lower * x, higher * x))
+
+
+def ordering(a: Curves, b: Curves) -> dict[str, Array]:
+    """P(B > A) and both expected losses. `error` compares the two orders of integration."""
+    origin = a.quantile(0)
+    b_wins, a_wins, b_in_winning, b_in_losing = _sweep(b, a, origin, len(b))
+    _, b_wins_again, a_in_winning, a_in_losing = _sweep(a, b, origin, len(b))
+    return {
+        "probability_b_greater": np.where(b_wins < 0.5, b_wins, 1 - a_wins),
+        "expected_loss_a": np.maximum(b_in_winning - a_in_losing, 0),
+        "expected_loss_b": np.maximum(a_in_winning - b_in_losing, 0),
+        "error": np.abs(b_wins - b_wins_again),
+    }
+
+
+def distribution(a: Curves, b: Curves, measure: Measure, values: Array) -> Array:
+    """For each row, the probability that the measure is at most its value."""
+    values = values[:, None]
+    crossings = measure.b_for(a.natural(_edges(a, len(values))), values)
+    z, weights = _rule(b, b.unconstrained(crossings))
+    scores = a.score(a.unconstrained(measure.a_for(b.natural(b.at(z)), values)))
+    # Only a negative ratio falls as a does.
+    if measure is RATIO:
+        scores = np.where(values < 0, -scores, scores)
+    return np.einsum("ij,ij->i", weights, special.ndtr(-scores))
+
+
+def quantile(a: Curves, b: Curves, measure: Measure, probability: float) -> Array:
+    """By the secant method on the Normal score, which is nearly linear, within a sure bracket."""
+    target = float(special.ndtri(probability))
+    middle_a, middle_b = a.quantile(0), b.quantile(0)
+    middle = measure.of(middle_a, middle_b)
+
+    def spread(z: float) -> Array:
+        moves = measure.of(middle_a, b.quantile(z)), measure.of(a.quantile(-z), middle_b)
+        return np.hypot(moves[0] - middle, moves[1] - middle)
+
+    far = -float(special.ndtri(min(probability, 1 - probability) / 4))
+    corners = [measure.of(a.quantile(y), b.quantile(z)) for y in (-far, far) for z in (-far, far)]
+    low, high = np.min(corners, axis=0), np.max(corners, axis=0)
+    x = np.clip(middle + np.sign(target) * spread(target), low, high)
+    x[~np.isfinite(high - low)] = np.nan
+    run = (spread(target + 0.5) + spread(target - 0.5)) / max(2 * abs(target), 1)
+    last_x, last_excess = np.full((2, len(b)), np.nan)
+    rows = np.flatnonzero(np.isfinite(x))
+    for step in range(_MOST_STEPS):
+        if not len(rows):
+            break
+        here = x[rows]
+        excess = special.ndtri(np.minimum(distribution(a, b.take(rows), measure, here), 1)) - target
+        low[rows[excess < 0]], high[rows[excess > 0]] = here[excess < 0], here[excess > 0]
+        if step:
+            run[rows] = (here - last_x[rows]) / (excess - last_excess[rows])
+        proposed = here - excess * run[rows]
+        settled = (np.abs(excess) < b.precision.tolerance) | (here == last_x[rows])
+        inside = (proposed > low[rows]) & (proposed < high[rows])
+        # Halving now and then bounds the work where the score is far from linear.
+        inside &= settled | (step < 6 or step % 2 == 1)
+        x[rows] = np.where(inside, proposed, np.where(settled, here, (low[rows] + high[rows]) / 2))
+        last_x[rows], last_excess[rows] = here, excess
+        rows = rows[~settled]
+    return x

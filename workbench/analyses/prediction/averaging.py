@@ -1,0 +1,36 @@
+"""The predictive distribution of a weighted average of models."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from workbench.analyses.prediction.forecast import Forecast
+from workbench.analyses.prediction.quantiles import continuous_quantile, count_quantile
+from workbench.arrays import Array
+
+
+def average(
+    forecasts: Sequence[Forecast], weights: Array, discrete: bool
+) -> tuple[Forecast, Array]:
+    """The mixture, and the share of its variance that is the models' disagreement.
+
+    That disagreement counts as epistemic, since more data would settle it.
+    """
+
+    def mixed(values: Sequence[Array]) -> Array:
+        return weights @ np.array(values)
+
+    def cdf(y: Array, rows: Array) -> Array:
+        return mixed([forecast.cdf(y, rows) for forecast in forecasts])
+
+    mean, centre = mixed([f.mean for f in forecasts]), mixed([f.centre for f in forecasts])
+    between = mixed([(f.mean - mean) ** 2 for f in forecasts])
+    epistemic = mixed([f.epistemic for f in forecasts]) + between
+    aleatoric = mixed([f.aleatoric for f in forecasts])
+    spread = np.sqrt(mixed([f.spread**2 + (f.centre - centre) ** 2 for f in forecasts]))
+    solve = count_quantile if discrete else continuous_quantile
+    mixture = Forecast(
+        mean, epistemic, aleatoric, centre, spread, cdf, lambda p: solve(cdf, p, centre, spread)
+    )
+    total = epistemic + aleatoric
+    return mixture, np.where(np.isfinite(total), between / total, np.nan)

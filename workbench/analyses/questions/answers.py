@@ -1,0 +1,178 @@
+"""Answer one question from one fit: exactly where that can be done, else from draws."""
+
+import math
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from workbench.analyses.questions import simulation
+from workbench.analyses.questions.linear import Line, as_line, marginal_along
+from workbench.analyses.questions.parsing import parse_question
+from workbench.analyses.questions.simulation import Simulated
+from workbench.arrays import Array, random_stream
+from workbench.errors import NoAnswerError
+from workbench.fits.estimates import Draws, Lattice, Posterior
+from workbench.fits.fit import Fit
+from workbench.fits.marginals import Marginal
+from workbench.fits.summary import interval_ends
+from workbench.model.model import Model
+from workbench.spec.expressions import Expression, evaluate, is_condition, names_in
+from workbench.verdicts import Check, verdict_of, worst
+
+MOST_DRAWS = 100_000
+MOST_ANSWERS = 100_000  # in one run: groups × questions
+_MOST_CELLS = 2_000_000  # draws × parameters
+_LEAST_DRAWS = 1000
+_CHECKING_SHARE = 5  # a check takes this many times fewer draws than an estimate
+_ROUNDING = 1e-12
+_TABLE_ERROR = 1e-4  # of a distribution function that is linear between its points
+_UNDEFINED_PASS = 1e-4
+
+
+@dataclass(frozen=True)
+class Question:
+    text: str
+    expression: Expression
+    line: Line | None
+
+    @classmethod
+    def parse(cls, text: str, model: Model, place: str) -> "Question":
+        expression = parse_question(text, model.reported_names, place)
+        with np.errstate(all="ignore"):
+            return cls(text.strip(), expression, as_line(expression))
+
+
+@dataclass(frozen=True)
+class Reply:
+    """`numbers` holds `probability`, or a quantity's summary; `error` is the probability's."""
+
+    question: str
+    numbers: dict[str, Any]
+    exact: bool
+    fit: Fit
+    checks: tuple[Check, ...]
+
+    def results(self) -> dict[str, Any]:
+        return {
+            "question": self.question,
+            **self.numbers,
+            "exact": self.exact,
+            "method": self.fit.method,
+            "verdict": worst((self.fit.verdict, verdict_of(self.checks))),
+            "checks": [asdict(check) for check in self.checks],
+        }
+
+
+def exact_error(fit: Fit) -> float:
+    """A bound on the numerical error in a probability from an exact fit."""
+    quadrature = sum(c.value or 0.0 for c in fit.checks if c.name == "quadrature_error")
+    return quadrature + (_TABLE_ERROR if isinstance(fit.estimate, Lattice) else _ROUNDING)
+
+
+def answer(
+    question: Question, model: Model, fit: Fit, interval: float, seed: int, draws: int = MOST_DRAWS
+) -> Reply:
+    posterior = fit.estimate
+    if not isinstance(posterior, Posterior):
+        raise NoAnswerError(
+            f"{fit.method} gives a single estimate, and {question.text!r} needs a posterior. Add "
+            "`nuts` to the methods."
+        )
+    line = question.line
+    marginal = marginal_along(line, model, posterior) if line and fit.method == "exact" else None
+    count = max(min(draws, _MOST_CELLS // len(model.names)), _LEAST_DRAWS)
+    count //= _CHECKING_SHARE if marginal else 1
+    chains = simulation.draw_chains(model, posterior, count, random_stream(seed, "questions"))
+    named = {n: chains[..., model.reported_names.index(n)] for n in names_in(question.expression)}
+    values, undefined = _evaluate(question.expression, named)
+    condition = is_condition(question.expression)
+    if not condition and (undefined.any() or not np.isfinite(values).all()):
+        raise NoAnswerError(
+            f"{question.text!r} has no finite value for part of the posterior. Look for a log or "
+            "root of a negative number, or a division by zero."
+        )
+    if line and marginal:
+        numbers, check = _exactly(question, line, marginal, values, interval, exact_error(fit))
+    else:
+        independent = not isinstance(posterior, Draws)
+        numbers, check = _from_draws(values, list(named.values()), independent, interval)
+    checks = (check, *_undefined_check(question.text, float(undefined.mean())))
+    return Reply(question.text, numbers, marginal is not None, fit, checks)
+
+
+def _evaluate(expression: Expression, named: dict[str, Array]) -> tuple[Array, Array]:
+    """The values, and where some step towards them had none."""
+    undefined = np.zeros(next(iter(named.values())).shape, bool)
+
+    def watch(node: Expression, operands: list[Array], result: Array) -> Array:
+        undefined[...] |= np.isnan(result)
+        return result
+
+    return evaluate(expression, named, watch), undefined
+
+
+def _undefined_check(text: str, share: float) -> tuple[Check, ...]:
+    if share <= _UNDEFINED_PASS:
+        return ()
+    message = (
+        f"Part of {text!r} has no value for {100 * share:.2g}% of the posterior, where it counts "
+        "as false. Look for a log or root of a negative number."
+    )
+    return (Check("undefined", "warn", share, _UNDEFINED_PASS, message),)
+
+
+def _exactly(
+    question: Question, line: Line, marginal: Marginal, draws: Array, interval: float, error: float
+) -> tuple[dict[str, Any], Check]:
+    if is_condition(question.expression):
+        numbers = {"probability": _mass_where_true(question.expression, line, marginal)}
+        shares, claimed = [draws.mean()], [numbers["probability"]]
+    else:
+        levels = np.insert(interval_ends(interval), 1, 0.5)
+        lower, median, upper = np.sort(line.slope * marginal.quantile(levels) + line.offset)
+        below = float(marginal.cdf(np.array(-line.offset / line.slope)))
+        numbers = {
+            "mean": line.slope * marginal.mean + line.offset,
+            "median": float(median),
+            "lower": float(lower),
+            "upper": float(upper),
+            "probability_positive": 1 - below if line.slope > 0 else below,
+        }
+        shares = [(draws > 0).mean(), *((draws <= end).mean() for end in (lower, median, upper))]
+        claimed = [numbers["probability_positive"], *levels]
+    gaps = simulation.surprise(np.array(shares), np.array(claimed), draws.size, error)
+    limit = simulation.surprise_limit(len(gaps) * MOST_ANSWERS)
+    check = simulation.simulation_check(
+        f"the answer to {question.text!r}", gaps.max().item(), limit
+    )
+    return numbers | {"error": error}, check
+
+
+def _mass_where_true(expression: Expression, line: Line, marginal: Marginal) -> float:
+    cuts = np.array(line.cuts or (0.0,))
+    outside = cuts[[0, -1]] + np.array([-1, 1]) * (np.abs(cuts[[0, -1]]) + 1)
+    inside = np.concatenate([outside[:1], cuts[:-1] / 2 + cuts[1:] / 2, outside[1:]])
+    # Only the sum matters, so its first term can carry all of it.
+    named = {name: np.zeros(len(inside)) for name in names_in(expression)}
+    true = evaluate(expression, named | {next(iter(line.weights)): inside})
+    masses = np.diff(np.concatenate([[0.0], marginal.cdf(cuts), [1.0]]))
+    return float(np.clip(masses[true].sum(), 0, 1))
+
+
+def _from_draws(
+    values: Array, parameters: list[Array], independent: bool, interval: float
+) -> tuple[dict[str, Any], Check]:
+    if values.dtype == bool:
+        # Where every draw agrees, the slowest parameter says how much the draws are worth.
+        draws = min((Simulated(p, independent) for p in parameters), key=Simulated.effective_size)
+        probability, error = draws.share(values)
+        numbers: dict[str, Any] = {"probability": probability, "error": error}
+        return numbers, simulation.enough_draws(draws.effective_size(values.astype(float)))
+    draws = Simulated(values, independent)
+    summary, errors = draws.summary(interval)
+    probability, error = draws.share(values > 0)
+    numbers = summary | {"probability_positive": probability, "error": error, "mcse": errors}
+    if math.isnan(summary["mean"]):
+        numbers["note"] = "Its tails are too heavy for a mean. Use the median and the interval."
+    return numbers, simulation.enough_draws(draws.effective_size())

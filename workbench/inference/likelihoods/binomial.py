@@ -1,0 +1,89 @@
+"""The binomial likelihood with the logit link, in one vectorised pass over the rows."""
+
+import math
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy.special import gammaln
+
+from workbench.arrays import Array
+from workbench.inference.jit import kernel
+from workbench.inference.likelihoods import Likelihood
+from workbench.inference.likelihoods.blocks import (
+    in_blocks,
+    merge_repeats,
+    predict_block,
+    pull_block,
+    triangle,
+)
+from workbench.model.model import Model
+from workbench.model.rows import Rows
+
+# Calls to exp and log1p would stop the loop from vectorising, so both are series, good to 1e-14.
+_EXP_SERIES = tuple(1 / math.factorial(n) for n in range(16))
+_ATANH_SERIES = tuple(1 / (2 * n + 1) for n in range(16))
+_SATURATED = 44.0  # beyond it, exp(-|eta|) is under 1e-19
+
+
+def observed(name: str, eta: Any, size: Array, extras: dict[str, Any], y: Array) -> None:
+    import pymc as pm
+
+    # PyMC would wrap whole numbers round at 2³¹, so the counts go in as floats.
+    pm.Binomial(name, n=size.astype(np.int64), logit_p=eta, observed=y)
+
+
+def tuned(model: Model) -> Likelihood:
+    totals = merge_repeats(model, _log_combinations)
+    blocks = in_blocks(totals.design, totals.response, totals.size)
+    evaluate = partial(_log_likelihood, blocks, totals.constant)
+    return Likelihood(evaluate, triangle(model, _empirical_logits), blocks.size)
+
+
+def _log_combinations(rows: Rows) -> float:
+    y, n = rows.response, rows.size
+    return float(np.sum(gammaln(n + 1) - gammaln(y + 1) - gammaln(n - y + 1)))
+
+
+def _empirical_logits(rows: Rows) -> tuple[Array, Array]:
+    p = (rows.response + 0.5) / (rows.size + 1)
+    return np.log(p / (1 - p)), rows.size * p * (1 - p)
+
+
+@kernel
+def _polynomial(c: tuple[float, ...], x: float) -> float:
+    """Of degree 15, by Estrin's scheme. Written as a loop, it would not vectorise."""
+    x2 = x * x
+    x4 = x2 * x2
+    first = c[0] + c[1] * x + x2 * (c[2] + c[3] * x)
+    second = c[4] + c[5] * x + x2 * (c[6] + c[7] * x)
+    third = c[8] + c[9] * x + x2 * (c[10] + c[11] * x)
+    fourth = c[12] + c[13] * x + x2 * (c[14] + c[15] * x)
+    return first + x4 * second + x4 * x4 * (third + x4 * fourth)
+
+
+@kernel
+def _log_likelihood(blocks: Array, constant: float, linked: Array, pull: Array) -> float:
+    width, length = blocks.shape[1] - 2, blocks.shape[2]
+    eta, odds, slopes = np.empty(length), np.empty(length), np.empty(length)
+    total = 0.0
+    for index in range(len(blocks)):
+        block = blocks[index]
+        predict_block(block, width, linked, eta)
+        for i in range(length):
+            small = _polynomial(_EXP_SERIES, -min(abs(eta[i]), _SATURATED) / 64)
+            for _ in range(6):
+                small *= small
+            odds[i] = small
+        subtotal = 0.0
+        for i in range(length):
+            successes, trials, small = block[width, i], block[width + 1, i], odds[i]
+            shared = 1 / ((1 + small) * (2 + small))
+            s, rarer = small * (1 + small) * shared, small * (2 + small) * shared
+            log1p = 2 * s * _polynomial(_ATANH_SERIES, s * s)
+            surplus = successes - trials if eta[i] > 0 else successes
+            subtotal += surplus * eta[i] - trials * log1p
+            slopes[i] = surplus + (trials if eta[i] > 0 else -trials) * rarer
+        total += subtotal
+        pull_block(block, width, slopes, pull)
+    return total + constant

@@ -1,0 +1,129 @@
+"""Rows laid out for fused kernels, and the compression that comes before."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from scipy.linalg import qr
+
+from workbench.arrays import Array
+from workbench.inference.jit import kernel
+from workbench.model.model import Model
+from workbench.model.rows import Rows
+
+BLOCK = 128  # rows; a block of a typical design stays in the first-level cache
+
+type Working = Callable[[Rows], tuple[Array, Array]]
+
+
+def _upper(matrix: Array) -> Array:
+    (_, _), triangle = qr(matrix, mode="raw", overwrite_a=True, check_finite=False)
+    return np.ascontiguousarray(triangle)
+
+
+def _triangle_of(working: Working | None, rows: Rows) -> Array:
+    width, responses = rows.design.shape[1], rows.response.reshape(len(rows), -1)
+    matrix = np.empty((len(rows), width + responses.shape[1]), order="F")
+    matrix[:, :width] = rows.design
+    if working is None:
+        matrix[:, width:] = responses
+    else:
+        matrix[:, -1], weights = working(rows)
+        matrix *= np.sqrt(weights)[:, None]
+    return _upper(matrix)
+
+
+def _stacked(a: Array, b: Array) -> Array:
+    return _upper(np.vstack([a, b]))
+
+
+def triangle(model: Model, working: Working | None = None) -> Array:
+    """The R factor of [X y], or of the working response and weights that `working` gives."""
+    return model.reduce(partial(_triangle_of, working), _stacked)
+
+
+@dataclass(frozen=True)
+class Totals:
+    """Rows that share their predictors, added up."""
+
+    design: Array
+    response: Array
+    size: Array
+    constant: float  # the terms of the log likelihood that no parameter touches
+
+
+def _added_up(totals: Totals) -> Totals:
+    design = totals.design
+    key = design @ np.random.default_rng(0).uniform(1, 2, design.shape[1])
+    _, first, group = np.unique(key, return_index=True, return_inverse=True)
+    if len(first) == len(design) or not np.array_equal(design[first][group], design):
+        return totals
+    sums = np.bincount(group, totals.response), np.bincount(group, totals.size)
+    return Totals(design[first], *sums, totals.constant)
+
+
+def _totals_of(constant: Callable[[Rows], float], rows: Rows) -> Totals:
+    return _added_up(Totals(rows.design, rows.response, rows.size, constant(rows)))
+
+
+def _joined(a: Totals, b: Totals) -> Totals:
+    parts = (np.concatenate([vars(a)[n], vars(b)[n]]) for n in ("design", "response", "size"))
+    design, response, size = parts
+    return _added_up(Totals(design, response, size, a.constant + b.constant))
+
+
+def merge_repeats(model: Model, constant: Callable[[Rows], float]) -> Totals:
+    summarise = partial(_totals_of, constant)
+    return model.reduce(summarise, _joined) if model.stream else summarise(model.rows)
+
+
+def in_blocks(design: Array, *columns: Array) -> Array:
+    """Shape (block, column, row in the block): the design, then `columns`, padded with zeros."""
+    rows, width = design.shape
+    length = min(BLOCK, -(-rows // 8) * 8)
+    blocks = np.zeros((-(-rows // length), width + len(columns), length))
+    padded = np.zeros(len(blocks) * length)
+    for j, column in enumerate([*design.T, *columns]):
+        padded[:rows] = column
+        blocks[:, j] = padded.reshape(-1, length)
+    return blocks
+
+
+@kernel
+def predict_block(block: Array, width: int, linked: Array, eta: Array) -> None:
+    eta[:] = 0.0
+    paired = width - width % 4
+    # Four columns at a time, so that eta is stored a quarter as often.
+    for j in range(0, paired, 4):
+        a, b, c, d = linked[j], linked[j + 1], linked[j + 2], linked[j + 3]
+        for i in range(len(eta)):
+            eta[i] += (
+                a * block[j, i] + b * block[j + 1, i] + c * block[j + 2, i] + d * block[j + 3, i]
+            )
+    for j in range(paired, width):
+        a = linked[j]
+        for i in range(len(eta)):
+            eta[i] += a * block[j, i]
+
+
+@kernel
+def pull_block(block: Array, width: int, slopes: Array, pull: Array) -> None:
+    """Add the gradient in the coefficients, given each row's derivative in eta."""
+    paired = width - width % 4
+    for j in range(0, paired, 4):
+        a = b = c = d = 0.0
+        for i in range(len(slopes)):
+            a += slopes[i] * block[j, i]
+            b += slopes[i] * block[j + 1, i]
+            c += slopes[i] * block[j + 2, i]
+            d += slopes[i] * block[j + 3, i]
+        pull[j] += a
+        pull[j + 1] += b
+        pull[j + 2] += c
+        pull[j + 3] += d
+    for j in range(paired, width):
+        a = 0.0
+        for i in range(len(slopes)):
+            a += slopes[i] * block[j, i]
+        pull[j] += a

@@ -1,0 +1,71 @@
+"""Maximum likelihood, with standard errors. The priors play no part."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+from scipy.linalg import solve_triangular
+
+from workbench.arrays import Array
+from workbench.errors import NoAnswerError
+from workbench.fits.estimates import Point
+from workbench.fits.fit import Answer
+from workbench.inference.likelihoods.blocks import triangle
+from workbench.inference.optimum import find_optimum
+from workbench.inference.problem import Problem
+from workbench.model.identifiability import why_no_mle
+from workbench.model.model import Model
+from workbench.spec.methods import Options
+
+_MOST_CELLS_REFINED = 2_000_000
+
+
+def fit(problem: Problem, options: Options, seed: int) -> Answer:
+    model = problem.model
+    if cause := why_no_mle(model):
+        raise NoAnswerError(
+            f"There is no maximum likelihood estimate: {cause}. A proper prior still gives an "
+            "answer: use `map` or `nuts`."
+        )
+    if model.family_name == "gaussian":
+        return _least_squares(model)
+    frame = problem.frame
+    optimum = find_optimum(problem, frame, frame.centre, with_prior=False)
+    errors = None if optimum.root is None else np.linalg.norm(optimum.root, axis=1)
+    point = replace(optimum.point, standard_errors=errors)
+    return Answer(point, details={"log_likelihood": optimum.value})
+
+
+def _least_squares(model: Model) -> Answer:
+    width, count = model.coefficient_count, model.row_count
+    factor = triangle(model)
+    upper = factor[:width, :width]
+    estimate = solve_triangular(upper, factor[:width, -1])
+    squares = float(np.sum(factor[width:, -1] ** 2))
+    if model.has_all_rows and count * width <= _MOST_CELLS_REFINED:
+        estimate, squares = _refined(model, upper, estimate)
+    unit_errors = np.linalg.norm(solve_triangular(upper, np.eye(width)), axis=1)
+    details: dict[str, float] = {}
+    if "sigma" in model.known:
+        variance = model.known["sigma"] ** 2
+        theta, errors = estimate, unit_errors * math.sqrt(variance)
+    else:
+        variance = squares / count
+        details["residual_dof"] = count - width
+        noise = variance if model.has_variance_prior else math.sqrt(variance)
+        noise_error = noise * math.sqrt((2 if model.has_variance_prior else 0.5) / count)
+        theta = np.append(estimate, noise)
+        # As regression tables and NIST give them: from the unbiased estimate of the variance.
+        errors = np.append(unit_errors * math.sqrt(squares / (count - width)), noise_error)
+    details["log_likelihood"] = -(squares / variance + count * math.log(2 * math.pi * variance)) / 2
+    return Answer(Point(theta, errors), details=details)
+
+
+def _refined(model: Model, upper: Array, estimate: Array) -> tuple[Array, float]:
+    """Iterative refinement with residuals in extended precision, for badly conditioned designs."""
+    design, precise = model.rows.design.astype(np.longdouble), estimate.astype(np.longdouble)
+    for _ in range(3):
+        gradient = ((model.rows.response - design @ precise) @ design).astype(float)
+        precise += solve_triangular(upper, solve_triangular(upper, gradient, trans="T"))
+    residuals = model.rows.response - design @ precise
+    return precise.astype(float), float(residuals @ residuals)

@@ -1,0 +1,101 @@
+"""The highest point of a density over theta, on a bound if that is where it lies."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from workbench.arrays import Array
+from workbench.errors import NoAnswerError
+from workbench.fits.estimates import Point
+from workbench.inference.density import Density
+from workbench.inference.frame import Frame
+from workbench.inference.newton import Summit, maximise
+from workbench.inference.problem import Problem
+from workbench.model.space import BoxSpace
+
+_FAR = 36.0  # on a log or log odds scale, as good as the end of the range
+_COLLAPSED = 12.0  # a fall in log sigma that no sound fit comes near
+
+
+@dataclass(frozen=True)
+class Optimum:
+    point: Point
+    value: float
+    root: Array | None  # of the inverse curvature in theta; None on a bound or a ridge
+
+
+def find_optimum(problem: Problem, frame: Frame, u: Array, *, with_prior: bool) -> Optimum:
+    """Climb from `u`, which is in the frame's unconstrained space. No Jacobian is included."""
+    sampling, names = problem.density, problem.model.names
+    density = sampling.for_optimum(with_prior=with_prior)
+    centre = _recoordinate(sampling, density, frame.centre)
+    basis = np.linalg.solve(
+        density.push_forward(centre, np.eye(frame.size)),
+        sampling.push_forward(frame.centre, frame.root),
+    )
+    u = _recoordinate(sampling, density, np.clip(u, *_limits(sampling, frame.centre)))
+    summit = maximise(density, u, basis)
+    if density.noise is not None and summit.u[density.noise] < centre[density.noise] - _COLLAPSED:
+        raise NoAnswerError(
+            "The density rises without limit as sigma goes to 0, where the coefficients fit the "
+            "rows exactly, so it has no peak. Use Ridge or Lasso priors, or a known sigma."
+        )
+    u, escaped, unbounded = _escapes(density, summit, centre)
+    if escaped.any() and not escaped.all():
+        basis = basis @ np.linalg.svd(basis[escaped != 0])[2][np.count_nonzero(escaped) :].T
+        basis[escaped != 0] = 0.0
+        summit = maximise(density, u, basis)
+        u = summit.u
+
+    corners = density.corners(u)
+    side = escaped + (u >= corners.upper) - (u <= corners.lower).astype(int)
+    theta = density.space.constrain(u)
+    for j in np.flatnonzero(side):
+        space = density.space if escaped[j] else sampling.space
+        assert isinstance(space, BoxSpace)
+        theta[j] = space.bounds[j][int(side[j] > 0)]
+        if np.isinf(theta[j]):
+            raise NoAnswerError(
+                f"The fit keeps improving as {names[j]} grows without limit: the data need no "
+                "more than the simpler family (gaussian or poisson). Use that, or `map`."
+            )
+    point = Point(theta, None, tuple(names[j] for j in np.flatnonzero(side)), unbounded)
+    interior = summit.is_peak and not side.any()
+    root = density.push_forward(u, summit.root) if interior else None
+    return Optimum(point, density(u)[0], root)
+
+
+def _limits(density: Density, centre: Array) -> tuple[Array, Array]:
+    reach = np.where(density.transformed, _FAR / 2, np.inf)
+    return centre - reach, centre + reach
+
+
+def _recoordinate(source: Density, target: Density, u: Array) -> Array:
+    if not isinstance(source.space, BoxSpace) or not isinstance(target.space, BoxSpace):
+        return u
+    same = [a == b for a, b in zip(source.space.bounds, target.space.bounds, strict=True)]
+    return np.where(same, u, target.space.unconstrain(source.space.constrain(u)))
+
+
+def _escapes(density: Density, summit: Summit, centre: Array) -> tuple[Array, Array, bool]:
+    """Move each coordinate that does at least as well at an end of its range to that end."""
+    u, escaped, unbounded = summit.u.copy(), np.zeros(len(centre), dtype=int), False
+    if not isinstance(density.space, BoxSpace):
+        return u, escaped, unbounded
+    corners = density.corners(u)
+
+    def value_at(j: int, position: float) -> float:
+        moved = u.copy()
+        moved[j] = position
+        return density(moved)[0]
+
+    for j in np.flatnonzero(density.transformed).tolist():
+        side = 1 if u[j] > centre[j] else -1
+        far = centre[j] + side * _FAR
+        if not corners.lower[j] <= far <= corners.upper[j]:
+            continue
+        value, slack = value_at(j, far), 1e-9 * (1 + abs(summit.value))
+        if side * (u[j] - far) > 0 or value >= density(u)[0] - slack:
+            unbounded |= value - value_at(j, far - 5 * side) > 1e3 * slack
+            u[j], escaped[j] = far, side
+    return u, escaped, bool(unbounded)

@@ -1,0 +1,160 @@
+"""Where to begin the search for a mode, whatever the scale of the data.
+
+The likelihood's working least squares problem is joined with a Normal stand-in for each prior.
+With unknown noise, a scan over sigma finds each region that holds mass: a prior in conflict with
+the data can give two.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+from scipy.linalg import solve_triangular
+from scipy.optimize import minimize_scalar
+
+from workbench.arrays import Array
+from workbench.inference import kernels
+from workbench.inference.density import Start
+from workbench.inference.prior_forms import ABSOLUTE, NO_CORE, OF_VALUE
+from workbench.model.model import CoefficientPrior
+from workbench.model.space import constrain, log_slope, unconstrain
+
+if TYPE_CHECKING:
+    from workbench.inference.linear_density import LinearDensity
+
+_SCAN_STEP = 0.5  # in the unconstrained coordinate of the noise
+_NEGLIGIBLE = 30.0  # a region this far below the best, in log mass, is ignored
+_TYPICAL_SHAPE = 5.0  # for nu and alpha
+
+
+@dataclass(frozen=True)
+class _Candidate:
+    start: Start
+    log_mass: float
+
+
+def find_starts(density: "LinearDensity") -> list[Start]:
+    guess = _Guesser(density)
+    if density.noise is None:
+        return [guess.at(0.0).start]
+    scan = guess.scan()
+    grid = sorted(scan)
+    masses = np.array([-np.inf, *(scan[v] for v in grid), -np.inf])
+    peaks = (masses[1:-1] > masses[:-2]) & (masses[1:-1] >= masses[2:])
+    found = [guess.refined(grid[i]) for i in np.flatnonzero(peaks)] or [guess.at(grid[0])]
+    found.sort(key=lambda candidate: -candidate.log_mass)
+    return [c.start for c in found[:3] if c.log_mass >= found[0].log_mass - _NEGLIGIBLE]
+
+
+def _inside(value: float, margin: float, lower: float, upper: float) -> float:
+    """The coordinate of `value`, moved at least `margin` inside its bounds."""
+    margin = min(margin, (upper - lower) / 4)
+    return float(unconstrain(np.clip(value, lower + margin, upper - margin), lower, upper))
+
+
+class _Guesser:
+    def __init__(self, density: "LinearDensity") -> None:
+        self.density, self.model, self.width = density.rounded(), density.model, density.width
+        self.data = density.likelihood.triangle
+        self.bounds = density.space.bounds
+        self.prior_rows, self.prior_powers = self._stand_ins(density.table[: self.width])
+
+    def _stand_ins(self, table: Array) -> tuple[Array, Array]:
+        """Rows [a, b] for terms exp(-(a·w - b)² / 2), and the power of sigma that divides each."""
+        joint = self.model.joint_prior
+        if isinstance(joint, CoefficientPrior):
+            rows = np.column_stack([joint.root, joint.root @ joint.mean])
+            return rows, np.full(self.width, joint.noise_power)
+        rows = np.column_stack([np.eye(self.width), table[:, kernels.LOCATION]])
+        if self.model.centre is not None:
+            rows[0, :-1] = self.model.centre
+        core = table[:, kernels.CORE]
+        usable = (core != NO_CORE) & (table[:, kernels.ARGUMENT] == OF_VALUE)
+        usable &= (table[:, kernels.LOG_WEIGHT] == 0) & (not self._is_linked_rate)
+        sds = table[:, kernels.SCALE] * np.where(core == ABSOLUTE, math.sqrt(2), 1)
+        return (rows / sds[:, None])[usable], table[usable, kernels.NOISE_POWER]
+
+    @property
+    def _is_linked_rate(self) -> bool:
+        return self.model.direct and self.model.family.link.name != "identity"
+
+    def _sigma(self, v: float) -> float:
+        noise = self.density.noise
+        if noise is None:
+            return self.model.known.get("sigma", 1.0)
+        value = float(constrain(np.array(v), *self.bounds[noise]))
+        return math.sqrt(value) if self.model.has_variance_prior else value
+
+    def at(self, v: float) -> _Candidate:
+        """The guess when the noise's coordinate is `v`."""
+        width, sigma = self.width, self._sigma(v)
+        stacked = np.vstack(
+            [self.data / sigma, self.prior_rows / sigma ** self.prior_powers[:, None]]
+        )
+        lengths = np.linalg.norm(stacked[:, :-1], axis=0)
+        lengths[lengths == 0] = 1.0
+        # A trace of ridge, for directions that only a prior with no stand-in pins down.
+        ridge = np.column_stack([np.diag(1e-14 * lengths), np.zeros(width)])
+        factor = np.linalg.qr(np.vstack([stacked, ridge]), mode="r")
+        if not np.isfinite(factor).all():
+            return _Candidate(Start(np.zeros(len(self.bounds)), np.eye(len(self.bounds))), -np.inf)
+        precision = factor[:width, :width]
+        estimate = solve_triangular(precision, factor[:width, -1])
+
+        u, root = (
+            np.empty(len(self.bounds)),
+            np.eye(len(self.bounds)) / math.sqrt(self.model.row_count),
+        )
+        u[:width] = estimate
+        bounded = np.flatnonzero(self.density.transformed[:width])
+        for j in bounded.tolist():
+            if self._is_linked_rate:
+                rate = float(self.model.family.link.invert(estimate[j]))
+                u[j] = _inside(rate, 1e-3 * min(rate, abs(1 - rate) or 1), *self.bounds[j])
+            else:
+                u[j] = _inside(estimate[j], 1 / lengths[j], *self.bounds[j])
+                precision[:, j] *= np.exp(log_slope(u[j], *self.bounds[j]))
+        if len(bounded):
+            precision = np.linalg.qr(np.vstack([precision, np.eye(width)[bounded]]), mode="r")
+        root[:width, :width] = solve_triangular(precision, np.eye(width))
+        for j in range(width, len(u)):
+            u[j] = v if j == self.density.noise else _inside(_TYPICAL_SHAPE, 1, *self.bounds[j])
+        log_mass = self.density(u)[0] - np.log(np.abs(np.diag(precision))).sum()
+        return _Candidate(Start(u, root), log_mass if np.isfinite(log_mass) else -np.inf)
+
+    def scan(self) -> dict[float, float]:
+        """The log mass from above the response's own size to below the least squares residual."""
+        assert self.density.noise is not None
+        root_n = math.sqrt(self.model.row_count)
+        largest = float(np.linalg.norm(self.data[:, -1])) / root_n or 1.0
+        residual = abs(self.data[-1, -1]) / root_n if len(self.data) > self.width else 0.0
+        smallest = max(residual, 1e-12 * largest) if residual else 1e-3 * largest
+        power = 2 if self.model.has_variance_prior else 1
+        ends = self.bounds[self.density.noise]
+        low, high = (_inside(s**power, s**power * 1e-3, *ends) for s in (smallest, 2 * largest))
+        step = _SCAN_STEP * power * (3 if self.width > 100 else 1)
+        masses = {v: self.at(v).log_mass for v in np.arange(low - step, high + step, step).tolist()}
+        # A strong prior can put the mass outside that range.
+        for direction, edge in ((-1, min(masses)), (1, max(masses))):
+            for _ in range(100):
+                if masses[edge] < max(masses.values()):
+                    break
+                edge += direction * step
+                masses[edge] = self.at(edge).log_mass
+        self.step = step
+        return masses
+
+    def refined(self, v: float) -> _Candidate:
+        precision = 0.1 / math.sqrt(self.model.row_count)
+        v = minimize_scalar(
+            lambda x: min(-self.at(x).log_mass, 1e300),
+            bounds=(v - self.step, v + self.step),
+            options={"xatol": precision},
+        ).x
+        best, h = self.at(v), 10 * precision
+        curvature = (2 * best.log_mass - self.at(v - h).log_mass - self.at(v + h).log_mass) / h**2
+        if 0 < curvature < np.inf:
+            noise = self.density.noise
+            best.start.root[noise, noise] = min(curvature**-0.5, 2.0)
+        return best

@@ -1,5 +1,0 @@
-"""Choose the strength of `Ridge(auto)` or `Lasso(auto)` from the data."""
-
-from workbench.studies.penalty_choice.choice import choose
-
-__all__ = ["choose"]

@@ -1,0 +1,102 @@
+"""The table of methods."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from importlib import import_module
+from typing import Any
+
+from workbench.errors import WorkbenchError
+from workbench.fits.fit import Answer
+from workbench.model.model import Model
+from workbench.spec.limits import MOST_DRAW_VALUES
+from workbench.verify import judges
+from workbench.verify.judges import Judge
+
+_MOST_GRID_PARAMETERS = 3
+_MOST_GRID_NODES = 5_000_000
+_LEAST_GRID_POINTS = 41  # on each axis, to resolve a posterior
+_SECONDS_A_NODE = 1e-5
+
+
+def _refuse_many_draws(model: Model, options: Any) -> str | None:
+    steps = options.draws + getattr(options, "tune", 0)
+    values = options.chains * steps * len(model.names)
+    if values <= MOST_DRAW_VALUES:
+        return None
+    return (
+        f"{options.chains} chains of {steps:,} draws of {len(model.names)} parameters make "
+        f"{values:,} values, and the limit is {MOST_DRAW_VALUES:,}. Lower `draws`."
+    )
+
+
+def _refuse_large_grid(model: Model, options: Any) -> str | None:
+    count = len(model.names)
+    if count > _MOST_GRID_PARAMETERS:
+        from decimal import Decimal
+
+        nodes = Decimal(_LEAST_GRID_POINTS) ** count
+        return (
+            f"a grid takes at most {_MOST_GRID_PARAMETERS} parameters, and this model has {count}. "
+            f"Its cost is exponential: {_LEAST_GRID_POINTS} points on each axis would make "
+            f"{nodes:.1e} points, at least {nodes * Decimal(_SECONDS_A_NODE):.1e} seconds of "
+            "work. Use `nuts` or `laplace`."
+        )
+    if options.points and options.points**count > _MOST_GRID_NODES:
+        return (
+            f"{options.points:,} points on each of {count} axes make {options.points**count:,}, "
+            f"and the limit is {_MOST_GRID_NODES:,}. Lower `points`."
+        )
+    return None
+
+
+def _refuse_gibbs(model: Model, options: Any) -> str | None:
+    from workbench.reference import gibbs
+
+    return gibbs.why_not(model) or _refuse_many_draws(model, options)
+
+
+def _refuse_erm(model: Model, options: Any) -> str | None:
+    stops_a_regression = options.early_stopping and options.loss == "log"
+    suits = model.family.binary or (model.family_name == "gaussian" and stops_a_regression)
+    if suits and not model.direct:
+        return None
+    return (
+        "erm fits binary classifiers. Use it with `family: bernoulli` and some predictors. A "
+        "gaussian regression takes it only with `early_stopping: true` and the default loss."
+    )
+
+
+@dataclass(frozen=True)
+class Method:
+    """`function` takes the backend's Problem if `compiled`, else the model; then options, seed."""
+
+    function: str
+    judge: Judge
+    compiled: bool = True
+    refuse: Callable[[Model, Any], str | None] = lambda model, options: None
+
+    def load(self) -> Callable[..., Answer]:
+        module, _, name = self.function.rpartition(".")
+        return getattr(import_module(f"workbench.{module}"), name)
+
+
+# Methods run in this order, so that a sampler is there to judge the approximations. It is also
+# the order of preference among fits with the same verdict.
+METHODS = {
+    "gibbs": Method("verify.gibbs.fit", judges.sampler, compiled=False, refuse=_refuse_gibbs),
+    "nuts": Method("inference.methods.nuts.fit", judges.sampler, refuse=_refuse_many_draws),
+    "grid": Method("inference.methods.grid.fit", judges.approximation, refuse=_refuse_large_grid),
+    "fullrank_advi": Method("inference.methods.advi.fit_full_rank", judges.approximation),
+    "laplace": Method("inference.methods.laplace.fit", judges.approximation),
+    "advi": Method("inference.methods.advi.fit", judges.approximation),
+    "map": Method("inference.methods.map.fit", judges.posterior_mode),
+    "mle": Method("inference.methods.mle.fit", judges.maximum_likelihood),
+    "erm": Method("verify.erm.fit", judges.by_itself, compiled=False, refuse=_refuse_erm),
+}
+
+
+def require_suitable(model: Model, methods: dict[str, Any], place: Callable[..., str]) -> None:
+    """Refuse, before any work, a method that cannot apply to this model."""
+    for name, options in methods.items():
+        if name in METHODS and (reason := METHODS[name].refuse(model, options)):
+            raise WorkbenchError(f"{place('methods', name)}: {reason}")
