@@ -95,7 +95,7 @@ def test_laplace_uses_the_exact_curvature_on_raw_scales():
 def test_a_missing_response_is_dropped_and_counted_not_imputed():
     results = workbench.run(COIN, data={"y": [1, 1, np.nan, 1, 1, 0, np.nan]}).to_dict()
     assert results["fits"]["map"]["parameters"]["p"]["estimate"] == pytest.approx(0.8)
-    assert results["rows"] == {"used": 5, "dropped": 2}
+    assert results["rows"] == {"used": 5, "dropped": 2, "excluded": 0}
 
 
 def test_a_fraction_in_a_coin_is_refused():
@@ -122,7 +122,7 @@ def test_a_missing_predictor_is_counted_and_an_unseen_level_refused():
     result = workbench.run(
         {"family": "gaussian", "formula": "y ~ g", "methods": "exact"}, data=data
     )
-    assert result.to_dict()["rows"] == {"used": 5, "dropped": 1}
+    assert result.to_dict()["rows"] == {"used": 5, "dropped": 1, "excluded": 0}
     with pytest.raises(WorkbenchError, match="'c'"):
         result.predict({"g": ["a", "c"]})
 

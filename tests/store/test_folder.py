@@ -2,14 +2,18 @@
 
 import errno
 import os
+import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from itertools import count
+from pathlib import Path
 
 import pytest
 
 from workbench import WorkbenchError
 from workbench.api.output import folder_name
+from workbench.cli import dispatch
 from workbench.store import folder as folders
 from workbench.store.folder import publish, reading
 
@@ -83,7 +87,7 @@ def test_a_full_disk_or_ctrl_c_leaves_the_earlier_output(tmp_path, monkeypatch, 
     assert contents(tmp_path) == OLD
 
 
-@pytest.mark.parametrize("step", range(1, 10))
+@pytest.mark.parametrize("step", range(1, 13))
 def test_a_kill_at_any_step_leaves_one_run_or_the_other(tmp_path, step):
     publish(tmp_path, OLD)
     call = [sys.executable, "-c", KILLED.format(files=NEW), str(tmp_path), str(step)]
@@ -108,3 +112,69 @@ def test_hostile_names_stay_inside_the_reports_folder():
         assert name[0] not in ".-"
         assert not set(name) & set("/\\\0")
         assert len(name) < 100
+
+
+def hold_open(monkeypatch, held, spare=0):
+    """As on Windows, where an open file can be neither renamed nor replaced."""
+    honest, calls = os.replace, count()
+
+    def replace(source, target):
+        if held in (Path(source), Path(target)) and next(calls) >= spare:
+            raise PermissionError(errno.EACCES, "Access is denied", str(source), 5, str(target))
+        honest(source, target)
+
+    monkeypatch.setattr(os, "replace", replace)
+
+
+@pytest.mark.parametrize("name", OLD)
+def test_a_file_held_open_leaves_the_earlier_output(tmp_path, monkeypatch, name):
+    publish(tmp_path, OLD)
+    hold_open(monkeypatch, tmp_path / name)
+    with pytest.raises(WorkbenchError, match=f"{name} is open in another program"):
+        publish(tmp_path, NEW)
+    assert contents(tmp_path) == OLD
+
+
+def test_a_file_opened_at_the_last_moment_is_reported_and_replaced_later(tmp_path, monkeypatch):
+    publish(tmp_path, OLD)
+    with monkeypatch.context() as patch:
+        hold_open(patch, tmp_path / "plots/a.png", spare=1)
+        for attempt in (lambda: publish(tmp_path, NEW), lambda: contents(tmp_path)):
+            with pytest.raises(WorkbenchError, match=r"partly updated, as .*a\.png"):
+                attempt()
+    assert contents(tmp_path) == NEW
+
+
+def write_spec(path):
+    path.parent.mkdir(exist_ok=True)
+    path.write_text(
+        "{family: bernoulli, formula: y ~ 1, methods: exact, data: {columns: {y: [1]}}}"
+    )
+
+
+def command(capsys, *arguments):
+    with pytest.raises(SystemExit) as stop:
+        dispatch(list(arguments))
+    assert stop.value.code == 0
+    return capsys.readouterr().err
+
+
+def test_replacing_the_run_of_another_spec_is_warned_of(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    said = []
+    for folder in "aab":
+        write_spec(tmp_path / folder / "coin.yaml")
+        said.append(command(capsys, "run", f"{folder}/coin.yaml", "--no-report"))
+    assert ["different spec" in text for text in said] == [False, False, True]
+    assert str(tmp_path / "a/coin.yaml") in said[2]
+
+
+def test_a_copy_without_its_hidden_files_rebuilds_its_report(tmp_path, capsys):
+    write_spec(tmp_path / "coin.yaml")
+    run = tmp_path / "run"
+    command(capsys, "run", str(tmp_path / "coin.yaml"), "--out", str(run))
+    shutil.rmtree(run / ".workbench")
+    before = contents(run)
+    (run / "report.html").write_bytes(b"mine")
+    command(capsys, "report", str(run))
+    assert contents(run) == before | {"report.edited-1.html": b"mine"}

@@ -71,4 +71,4 @@ def rebuild_report(folder: Path) -> list[str]:
     """Draw a saved run's report again, in its own folder. Returns warnings."""
     with quiet():
         files = report_files(saved.load_record(folder))
-    return publish(folder, files, keep_others=True)
+    return publish(folder, files, keep_others=True, adopt=True)

@@ -9,6 +9,7 @@ from workbench import progress
 from workbench.api import output
 from workbench.cli.terminal import complain, say
 from workbench.errors import WorkbenchError
+from workbench.store.folder import claim
 from workbench.store.record import Record, Run
 from workbench.store.results import results_text
 from workbench.store.saved import is_saved_run
@@ -38,7 +39,7 @@ class Delivery:
         output.require_free(folder, report=not self.no_report)
         return folder
 
-    def finish(self, record: Record, folder: Path) -> int:
+    def finish(self, record: Record, folder: Path, spec_file: Path | None = None) -> int:
         """Returns the exit code."""
         errors, failed = _outcome(record)
         if _is_empty(record) and is_saved_run(folder):
@@ -49,6 +50,7 @@ class Delivery:
             return NO_ANSWER
         with progress.shown_on_terminal(not self.quiet):
             warnings = output.save(record, folder, report=not self.no_report)
+        warnings += claim(folder, spec_file)
         written = folder / ("results.json" if self.no_report else output.REPORT)
         if self.as_json:
             sys.stdout.write(results_text(record))

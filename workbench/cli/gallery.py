@@ -76,7 +76,7 @@ def run_folder(
             target = each.folder_for(name)
             with progress.shown_on_terminal(not delivery.quiet):
                 record = run_spec(spec, data, scheduler)
-            codes.add(each.finish(record, target))
+            codes.add(each.finish(record, target, spec.file))
             entries.append(index_entry(record, f"{quote(name)}/{_page(delivery)}"))
             results[path.name] = results_of(record) if delivery.as_json else None
             if not each.quiet:

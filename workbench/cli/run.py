@@ -51,4 +51,4 @@ def run_file(
     folder = delivery.folder_for(spec.name)
     with progress.shown_on_terminal(not delivery.quiet):
         record = run_spec(spec, data, scheduler)
-    return delivery.finish(record, folder)
+    return delivery.finish(record, folder, spec.file)

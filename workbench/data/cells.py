@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import unicodedata
 from bisect import bisect_right
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
@@ -77,7 +78,11 @@ class Cells:
 
     def take(self, rows: Array | slice) -> Cells:
         numbers, codes = (None if a is None else a[rows] for a in (self.numbers, self.codes))
-        return replace(self, numbers=numbers, codes=codes)
+        if codes is None or self.declared:
+            return replace(self, numbers=numbers, codes=codes)
+        used, codes = np.unique(np.append(codes, -1), return_inverse=True)
+        texts = tuple(self.texts[code] for code in used[1:])
+        return Cells(numbers, codes[:-1].astype(np.int32) - 1, texts)
 
     def blank(self) -> Array:
         spaces = np.array([*(not text.strip() for text in self.texts), True])
@@ -170,9 +175,15 @@ class Table:
     index: tuple[str, ...] = ()  # columns that label the rows, which '.' leaves out
     # Reads the files again under the row that holds the given names, if one does.
     reread: Callable[[Sequence[str]], Table | None] | None = field(default=None, compare=False)
+    # After `subset`: each row's position in `places`, and counts for its warnings.
+    ids: Array | None = None
+    subset_tally: Counter[tuple[str, str]] = field(default_factory=Counter)
 
     def __len__(self) -> int:
-        return len(self.places)
+        return len(self.places if self.ids is None else self.ids)
+
+    def place(self, row: int) -> str:
+        return self.places.describe(row if self.ids is None else int(self.ids[row]))
 
     @cached_property
     def _positions(self) -> dict[str, list[int]]:

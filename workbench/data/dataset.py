@@ -14,21 +14,20 @@ from workbench.arrays import Array
 from workbench.data import spellings
 from workbench.data.cells import Places, Table, folded, number_text
 from workbench.data.doubts import doubts_about_codes, doubts_about_rows, doubts_about_total
-from workbench.data.labels import Labels, doubts_about_levels, read_labels
-from workbench.data.reading import MARK_NAMES, Reading, read_numbers
+from workbench.data.labels import Column, Labels, doubts_about_levels, read_column
+from workbench.data.reading import MARK_NAMES, Reading
 from workbench.data.request import Request, choose_readings, empty_columns, make_request
-from workbench.data.survey import Survey, survey_column
+from workbench.data.subset import condition_roles, keep_rows, subset_warnings
+from workbench.data.survey import Survey, survey_columns
 from workbench.errors import WorkbenchError
 from workbench.spec.expressions import quote_name
-from workbench.spec.formula import Formula
+from workbench.spec.formula import Condition, Formula
 
 # A text column is taken for an identifier from this many levels, and this share of the rows.
 _IDENTIFIER_LEVELS = 6
 _IDENTIFIER_LEVELS_OF_TOTALS = 30
 _IDENTIFIER_SHARE = 0.8
 _MOST_LISTED = 20
-
-type Column = Array | Labels
 
 
 @dataclass(frozen=True)
@@ -42,6 +41,7 @@ class DataSummary:
     warnings: tuple[str, ...] = ()
     # For a two-valued response that was recoded: each value, folded, with its 0 or 1.
     outcomes: dict[str, float] = field(default_factory=dict)
+    excluded: int = 0  # by the spec's `subset`
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,6 +101,8 @@ class Findings:
     warnings: tuple[str, ...]
     # Where `success` is a number: the first few other values that the response takes.
     failures: tuple[float, ...]
+    excluded: int
+    subset_tally: Counter[tuple[str, str]]
 
     def merged(self, later: Findings) -> Findings:
         return Findings(
@@ -108,6 +110,8 @@ class Findings:
             self.gaps + later.gaps,
             tuple(dict.fromkeys(self.warnings + later.warnings))[:_MOST_LISTED],
             tuple(dict.fromkeys(self.failures + later.failures))[:_MOST_LISTED],
+            self.excluded + later.excluded,
+            self.subset_tally + later.subset_tally,
         )
 
 
@@ -120,16 +124,22 @@ def select_rows(
     binary_response: bool = False,
     success: str | None = None,
     missing: str = "drop",
+    subset: Condition | None = None,
     place: str = "",
 ) -> Dataset:
     """Type the columns that the model uses, and drop the rows that have a gap in any of them."""
     table = table.holding([*formula.names, *numbers, *labels])
+    if subset:
+        roles = condition_roles(subset, table)
+        table = keep_rows(
+            subset, choose_readings(roles, survey_columns(table, roles), table), table
+        )
     empty = empty_columns(table) if formula.has_dot else ()
     request = make_request(
-        table, formula, empty, numbers, labels, binary_response, success, missing, place
+        table, formula, empty, numbers, labels, binary_response, success, missing, subset, place
     )
-    surveys = {name: survey_column(table, name) for name in request.roles}
-    readings = choose_readings(request, surveys, table)
+    surveys = survey_columns(table, request.roles)
+    readings = choose_readings(request.roles, surveys, table, success)
     dataset, findings = clean_rows(table, request, readings)
     levels = {
         name: column.used()
@@ -147,19 +157,6 @@ def select_rows(
             warning = f"In {name!r}, no complete row is left for {listed}, so there is no result."
             summary = replace(summary, warnings=(*summary.warnings, warning))
     return replace(dataset, columns=columns, summary=summary)
-
-
-def read_column(table: Table, name: str, reading: Reading) -> tuple[Column, list[str]]:
-    if reading.kind == "label":
-        return read_labels(table, name, reading)
-    values = read_numbers(table, name, reading)
-    if (infinite := np.isinf(values)).any():
-        row = int(infinite.argmax())
-        raise WorkbenchError(
-            f"{table.places.describe(row)}: {table.cells(name).text_at(row)!r} in column {name!r} "
-            "is infinite. Correct it, or empty the cell to drop the row."
-        )
-    return values, []
 
 
 def clean_rows(
@@ -186,7 +183,7 @@ def clean_rows(
         row = int(incomplete.argmax())
         name = next(name for name in by_column if gaps_in(columns[name])[row])
         raise WorkbenchError(
-            f"{table.places.describe(row)}: column {name!r} has a missing value "
+            f"{table.place(row)}: column {name!r} has a missing value "
             f"({table.cells(name).text_at(row)!r}), and the spec says missing: error. Fill it in, "
             "or set missing: drop."
         )
@@ -196,8 +193,17 @@ def clean_rows(
     dropped = len(table) - len(ids)
     summary = DataSummary(table.origin, len(ids), dropped, "", table.detected)
     dates = {name: reading.style for name, reading in readings.items() if reading.kind == "date"}
+    ids = ids if table.ids is None else table.ids[ids]
     dataset = Dataset(request.formula, columns, ids, table.places, summary, dates)
-    return dataset, Findings(dropped, by_column, tuple(warnings), tuple(failures[:_MOST_LISTED]))
+    excluded = len(table.places) - len(table)
+    return dataset, Findings(
+        dropped,
+        by_column,
+        tuple(warnings),
+        tuple(failures[:_MOST_LISTED]),
+        excluded,
+        table.subset_tally,
+    )
 
 
 def _success_number(success: str) -> float:
@@ -232,12 +238,24 @@ def complete_summary(
 ) -> DataSummary:
     """Make the checks that need all the rows, and say how the data was read."""
     gaps = ", ".join(f"{name!r}: {rows:,}" for name, rows in findings.gaps.most_common(10))
+    subset, total = request.subset, summary.used + findings.dropped + findings.excluded
+    if subset and findings.excluded == total > 0:
+        raise WorkbenchError(
+            f"{subset.place}: none of the {total:,} rows of {summary.origin} has "
+            f"{subset.expression}. Check the condition, and the spelling of any text in it."
+        )
     if not summary.used:
         cause = f"every row has a missing value ({gaps})" if gaps else "it has no rows of data"
         fix = "Fill them in, or leave that column out." if gaps else "Add rows below the header."
         raise WorkbenchError(f"{summary.origin}: no rows to fit, because {cause}. {fix}")
     notes = [note for reading in readings.values() for note in reading.notes]
     warnings = [*findings.warnings, *(w for reading in readings.values() for w in reading.warnings)]
+    if subset:
+        notes.append(
+            f"Only rows with {subset.expression} are used, which excludes {findings.excluded:,} "
+            f"of {total:,}."
+        )
+        warnings += subset_warnings(subset, findings.subset_tally)
     if findings.dropped:
         warnings.append(
             f"Dropped {findings.dropped:,} of {summary.used + findings.dropped:,} rows for "
@@ -275,5 +293,10 @@ def complete_summary(
     if marks:
         detected["decimal mark"] = " / ".join(sorted(MARK_NAMES[mark] for mark in marks))
     return replace(
-        summary, detected=detected, notes=tuple(notes), warnings=tuple(warnings), outcomes=outcomes
+        summary,
+        detected=detected,
+        notes=tuple(notes),
+        warnings=tuple(dict.fromkeys(warnings)),
+        outcomes=outcomes,
+        excluded=findings.excluded,
     )

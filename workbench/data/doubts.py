@@ -26,7 +26,7 @@ def doubts_about_rows(table: Table) -> list[str]:
         if 0 < 2 * rows.sum() < len(rows):
             row = int(rows.argmax())
             warnings.append(
-                f"{table.places.describe(row)}: the row that starts {cells.text_at(row)[:60]!r} "
+                f"{table.place(row)}: the row that starts {cells.text_at(row)[:60]!r} "
                 f"is read as data. If it {what}, remove it."
             )
     return warnings

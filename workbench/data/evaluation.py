@@ -9,7 +9,7 @@ from workbench.arrays import Array
 from workbench.data.bases import Basis
 from workbench.data.cells import number_text
 from workbench.data.dataset import Column
-from workbench.data.labels import Labels, match_level
+from workbench.data.labels import Labels, match_level, same_level
 from workbench.errors import WorkbenchError, suggest
 from workbench.spec.expressions import Expression, evaluate, names_in, text_comparisons
 from workbench.spec.formula import LEARNED, is_call, poly_settings
@@ -133,9 +133,3 @@ class Rows:
         if is_call(node, "scale"):
             return self.slope(first) / self.bases[node.source].sd
         return -self.slope(first) if node.kind == "negative" else self.slope(first)
-
-
-def same_level(text: str, levels: tuple[str, ...]) -> str:
-    """True and false are respelt as they are read, and so are numbers; other text is exact."""
-    exact = text.casefold() not in ("true", "false") and not text[:1].isdigit()
-    return text if exact else match_level(text, levels) or text

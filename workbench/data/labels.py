@@ -13,6 +13,7 @@ from workbench.data import spellings
 from workbench.data.cells import Table, folded, number_text
 from workbench.data.reading import Reading, read_numbers
 from workbench.data.survey import without_listed_gaps
+from workbench.errors import WorkbenchError
 
 _UNSEEN = str.maketrans({"\xa0": " ", "\u200b": None, "\ufeff": None, "\0": None})
 
@@ -40,6 +41,9 @@ class Labels(NamedTuple):
         return Labels(tuple(levels), new[self.codes])
 
 
+type Column = Array | Labels
+
+
 def sorted_levels(levels: Iterable[str]) -> tuple[str, ...]:
     """By value if all are numbers, else by character code, as pandas and formulaic sort them."""
     ordered = sorted(levels)
@@ -59,6 +63,25 @@ def match_level(text: str, levels: Sequence[str]) -> str | None:
         value = spelt.comma if spelt.point is None else spelt.point
         alike = alike or [level for level in levels if level == number_text(value or 0)]
     return alike[0] if len(alike) == 1 else None
+
+
+def same_level(text: str, levels: tuple[str, ...]) -> str:
+    """True and false are respelt as they are read, and so are numbers; other text is exact."""
+    exact = text.casefold() not in ("true", "false") and not text[:1].isdigit()
+    return text if exact else match_level(text, levels) or text
+
+
+def read_column(table: Table, name: str, reading: Reading) -> tuple[Column, list[str]]:
+    if reading.kind == "label":
+        return read_labels(table, name, reading)
+    values = read_numbers(table, name, reading)
+    if (infinite := np.isinf(values)).any():
+        row = int(infinite.argmax())
+        raise WorkbenchError(
+            f"{table.place(row)}: {table.cells(name).text_at(row)!r} in column {name!r} "
+            "is infinite. Correct it, or empty the cell to drop the row."
+        )
+    return values, []
 
 
 def read_labels(table: Table, name: str, reading: Reading) -> tuple[Labels, list[str]]:

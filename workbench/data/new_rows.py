@@ -98,7 +98,7 @@ def read_new_rows(
             )
     ids = np.flatnonzero(valid)
     kept = {name: take_rows(column, ids) for name, column in columns.items()}
-    rows = Rows(len(ids), kept.__getitem__, lambda i: table.places.describe(int(ids[i])), bases)
+    rows = Rows(len(ids), kept.__getitem__, lambda i: table.place(int(ids[i])), bases)
     for name, seen in inputs.items():
         if seen.levels:
             kept[name] = _matched(rows, name, seen.levels, warnings)
@@ -120,5 +120,5 @@ def _matched(rows: Rows, name: str, levels: tuple[str, ...], warnings: list[str]
 
 
 def _count(table: Table, rows: Array) -> str:
-    first = table.places.describe(int(rows.argmax()))
+    first = table.place(int(rows.argmax()))
     return f"1 row ({first})" if rows.sum() == 1 else f"{rows.sum():,} rows (first: {first})"

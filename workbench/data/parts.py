@@ -1,7 +1,7 @@
 """Data as a sequence of parts, each small enough to hold and able to travel to another process."""
 
 import gc
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -60,6 +60,24 @@ def _document(
     source: Source, spec: DataSpec, names: Sequence[str], _needed: Sequence[str] | None
 ) -> Iterator[Table]:
     return read_source(source, spec, names)
+
+
+@dataclass(frozen=True)
+class Filtered:
+    """Parts whose tables pass through `keep`, which needs the columns `names`."""
+
+    parts: Iterable[Part]
+    keep: Callable[[Table], Table]
+    names: tuple[str, ...]
+
+    def __iter__(self) -> Iterator[Part]:
+        return (partial(_filtered, part, self.keep, self.names) for part in self.parts)
+
+
+def _filtered(
+    part: Part, keep: Callable[[Table], Table], names: Sequence[str], needed: Sequence[str] | None
+) -> Iterator[Table]:
+    return map(keep, part(needed and [*needed, *names]))
 
 
 def whole(table: Table, _needed: Sequence[str] | None) -> Iterator[Table]:

@@ -235,7 +235,7 @@ def read_numbers(table: Table, name: str, reading: Reading) -> Array:
         if (stray := np.isnan(values) & ~(gap & np.isnan(cells.all_numbers()))).any():
             row = int(stray.argmax())
             raise WorkbenchError(
-                f"{table.places.describe(row)}: column {name!r} must have two values, but has "
+                f"{table.place(row)}: column {name!r} must have two values, but has "
                 f"{cells.text_at(row)!r} too. Correct it, or list it under the data option "
                 "missing_values."
             )

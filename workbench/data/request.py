@@ -11,7 +11,7 @@ from workbench.data.reading import Reading, choose_reading
 from workbench.data.survey import Survey
 from workbench.errors import WorkbenchError
 from workbench.spec.expressions import Expression, text_comparisons
-from workbench.spec.formula import Formula, is_call
+from workbench.spec.formula import Condition, Formula, is_call
 
 _ROW_NAMES = ("", "Unnamed: 0", "__index_level_0__")
 
@@ -24,6 +24,7 @@ class Request:
     roles: dict[str, str]
     success: str | None
     missing: str
+    subset: Condition | None
     totalled: bool  # each row sums up trials or an exposure, so a group may have a single row
 
 
@@ -41,6 +42,7 @@ def make_request(
     binary_response: bool,
     success: str | None,
     missing: str,
+    subset: Condition | None,
     place: str,
 ) -> Request:
     numbers = [table.match(name, place) for name in numbers]
@@ -59,7 +61,7 @@ def make_request(
             f"{place or formula.place}: success is {success!r}, but the response "
             f"{formula.responses[0]} is not a plain column. Remove success."
         )
-    return Request(formula, roles, success, missing, bool(numbers))
+    return Request(formula, roles, success, missing, subset, bool(numbers))
 
 
 def roles_in(factors: Sequence[Expression]) -> dict[str, str]:
@@ -78,9 +80,12 @@ def roles_in(factors: Sequence[Expression]) -> dict[str, str]:
 
 
 def choose_readings(
-    request: Request, surveys: Mapping[str, Survey], table: Table
+    roles: Mapping[str, str],
+    surveys: Mapping[str, Survey],
+    table: Table,
+    success: str | None = None,
 ) -> dict[str, Reading]:
     return {
-        name: choose_reading(name, surveys[name], role, table.conventions, request.success)
-        for name, role in request.roles.items()
+        name: choose_reading(name, surveys[name], role, table.conventions, success)
+        for name, role in roles.items()
     }

@@ -16,7 +16,7 @@ from workbench.data.parts import Part, release_chunk
 from workbench.data.reading import Reading
 from workbench.data.request import Request
 from workbench.data.sampling import Sample
-from workbench.data.survey import Survey, survey_column
+from workbench.data.survey import Survey, merge_surveys, survey_columns
 from workbench.data.training import Training, observe
 from workbench.errors import WorkbenchError
 
@@ -70,7 +70,7 @@ class Scan:
 
     def merged(self, later: Scan) -> Scan:
         return Scan(
-            {name: survey.merged(later.surveys[name]) for name, survey in self.surveys.items()},
+            merge_surveys(self.surveys, later.surveys),
             self.filled | later.filled,
             self.contents and later.contents and self.contents.merged(later.contents),
         )
@@ -93,7 +93,7 @@ class Scanner:
         return reduce(Scan.merged, (self._scan(table, f"{number}.{i}") for i, table in tables))
 
     def _scan(self, table: Table, chunk: str) -> Scan:
-        surveys = {name: survey_column(table, name) for name in self.request.roles}
+        surveys = survey_columns(table, self.request.roles)
         filled = frozenset(n for n in self.empty_so_far if not table.cells(n).blank().all())
         try:
             contents = self._contents(table, chunk, surveys)

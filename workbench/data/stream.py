@@ -16,17 +16,18 @@ from workbench.data.dataset import Dataset, DataSummary, clean_rows, complete_su
 from workbench.data.doubts import doubts_about_codes
 from workbench.data.encoding import Encoding, build_encoding
 from workbench.data.labels import sorted_levels
-from workbench.data.parts import Files, Part, release_chunk, whole
+from workbench.data.parts import Files, Filtered, Part, release_chunk, whole
 from workbench.data.reading import Reading
 from workbench.data.records import SEPARATORS
 from workbench.data.request import Request, choose_readings, empty_columns, make_request
 from workbench.data.scan import Contents, Scan, Scanner
 from workbench.data.sources import COMPRESSED, Source, find_sources
-from workbench.data.survey import Survey, survey_column
+from workbench.data.subset import condition_roles, keep_rows
+from workbench.data.survey import Survey, merge_surveys, survey_columns
 from workbench.data.table import heads, locate, origin_of, read_table
 from workbench.data.training import Training, observe, unlearned, with_bases
 from workbench.errors import WorkbenchError
-from workbench.spec.formula import Formula
+from workbench.spec.formula import Condition, Formula
 from workbench.spec.schema import DataSpec
 
 STREAM_FROM_CELLS = 50_000_000
@@ -128,6 +129,7 @@ def open_stream(
     binary_response: bool = False,
     success: str | None = None,
     missing: str = "drop",
+    subset: Condition | None = None,
     reference_levels: Mapping[str, str] = MappingProxyType({}),
     place: str = "",
     seed: int,
@@ -142,17 +144,23 @@ def open_stream(
         parts = replace(parts, names=names)
         first = _first_rows(parts)
         doubts.append(first.header_warning())
+    if subset:
+        roles = condition_roles(subset, first)
+        each = map_tasks(functools.partial(_survey, list(roles)), parts, scheduler)
+        readings = choose_readings(roles, functools.reduce(merge_surveys, each), first)
+        keep = functools.partial(keep_rows, subset, readings)
+        parts, first = Filtered(parts, keep, tuple(roles)), keep(first)
     empty = empty_columns(first) if formula.has_dot else ()
     while True:
         request = make_request(
-            first, formula, empty, numbers, (), binary_response, success, missing, place
+            first, formula, empty, numbers, (), binary_response, success, missing, subset, place
         )
         scanner = Scanner(request, _guess(request, first), True, empty, seed, sample_rows)
         scan = _run(scanner, parts, scheduler)
         if not scan.filled:
             break
         empty = tuple(name for name in empty if name not in scan.filled)
-    readings = choose_readings(request, scan.surveys, first)
+    readings = choose_readings(request.roles, scan.surveys, first, success)
     contents = scan.contents if readings == scanner.readings else None
     if contents is None:
         scanner = replace(scanner, readings=readings, provisional=False)
@@ -198,10 +206,14 @@ def _first_rows(parts: Iterable[Part]) -> Table:
     return next(table for part in parts for table in part(None))
 
 
+def _survey(names: Sequence[str], part: Part) -> dict[str, Survey]:
+    return functools.reduce(merge_surveys, (survey_columns(table, names) for table in part(names)))
+
+
 def _guess(request: Request, first: Table) -> dict[str, Reading] | None:
-    surveys = {name: survey_column(first, name) for name in request.roles}
+    surveys = survey_columns(first, request.roles)
     try:
-        return choose_readings(request, surveys, first)
+        return choose_readings(request.roles, surveys, first, request.success)
     except WorkbenchError:
         # Later rows may settle it. If not, it is raised again once they have all been seen.
         return None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -81,6 +82,14 @@ def without_listed_gaps(cells: Cells, conventions: Conventions) -> Cells:
     return Cells(numbers, codes, cells.texts, cells.declared)
 
 
+def survey_columns(table: Table, names: Iterable[str]) -> dict[str, Survey]:
+    return {name: survey_column(table, name) for name in names}
+
+
+def merge_surveys(first: dict[str, Survey], later: dict[str, Survey]) -> dict[str, Survey]:
+    return {name: survey.merged(later[name]) for name, survey in first.items()}
+
+
 def survey_column(table: Table, name: str) -> Survey:
     conventions = table.conventions
     cells = without_listed_gaps(table.cells(name), conventions)
@@ -128,7 +137,7 @@ def survey_column(table: Table, name: str) -> Survey:
 
     def sightings(tallies: dict[str, list[int]]) -> dict[str, Sighting]:
         return {
-            key: Sighting(rows, cells.text_at(first).strip()[:80], table.places.describe(first))
+            key: Sighting(rows, cells.text_at(first).strip()[:80], table.place(first))
             for key, (rows, first) in tallies.items()
         }
 

@@ -11,7 +11,11 @@ def model_results(model: Model) -> dict[str, Any]:
     return {
         "family": model.family_name,
         "formula": model.encoding.formula,
-        "rows": {"used": model.data.used, "dropped": model.data.dropped},
+        "rows": {
+            "used": model.data.used,
+            "dropped": model.data.dropped,
+            "excluded": model.data.excluded,
+        },
         "data": {
             "source": model.data.origin,
             "checksum": model.data.checksum,

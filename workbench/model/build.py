@@ -18,7 +18,7 @@ from workbench.model.model import Model, reduce_rows
 from workbench.model.priors import assign_priors
 from workbench.model.rows import Rows
 from workbench.model.spreads import merge_spreads, spreads_of
-from workbench.spec.formula import Formula, parse_formula
+from workbench.spec.formula import Formula, parse_condition, parse_formula
 from workbench.spec.schema import DataSpec, Spec
 
 if TYPE_CHECKING:
@@ -158,6 +158,7 @@ def _reading_plan(spec: Spec, data: object) -> tuple[Formula, dict[str, Any]]:
         "binary_response": family.binary,
         "success": spec.success,
         "missing": spec.missing,
+        "subset": spec.subset and parse_condition(spec.subset, spec.place("subset")),
         "place": spec.place("formula"),
     }
 

@@ -8,7 +8,14 @@ from functools import lru_cache
 from itertools import chain
 
 from workbench.errors import WorkbenchError
-from workbench.spec.expressions import FUNCTIONS, Expression, Parser, names_in
+from workbench.spec.expressions import (
+    FUNCTIONS,
+    Expression,
+    Parser,
+    is_condition,
+    names_in,
+    parse_expression,
+)
 
 MOST_TERMS = 5_000
 MOST_FACTORS_IN_A_TERM = 12
@@ -55,6 +62,24 @@ class Formula:
 
 def parse_formula(text: str, place: str) -> Formula:
     return _FormulaParser(text, place, str, None).formula()
+
+
+@dataclass(frozen=True)
+class Condition:
+    """A test of each row, in the grammar of I()."""
+
+    expression: Expression
+    place: str = field(compare=False)
+
+
+def parse_condition(text: str, place: str) -> Condition:
+    expression = parse_expression(text, place)
+    if not (is_condition(expression) and names_in(expression)):
+        raise WorkbenchError(
+            f"{place}: {text[:200]!r} is not a condition on a column. Write a comparison, such as "
+            'age >= 18 or region == "north".'
+        )
+    return Condition(expression, place)
 
 
 @lru_cache(maxsize=2 * MOST_TERMS)

@@ -120,6 +120,9 @@ class Spec(Section, json_schema_extra=_allow_empty_keys):
     data: _Data | None = Field(
         default=None, description="A path, a path with reader options, or inline columns."
     )
+    subset: str | None = Field(
+        default=None, min_length=1, description="Use only the rows that meet this condition."
+    )
     missing: Literal["drop", "error"] = Field(default="drop", description=MISSING_DESCRIPTION)
     success: Label | None = Field(
         default=None, description="The value of a two-valued response that counts as success."
@@ -239,6 +242,11 @@ class Spec(Section, json_schema_extra=_allow_empty_keys):
     def folder(self) -> Path:
         """The folder that relative paths start from."""
         return self._origin.folder
+
+    @property
+    def file(self) -> Path | None:
+        """None for a spec given as a dict."""
+        return self.folder / Path(self._origin.file).name if self._origin.file else None
 
     @property
     def text(self) -> str:

@@ -21,6 +21,7 @@ from workbench.errors import WorkbenchError
 
 _OURS = ".workbench"
 _MANIFEST = "files.json"  # each file that the workbench wrote, with its SHA-256
+_SPEC = "spec"  # the path, from the folder, of the spec that last wrote to it
 
 
 def digest(contents: bytes) -> str:
@@ -66,28 +67,63 @@ def require_writable(folder: Path, names: Collection[str]) -> None:
         raise WorkbenchError(f"{existing} is not writable. Choose another folder with --out.")
 
 
-def publish(folder: Path, files: Mapping[str, bytes], *, keep_others: bool = False) -> list[str]:
-    """Write `files` and, unless `keep_others`, remove our earlier ones. Returns warnings."""
+def publish(
+    folder: Path, files: Mapping[str, bytes], *, keep_others: bool = False, adopt: bool = False
+) -> list[str]:
+    """Write `files` and, unless `keep_others`, remove our earlier ones. Returns warnings.
+
+    `adopt` is for a folder known to be a run, whose list of our files may have been lost in
+    copying. A file of one of these names is then replaced, or set aside if it differs.
+    """
     try:
-        require_writable(folder, files)
+        require_writable(folder, () if adopt else files)
         home = folder / _OURS
         home.mkdir(parents=True, exist_ok=True)
         with FileLock(home / "lock"):
             _finish(folder)
             earlier = _manifest(home)
-            listed = dict(earlier) if keep_others else {}
-            listed |= {name: digest(contents) for name, contents in files.items()}
-            _stage(home, files, listed)
+            new = {name: digest(contents) for name, contents in files.items()}
+            _require_closed(folder, new if keep_others else earlier)
+            _stage(home, files, earlier | new if keep_others else new)
             try:
-                warnings = _set_aside_edits(folder, {n: earlier[n] for n in files if n in earlier})
+                return _set_aside_edits(folder, {n: earlier.get(n, new[n]) for n in new})
             finally:
                 _finish(folder)
-            return warnings
     except OSError as error:
         raise WorkbenchError(
             f"Could not write to {folder}: {error.strerror or error}. Any earlier output is "
             "intact. Free some space, or choose another folder with --out."
         ) from error
+
+
+def claim(folder: Path, spec_file: Path | None) -> list[str]:
+    """Record which spec wrote the folder. Returns a warning if another wrote it before."""
+    note, earlier, current = folder / _OURS / _SPEC, "", ""
+    with suppress(OSError, ValueError):  # there is no relative path between two drives
+        earlier = os.fsdecode(note.read_bytes()) if note.exists() else ""
+        note.unlink(missing_ok=True)
+        if spec_file:
+            current = os.path.relpath(spec_file.resolve(), folder.resolve())
+            note.write_bytes(os.fsencode(current))
+    if not (earlier and current) or earlier == current:
+        return []
+    return [
+        f"This replaced the run of a different spec, {(folder / earlier).resolve()}, in {folder}. "
+        "To keep both, give each spec its own `name`, or use --out."
+    ]
+
+
+def _require_closed(folder: Path, names: Collection[str]) -> None:
+    """Windows cannot replace a file that is open, and will not even rename it to itself."""
+    for path in (folder / name for name in names):
+        try:
+            with suppress(FileNotFoundError):
+                path.replace(path)
+        except PermissionError:
+            raise WorkbenchError(
+                f"{path} is open in another program, or is protected. Close it and run again, or "
+                "choose another folder with --out. The earlier output is intact."
+            ) from None
 
 
 def _stage(home: Path, files: Mapping[str, bytes], listed: dict[str, str]) -> None:
@@ -122,6 +158,17 @@ def _set_aside_edits(folder: Path, about_to_replace: dict[str, str]) -> list[str
 
 
 def _finish(folder: Path) -> None:
+    try:
+        _move_into_place(folder)
+    except OSError as error:
+        raise WorkbenchError(
+            f"{folder} is only partly updated, as {error.filename2 or error.filename} could not "
+            f"be replaced ({error.strerror}). The new run is saved: close any program that has "
+            f"the file open, and run `workbench report {folder}` to finish."
+        ) from error
+
+
+def _move_into_place(folder: Path) -> None:
     """Carry out a commit. Every step can be repeated, so an interruption loses nothing."""
     home = folder / _OURS
     committed = home / "committed"

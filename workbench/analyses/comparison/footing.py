@@ -92,7 +92,7 @@ def _require_same_rows(a: Entrant, b: Entrant) -> None:
     ]
     if counts[0] == counts[1] and not any(map(len, strays)):
         return
-    totals = {each.model.row_count + each.model.data.dropped for each in (a, b)}
+    totals = {m.row_count + m.data.dropped + m.data.excluded for m in (a.model, b.model)}
     fix = "Use --common-rows (in Python, common_rows=True) to fit them all to the rows they share."
     if len(totals) > 1:
         fix = "Give them the same data, as --data does (in Python, data=)."
