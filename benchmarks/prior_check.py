@@ -28,8 +28,8 @@ def _any_family(rng: np.random.Generator, priors: dict[str, str]) -> Problem:
     family, rows = str(rng.choice(_FAMILIES)), int(rng.choice([30, 100, 1000]))
     x = _predictors(rng, rows, int(rng.integers(3, 7)))
     eta = rng.normal() + x @ rng.normal(0, 0.5, x.shape[1])
-    extras = {"sigma": 1.0, "nu": rng.choice([3, 30]), "alpha": rng.choice([1, 10, 1000])}
-    y = family_named(family).simulate(rng, eta, np.ones(rows), **extras)
+    auxiliary = {"sigma": 1.0, "nu": rng.choice([3, 30]), "alpha": rng.choice([1, 10, 1000])}
+    y = family_named(family).simulate(rng, eta, np.ones(rows), **auxiliary)
     return {"family": family, "priors": priors}, x, y
 
 

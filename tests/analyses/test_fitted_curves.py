@@ -93,15 +93,15 @@ def test_streamed_rows_are_drawn_where_the_design_holds_the_column():
 
 
 @pytest.mark.parametrize(
-    ("family", "extras"),
+    ("family", "auxiliary"),
     [("bernoulli", []), ("poisson", []), ("negativebinomial", [2]), ("studentt", [1, 5])],
 )
-def test_every_family_is_drawn_from_draws_unless_they_failed(family, extras):
+def test_every_family_is_drawn_from_draws_unless_they_failed(family, auxiliary):
     data = {"x": X, "z": Z, "g": list("abcde") * 16, "y": 1 * (Y > 0)}
     analysis = analysed(data, family, formula="y ~ x + z + g")
     rng = np.random.default_rng(1)
     theta = np.hstack(
-        [rng.normal(0, 0.05, (500, 7)), rng.uniform(1, 1.2, (500, len(extras))) * extras]
+        [rng.normal(0, 0.05, (500, 7)), rng.uniform(1, 1.2, (500, len(auxiliary))) * auxiliary]
     )
     panels = blocks(with_fit(analysis, "nuts", Draws(theta[None])), Figure)[-1].panels
     band = layers(panels[0])["epistemic"]

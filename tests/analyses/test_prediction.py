@@ -126,16 +126,16 @@ def model_in(family):
 
 
 def draws_in(family):
-    rng, extras = np.random.default_rng(2), LAWS[family][0]
-    logs = rng.normal(np.log(extras), 0.2, (4000, len(extras)))
+    rng, auxiliary = np.random.default_rng(2), LAWS[family][0]
+    logs = rng.normal(np.log(auxiliary), 0.2, (4000, len(auxiliary)))
     return np.column_stack([rng.normal([2, 0.3], 0.1, (4000, 2)), np.exp(logs)])
 
 
 @pytest.mark.parametrize("family", LAWS)
 def test_a_point_fit_gives_the_plug_in(family):
-    extras, law = LAWS[family]
-    found = forecast(model_in(family), Point(np.array([2, 0.3, *extras])), design_at([0.0, 4.0]))
-    expected = law(np.array([2, 3.2]), extras)
+    auxiliary, law = LAWS[family]
+    found = forecast(model_in(family), Point(np.array([2, 0.3, *auxiliary])), design_at([0.0, 4.0]))
+    expected = law(np.array([2, 3.2]), auxiliary)
     np.testing.assert_allclose(found.quantile(0.025), expected.ppf(0.025))
     np.testing.assert_allclose(found.aleatoric, expected.var())
     assert not found.epistemic.any()

@@ -1,7 +1,5 @@
 """The prior check, against closed forms, statsmodels and planted faults."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 import statsmodels.api as sm
@@ -14,13 +12,13 @@ from workbench.analyses import prior_check
 from workbench.analyses.calibration import simulate_replicate
 from workbench.analyses.priors import conflict
 from workbench.analyses.priors.data_alone import data_alone
-from workbench.analyses.priors.tails import prior_cdf
 from workbench.fits.fit import Fit, Reference
 from workbench.model.build import build_model
-from workbench.model.model import CoefficientPrior, Parameter
+from workbench.model.variables import Parameter
+from workbench.priors.prior import CoefficientPrior
+from workbench.priors.table import DISTRIBUTIONS
 from workbench.quiet import quiet
 from workbench.reference.density import draw_prior
-from workbench.spec.distributions import SIGNATURES
 from workbench.spec.load import load_spec
 from workbench.spec.priors import parse_prior
 from workbench.verify.analysis import Analysis, analyse
@@ -84,11 +82,11 @@ def houses():
 
 
 def test_every_proper_prior_has_scipys_distribution_function():
-    proper = {name for name, signature in SIGNATURES.items() if signature.proper}
+    proper = {name for name, kind in DISTRIBUTIONS.items() if kind.proper}
     assert {parse_prior(text).distribution for text in LAWS} == proper
     x = np.array([-30, -1, 0, 0.3, 0.9, 2, 50.0])
     for text, law in LAWS.items():
-        np.testing.assert_allclose(prior_cdf(parse_prior(text), x), law.cdf(x), atol=1e-14)
+        np.testing.assert_allclose(parse_prior(text).cdf(x), law.cdf(x), atol=1e-14)
 
 
 @pytest.mark.parametrize("mean", [0.5, 3.0, 4.5])
@@ -204,7 +202,7 @@ def test_an_earlier_posterior_in_conflict():
     model = model_of(data=data, **keys, priors={"sigma": 1})
     earlier = CoefficientPrior(np.array([0.5, -0.8, -0.3, 0]), 10 * np.eye(4), 0)
     unwritten = tuple(Parameter(name, None) for name in model.names)
-    model = replace(model, parameters=unwritten, joint_prior=earlier, centre=None)
+    model = model.with_priors(parameters=unwritten, joint_prior=earlier, centre=None)
     with quiet():
         study = prior_check.study(analyse(load_spec(keys | {"methods": "exact"}), model))
     assert study.model_checks[0].verdict == "fail"

@@ -11,10 +11,10 @@ from support import model_of
 
 import workbench
 from workbench.analyses.questions.answers import Question, answer
-from workbench.analyses.wording import chance
 from workbench.errors import NoAnswerError, WorkbenchError
 from workbench.fits.estimates import Draws
 from workbench.fits.fit import Fit
+from workbench.formatting import chance
 from workbench.quiet import quiet
 from workbench.reference import marginals
 from workbench.verdicts import Check

@@ -30,7 +30,7 @@ def test_run_writes_the_contracts_files(command, tmp_path):
     folder = tmp_path / "reports/coin"
     assert {"report.html", "results.json", "plots", "draws"} <= {p.name for p in folder.iterdir()}
     results = json.loads((folder / "results.json").read_text())
-    assert (results["format"], results["rows"]) == (1, {"used": 4, "dropped": 0, "excluded": 0})
+    assert (results["format"], results["rows"]) == (2, {"used": 4, "dropped": 0, "excluded": 0})
     assert results["fits"]["exact"]["parameters"]["p"]["mean"] == 5 / 8
 
 

@@ -30,7 +30,7 @@ PRIORS = {
     "HalfCauchy(2)": stats.halfcauchy(scale=2),
 }
 
-# Each family's spec keys, response, and log likelihood of the linear predictor and extras.
+# Each family's spec keys, response, and log likelihood of the linear predictor and auxiliary.
 FAMILIES = {
     "gaussian": ({}, NOISY, lambda eta, sigma: stats.norm.logpdf(NOISY, eta, sigma)),
     "studentt": ({}, NOISY, lambda eta, sigma, nu: stats.t.logpdf(NOISY, nu, eta, sigma)),
@@ -59,9 +59,9 @@ FAMILIES = {
 
 def family_model(family):
     keys, y, _ = FAMILIES[family]
-    extras = {"gaussian": ["sigma"], "studentt": ["sigma", "nu"], "negativebinomial": ["alpha"]}
+    auxiliary = {"gaussian": ["sigma"], "studentt": ["sigma", "nu"], "negativebinomial": ["alpha"]}
     priors = {"Intercept": "Flat()", "x": "Flat()"}
-    priors |= dict.fromkeys(extras.get(family, []), "Exponential(1)")
+    priors |= dict.fromkeys(auxiliary.get(family, []), "Exponential(1)")
     data = {"y": y, "x": X, "size": SIZE}
     return model_of(data=data, family=family, formula="y ~ x", priors=priors, **keys)
 
@@ -95,9 +95,9 @@ def test_each_prior_means_what_scipy_says(prior):
 def test_each_likelihood_means_what_scipy_says(family):
     model = family_model(family)
     u = np.array([0.2, -0.7, 0.4, 1.1])[: len(model.names)]
-    extras = np.exp(u[2:])
-    rows = FAMILIES[family][2](u[0] + u[1] * X, *extras)
-    assert_both_paths_give(model, u, rows.sum() - extras.sum())
+    auxiliary = np.exp(u[2:])
+    rows = FAMILIES[family][2](u[0] + u[1] * X, *auxiliary)
+    assert_both_paths_give(model, u, rows.sum() - auxiliary.sum())
     np.testing.assert_allclose(model.log_likelihood(model.space.constrain(u), model.rows), rows)
 
 

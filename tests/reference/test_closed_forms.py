@@ -1,7 +1,5 @@
 """The conjugate models, against SciPy's distributions and the textbook formulas."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -9,7 +7,7 @@ from hypothesis import strategies as st
 from scipy import integrate, stats
 from support import model_of
 
-from workbench.model.model import Parameter
+from workbench.model.variables import Parameter
 from workbench.reference.density import log_joint
 from workbench.reference.find import find_reference
 
@@ -232,7 +230,9 @@ def test_two_batches_give_the_posterior_and_evidence_of_one(build):
     first, rest, whole = find_reference(build(slice(2))), build(slice(2, None)), build()
     priors = first.as_priors
     parameters = tuple(Parameter(name, priors.get(name)) for name in rest.names)
-    second = find_reference(replace(rest, parameters=parameters, joint_prior=priors.get("joint")))
+    second = find_reference(
+        rest.with_priors(parameters=parameters, joint_prior=priors.get("joint"))
+    )
     both = find_reference(whole)
     theta = both.posterior.draw(whole, 8, np.random.default_rng(0))
     np.testing.assert_allclose(second.log_density(theta), both.log_density(theta), atol=1e-10)

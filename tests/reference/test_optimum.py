@@ -82,7 +82,7 @@ def test_the_gap_is_in_standard_errors(family, y, log_density):
     model = regression(family, y)
     x = model.rows.design
     best = optimize.minimize(lambda w: -log_density(y, x @ w).sum(), np.zeros(3), tol=1e-8).x
-    variances = model.moments(best, x, np.ones(40))[1]
+    variances = model.predict(model.named(best), model.rows).moments()[1]
     step = np.linalg.inv(np.linalg.cholesky(x.T * variances @ x))[1]
     assert gap(model, best) < 1e-4
     assert gap(model, best + 0.05 * step) == pytest.approx(0.05, rel=0.02)

@@ -7,14 +7,15 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from workbench.errors import WorkbenchError
-from workbench.spec.distributions import SIGNATURES, NormalInverseWishart, Penalty, Prior
+from workbench.priors.prior import NormalInverseWishart, Penalty, Prior
+from workbench.priors.table import DISTRIBUTIONS
 from workbench.spec.priors import parse_prior
 
 seeded = settings(derandomize=True, deadline=None, max_examples=300, database=None)
 
 
 def normal(mu, sigma, noise_power=0):
-    return Prior("Normal", {"mu": mu, "sigma": sigma}, noise_power)
+    return Prior("Normal", {"mu": mu, "sigma": sigma}).times_noise(noise_power)
 
 
 @pytest.mark.parametrize(
@@ -34,8 +35,8 @@ def normal(mu, sigma, noise_power=0):
         ("Normal(0, sigma * 3)", normal(0, 3, 1)),
         ("Normal(0, sigma / 4)", normal(0, 0.25, 1)),
         ("Normal(0, sqrt(sigma2 / 4))", normal(0, 0.5, 1)),
-        ("Laplace(0, 2 * sigma2)", Prior("Laplace", {"mu": 0, "b": 2}, 2)),
-        ("Laplace(0, 2 × σ²)", Prior("Laplace", {"mu": 0, "b": 2}, 2)),
+        ("Laplace(0, 2 * sigma2)", Prior("Laplace", {"mu": 0, "b": 2}, {"b": "sigma2"})),
+        ("Laplace(0, 2 × σ²)", Prior("Laplace", {"mu": 0, "b": 2}, {"b": "sigma2"})),
         ("StudentT(3, 1, 2)", Prior("StudentT", {"nu": 3, "mu": 1, "sigma": 2})),
         ("HalfStudentT(3, lam=4)", Prior("HalfStudentT", {"nu": 3, "sigma": 0.5})),
         ("Exponential(scale=4)", Prior("Exponential", {"lam": 0.25})),
@@ -126,15 +127,15 @@ def test_psi_is_accepted_exactly_when_its_eigenvalues_are_positive():
 
 
 @seeded
-@given(st.sampled_from(sorted(SIGNATURES)), st.data())
+@given(st.sampled_from(sorted(DISTRIBUTIONS)), st.data())
 def test_a_printed_prior_reads_back(name, data):
-    signature = SIGNATURES[name]
+    kind = DISTRIBUTIONS[name]
     real = st.floats(allow_nan=False, allow_infinity=False)
     positive = st.floats(min_value=0, exclude_min=True, allow_infinity=False)
     special = {"lower": st.floats(-1e9, 0), "upper": positive}
-    special |= dict.fromkeys(signature.positive, positive)
-    arguments = {key: data.draw(special.get(key, real)) for key in signature.arguments}
-    prior = Prior(name, arguments, data.draw(st.integers(0, 2 if signature.scale else 0)))
+    special |= dict.fromkeys(kind.positive, positive)
+    arguments = {key: data.draw(special.get(key, real)) for key in kind.arguments}
+    prior = Prior(name, arguments).times_noise(data.draw(st.integers(0, 2 if kind.scale else 0)))
     assert parse_prior(str(prior)) == prior
 
 
@@ -152,7 +153,7 @@ arithmetic = st.recursive(
 keywords = st.sampled_from(["", "", "mu=", "sigma=", "tau=", "nu=", "lam=", "scale="])
 calls = st.builds(
     "{}({})".format,
-    st.sampled_from([*SIGNATURES, "Ridge", "NormalInverseWishart"]),
+    st.sampled_from([*DISTRIBUTIONS, "Ridge", "NormalInverseWishart"]),
     st.lists(st.tuples(keywords, arithmetic).map("".join), max_size=4).map(",".join),
 )
 

@@ -8,8 +8,6 @@ import numpy as np
 import pytest
 
 import workbench
-from workbench.store.codec import _MODULE_OF
-from workbench.store.results import FORMAT
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 RUNS = sorted(path.parent for path in FIXTURES.glob("format_*/*/results.json"))
@@ -35,9 +33,3 @@ def test_it_opens_whole(saved, tmp_path):
     for method, means in json.loads((saved / "predicted.json").read_text()).items():
         found = result.fits[method].predict(NEW_ROWS).iloc[:, 0]
         np.testing.assert_allclose(found, means, rtol=1e-6)
-
-
-def test_the_current_formats_runs_hold_every_saved_class():
-    records = FIXTURES.glob(f"format_{FORMAT}/*/record/run.json")
-    text = "".join(path.read_text() for path in records)
-    assert [name for name in _MODULE_OF if f'"class":"{name}"' not in text] == []

@@ -118,23 +118,23 @@ def test_a_posterior_with_no_closed_form_cannot_be_a_prior(folder):
         workbench.run(spec, data=FRAME)
 
 
-def test_a_sequel_counts_the_same_outcome_as_success(tmp_path):
+def test_an_update_counts_the_same_outcome_as_success(tmp_path):
     coin = {"family": "bernoulli", "formula": "r ~ 1", "methods": "exact"}
     first = workbench.run(coin | {"success": "no"}, data={"r": ["no", "no", "yes"]})
-    sequel = coin | {"prior_from": str(first.save(tmp_path, report=False))}
+    update = coin | {"prior_from": str(first.save(tmp_path, report=False))}
     data = {"r": ["no"] * 4 + ["yes"]}
-    mean = workbench.run(sequel, data=data).fits["exact"].summary().loc["p", "mean"]
+    mean = workbench.run(update, data=data).fits["exact"].summary().loc["p", "mean"]
     assert mean == pytest.approx(7 / 10)
     with pytest.raises(WorkbenchError, match="same `success`"):
-        workbench.run(sequel | {"success": "yes"}, data=data)
+        workbench.run(update | {"success": "yes"}, data=data)
 
 
-def test_a_sequel_cannot_forget_the_exposure(tmp_path):
+def test_an_update_cannot_forget_the_exposure(tmp_path):
     spec = CONJUGATE["rate"] | {"methods": "exact"}
     workbench.run(spec, data=FRAME).save(tmp_path, report=False)
-    sequel = spec | {"priors": None, "exposure": None, "prior_from": str(tmp_path)}
+    update = spec | {"priors": None, "exposure": None, "prior_from": str(tmp_path)}
     with pytest.raises(WorkbenchError, match="exposure: hours"):
-        workbench.run(sequel, data=FRAME)
+        workbench.run(update, data=FRAME)
 
 
 def test_updating_on_the_same_rows_twice_is_warned_of(tmp_path):

@@ -7,9 +7,11 @@ import pytest
 from support import check_named, fits_of, simulated_regression
 
 from workbench.fits.estimates import Draws
-from workbench.inference import kernels, linear_density, plain, prior_forms
+from workbench.inference import kernels, linear_density, plain
 from workbench.inference.methods import laplace, mle, nuts
 from workbench.inference.methods import map as map_method
+from workbench.priors import kernel_forms
+from workbench.priors.table import DISTRIBUTIONS
 from workbench.verify import analysis
 
 GAUSSIAN = {
@@ -37,10 +39,10 @@ def tamper(monkeypatch, module, change):
 
 
 def plant_variance_as_sd(monkeypatch):
-    def faulty(mu, sigma):
-        return prior_forms._normal(mu, sigma**2)
-
-    monkeypatch.setitem(prior_forms._FORMS, "Normal", faulty)
+    faulty = replace(
+        DISTRIBUTIONS["Normal"], kernel_form=lambda mu, sigma: kernel_forms.normal(mu, sigma**2)
+    )
+    monkeypatch.setitem(DISTRIBUTIONS, "Normal", faulty)
 
 
 def test_with_no_fault_every_fit_passes():

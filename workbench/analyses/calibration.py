@@ -17,7 +17,6 @@ from workbench.data.cluster import map_tasks
 from workbench.errors import NoAnswerError, WorkbenchError, suggest
 from workbench.exhibits import Badge, Figure, Panel, Section, Series, Study, Table
 from workbench.fits.estimates import Draws, Posterior
-from workbench.model.build import with_rows
 from workbench.model.model import Model
 from workbench.quiet import quiet
 from workbench.reference.density import draw_prior, summed_log_likelihood
@@ -64,7 +63,7 @@ def calibrate(
     require_calibrable(method, replicates)
     options = spec.methods.get(method, OPTIONS[method]())
     _require_suitable(spec, model, method, options)
-    replicate = partial(_replicate, with_rows(model, model.rows), method, options, spec.seed)
+    replicate = partial(_replicate, model.with_rows(model.rows), method, options, spec.seed)
     ranks: list[Array] = []
     failures: Counter[str] = Counter()
     with progress.task(f"Calibrating {method}", replicates) as advance:
@@ -80,7 +79,7 @@ def calibrate(
 
 def _require_suitable(spec: Spec, model: Model, method: str, options: Options) -> None:
     for parameter in model.parameters:
-        if parameter.prior is not None and not parameter.prior.signature.proper:
+        if parameter.prior is not None and not parameter.prior.kind.proper:
             raise WorkbenchError(
                 f"{spec.place('priors')}: {parameter.name} ~ {parameter.prior} is improper, so "
                 "no true values can be drawn from it. Give it a proper prior, or leave it out "
@@ -100,10 +99,10 @@ def simulate_replicate(model: Model, rng: np.random.Generator) -> tuple[Array, M
     """True parameters from the prior, and the model of a response simulated from them."""
     theta = draw_prior(model, 1, rng)
     if np.isfinite(model.space.unconstrain(theta)).all():
-        response = model.simulate(theta, model.rows.design, model.rows.size, rng)[0]
+        response = model.predict(model.named(theta), model.rows).simulate(rng)[0]
         limit = _LARGEST_COUNT if model.family.discrete else np.inf
         if np.all(np.abs(response) < limit):
-            return theta[0], with_rows(model, replace(model.rows, response=response))
+            return theta[0], model.with_rows(replace(model.rows, response=response))
     raise NoAnswerError("The prior gave values too extreme for floating-point numbers.")
 
 

@@ -7,12 +7,12 @@ import numpy as np
 from workbench.analyses.prediction.forecast import Forecast, Predictor, epistemic_share
 from workbench.analyses.prediction.plug_in import FULL, plug_in_against_full
 from workbench.analyses.prediction.slices import MOST_SLICES, Slice, Slicer
-from workbench.analyses.wording import percent
 from workbench.arrays import Array, random_stream
 from workbench.exhibits import Block, Figure, Panel, Section, Series, Study
 from workbench.fits.estimates import Estimate, Point
 from workbench.fits.summary import interval_ends
-from workbench.model.family import LOG
+from workbench.formatting import percent
+from workbench.model.links import LOG
 from workbench.model.rows import Rows
 from workbench.verify.analysis import Analysis
 

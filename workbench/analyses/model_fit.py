@@ -38,8 +38,8 @@ def study(analysis: Analysis) -> Study | None:
         fit.estimate, Point
     ):
         theta = theta[~np.isnan(model.space.unconstrain(theta)).any(axis=1)]
-    simulated = np.atleast_3d(model.simulate(theta, rows.design, rows.size, rng))
-    mean, variance = map(np.atleast_3d, model.moments(theta, rows.design, rows.size))
+    simulated = np.atleast_3d(model.predict(model.named(theta), rows).simulate(rng))
+    mean, variance = map(np.atleast_3d, model.predict(model.named(theta), rows).moments())
     observed = rows.response.reshape(1, len(rows), -1)
 
     comparisons, panels = [], []

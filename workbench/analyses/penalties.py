@@ -7,11 +7,12 @@ the residual sum of squares for a Gaussian and, taking σ as 1, the deviance for
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from workbench.analyses.wording import first_few
 from workbench.exhibits import Block, Cell, Section, Study, Table
 from workbench.fits.estimates import Point
-from workbench.model.model import Model, Parameter
-from workbench.spec.distributions import Prior
+from workbench.formatting import first_few
+from workbench.model.model import Model
+from workbench.model.variables import Parameter
+from workbench.priors.prior import Prior
 from workbench.verify.analysis import Analysis
 
 _MOST_ROWS = 30
@@ -74,7 +75,7 @@ def _mode(analysis: Analysis) -> Point | None:
 
 
 def _has_noise(model: Model) -> bool:
-    return any(extra.name == "sigma" for extra in model.family.extras)
+    return any(aux.name == "sigma" for aux in model.family.auxiliary)
 
 
 def _sigma(model: Model, mode: Point | None) -> float | None:
@@ -82,7 +83,7 @@ def _sigma(model: Model, mode: Point | None) -> float | None:
         return model.known.get("sigma", 1.0)
     if mode is None:
         return None
-    return float(model.extras(mode.theta)["sigma"][0]) or None
+    return float(model.auxiliary_values(mode.theta)["sigma"][0]) or None
 
 
 def _equivalent(model: Model, group: list[Parameter], sigma: float | None) -> _Equivalent:
@@ -148,7 +149,7 @@ def _row(equivalent: _Equivalent, first: Parameter) -> tuple[Cell, ...]:
     strength = equivalent.strength
     return (
         first_few(equivalent.coefficients, 3),
-        str(Prior(prior.distribution, rounded, prior.noise_power)),
+        str(Prior(prior.distribution, rounded, prior.parents)),
         f"λ‖{w}‖²" if equivalent.penalty == "Ridge" else f"λ‖{w}‖₁",
         _formula(prior) if strength is None else strength,
         call,

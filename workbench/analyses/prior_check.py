@@ -7,10 +7,10 @@ import numpy as np
 from workbench.analyses.priors import conflict, plausibility
 from workbench.analyses.priors.conflict import Comparison
 from workbench.analyses.priors.data_alone import data_alone
-from workbench.analyses.wording import first_few
 from workbench.arrays import Array, random_stream
 from workbench.exhibits import Badge, Block, Figure, Number, Panel, Section, Series, Study, Table
-from workbench.model.family import IDENTITY
+from workbench.formatting import first_few
+from workbench.model.links import IDENTITY
 from workbench.model.model import Model
 from workbench.verdicts import Check, verdict_of, worst
 from workbench.verify.analysis import Analysis
@@ -30,7 +30,7 @@ def study(analysis: Analysis) -> Study | None:
         size = plausibility.judge(model, simulation)
         blocks.append(_figure(model, simulation))
     else:
-        improper = [p.name for p in model.parameters if p.prior and not p.prior.signature.proper]
+        improper = [p.name for p in model.parameters if p.prior and not p.prior.kind.proper]
         message = (
             f"The prior of {first_few(improper, _MOST_NAMED)} is improper, so it cannot be "
             "checked: no data can be simulated from it."

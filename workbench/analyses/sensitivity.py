@@ -10,17 +10,17 @@ from functools import partial
 import numpy as np
 
 from workbench import progress
-from workbench.analyses.wording import first_few
 from workbench.arrays import Array, random_stream
 from workbench.data.cluster import map_tasks
 from workbench.exhibits import Badge, Block, Figure, Number, Panel, Section, Series, Study, Table
 from workbench.fits.estimates import Draws, Posterior
 from workbench.fits.fit import Fit
 from workbench.fits.marginals import width
-from workbench.model.model import CoefficientPrior, Model
+from workbench.formatting import first_few
+from workbench.model.model import Model
+from workbench.priors.prior import CoefficientPrior, NormalInverseWishart, Prior
 from workbench.reference.density import log_prior, summed_log_likelihood
 from workbench.reference.statistics import condensed_rows
-from workbench.spec.distributions import NormalInverseWishart, Prior
 from workbench.spec.methods import OPTIONS
 from workbench.spec.schema import Spec
 from workbench.verdicts import Check, Verdict
@@ -187,7 +187,7 @@ def _widened_prior(prior: Prior, scale: float) -> Prior:
     if prior.distribution == "Exponential":
         prior = Prior("Gamma", {"alpha": 1.0, "beta": prior.arguments["lam"]})
     arguments = dict(prior.arguments)
-    if key := ("sigma" if prior.distribution == "LogNormal" else prior.signature.scale):
+    if key := ("sigma" if prior.distribution == "LogNormal" else prior.kind.scale):
         arguments[key] *= scale
     elif arguments.keys() == {"alpha", "beta"}:
         # Pseudo-counts: the centre stays, and the weight falls as a Normal's precision would.
@@ -206,7 +206,7 @@ def _widened(model: Model, scale: float) -> Model:
         replace(p, prior=_widened_prior(p.prior, scale), penalty=None) if p.prior else p
         for p in model.parameters[:count]
     )
-    return replace(model, parameters=coefficients + model.parameters[count:], joint_prior=joint)
+    return model.with_priors(parameters=coefficients + model.parameters[count:], joint_prior=joint)
 
 
 def _refit(spec: Spec, model: Model, method: str, scale: float) -> _Refit:

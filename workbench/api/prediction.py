@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any
 
 from workbench.analyses.prediction.columns import Average, Columns, Source, from_average, from_fit
 from workbench.analyses.prediction.new_rows import encode
-from workbench.analyses.wording import with_reason
 from workbench.arrays import Array
 from workbench.data.cells import Table
 from workbench.data.table import read_table
 from workbench.errors import NoAnswerError, WorkbenchError
 from workbench.fits.estimates import Point
 from workbench.fits.fit import Fit
+from workbench.formatting import with_reason
 from workbench.quiet import quiet
 from workbench.spec.schema import DataSpec
 from workbench.store.record import Run

@@ -23,7 +23,7 @@ class Prepared:
 def prepare(spec: Spec, data: object = None, scheduler: str | None = None) -> Prepared:
     with quiet(), progress.task("Reading the data"):
         if spec.prior_from:
-            from workbench.store.sequel import with_earlier_success
+            from workbench.store.sequential import with_earlier_success
 
             spec = with_earlier_success(spec)
         if wants_stream(spec, data):
@@ -40,9 +40,9 @@ def prepare_rows(spec: Spec, dataset: Dataset, scheduler: str | None = None) -> 
         )
     with quiet():
         if spec.prior_from:
-            from workbench.store.sequel import resolve_sequel
+            from workbench.store.sequential import resolve_sequential
 
-            return Prepared(spec, resolve_sequel(spec, dataset), dataset)
+            return Prepared(spec, resolve_sequential(spec, dataset), dataset)
         studies = {}
         if spec.has_auto_penalty():
             from workbench.analyses.penalty_choice import choose

@@ -3,7 +3,7 @@
 from workbench.analyses import catalogue
 from workbench.api.preparation import prepare
 from workbench.model.build import load_dataset
-from workbench.spec.distributions import Penalty, shortened
+from workbench.priors.prior import Penalty, shortened
 from workbench.spec.schema import Spec
 from workbench.verify.methods import require_suitable
 

@@ -12,8 +12,8 @@ from workbench.cli.terminal import printable
 from workbench.errors import WorkbenchError
 from workbench.model.build import build_model
 from workbench.model.model import Model
+from workbench.priors.prior import shortened
 from workbench.quiet import quiet
-from workbench.spec.distributions import shortened
 from workbench.spec.formula import parse_formula
 from workbench.spec.load import load_spec
 
@@ -88,7 +88,7 @@ def _first_that_fits(data: Path, spec: dict[str, Any], family: str | None) -> Mo
 
 
 def _default_priors(model: Model) -> list[str]:
-    meanings = {extra.name: extra.meaning for extra in model.family.extras}
+    meanings = {aux.name: aux.meaning for aux in model.family.auxiliary}
     lines = []
     for j, (name, prior) in enumerate(model.described_priors().items()):
         is_first = j == 0 and model.encoding.has_intercept

@@ -8,12 +8,12 @@ from rich.console import Console
 from rich.table import Table as RichTable
 from rich.text import Text
 
-from workbench.analyses.wording import counted
 from workbench.cli.terminal import printable
 from workbench.exhibits import Badge, Cell, Number, Table
 from workbench.fits.fit import Fit
+from workbench.formatting import counted
+from workbench.priors.prior import shortened
 from workbench.report.numbers import format_value
-from workbench.spec.distributions import shortened
 from workbench.store.record import Record, Run
 from workbench.verdicts import Check, verdict_of
 

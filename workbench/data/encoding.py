@@ -12,12 +12,12 @@ import numpy as np
 
 from workbench.arrays import Array
 from workbench.data.bases import Basis
-from workbench.data.cells import Cells, Places, Table, folded
+from workbench.data.cells import Table, folded
 from workbench.data.contrasts import choose_codings
 from workbench.data.dataset import Dataset
 from workbench.data.evaluation import Rows, same_level
 from workbench.data.labels import match_level
-from workbench.data.new_rows import NewRows, read_inputs, read_new_rows
+from workbench.data.new_rows import NewRows, columns_at, read_new_rows
 from workbench.data.training import Input, Training, observe, unlearned, with_bases
 from workbench.errors import WorkbenchError, suggest
 from workbench.spec.expressions import Expression, names_in, text_comparisons
@@ -75,7 +75,7 @@ class Encoding:
         return Rows(len(dataset), dataset.column, dataset.place, self.bases)
 
     def design(self, dataset: Dataset) -> Array:
-        return self._design(self._rows(dataset))
+        return self.design_of(self._rows(dataset))
 
     def response(self, dataset: Dataset) -> Array:
         rows = self._rows(dataset)
@@ -105,20 +105,13 @@ class Encoding:
 
     def design_at(self, values: Mapping[str, object]) -> Array:
         """The design at raw values or level names. A single value is repeated for every row."""
-        arrays = np.broadcast_arrays(*(np.atleast_1d(np.asarray(v)) for v in values.values()))
-        count = len(arrays[0]) if arrays else 1
-        cells = tuple(Cells.of_values(array.tolist()) for array in arrays)
-        places = Places.of("the given values, row", range(1, count + 1))
-        table = Table("the given values", tuple(values), cells, places)
-        inputs = {name: replace(seen, date_format=None) for name, seen in self.inputs.items()}
-        columns, _ = read_inputs(table, inputs)
-        return self._design(Rows(count, columns.__getitem__, places.describe, self.bases))
+        return self.design_of(columns_at(values, self.inputs, self.bases))
 
-    def encode_new(self, table: Table, *, numbers: Sequence[str] = ()) -> NewRows:
+    def encode_new(self, table: Table, *, numbers: Sequence[str] = ()) -> NewRows[Array]:
         """Encode rows for prediction, with the training levels, centres and scales."""
-        return read_new_rows(table, self.inputs, numbers, self.bases, self._design)
+        return read_new_rows(table, self.inputs, numbers, self.bases, self.design_of)
 
-    def _design(self, rows: Rows) -> Array:
+    def design_of(self, rows: Rows) -> Array:
         width = len(self.columns)
         if rows.count * width > MOST_CELLS:
             raise WorkbenchError(

@@ -7,7 +7,7 @@ import numpy as np
 
 from workbench.arrays import Array
 from workbench.data.bases import Basis
-from workbench.data.cells import Table
+from workbench.data.cells import Cells, Places, Table
 from workbench.data.dataset import Column, gaps_in, read_column, take_rows
 from workbench.data.evaluation import Rows
 from workbench.data.labels import Labels
@@ -19,10 +19,10 @@ from workbench.errors import WorkbenchError
 
 
 @dataclass(frozen=True)
-class NewRows:
+class NewRows[Design]:
     """`design` and `numbers` cover the valid rows; the two masks cover all the rows."""
 
-    design: Array
+    design: Design
     valid: Array
     extrapolated: Array
     numbers: dict[str, Array]
@@ -68,13 +68,26 @@ def _read_levels(table: Table, name: str, levels: tuple[str, ...]) -> Labels:
     return labels
 
 
-def read_new_rows(
+def columns_at(
+    values: Mapping[str, object], inputs: Mapping[str, Input], bases: Mapping[str, Basis]
+) -> Rows:
+    """Rows of raw values or level names. A single value is repeated for every row."""
+    arrays = np.broadcast_arrays(*(np.atleast_1d(np.asarray(v)) for v in values.values()))
+    count = len(arrays[0]) if arrays else 1
+    cells = tuple(Cells.of_values(array.tolist()) for array in arrays)
+    places = Places.of("the given values, row", range(1, count + 1))
+    table = Table("the given values", tuple(values), cells, places)
+    undated = {name: replace(seen, date_format=None) for name, seen in inputs.items()}
+    return Rows(count, read_inputs(table, undated)[0].__getitem__, places.describe, bases)
+
+
+def read_new_rows[Design](
     table: Table,
     inputs: Mapping[str, Input],
     numbers: Sequence[str],
     bases: Mapping[str, Basis],
-    design: Callable[[Rows], Array],
-) -> NewRows:
+    design: Callable[[Rows], Design],
+) -> NewRows[Design]:
     if not len(table):
         raise WorkbenchError(f"{table.origin}: no rows to predict for. Add rows below the header.")
     extras = {name: Input() for name in numbers if table.has(name)}

@@ -47,7 +47,9 @@ def groups_of(
     per_row = ("row", "response")[: rows.response.ndim]
     groups["observed_data"] = {response: (per_row, rows.response)}
     if predictive:
-        simulated = model.simulate(theta, rows.design, rows.size, random_stream(seed, "predictive"))
+        simulated = model.predict(model.named(theta), rows).simulate(
+            random_stream(seed, "predictive")
+        )
         groups["posterior_predictive"] = {response: ((*_SAMPLES, *per_row), simulated)}
         groups["log_likelihood"] = {
             response: ((*_SAMPLES, "row"), model.log_likelihood(theta, rows))

@@ -8,6 +8,9 @@ from workbench.arrays import Array
 from workbench.fits.estimates import Estimate, Point, Posterior
 from workbench.verdicts import Check, Verdict, verdict_of
 
+# What computed a fit: PyMC on its own model, our compiled kernel, or NumPy and its relations.
+type Engine = Literal["pymc", "kernel", "numpy"]
+
 
 @dataclass(frozen=True)
 class Answer:
@@ -33,6 +36,7 @@ class Fit:
     options: dict[str, Any] = field(default_factory=dict)
     seconds: float = 0.0
     error: str | None = None
+    engine: Engine = "numpy"
 
     @property
     def verdict(self) -> Verdict:
@@ -49,7 +53,7 @@ class Reference:
     log_normaliser: float | None = None
     error: float = 0.0  # numerical: of the means and sds in posterior sds, and of the log evidence
     # The normalised log posterior density of theta, from (..., parameters) to (...).
-    log_density: Callable[[Array], Array] | None = field(default=None, metadata={"saved": False})
+    log_density: Callable[[Array], Array] | None = None
     # A conjugate posterior as the priors of a next run: {parameter: Prior}, or with the key
     # "joint" a CoefficientPrior or NormalInverseWishart.
     as_priors: dict[str, Any] | None = None

@@ -30,6 +30,7 @@ def fit_results(fit: Fit) -> dict[str, Any]:
     return {
         "verdict": fit.verdict,
         **({"error": fit.error} if fit.error else {}),
+        "engine": fit.engine,
         "seconds": round(fit.seconds, 3),
         "parameters": fit.parameters,
         **fit.details,

@@ -1,7 +1,7 @@
 """Compiled steps shared by every model: transforms, priors and the chain rule.
 
 `u` is the unconstrained point. `linked` is what a likelihood takes: the coefficients on the
-link's scale, then the logs of the family's extras.
+link's scale, then the logs of the family's auxiliary parameters.
 """
 
 import math
@@ -10,7 +10,7 @@ import numpy as np
 
 from workbench.arrays import Array
 from workbench.inference.jit import kernel
-from workbench.inference.prior_forms import (
+from workbench.priors.kernel_forms import (
     ABSOLUTE,
     LINEAR,
     OF_LOG,

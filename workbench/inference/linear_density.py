@@ -13,11 +13,12 @@ from workbench.inference import kernels
 from workbench.inference.density import Corners, Density, Start
 from workbench.inference.likelihoods import module_for
 from workbench.inference.likelihoods.gaussian import normal_rows
-from workbench.inference.prior_forms import ABSOLUTE, Form, extends_smoothly, form_of
 from workbench.inference.starts import find_starts
-from workbench.model.model import CoefficientPrior, Model
+from workbench.model.model import Model
 from workbench.model.space import BoxSpace, log_slope, unconstrain
-from workbench.spec.distributions import POSITIVE, REAL
+from workbench.priors.kernel_forms import ABSOLUTE, Form
+from workbench.priors.prior import CoefficientPrior
+from workbench.priors.table import POSITIVE, REAL
 
 _ROLES = {"identity": kernels.AS_IS, "log": kernels.AS_LOG, "logit": kernels.AS_LOGIT}
 
@@ -29,11 +30,13 @@ class LinearDensity(Density):
         self.model, self.width = model, model.coefficient_count
         self.likelihood = module_for(model.family_name).tuned(model)
         self.cost = self.likelihood.cost + len(model.names) ** 2
-        extras = [extra.name for extra in model.family.extras]
-        self._linked = np.log([1.0] * self.width + [model.known.get(name, 1.0) for name in extras])
-        self._sigma_slot = self.width + extras.index("sigma") if "sigma" in extras else 0
-        self.table = _parameter_table(model, extras)
-        if "sigma" in extras and "sigma" not in model.known:
+        auxiliary = [aux.name for aux in model.family.auxiliary]
+        self._linked = np.log(
+            [1.0] * self.width + [model.known.get(name, 1.0) for name in auxiliary]
+        )
+        self._sigma_slot = self.width + auxiliary.index("sigma") if "sigma" in auxiliary else 0
+        self.table = _parameter_table(model, auxiliary)
+        if "sigma" in auxiliary and "sigma" not in model.known:
             self.noise = int(np.argmax(self.table[:, kernels.SLOT] == self._sigma_slot))
         self._terms = [self.likelihood.evaluate, *_joint_prior_terms(model)]
         self._jacobian = True
@@ -81,7 +84,7 @@ class LinearDensity(Density):
         for j, parameter in enumerate(self.model.parameters):
             domain = coefficient_domain if j < self.width else POSITIVE
             prior = parameter.prior if with_prior else None
-            if prior and not extends_smoothly(form_of(prior)):
+            if prior and not form_of(prior).extends_smoothly:
                 domain = prior.support
             elif prior:
                 with np.errstate(divide="ignore"):
@@ -111,7 +114,11 @@ class LinearDensity(Density):
         return Corners(table[:, kernels.LOCATION], np.where(sharp, 1 / scales, 0.0), *self._box.T)
 
 
-def _parameter_table(model: Model, extras: list[str]) -> Array:
+def form_of(prior):  # type: ignore[no-untyped-def]
+    return prior.kernel_form if prior else Form()
+
+
+def _parameter_table(model: Model, auxiliary: list[str]) -> Array:
     width = model.coefficient_count
     table = np.zeros((len(model.parameters), kernels.COLUMNS))
     table[:, kernels.KINK] = kernels.SHARP
@@ -123,9 +130,9 @@ def _parameter_table(model: Model, extras: list[str]) -> Array:
         if j < width:
             role, slot = _ROLES[model.family.link.name if model.direct else "identity"], j
         elif parameter.name == "sigma2":
-            role, slot = kernels.AS_HALF_LOG, width + extras.index("sigma")
+            role, slot = kernels.AS_HALF_LOG, width + auxiliary.index("sigma")
         else:
-            role, slot = kernels.AS_LOG, width + extras.index(parameter.name)
+            role, slot = kernels.AS_LOG, width + auxiliary.index(parameter.name)
         row[kernels.ROLE], row[kernels.SLOT] = role, slot
     return table
 

@@ -18,7 +18,7 @@ from workbench.inference.jit import kernel
 from workbench.inference.likelihoods.blocks import triangle
 from workbench.model.model import Model
 from workbench.model.space import CholeskySpace
-from workbench.spec.distributions import NormalInverseWishart
+from workbench.priors.prior import NormalInverseWishart
 
 
 def _prior(model: Model) -> NormalInverseWishart:

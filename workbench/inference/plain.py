@@ -11,9 +11,9 @@ from pytensor.graph.rewriting.db import RewriteDatabaseQuery
 from workbench.arrays import Array
 from workbench.inference import multivariate
 from workbench.inference.likelihoods import module_for
-from workbench.model.model import CoefficientPrior, Model
+from workbench.model.model import Model
 from workbench.model.names import variable_names
-from workbench.spec.distributions import Prior
+from workbench.priors.prior import CoefficientPrior, Prior
 
 # A handful of evaluations never repays compiling them.
 INTERPRETED = Mode(linker="py", optimizer="None")
@@ -37,14 +37,16 @@ class PlainModel:
             if model.family.multivariate:
                 multivariate.add_variables(model, response)
                 return
-            extras = self._add_extras()
-            coefficients = self._add_coefficients(extras.get("sigma"))
+            auxiliary = self._add_auxiliary()
+            coefficients = self._add_coefficients(auxiliary.get("sigma"))
             if model.direct:
                 eta = _LINKS[model.family.link.name](coefficients[0])
             else:
                 eta = pt.dot(model.rows.design, coefficients)
             rows = model.rows
-            module_for(model.family_name).observed(response, eta, rows.size, extras, rows.response)
+            module_for(model.family_name).observed(
+                response, eta, rows.size, auxiliary, rows.response
+            )
 
     def log_density(self, points: Array) -> Array:
         """At each unconstrained point, with PyMC's own transforms and their Jacobian."""
@@ -66,7 +68,7 @@ class PlainModel:
             name: pt.as_tensor(value, dtype="float64") for name, value in prior.arguments.items()
         }
         if prior.noise_power:
-            arguments[str(prior.signature.scale)] *= sigma**prior.noise_power
+            arguments[str(prior.kind.scale)] *= sigma**prior.noise_power
         if shift is not None:
             arguments["mu"] -= shift
         return self._add(self._names[j], j, prior.distribution, **arguments)
@@ -76,16 +78,16 @@ class PlainModel:
         assert prior is not None
         return prior
 
-    def _add_extras(self) -> dict[str, Any]:
+    def _add_auxiliary(self) -> dict[str, Any]:
         model = self._model
-        extras: dict[str, Any] = {
+        auxiliary: dict[str, Any] = {
             name: pt.as_tensor(value, dtype="float64") for name, value in model.known.items()
         }
         for j in range(model.coefficient_count, len(model.names)):
-            extras[model.names[j]] = self._add_scalar(j)
-        if "sigma2" in extras:
-            extras["sigma"] = pm.Deterministic("sigma", pt.sqrt(extras.pop("sigma2")))
-        return extras
+            auxiliary[model.names[j]] = self._add_scalar(j)
+        if "sigma2" in auxiliary:
+            auxiliary["sigma"] = pm.Deterministic("sigma", pt.sqrt(auxiliary.pop("sigma2")))
+        return auxiliary
 
     def _add_coefficients(self, sigma: Any) -> Any:
         model, width = self._model, self._model.coefficient_count
@@ -121,14 +123,14 @@ class PlainModel:
 
     def _add_vector(self, suffix: str, places: list[int], sigma: Any) -> Any:
         priors = [self._prior(j) for j in places]
-        signature = priors[0].signature
+        kind = priors[0].kind
         arguments: dict[str, Any] = {
             name: np.array([prior.arguments[name] for prior in priors], dtype=float)
-            for name in signature.arguments
+            for name in kind.arguments
         }
         powers = np.array([prior.noise_power for prior in priors])
         if powers.any():
-            arguments[str(signature.scale)] = sigma**powers * arguments[str(signature.scale)]
+            arguments[str(kind.scale)] = sigma**powers * arguments[str(kind.scale)]
         dimension = f"coefficient{suffix}"
         self.pymc.add_coord(dimension, [self._model.names[j] for j in places])
         name = f"coefficients{suffix}"

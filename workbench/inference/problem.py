@@ -10,7 +10,6 @@ from workbench.inference.density import Density
 from workbench.inference.frame import Frame, find_frames
 from workbench.inference.linear_density import LinearDensity
 from workbench.inference.multivariate import MultivariateDensity
-from workbench.model.build import with_rows
 from workbench.model.model import Model
 from workbench.model.rounding import row_rounding
 
@@ -75,7 +74,7 @@ class Problem:
         else:
             # Streamed rows never meet PyMC. The arithmetic is confirmed on the sample, and the
             # log-evidence identity then holds the whole against the reference's own pass.
-            sample = with_rows(model, model.rows)
+            sample = model.with_rows(model.rows)
             gap = np.abs(
                 tuned_density(sample).at_many(u)[0] - PlainModel(sample).log_density(u)
             ).max()

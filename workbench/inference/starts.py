@@ -16,9 +16,9 @@ from scipy.optimize import minimize_scalar
 from workbench.arrays import Array
 from workbench.inference import kernels
 from workbench.inference.density import Start
-from workbench.inference.prior_forms import ABSOLUTE, NO_CORE, OF_VALUE
-from workbench.model.model import CoefficientPrior
 from workbench.model.space import constrain, log_slope, unconstrain
+from workbench.priors.kernel_forms import ABSOLUTE, NO_CORE, OF_VALUE
+from workbench.priors.prior import CoefficientPrior
 
 if TYPE_CHECKING:
     from workbench.inference.linear_density import LinearDensity

@@ -1,7 +1,7 @@
 """From a spec and its data to a resolved model."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -11,12 +11,13 @@ from workbench.data.dataset import Dataset, select_rows
 from workbench.data.encoding import Encoding, learn_encoding
 from workbench.data.table import read_table
 from workbench.errors import WorkbenchError
+from workbench.model.assign_priors import assign_priors
 from workbench.model.families import family_named, find_family
 from workbench.model.family import Family
+from workbench.model.glm import Glm
 from workbench.model.identifiability import require_posterior
-from workbench.model.model import Model, reduce_rows
-from workbench.model.priors import assign_priors
-from workbench.model.rows import Rows
+from workbench.model.model import Model
+from workbench.model.rows import DESIGN, Rows
 from workbench.model.spreads import merge_spreads, spreads_of
 from workbench.spec.formula import Formula, parse_condition, parse_formula
 from workbench.spec.schema import DataSpec, Spec
@@ -67,8 +68,10 @@ def _obstacle_to_streaming(spec: Spec) -> str | None:
     family = find_family(spec.family, spec.place("family"))
     if spec.by or spec.prior_from or spec.has_auto_penalty() or "erm" in spec.methods:
         return "a spec with `by`, `prior_from`, an `auto` penalty or `erm`"
+    if spec.engine == "pymc":
+        return "`engine: pymc`"
     has_predictors = spec.formula.partition("~")[2].strip() != "1"
-    summarisable = family.always_summarisable or not (has_predictors or family.extras)
+    summarisable = family.always_summarisable or not (has_predictors or family.auxiliary)
     return None if summarisable else f"this {family.name} model"
 
 
@@ -109,7 +112,7 @@ def encode_rows(
                 f"{dataset.place(row)}: {found}, but {rule.format(y=name, size=size_column)}."
             )
     jacobian = encoding.response_log_jacobian(dataset) if response.ndim == 1 else None
-    return Rows(encoding.design(dataset), response, size, dataset.ids, jacobian)
+    return Rows({DESIGN: encoding.design(dataset)}, size, response, dataset.ids, jacobian)
 
 
 @dataclass(frozen=True)
@@ -127,7 +130,7 @@ def _reduce_chunk[T](
     merge: Callable[[T, T], T],
     chunk: Dataset,
 ) -> T:
-    return reduce_rows(encode(chunk), summarise, merge)
+    return encode(chunk).reduce(summarise, merge)
 
 
 def _size_column(spec: Spec) -> str | None:
@@ -185,23 +188,20 @@ def _require_size_key(spec: Spec, family: Family) -> None:
 def _assemble(
     spec: Spec, encoding: Encoding, rows: Rows, summary: Any, stream: _EncodedStream | None
 ) -> Model:
-    fold = stream.reduce if stream else partial(reduce_rows, rows)
+    fold = stream.reduce if stream else rows.reduce
     spreads = fold(spreads_of, merge_spreads)
-    assigned = assign_priors(spec, family_named(spec.family), encoding, spreads)
-    model = Model(
+    family = family_named(spec.family)
+    priors, warnings = assign_priors(spec, family, encoding, spreads)
+    model = Glm(
         spec.family,
         encoding,
+        *priors.arguments(family, encoding),
         rows=rows,
         row_count=spreads.count,
         data=summary,
         size_column=_size_column(spec),
         stream=stream,
-        **vars(assigned),
+        warnings=warnings,
     )
     require_posterior(model, spec.place)
     return model
-
-
-def with_rows(model: Model, rows: Rows) -> Model:
-    """The same terms and priors on other, already encoded rows."""
-    return replace(model, rows=rows, row_count=len(rows), stream=None)

@@ -6,23 +6,10 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
-from scipy import special
 
 from workbench.arrays import Array
-from workbench.spec.distributions import POSITIVE, REAL, UNIT, Prior
-
-
-@dataclass(frozen=True)
-class Link:
-    name: str
-    apply: Callable[[Array], Array]
-    invert: Callable[[Array], Array]
-    domain: tuple[float, float]
-
-
-IDENTITY = Link("identity", np.asarray, np.asarray, REAL)
-LOGIT = Link("logit", special.logit, special.expit, UNIT)
-LOG = Link("log", np.log, np.exp, POSITIVE)
+from workbench.model.links import Link
+from workbench.priors.prior import Prior
 
 
 @dataclass(frozen=True)
@@ -34,7 +21,7 @@ class ResponseScale:
 
 
 @dataclass(frozen=True)
-class Extra:
+class Auxiliary:
     """A positive parameter of the likelihood besides the linear predictor."""
 
     name: str
@@ -42,7 +29,7 @@ class Extra:
     default: Callable[[ResponseScale], Prior]
 
 
-NOISE = Extra(
+NOISE = Auxiliary(
     "sigma", "the noise scale", lambda scale: Prior("Exponential", {"lam": 1 / scale.spread})
 )
 
@@ -51,17 +38,18 @@ class Family(ABC):
     """A likelihood and its link.
 
     In the methods, `eta` is the linear predictor, `size` holds trials or exposure (else ones),
-    and the extras come by name. All of them broadcast.
+    and the auxiliary parameters come by name. All of them broadcast.
     """
 
     name: ClassVar[str]
     title: ClassVar[str]
     equation: ClassVar[str]  # the row's distribution, with {mean} and {size} to fill in
     link: ClassVar[Link]
+    pymc_name: ClassVar[str]  # of its distribution
     direct_name: ClassVar[str] = "mu"  # the one parameter of `y ~ 1`
     size_key: ClassVar[str | None] = None  # the spec key that names the `size` column
     needs_size: ClassVar[bool] = False
-    extras: ClassVar[tuple[Extra, ...]] = ()
+    auxiliary: ClassVar[tuple[Auxiliary, ...]] = ()
     discrete: ClassVar[bool] = False
     binary: ClassVar[bool] = False
     multivariate: ClassVar[bool] = False
@@ -83,20 +71,52 @@ class Family(ABC):
         """Masks of the rows whose likelihood keeps rising as eta falls, and as it rises."""
         return None
 
-    @abstractmethod
-    def log_likelihood(self, y: Array, eta: Array, size: Array, **extras: Any) -> Array:
-        """Each row's log density, with every constant. The backend has its own."""
+    def working_response(self, y: Array, size: Array) -> tuple[Array, Array] | None:
+        """Values and weights whose least squares fit is a fair start. None for y itself."""
+        return None
 
     @abstractmethod
-    def cdf(self, y: Array, eta: Array, size: Array, **extras: Any) -> Array: ...
+    def pymc_arguments(self, pt: Any, eta: Any, size: Any, **auxiliary: Any) -> dict[str, Any]:
+        """Those of the PyMC distribution, from tensors. `pt` is the module `pytensor.tensor`."""
 
     @abstractmethod
-    def moments(self, eta: Array, size: Array, **extras: Any) -> tuple[Array, Array]:
+    def log_likelihood(self, y: Array, eta: Array, size: Array, **auxiliary: Any) -> Array:
+        """Each row's log density, with every constant. It must not rely on PyMC."""
+
+    @abstractmethod
+    def cdf(self, y: Array, eta: Array, size: Array, **auxiliary: Any) -> Array: ...
+
+    @abstractmethod
+    def moments(self, eta: Array, size: Array, **auxiliary: Any) -> tuple[Array, Array]:
         """The response's mean and variance; NaN or infinite where they do not exist."""
 
     @abstractmethod
-    def simulate(self, rng: np.random.Generator, eta: Array, size: Array, **extras: Any) -> Array:
+    def simulate(
+        self, rng: np.random.Generator, eta: Array, size: Array, **auxiliary: Any
+    ) -> Array:
         """One response for each element of `eta`."""
+
+
+@dataclass(frozen=True)
+class ResponseDistribution:
+    """The response's distribution at some draws and rows. The arrays broadcast to (..., rows)."""
+
+    family: Family
+    eta: Array
+    size: Array
+    auxiliary: dict[str, Any]
+
+    def log_density(self, y: Array) -> Array:
+        return self.family.log_likelihood(y, self.eta, self.size, **self.auxiliary)
+
+    def cdf(self, y: Array) -> Array:
+        return self.family.cdf(y, self.eta, self.size, **self.auxiliary)
+
+    def moments(self) -> tuple[Array, Array]:
+        return self.family.moments(self.eta, self.size, **self.auxiliary)
+
+    def simulate(self, rng: np.random.Generator) -> Array:
+        return self.family.simulate(rng, self.eta, self.size, **self.auxiliary)
 
 
 def not_counts(values: Array) -> Array:

@@ -10,7 +10,7 @@ import numpy as np
 
 from workbench.arrays import Array
 from workbench.errors import WorkbenchError
-from workbench.model.model import Model
+from workbench.model.glm import Glm
 from workbench.model.rows import Rows
 
 # Among unit-length columns. NIST's Filip, hard but not collinear, comes to about 2e-10.
@@ -37,12 +37,12 @@ def _null_space(triangle: Array) -> Array:
     return directions[np.count_nonzero(singular > _COLLINEAR_BELOW) :]
 
 
-def _glance(model: Model, width: int) -> Rows:
+def _glance(model: Glm, width: int) -> Rows:
     """Evenly spaced rows. What they already pin down, all the rows pin down too."""
     return model.rows.take(slice(None, None, max(1, len(model.rows) // (_GLANCE_ROWS + 4 * width))))
 
 
-def _dependencies(model: Model, columns: Sequence[int], *, with_response: bool = False) -> Array:
+def _dependencies(model: Glm, columns: Sequence[int], *, with_response: bool = False) -> Array:
     summarise = partial(_triangle, list(columns), with_response)
     glance = _glance(model, len(columns))
     null = _null_space(summarise(glance))
@@ -56,7 +56,7 @@ def _listed(names: Sequence[str]) -> str:
     return ", ".join(names[:_MOST_NAMED]) + (f" and {hidden} more" if hidden > 0 else "")
 
 
-def collinearity(model: Model, columns: Sequence[int]) -> str | None:
+def collinearity(model: Glm, columns: Sequence[int]) -> str | None:
     """Why the data cannot tell these coefficients apart, if they cannot."""
     names = [model.names[j] for j in columns]
     if model.row_count < len(columns):
@@ -72,14 +72,14 @@ def collinearity(model: Model, columns: Sequence[int]) -> str | None:
     return f"the columns {_listed(involved)} are collinear: one follows exactly from the others"
 
 
-def fits_perfectly(model: Model, columns: Sequence[int]) -> bool:
+def fits_perfectly(model: Glm, columns: Sequence[int]) -> bool:
     """Whether these columns leave the response no residual at all."""
     null = _dependencies(model, columns, with_response=True)
     return bool(len(null)) and np.abs(null[:, -1]).max() > 1e-7
 
 
 def _escape_direction(
-    model: Model, rows: Rows, columns: Sequence[int], positive: Sequence[bool]
+    model: Glm, rows: Rows, columns: Sequence[int], positive: Sequence[bool]
 ) -> Array | None:
     """A direction along which no row's likelihood falls and some row's rises for ever."""
     from scipy.optimize import linprog
@@ -108,7 +108,7 @@ def _escape_direction(
     return back @ solution.x if solution.success and -solution.fun > 1e-4 else None
 
 
-def separation(model: Model, columns: Sequence[int], positive: Sequence[bool]) -> str | None:
+def separation(model: Glm, columns: Sequence[int], positive: Sequence[bool]) -> str | None:
     """How the likelihood rises without end along these (not collinear) columns, if it does."""
     if not columns or not model.family.discrete:
         return None
@@ -131,12 +131,12 @@ def separation(model: Model, columns: Sequence[int], positive: Sequence[bool]) -
     )
 
 
-def require_posterior(model: Model, place: Callable[..., str]) -> None:
+def require_posterior(model: Glm, place: Callable[..., str]) -> None:
     """Refuse a model whose posterior does not integrate."""
     if model.family.multivariate:
         return
     priors = [parameter.prior for parameter in model.parameters[: model.coefficient_count]]
-    flat = {j: p for j, p in enumerate(priors) if p and not p.signature.proper}
+    flat = {j: p for j, p in enumerate(priors) if p and not p.kind.proper}
     # A flat prior on a rate itself is safe: the likelihood falls off on that scale.
     if flat and not (model.direct and model.family.discrete):
         positive = [prior.support[0] == 0 for prior in flat.values()]
@@ -151,13 +151,13 @@ def require_posterior(model: Model, place: Callable[..., str]) -> None:
     _require_noise_posterior(model, len(flat), place)
 
 
-def _require_noise_posterior(model: Model, flat_count: int, place: Callable[..., str]) -> None:
-    extras = model.parameters[model.coefficient_count :]
-    noise = next((p for p in extras if p.name in ("sigma", "sigma2")), None)
+def _require_noise_posterior(model: Glm, flat_count: int, place: Callable[..., str]) -> None:
+    auxiliary = model.parameters[model.coefficient_count :]
+    noise = next((p for p in auxiliary if p.name in ("sigma", "sigma2")), None)
     if noise is None or noise.prior is None:
         return
     needed = flat_count + (3 if noise.name == "sigma2" else 2)
-    if not noise.prior.signature.proper and model.row_count < needed:
+    if not noise.prior.kind.proper and model.row_count < needed:
         raise WorkbenchError(
             f"{place('priors', noise.name)}: {model.row_count} rows are too few for a flat prior "
             f"on {noise.name}; with {flat_count} flat coefficients it takes {needed}. Give "
@@ -179,7 +179,7 @@ def _require_noise_posterior(model: Model, flat_count: int, place: Callable[...,
         )
 
 
-def why_no_mle(model: Model) -> str | None:
+def why_no_mle(model: Glm) -> str | None:
     """Why no unique maximum likelihood estimate exists, if none does."""
     if model.family.multivariate:
         singular = len(_dependencies(model, [0], with_response=True))

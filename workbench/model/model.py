@@ -1,108 +1,171 @@
-"""The resolved model.
+"""The resolved model: a family whose arguments are predictors, variables or known numbers.
 
-`theta` always means the free parameters on their natural scale, along the last axis, in the
-order of `Model.parameters`: the coefficients, then the family's extras.
+`theta` always means every parameter on its natural scale, packed along the last axis in the order
+of `Model.names`. Only `Model.named` and the GLM view know where a variable lies in it.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from functools import cached_property, reduce
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from graphlib import TopologicalSorter
+from typing import Any, Self
 
 import numpy as np
 
 from workbench.arrays import Array
 from workbench.data.dataset import DataSummary
 from workbench.data.encoding import Encoding
+from workbench.data.training import Input
 from workbench.model.families import family_named
-from workbench.model.family import Family
-from workbench.model.rows import Rows, RowStream
+from workbench.model.family import Family, ResponseDistribution
+from workbench.model.rows import Covariates, Rows, RowStream
 from workbench.model.space import BoxSpace, CholeskySpace, Space
-from workbench.spec.distributions import NormalInverseWishart, Penalty, Prior, format_number
+from workbench.model.terms import Predictor, Term
+from workbench.model.terms.linear import Constant
+from workbench.model.variables import ROLES, NamedDraws, Parameter, Role, Variable
+from workbench.priors.prior import NormalInverseWishart, format_number
 
-_BLOCK_CELLS = 500_000  # keeps a block and its copies in cache
-
-
-@dataclass(frozen=True)
-class Parameter:
-    name: str
-    prior: Prior | None  # None where a joint prior covers it
-    is_default: bool = False
-    penalty: Penalty | None = None  # what was written, if the prior came from a penalty
-
-
-@dataclass(frozen=True)
-class CoefficientPrior:
-    """Coefficients jointly Normal, with density ∝ exp(-‖root (w - mean)‖² / 2 s²).
-
-    It is an earlier run's posterior. `root` is upper triangular; s is sigma ** noise_power.
-    """
-
-    mean: Array
-    root: Array
-    noise_power: int
+type Argument = Predictor | Variable | float
 
 
 @dataclass(frozen=True)
 class Model:
     family_name: str
-    encoding: Encoding
-    parameters: tuple[Parameter, ...]
+    encoding: Encoding  # of the response's formula
+    mean: Predictor
+    auxiliary: dict[str, Argument]  # the family's other arguments. `sigma` may hold `sigma2`.
     rows: Rows  # all the rows, or a seeded sample of them where `row_count` is larger
     row_count: int
     data: DataSummary
-    known: dict[str, float] = field(default_factory=dict)  # extras given as numbers
-    # The one coefficient is the mean or rate itself (`p`, `mu`), not its logit or log.
-    direct: bool = False
-    # If set, the first parameter's prior is on `centre @ coefficients`, the prediction at the
-    # predictors' means. `centre[0]` is 1.
-    centre: Array | None = None
-    joint_prior: NormalInverseWishart | CoefficientPrior | None = None
+    hyperparameters: tuple[Variable, ...] = ()  # those that belong to no term
     size_column: str | None = None
     warnings: tuple[str, ...] = ()
-    stream: RowStream | None = field(default=None, metadata={"saved": False})
+    stream: RowStream | None = field(default=None, compare=False)
 
     @property
     def family(self) -> Family:
         return family_named(self.family_name)
 
     @cached_property
+    def terms(self) -> tuple[Term, ...]:
+        others = (value for value in self.auxiliary.values() if isinstance(value, Predictor))
+        return tuple(term for predictor in (self.mean, *others) for term in predictor.terms)
+
+    @cached_property
+    def inputs(self) -> dict[str, Input]:
+        """The user's columns that a prediction needs."""
+        return {name: seen for term in self.terms for name, seen in term.inputs.items()}
+
+    @property
+    def direct(self) -> bool:
+        """Whether the one coefficient is the mean or rate itself (`p`, `mu`), not its link."""
+        return isinstance(self.mean.terms[0], Constant) and not self.family.multivariate
+
+    @cached_property
+    def known(self) -> dict[str, float]:
+        """The auxiliary parameters that were given as numbers."""
+        return {k: v for k, v in self.auxiliary.items() if isinstance(v, int | float)}
+
+    @cached_property
+    def variables(self) -> tuple[Variable, ...]:
+        """In the order of theta."""
+        found = [variable for term in self.terms for variable in term.variables]
+        found += [value for value in self.auxiliary.values() if isinstance(value, Variable)]
+        return tuple(sorted((*found, *self.hyperparameters), key=lambda v: ROLES.index(v.role)))
+
+    @cached_property
+    def parents_first(self) -> tuple[Variable, ...]:
+        """The variables, each after those that its prior depends on."""
+        named = {variable.name: variable for variable in self.variables}
+        if isinstance(noise := self.auxiliary.get("sigma"), Variable):
+            aliases = {"sigma": noise.name, "sigma2": noise.name}
+        else:
+            aliases = {}
+        # Scalars go first, so that the order does not turn on which priors are nested.
+        graph = {
+            v.name: [name for p in sorted(v.parents) if (name := aliases.get(p, p)) in named]
+            for v in sorted(self.variables, key=lambda v: bool(v.dims))
+        }
+        return tuple(named[name] for name in TopologicalSorter(graph).static_order())
+
+    @cached_property
+    def spans(self) -> dict[str, slice]:
+        """Where each variable lies in theta."""
+        ends = np.cumsum([len(variable.parameters) for variable in self.variables]).tolist()
+        pairs = zip(self.variables, ends, strict=True)
+        return {v.name: slice(end - len(v.parameters), end) for v, end in pairs}
+
+    @cached_property
+    def parameters(self) -> tuple[Parameter, ...]:
+        return tuple(p for variable in self.variables for p in variable.parameters)
+
+    @cached_property
     def names(self) -> tuple[str, ...]:
         return tuple(parameter.name for parameter in self.parameters)
 
-    @property
-    def coefficient_count(self) -> int:
-        if self.family.multivariate:
-            return len(self.encoding.responses)
-        return len(self.encoding.columns)
+    def names_of(self, *roles: Role) -> tuple[str, ...]:
+        return tuple(p.name for v in self.variables if v.role in roles for p in v.parameters)
 
     @property
     def has_variance_prior(self) -> bool:
-        return "sigma2" in self.names[self.coefficient_count :]
+        return "sigma2" in self.spans
 
-    @property
+    @cached_property
     def reported_names(self) -> tuple[str, ...]:
-        return self.names + (("sigma",) if self.has_variance_prior else ())
+        """Every parameter but the latent ones, then sigma if it is derived from sigma2."""
+        return self.names_of(*ROLES[:-1]) + (("sigma",) if self.has_variance_prior else ())
 
     def reported(self, theta: Array) -> Array:
-        """`theta` with the derived parameters of `reported_names` appended."""
+        """The values of `reported_names`, along the last axis."""
         if not self.has_variance_prior:
-            return theta
-        return np.concatenate([theta, np.sqrt(theta[..., [self.names.index("sigma2")]])], axis=-1)
+            return theta[..., : len(self.reported_names)]
+        sigma = np.sqrt(theta[..., self.spans["sigma2"]])
+        return np.concatenate([theta[..., : len(self.reported_names) - 1], sigma], axis=-1)
+
+    def named(self, theta: Array) -> NamedDraws:
+        """Each variable's values, with the known ones and a derived sigma."""
+        values = {name: np.asarray(value) for name, value in self.known.items()}
+        values |= {v.name: v.shaped(theta[..., self.spans[v.name]]) for v in self.variables}
+        if self.has_variance_prior:
+            with np.errstate(invalid="ignore"):
+                values["sigma"] = np.sqrt(values["sigma2"])
+        return values
+
+    def predict(self, values: NamedDraws, rows: Covariates) -> ResponseDistribution:
+        """The response's distribution at each draw and row."""
+        eta, link = self.mean.evaluate(values, rows.encoded), self.family.link
+        if self.mean.link is not link:
+            with np.errstate(divide="ignore"):
+                eta = link.apply(self.mean.link.invert(eta))
+        auxiliary: dict[str, Any] = dict(self.known)
+        for name, argument in self.auxiliary.items():
+            if isinstance(argument, Predictor):
+                auxiliary[name] = argument.link.invert(argument.evaluate(values, rows.encoded))
+            elif isinstance(argument, Variable):
+                auxiliary[name] = values[name] if argument.dims else values[name][..., None]
+        return ResponseDistribution(self.family, eta, rows.size, auxiliary)
+
+    def log_likelihood(self, theta: Array, rows: Rows) -> Array:
+        """Shape (..., rows). For references and analyses; inference has its own."""
+        return self.predict(self.named(theta), rows).log_density(rows.response)
 
     def described_priors(self) -> dict[str, str]:
         """Every prior in words, the defaults included, and the values that are known."""
-        if isinstance(self.joint_prior, NormalInverseWishart):
-            return {"mu_cov": str(self.joint_prior)}
-        described = {p.name: str(p.prior or "an earlier run's posterior") for p in self.parameters}
-        if self.centre is not None:
-            described[self.names[0]] += " at the predictors' means"
+        described = {}
+        for variable in self.variables:
+            if isinstance(variable.joint_prior, NormalInverseWishart):
+                described["mu_cov"] = str(variable.joint_prior)
+            elif variable.role != "latent":
+                for p in variable.parameters:
+                    described[p.name] = str(p.prior or "an earlier run's posterior")
+                if variable.centre is not None:
+                    described[variable.parameters[0].name] += " at the predictors' means"
         return described | {name: format_number(value) for name, value in self.known.items()}
 
     @property
     def is_proper(self) -> bool:
         """Whether the prior integrates to one, so that the evidence exists."""
-        return all(p.prior is None or p.prior.signature.proper for p in self.parameters)
+        return all(p.prior is None or p.prior.kind.proper for p in self.parameters)
 
     @property
     def has_all_rows(self) -> bool:
@@ -111,9 +174,8 @@ class Model:
     @cached_property
     def space(self) -> Space:
         if self.family.multivariate:
-            return CholeskySpace(self.coefficient_count)
-        everywhere = (-np.inf, np.inf)
-        return BoxSpace(tuple(p.prior.support if p.prior else everywhere for p in self.parameters))
+            return CholeskySpace(len(self.encoding.responses))
+        return BoxSpace(tuple(parameter.support for parameter in self.parameters))
 
     def reduce[T](self, summarise: Callable[[Rows], T], merge: Callable[[T, T], T]) -> T:
         """Fold a mergeable summary over every row, wherever the rows are kept."""
@@ -123,46 +185,28 @@ class Model:
             raise ValueError(
                 "A saved model that keeps only a sample of its rows cannot be refitted."
             )
-        return reduce_rows(self.rows, summarise, merge)
+        return self.rows.reduce(summarise, merge)
 
-    def linear_predictor(self, theta: Array, design: Array) -> Array:
-        """Shape (..., rows), with a further axis of responses for a multivariate family."""
-        coefficients = theta[..., : self.coefficient_count]
-        if self.family.multivariate:
-            return design * coefficients[..., None, :]
-        if self.direct:
-            with np.errstate(divide="ignore"):
-                return self.family.link.apply(coefficients) * design[:, 0]
-        return coefficients @ design.T
+    def with_rows(self, rows: Rows) -> Self:
+        """The same terms and priors on other, already encoded rows."""
+        return replace(self, rows=rows, row_count=len(rows), stream=None)
 
-    def extras(self, theta: Array) -> dict[str, Any]:
-        """The family's other parameters by name, shaped to broadcast against the rows."""
-        if isinstance(self.space, CholeskySpace):
-            return {"cov": self.space.covariance(theta)}
-        first = self.coefficient_count
-        values: dict[str, Any] = dict(self.known)
-        values |= {name: theta[..., [j]] for j, name in enumerate(self.names[first:], first)}
-        if "sigma2" in values:
-            values["sigma"] = np.sqrt(values.pop("sigma2"))
-        return values
+    def with_variables(self, variables: Iterable[Variable]) -> Self:
+        """With these in place of the variables of the same names, as for other priors."""
+        new: Mapping[str, Variable] = {variable.name: variable for variable in variables}
 
-    def log_likelihood(self, theta: Array, rows: Rows) -> Array:
-        """Shape (..., rows). For references and studies; the backend has its own."""
-        eta = self.linear_predictor(theta, rows.design)
-        return self.family.log_likelihood(rows.response, eta, rows.size, **self.extras(theta))
+        def swapped(old: tuple[Variable, ...]) -> tuple[Variable, ...]:
+            return tuple(new.get(variable.name, variable) for variable in old)
 
-    def moments(self, theta: Array, design: Array, size: Array) -> tuple[Array, Array]:
-        """The response's mean and variance at each `theta` and row."""
-        return self.family.moments(self.linear_predictor(theta, design), size, **self.extras(theta))
+        def changed(argument: Any) -> Any:
+            if isinstance(argument, Predictor):
+                terms = (replace(t, variables=swapped(t.variables)) for t in argument.terms)
+                return replace(argument, terms=tuple(terms))
+            return swapped((argument,))[0] if isinstance(argument, Variable) else argument
 
-    def simulate(self, theta: Array, design: Array, size: Array, rng: np.random.Generator) -> Array:
-        """One response for each `theta` and row."""
-        eta = self.linear_predictor(theta, design)
-        return self.family.simulate(rng, eta, size, **self.extras(theta))
-
-
-def reduce_rows[T](rows: Rows, summarise: Callable[[Rows], T], merge: Callable[[T, T], T]) -> T:
-    width = rows.design.shape[1]
-    step = max(_BLOCK_CELLS // width, 8 * width)
-    blocks = (rows.take(slice(start, start + step)) for start in range(0, len(rows), step))
-    return reduce(merge, map(summarise, blocks))
+        return replace(
+            self,
+            mean=changed(self.mean),
+            auxiliary={name: changed(argument) for name, argument in self.auxiliary.items()},
+            hyperparameters=swapped(self.hyperparameters),
+        )

@@ -1,36 +1,71 @@
-"""The encoded rows that a model is fitted to."""
+"""The encoded rows that a model is fitted to, or predicts for."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Protocol
+from dataclasses import dataclass, replace
+from functools import reduce
+from typing import Protocol, Self
 
 import numpy as np
 
 from workbench.arrays import Array
 
+DESIGN = "design"  # the name of the mean's linear term
+_BLOCK_CELLS = 500_000  # keeps a block and its copies in cache
+
 
 @dataclass(frozen=True)
-class Rows:
-    design: Array  # (rows, coefficients)
-    response: Array  # (rows,), or (rows, responses) for a multivariate family
+class Covariates:
+    """All that a prediction needs to know of some rows."""
+
+    encoded: dict[str, Array]  # by term; the first axis is the rows
     size: Array  # trials or exposure; ones where the family has neither
+
+    def __len__(self) -> int:
+        return len(self.size)
+
+    @property
+    def design(self) -> Array:
+        """Of the mean's linear term. It is the whole of a row only in the GLM view."""
+        return self.encoded[DESIGN]
+
+    @property
+    def width(self) -> int:
+        """The number of encoded values in each row."""
+        return sum(int(np.prod(values.shape[1:])) for values in self.encoded.values())
+
+    def take(self, which: Array | slice) -> Self:
+        encoded = {name: values[which] for name, values in self.encoded.items()}
+        return replace(self, encoded=encoded, size=self.size[which])
+
+
+@dataclass(frozen=True)
+class Rows(Covariates):
+    response: Array  # (rows,), or (rows, responses) for a multivariate family
     ids: Array  # each row's position in the data as read
     log_jacobian: Array | None = None  # of the response's transform, where it has one
 
-    def __len__(self) -> int:
-        return len(self.design)
+    @classmethod
+    def of_design(cls, design: Array, response: Array, size: Array) -> Self:
+        return cls({DESIGN: design}, size, response, np.arange(len(size)))
 
-    def take(self, which: Array | slice) -> "Rows":
+    def take(self, which: Array | slice) -> Self:
         jacobian = None if self.log_jacobian is None else self.log_jacobian[which]
-        return Rows(
-            self.design[which], self.response[which], self.size[which], self.ids[which], jacobian
+        encoded = {name: values[which] for name, values in self.encoded.items()}
+        return type(self)(
+            encoded, self.size[which], self.response[which], self.ids[which], jacobian
         )
 
-    def sample(self, most: int, rng: np.random.Generator) -> "Rows":
+    def sample(self, most: int, rng: np.random.Generator) -> Self:
         """At most `most` rows, chosen uniformly and kept in order."""
         if len(self) <= most:
             return self
         return self.take(np.sort(rng.choice(len(self), most, replace=False)))
+
+    def reduce[T](self, summarise: Callable[["Rows"], T], merge: Callable[[T, T], T]) -> T:
+        """Fold a mergeable summary over blocks of the rows."""
+        step = max(_BLOCK_CELLS // self.width, 8 * self.width)
+        blocks = (self.take(slice(start, start + step)) for start in range(0, len(self), step))
+        return reduce(merge, map(summarise, blocks))
 
 
 class RowStream(Protocol):

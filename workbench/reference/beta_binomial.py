@@ -10,12 +10,12 @@ from workbench.arrays import Array
 from workbench.fits.estimates import Point, Posterior
 from workbench.fits.fit import Reference
 from workbench.fits.marginals import Marginal
+from workbench.model.glm import Glm
 from workbench.model.model import Model
-from workbench.reference.density import prior_log_density
+from workbench.priors.prior import Prior
 from workbench.reference.marginals import Beta
 from workbench.reference.rules import MOST_NODES, gauss_rule
 from workbench.reference.statistics import success_counts
-from workbench.spec.distributions import Prior
 
 FAMILIES = ("bernoulli", "binomial")
 
@@ -41,7 +41,7 @@ class BetaPosterior(Posterior):
         return np.clip(points, 0, 1)[:, None], weights
 
 
-def match(model: Model) -> Reference | str:
+def match(model: Glm) -> Reference | str:
     if model.family_name not in FAMILIES or not model.direct:
         return "it is not a single probability"
     prior = model.parameters[0].prior
@@ -64,7 +64,7 @@ def match(model: Model) -> Reference | str:
 
 
 def _log_density(posterior: Prior, theta: Array) -> Array:
-    return prior_log_density(posterior, theta[..., 0])
+    return posterior.log_density(theta[..., 0])
 
 
 def _mode(alpha: float, beta: float, names: tuple[str, ...]) -> Point | None:

@@ -10,13 +10,14 @@ from workbench.arrays import Array
 from workbench.fits.estimates import Point, Posterior
 from workbench.fits.fit import Reference
 from workbench.fits.marginals import Marginal, TransformedNormal
-from workbench.model.model import CoefficientPrior, Model
+from workbench.model.glm import Glm
+from workbench.model.model import Model
+from workbench.priors.densities import LOG_2PI, inverse_gamma_log_density
+from workbench.priors.prior import CoefficientPrior, Prior
 from workbench.reference import linear
 from workbench.reference.marginals import InverseGamma, RootInverseGamma, StudentT
 from workbench.reference.predictive import Predictive, student_predictive
-from workbench.reference.priors import LOG_2PI, inverse_gamma_log_density
 from workbench.reference.statistics import regression_factor
-from workbench.spec.distributions import Prior
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,7 @@ class NormalPosterior(Posterior):
     def log_density(self, theta: Array) -> Array:
         return _normal_log_density(self.mean, self.root, theta, np.ones(()))
 
-    def predictive(self, model: Model, design: Array) -> Predictive:
+    def predictive(self, model: Glm, design: Array) -> Predictive:
         noise = np.square(model.known["sigma"])
         leverage = linear.leverage(self.root, design) / noise
         return student_predictive(math.inf, design @ self.mean, noise, leverage)
@@ -74,7 +75,7 @@ class NormalInverseGammaPosterior(Posterior):
             total = given + inverse_gamma_log_density(variance, self.shape, self.scale)
         return np.where(variance > 0, total, -np.inf)
 
-    def predictive(self, model: Model, design: Array) -> Predictive:
+    def predictive(self, model: Glm, design: Array) -> Predictive:
         noise, leverage = np.array(self.scale / self.shape), linear.leverage(self.root, design)
         return student_predictive(2 * self.shape, design @ self.mean, noise, leverage)
 
@@ -84,14 +85,14 @@ def _normal_log_density(mean: Array, root: Array, coefficients: Array, variance:
     return linear.log_determinant(root) - (len(mean) * (LOG_2PI + np.log(variance)) + squares) / 2
 
 
-def _as_priors(model: Model, mean: Array, root: Array, noise_power: int) -> dict[str, Any]:
+def _as_priors(model: Glm, mean: Array, root: Array, noise_power: int) -> dict[str, Any]:
     if len(mean) > 1:
         return {"joint": CoefficientPrior(mean, root, noise_power)}
     arguments = {"mu": float(mean[0]), "sigma": float(1 / root[0, 0])}
-    return {model.names[0]: Prior("Normal", arguments, noise_power)}
+    return {model.names[0]: Prior("Normal", arguments).times_noise(noise_power)}
 
 
-def match(model: Model) -> Reference | str:
+def match(model: Glm) -> Reference | str:
     if reason := linear.why_not_linear(model):
         return reason
     rows = linear.normal_prior_rows(model)
@@ -105,12 +106,12 @@ def match(model: Model) -> Reference | str:
     return _unknown_noise(model, rows, prior.arguments["alpha"], prior.arguments["beta"])
 
 
-def _log_constant(model: Model, rows: linear.PriorRows, root: Array) -> float:
+def _log_constant(model: Glm, rows: linear.PriorRows, root: Array) -> float:
     spare = model.row_count - model.coefficient_count
     return rows.log_constant - spare * LOG_2PI / 2 - linear.log_determinant(root)
 
 
-def _known_noise(model: Model, rows: linear.PriorRows, sigma: float) -> Reference:
+def _known_noise(model: Glm, rows: linear.PriorRows, sigma: float) -> Reference:
     table = np.vstack([regression_factor(model) / sigma, rows.at(sigma)])
     mean, root, squares = linear.least_squares(table)
     scaling = (model.row_count + int(rows.powers.sum())) * math.log(sigma)
@@ -126,7 +127,7 @@ def _known_noise(model: Model, rows: linear.PriorRows, sigma: float) -> Referenc
     )
 
 
-def _unknown_noise(model: Model, rows: linear.PriorRows, alpha: float, beta: float) -> Reference:
+def _unknown_noise(model: Glm, rows: linear.PriorRows, alpha: float, beta: float) -> Reference:
     mean, root, squares = linear.least_squares(np.vstack([regression_factor(model), rows.table]))
     shape = alpha + (model.row_count + len(rows.table) - len(mean)) / 2
     scale = beta + squares / 2

@@ -9,49 +9,36 @@ from typing import Any
 import numpy as np
 
 from workbench.arrays import Array
-from workbench.model.model import CoefficientPrior, Model
+from workbench.model.model import Model
 from workbench.model.rows import Rows
-from workbench.reference.priors import LAWS, LOG_2PI
+from workbench.priors.densities import LOG_2PI
+from workbench.priors.prior import CoefficientPrior, NormalInverseWishart
 from workbench.reference.wishart import NormalInverseWishartPosterior
-from workbench.spec.distributions import NormalInverseWishart, Prior
 
 _BLOCK_CELLS = 100_000
 
 
-def prior_log_density(prior: Prior, x: Array, sigma: Array | float | None = None) -> Array:
-    """`sigma` is needed where the prior's scale is a multiple of it, and broadcasts against `x`."""
-    if prior.noise_power and sigma is None:
-        raise ValueError(f"{prior} depends on sigma, which was not given.")
-    x = np.asarray(x, dtype=float)
-    lower, upper = prior.support
-    with np.errstate(all="ignore"):
-        values = LAWS[prior.distribution].formula(x, **prior.given_noise(sigma))
-    return np.where((x >= lower) & (x <= upper) & ~np.isnan(values), values, -np.inf)
-
-
 def noise_sd(model: Model, theta: Array) -> Any:
     """Sigma at each `theta`, or None for a family without it."""
-    with np.errstate(invalid="ignore"):
-        sigma: Any = model.extras(theta).get("sigma")
-    return sigma[..., 0] if np.ndim(sigma) else sigma
+    return model.named(theta).get("sigma")
 
 
 def log_prior(model: Model, theta: Array) -> Array:
     """A flat prior counts as 1."""
     theta = np.asarray(theta, dtype=float)
-    joint, count = model.joint_prior, model.coefficient_count
-    if isinstance(joint, NormalInverseWishart):
+    if isinstance(joint := model.variables[0].joint_prior, NormalInverseWishart):
         return NormalInverseWishartPosterior.from_prior(joint).log_density(theta)
-    sigma = noise_sd(model, theta)
-    total = np.zeros(theta.shape[:-1])
+    values, total = model.named(theta), np.zeros(theta.shape[:-1])
     with np.errstate(all="ignore"):
-        for j, parameter in enumerate(model.parameters):
-            if parameter.prior is not None:
-                centred = j == 0 and model.centre is not None
-                value = theta[..., :count] @ model.centre if centred else theta[..., j]
-                total = total + prior_log_density(parameter.prior, value, sigma)
-        if joint is not None:
-            total = total + _joint_log_density(joint, theta[..., :count], sigma)
+        for variable in model.variables:
+            own = theta[..., model.spans[variable.name]]
+            if isinstance(variable.joint_prior, CoefficientPrior):
+                total = total + _joint_log_density(variable.joint_prior, own, values.get("sigma"))
+            for j, parameter in enumerate(variable.parameters):
+                if parameter.prior is not None:
+                    centred = j == 0 and variable.centre is not None
+                    x = own @ variable.centre if centred else own[..., j]
+                    total = total + parameter.prior.log_density(x, values)
     return np.where(np.isnan(total), -np.inf, total)
 
 
@@ -67,7 +54,7 @@ def summed_log_likelihood(
 ) -> Array:
     """One total for each row of `theta`, worked out in blocks that fit in the cache."""
     total = np.zeros(len(theta))
-    cells = _BLOCK_CELLS // (model.coefficient_count if model.family.multivariate else 1)
+    cells = _BLOCK_CELLS // len(model.encoding.responses)
     row_step = max(1, min(len(rows), max(cells // max(len(theta), 1), 2048)))
     step = max(1, cells // row_step)
     with np.errstate(all="ignore"):
@@ -100,28 +87,20 @@ def log_joint(model: Model, theta: Array) -> Array:
 
 def draw_prior(model: Model, count: int, rng: np.random.Generator) -> Array:
     """Values of theta from the prior, with shape (count, parameters)."""
-    joint, width = model.joint_prior, model.coefficient_count
-    if isinstance(joint, NormalInverseWishart):
+    if isinstance(joint := model.variables[0].joint_prior, NormalInverseWishart):
         return NormalInverseWishartPosterior.from_prior(joint).draw(model, count, rng)
     theta = np.zeros((count, len(model.parameters)))
-
-    def fill(columns: range, sigma: Any) -> None:
-        for j in columns:
-            if (prior := model.parameters[j].prior) is None:
-                continue
-            if (draw := LAWS[prior.distribution].draw) is None:
-                raise ValueError(f"{model.names[j]} ~ {prior} is improper, so it has no draws.")
-            theta[:, j] = draw(rng, count, **prior.given_noise(sigma))
-
     # A vague prior such as InverseGamma(0.001, 0.001) gives draws beyond the largest float.
     with np.errstate(all="ignore"):
-        fill(range(width, len(model.parameters)), None)
-        sigma = noise_sd(model, theta)
-        fill(range(width), sigma)
-        if joint is not None:
-            scale = sigma**joint.noise_power if joint.noise_power else 1.0
-            offsets = np.linalg.solve(joint.root, rng.standard_normal((width, count)))
-            theta[:, :width] = joint.mean + (offsets * scale).T
-        elif model.centre is not None:
-            theta[:, 0] -= theta[:, 1:width] @ model.centre[1:]
+        for variable in model.parents_first:
+            values, own = model.named(theta), theta[:, model.spans[variable.name]]
+            for j, parameter in enumerate(variable.parameters):
+                if parameter.prior is not None:
+                    own[:, j] = parameter.prior.draw(rng, count, values)
+            if isinstance(joint := variable.joint_prior, CoefficientPrior):
+                scale = values["sigma"] ** joint.noise_power if joint.noise_power else 1.0
+                offsets = np.linalg.solve(joint.root, rng.standard_normal(own.shape[::-1]))
+                own[:] = joint.mean + (offsets * scale).T
+            elif variable.centre is not None:
+                own[:, 0] -= own[:, 1:] @ variable.centre[1:]
     return theta

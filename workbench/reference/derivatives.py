@@ -1,7 +1,7 @@
 """The log joint as a sum of simple terms, each differentiated numerically.
 
 A term depends on the coefficients only through `design @ coefficients`, row by row, so its
-derivatives cost the same however many coefficients there are. The other parameters (the extras,
+derivatives cost the same however many coefficients there are. The others (auxiliary parameters,
 and a probability or rate that is itself the parameter) are called scalars here.
 """
 
@@ -12,13 +12,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from workbench.arrays import Array
-from workbench.model.family import IDENTITY
-from workbench.model.model import CoefficientPrior, Model
+from workbench.model.glm import Glm
+from workbench.model.links import IDENTITY
+from workbench.priors.prior import CoefficientPrior, Prior
 from workbench.reference.density import noise_sd
 from workbench.reference.linear import prior_direction
-from workbench.reference.priors import LAWS
 from workbench.reference.statistics import condensed_rows
-from workbench.spec.distributions import Prior
 
 _STEP = 1 / 400  # of the length over which a term changes
 _OFFSETS = (-2, -1, 1, 2)
@@ -42,18 +41,18 @@ class Derivatives:
     scalar_hessian: Array
 
 
-def linear_count(model: Model) -> int:
+def linear_count(model: Glm) -> int:
     return 0 if model.direct and model.family.link is not IDENTITY else model.coefficient_count
 
 
-def domain(model: Model, j: int) -> tuple[float, float]:
+def domain(model: Glm, j: int) -> tuple[float, float]:
     """Where the likelihood is defined."""
     if j >= model.coefficient_count:
         return 0.0, math.inf
     return model.family.link.domain if model.direct else (-math.inf, math.inf)
 
 
-def likelihood_term(model: Model, theta: Array) -> Term:
+def likelihood_term(model: Glm, theta: Array) -> Term:
     if model.family_name == "gaussian" or not model.has_all_rows:
         rows, weights = condensed_rows(model)
     else:
@@ -62,18 +61,18 @@ def likelihood_term(model: Model, theta: Array) -> Term:
 
     def values(eta: Array, theta: Array) -> Array:
         eta = eta if count else model.linear_predictor(theta, rows.design)
-        extras = model.extras(theta)
-        return weights * model.family.log_likelihood(rows.response, eta, rows.size, **extras)
+        auxiliary = model.auxiliary_values(theta)
+        return weights * model.family.log_likelihood(rows.response, eta, rows.size, **auxiliary)
 
     sigma = noise_sd(model, theta)
     return Term(rows.design[:, :count], values, 1.0 if sigma is None else float(sigma))
 
 
-def prior_terms(model: Model, theta: Array) -> Iterator[Term]:
+def prior_terms(model: Glm, theta: Array) -> Iterator[Term]:
     count = linear_count(model)
     if isinstance(joint := model.joint_prior, CoefficientPrior):
         centres = joint.root @ joint.mean
-        each = Prior("Normal", {"mu": 0.0, "sigma": 1.0}, joint.noise_power)
+        each = Prior("Normal", {"mu": 0.0, "sigma": 1.0}).times_noise(joint.noise_power)
         term = _prior_term(model, each, joint.root, centres, theta)
         yield Term(joint.root, lambda x, theta: term.values(x - centres, theta), term.length)
     for j, parameter in enumerate(model.parameters):
@@ -88,7 +87,7 @@ def prior_terms(model: Model, theta: Array) -> Iterator[Term]:
 
 def _smooth_formula(prior: Prior, at: Array) -> Callable[..., Array]:
     if prior.distribution != "Laplace":
-        return LAWS[prior.distribution].formula
+        return prior.kind.log_density
     # The branch that the point is on. At the kink it is level, and the caller allows for that.
     side = np.sign(at - prior.arguments["mu"])
     return lambda x, mu, b: -side * (x - mu) / b - np.log(2 * b)
@@ -99,16 +98,16 @@ def _scalar_prior_term(prior: Prior, j: int, count: int, theta: Array) -> Term:
     return Term(np.zeros((1, count)), lambda _, at: formula(at[[j]], **prior.arguments), 1.0)
 
 
-def _prior_term(model: Model, prior: Prior, design: Array, at: Array, theta: Array) -> Term:
+def _prior_term(model: Glm, prior: Prior, design: Array, at: Array, theta: Array) -> Term:
     formula = _smooth_formula(prior, at)
 
     def arguments(theta: Array) -> dict[str, float]:
         return prior.given_noise(noise_sd(model, theta)) if prior.noise_power else prior.arguments
 
-    if prior.signature.scale:
-        length = float(arguments(theta)[prior.signature.scale])
+    if prior.kind.scale:
+        length = float(arguments(theta)[prior.kind.scale])
     else:
-        length = min(abs(float(at[0]) - end) for end in prior.signature.support)
+        length = min(abs(float(at[0]) - end) for end in prior.kind.support)
         if "lam" in prior.arguments or not 0 < length < math.inf:
             length = 1 / prior.arguments.get("lam", prior.arguments.get("beta", 1.0))
     return Term(design, lambda x, theta: formula(x, **arguments(theta)), length)
@@ -145,12 +144,12 @@ def _differentiate(term: Term, theta: Array, steps: Array) -> Derivatives:
     return Derivatives(gradient, term.design, curvatures, mixed, hessian)
 
 
-def differentiate(model: Model, terms: list[Term], theta: Array) -> Derivatives:
+def differentiate(model: Glm, terms: list[Term], theta: Array) -> Derivatives:
     scalars = range(linear_count(model), len(theta))
     steps = np.zeros((len(scalars), len(theta)))
     for i, j in enumerate(scalars):
         prior = model.parameters[j].prior
-        ends = (*domain(model, j), *(prior.signature.support if prior else ()))
+        ends = (*domain(model, j), *(prior.kind.support if prior else ()))
         steps[i, j] = _step(min(abs(theta[j] - end) for end in ends if end != theta[j]), theta[j])
     parts = [_differentiate(term, theta, steps) for term in terms]
     return Derivatives(

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from workbench.fits.fit import Reference
+from workbench.model.glm import Glm, as_glm
 from workbench.model.model import Model
 from workbench.reference import (
     beta_binomial,
@@ -15,7 +16,7 @@ from workbench.reference import (
 from workbench.reference.quadrature import match as quadrature
 
 # Best first. Each takes the model or says why it cannot.
-_MATCHERS: tuple[Callable[[Model], Reference | str], ...] = (
+_MATCHERS: tuple[Callable[[Glm], Reference | str], ...] = (
     beta_binomial.match,
     gamma_poisson.match,
     wishart.match,
@@ -26,6 +27,13 @@ _MATCHERS: tuple[Callable[[Model], Reference | str], ...] = (
 
 
 def find_reference(model: Model) -> Reference:
+    glm = as_glm(model)
+    if isinstance(glm, str):
+        return Reference("none", f"No formula or quadrature covers this model, because {glm}.")
+    return _find(glm)
+
+
+def _find(model: Glm) -> Reference:
     reasons = {}
     for match in _MATCHERS:
         found = match(model)

@@ -11,12 +11,12 @@ from workbench.arrays import Array
 from workbench.fits.estimates import Point, Posterior
 from workbench.fits.fit import Reference
 from workbench.fits.marginals import Marginal
+from workbench.model.glm import Glm
 from workbench.model.model import Model
-from workbench.reference.density import prior_log_density
+from workbench.priors.prior import Prior
 from workbench.reference.marginals import Gamma
 from workbench.reference.rules import MOST_NODES, gauss_rule
 from workbench.reference.statistics import event_counts
-from workbench.spec.distributions import Prior
 
 _SHAPE_AND_RATE: dict[str, Callable[..., tuple[float, float]]] = {
     "Gamma": lambda alpha, beta: (alpha, beta),
@@ -42,7 +42,7 @@ class GammaPosterior(Posterior):
         return np.maximum(points, 0)[:, None] / self.rate, weights
 
 
-def match(model: Model) -> Reference | str:
+def match(model: Glm) -> Reference | str:
     if model.family_name != "poisson" or not model.direct:
         return "it is not a single Poisson rate"
     prior = model.parameters[0].prior
@@ -72,4 +72,4 @@ def _log_integral(shape: float, rate: float) -> float:
 
 
 def _log_density(posterior: Prior, theta: Array) -> Array:
-    return prior_log_density(posterior, theta[..., 0])
+    return posterior.log_density(theta[..., 0])

@@ -8,18 +8,18 @@ from scipy import linalg
 
 from workbench.arrays import Array
 from workbench.fits.estimates import Point
-from workbench.model.model import Model
+from workbench.model.glm import Glm
 from workbench.model.space import CholeskySpace
+from workbench.priors.prior import NormalInverseWishart
 from workbench.reference import derivatives, wishart
 from workbench.reference.density import log_prior, noise_sd
 from workbench.reference.statistics import regression_factor, response_scatter, triangle
-from workbench.spec.distributions import NormalInverseWishart
 
 _BLOCK_ROWS = 20_000
 _NEARLY_INFINITE = 1e7  # stands for a shape or degrees of freedom at infinity
 
 
-def optimality_gap(model: Model, point: Point, *, with_prior: bool) -> float:
+def optimality_gap(model: Glm, point: Point, *, with_prior: bool) -> float:
     """The length of the Newton step that the constraints allow, measured by the curvature.
 
     It is infinite outside the support and wherever the log density is not concave.
@@ -34,7 +34,7 @@ def optimality_gap(model: Model, point: Point, *, with_prior: bool) -> float:
     return math.inf if math.isnan(gap) else gap
 
 
-def _multivariate_gap(model: Model, theta: Array, with_prior: bool) -> float:
+def _multivariate_gap(model: Glm, theta: Array, with_prior: bool) -> float:
     """Both optima are known, and so is the curvature at them."""
     d = model.coefficient_count
     if with_prior and isinstance(model.joint_prior, NormalInverseWishart):
@@ -52,7 +52,7 @@ def _multivariate_gap(model: Model, theta: Array, with_prior: bool) -> float:
     return math.sqrt(squares + weight / 2 * np.sum((whiten @ cov @ whiten.T - np.eye(d)) ** 2))
 
 
-def _gap(model: Model, theta: Array, with_prior: bool) -> float:
+def _gap(model: Glm, theta: Array, with_prior: bool) -> float:
     domains = np.array([derivatives.domain(model, j) for j in range(len(theta))])
     lower, upper = domains.T.copy()
     for j, parameter in enumerate(model.parameters):
@@ -108,7 +108,7 @@ def _gap(model: Model, theta: Array, with_prior: bool) -> float:
     return math.sqrt(at_ends + _decrement(found, gradient, ~held, constrained, rates))
 
 
-def _vanishing_noise_gap(model: Model, theta: Array, objective: Callable[[Array], float]) -> float:
+def _vanishing_noise_gap(model: Glm, theta: Array, objective: Callable[[Array], float]) -> float:
     """Sigma = 0 is a maximum only if the density keeps rising on the way there."""
     unit = np.abs(regression_factor(model)[:, -1]).max() / math.sqrt(model.row_count) or 1.0
     heights = []

@@ -12,9 +12,9 @@ from workbench.arrays import Array, random_stream
 from workbench.errors import NoAnswerError
 from workbench.fits.estimates import Draws
 from workbench.fits.fit import Reference
-from workbench.model.model import Model
+from workbench.model.glm import Glm
 from workbench.reference import linear
-from workbench.reference.density import log_prior, prior_log_density
+from workbench.reference.density import log_prior
 from workbench.reference.noise_quadrature import rough_noise
 from workbench.reference.scale_mixture import MIXTURES, ScaleMixture, draw_coefficients, log_volume
 
@@ -24,7 +24,7 @@ _MOST_DRAWS_A_SWEEP = 10
 _WINDOW = np.arange(24)
 
 
-def why_not(model: Model) -> str | None:
+def why_not(model: Glm) -> str | None:
     if reason := linear.why_not_linear(model, ("Normal", "Flat", *MIXTURES)):
         return (
             "gibbs samples Gaussian regression whose coefficients have Laplace, StudentT, Cauchy, "
@@ -33,7 +33,7 @@ def why_not(model: Model) -> str | None:
     return None
 
 
-def sample(model: Model, *, draws: int, chains: int, seed: int) -> Reference:
+def sample(model: Glm, *, draws: int, chains: int, seed: int) -> Reference:
     with np.errstate(all="ignore"):
         state = _Chains(model, max(chains, 2), random_stream(seed, "gibbs"))
         work = state.mixture.work * (2 if state.collapses else 1)
@@ -57,7 +57,7 @@ def sample(model: Model, *, draws: int, chains: int, seed: int) -> Reference:
 
 
 class _Chains:
-    def __init__(self, model: Model, count: int, rng: np.random.Generator) -> None:
+    def __init__(self, model: Glm, count: int, rng: np.random.Generator) -> None:
         self.model, self.rng, self.mixture = model, rng, ScaleMixture.of(model)
         self.noise_prior = None if "sigma" in model.known else model.parameters[-1].prior
         self.exponent = 2 if model.has_variance_prior else 1
@@ -123,7 +123,7 @@ class _Chains:
     def _log_prior(self, log_sigma: Array) -> Array:
         assert self.noise_prior is not None
         log_noise = self.exponent * log_sigma
-        return prior_log_density(self.noise_prior, np.exp(log_noise)) + log_noise
+        return self.noise_prior.log_density(np.exp(log_noise)) + log_noise
 
     def _move_sigma_alone(self, factors: Array, tuning: float) -> None:
         """A Metropolis step with the coefficients integrated out; `factors` follows it."""

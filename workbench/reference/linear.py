@@ -6,8 +6,9 @@ import numpy as np
 from scipy import linalg
 
 from workbench.arrays import Array
-from workbench.model.model import CoefficientPrior, Model
-from workbench.reference.priors import LOG_2PI
+from workbench.model.glm import Glm
+from workbench.priors.densities import LOG_2PI
+from workbench.priors.prior import CoefficientPrior
 from workbench.reference.statistics import triangle
 
 
@@ -23,14 +24,14 @@ class PriorRows:
         return self.table / (sigma**self.powers)[:, None]
 
 
-def prior_direction(model: Model, j: int) -> Array:
+def prior_direction(model: Glm, j: int) -> Array:
     """The combination of coefficients that the j-th one's prior is about."""
     if j == 0 and model.centre is not None:
         return model.centre
     return np.eye(1, model.coefficient_count, j)[0]
 
 
-def why_not_linear(model: Model, allowed: tuple[str, ...] = ("Normal", "Flat")) -> str | None:
+def why_not_linear(model: Glm, allowed: tuple[str, ...] = ("Normal", "Flat")) -> str | None:
     if model.family_name != "gaussian":
         return f"the family is {model.family_name}, not gaussian"
     for parameter in model.parameters[: model.coefficient_count]:
@@ -39,7 +40,7 @@ def why_not_linear(model: Model, allowed: tuple[str, ...] = ("Normal", "Flat")) 
     return None
 
 
-def normal_prior_rows(model: Model) -> PriorRows:
+def normal_prior_rows(model: Glm) -> PriorRows:
     width, joint = model.coefficient_count, model.joint_prior
     if isinstance(joint, CoefficientPrior):
         constant = np.log(np.abs(np.diagonal(joint.root))).sum() - width * LOG_2PI / 2

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import special
 
 from workbench.arrays import Array
-from workbench.reference import priors
+from workbench.priors import densities
 
 
 def solve_increasing(
@@ -69,7 +69,7 @@ class Beta:
         return special.betainc(self.alpha, self.beta, np.clip(x, 0, 1))
 
     def pdf(self, x: Array) -> Array:
-        return _density(priors.beta_log_density, x, 1, self.alpha, self.beta)
+        return _density(densities.beta_log_density, x, 1, self.alpha, self.beta)
 
 
 @dataclass(frozen=True)
@@ -92,7 +92,7 @@ class Gamma:
         return special.gammainc(self.shape, self.rate * np.maximum(x, 0))
 
     def pdf(self, x: Array) -> Array:
-        return _density(priors.gamma_log_density, x, math.inf, self.shape, self.rate)
+        return _density(densities.gamma_log_density, x, math.inf, self.shape, self.rate)
 
 
 @dataclass(frozen=True)
@@ -117,7 +117,7 @@ class InverseGamma:
             return special.gammaincc(self.shape, self.scale / np.maximum(x, 0.0))
 
     def pdf(self, x: Array) -> Array:
-        return _density(priors.inverse_gamma_log_density, x, math.inf, self.shape, self.scale)
+        return _density(densities.inverse_gamma_log_density, x, math.inf, self.shape, self.scale)
 
 
 @dataclass(frozen=True)
@@ -173,7 +173,7 @@ class StudentT:
         return special.stdtr(self.nu, (x - self.location) / self.scale)
 
     def pdf(self, x: Array) -> Array:
-        return np.exp(priors.LAWS["StudentT"].formula(x, self.nu, self.location, self.scale))
+        return np.exp(densities.student_log_density(x, self.nu, self.location, self.scale))
 
 
 def mixture_quantile(weights: Array, means: Array, sds: Array, probability: Array) -> Array:

@@ -8,6 +8,7 @@ import numpy as np
 from workbench.arrays import Array
 from workbench.fits.estimates import Posterior
 from workbench.fits.marginals import Marginal
+from workbench.model.glm import Glm
 from workbench.model.model import Model
 from workbench.reference.conditional import Conditional
 from workbench.reference.marginals import NormalMixture, mixture_quantile
@@ -106,7 +107,7 @@ class NoiseMixturePosterior(Posterior):
         noise = np.exp((2 if model.has_variance_prior else 1) * log_sigma)
         return np.column_stack([self.conditional.origin + v @ self.conditional.basis.T, noise])
 
-    def predictive(self, model: Model, design: Array) -> Predictive:
+    def predictive(self, model: Glm, design: Array) -> Predictive:
         loadings, offset = design @ self.conditional.basis, design @ self.conditional.origin
         blocks = np.array_split(loadings, len(design) // _BLOCK_ROWS + 1)
         mean, variance = np.hstack([self._moments(block) for block in blocks])

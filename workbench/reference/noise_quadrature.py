@@ -8,14 +8,13 @@ import numpy as np
 from workbench.arrays import Array
 from workbench.fits.estimates import Point
 from workbench.fits.fit import Reference
-from workbench.model.model import Model
+from workbench.model.glm import Glm
+from workbench.priors.densities import LOG_2PI
+from workbench.priors.prior import Prior
 from workbench.reference import linear, panels
 from workbench.reference.conditional import Decomposition, decompose
-from workbench.reference.density import prior_log_density
 from workbench.reference.noise_mixture import NoiseMixturePosterior
-from workbench.reference.priors import LOG_2PI, tail_index
 from workbench.reference.statistics import regression_factor, triangle
-from workbench.spec.distributions import Prior
 
 _REACH = 60.0  # in log sigma, either side of the first guess
 _LARGEST_ERROR = 0.01
@@ -47,7 +46,7 @@ class _Problem:
         """The log joint at the best coefficients for each sigma."""
         squares = self.parts.squares * np.exp(-2 * log_sigma)
         squares += self.parts.conditional.conflict(log_sigma)
-        prior = prior_log_density(self.prior, self.noise(log_sigma))
+        prior = self.prior.log_density(self.noise(log_sigma))
         # A Beta prior may be infinite at 1, which a node can be rounded to.
         prior = np.where(prior == np.inf, -np.inf, prior)
         return self.log_constant + prior - self.order * log_sigma - squares / 2
@@ -64,10 +63,10 @@ class _Problem:
         if math.isfinite(self.bounds[1]):
             return math.inf
         spent = int(self.parts.conditional.growth.sum())
-        return self.exponent * tail_index(self.prior) + self.order - spent
+        return self.exponent * self.prior.tail_index + self.order - spent
 
 
-def match(model: Model) -> Reference | str:
+def match(model: Glm) -> Reference | str:
     if reason := linear.why_not_linear(model):
         return reason
     rows, prior = linear.normal_prior_rows(model), model.parameters[-1].prior
@@ -105,7 +104,7 @@ def rough_noise(factor: Array, count: int) -> float:
     return float(parts[-1]) / math.sqrt(count) if len(parts) else 1.0
 
 
-def _integrate(model: Model, problem: _Problem, peaks: list[panels.Peak]) -> Reference | str:
+def _integrate(model: Glm, problem: _Problem, peaks: list[panels.Peak]) -> Reference | str:
     tail, (low, high) = problem.tail, problem.reach
     growth = max((order for order in (1, 2, 2 * problem.exponent, 4) if order < tail), default=0)
     table, log_normaliser, error = panels.integrate(problem.marginal, peaks, low, high, growth)
@@ -140,14 +139,14 @@ def _integrate(model: Model, problem: _Problem, peaks: list[panels.Peak]) -> Ref
     )
 
 
-def _mode(model: Model, problem: _Problem) -> Point | None:
+def _mode(model: Glm, problem: _Problem) -> Point | None:
     (low, high), conditional = problem.reach, problem.parts.conditional
     best = panels.find_peaks(problem.profile, low, high)[0].position
     # Against a bound the density can be so steep that rounding hides its last rise.
     best = next((end for end in (low, high) if abs(best - end) < 1e-10), best)
     lower, upper = problem.prior.support
     noise, unbounded = float(problem.noise(np.array(best))), False
-    if prior_log_density(problem.prior, np.array(upper)) == np.inf:
+    if problem.prior.log_density(np.array(upper)) == np.inf:
         best, noise, unbounded = high, upper, True
     elif best == high:
         if high != problem.bounds[1]:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from workbench.fits.estimates import Point
+from workbench.model.glm import Glm, as_glm
 from workbench.model.model import Model
 from workbench.model.space import CholeskySpace
 from workbench.reference import linear, statistics, wishart
@@ -17,7 +18,7 @@ __all__ = ["exact_mle", "optimality_gap", "sufficient_statistics"]
 _MOST_COLUMNS_SHOWN = 30
 
 
-def _coin(model: Model) -> Point | None:
+def _coin(model: Glm) -> Point | None:
     counts = statistics.success_counts(model)
     if not counts.size:
         return None
@@ -25,19 +26,19 @@ def _coin(model: Model) -> Point | None:
     return _single(model, p, p * (1 - p) / counts.size, p in (0, 1))
 
 
-def _rate(model: Model) -> Point:
+def _rate(model: Glm) -> Point:
     counts = statistics.event_counts(model)
     rate = counts.events / counts.size
     return _single(model, rate, rate / counts.size, rate == 0)
 
 
-def _single(model: Model, value: float, variance: float, at_end: bool) -> Point:
+def _single(model: Glm, value: float, variance: float, at_end: bool) -> Point:
     if at_end:
         return Point(np.array([value]), on_boundary=model.names)
     return Point(np.array([value]), np.sqrt([variance]))
 
 
-def _regression(model: Model) -> Point | None:
+def _regression(model: Glm) -> Point | None:
     factor, width = statistics.regression_factor(model), model.coefficient_count
     lengths = np.linalg.norm(factor, axis=0)
     independent = np.diagonal(factor) > 1e-13 * lengths[: len(factor)]
@@ -54,7 +55,7 @@ def _regression(model: Model) -> Point | None:
     return Point(np.append(coefficients, sigma**power), np.append(errors, noise_error))
 
 
-def _multivariate(model: Model) -> Point | None:
+def _multivariate(model: Glm) -> Point | None:
     data, space = statistics.response_scatter(model), CholeskySpace(model.coefficient_count)
     cov = data.root.T @ data.root / data.count
     if not wishart.is_positive_definite(cov):
@@ -64,17 +65,17 @@ def _multivariate(model: Model) -> Point | None:
     return Point(space.pack(data.mean, cov), np.sqrt(spreads / data.count))
 
 
-def _coin_statistics(model: Model) -> dict[str, Any]:
+def _coin_statistics(model: Glm) -> dict[str, Any]:
     counts = statistics.success_counts(model)
     return {"successes": int(counts.events), "failures": int(counts.size - counts.events)}
 
 
-def _rate_statistics(model: Model) -> dict[str, Any]:
+def _rate_statistics(model: Glm) -> dict[str, Any]:
     counts = statistics.event_counts(model)
     return {"events": int(counts.events), "exposure": counts.size}
 
 
-def _regression_statistics(model: Model) -> dict[str, Any]:
+def _regression_statistics(model: Glm) -> dict[str, Any]:
     if model.coefficient_count >= _MOST_COLUMNS_SHOWN:
         return {"n": model.row_count}
     factor = statistics.regression_factor(model)
@@ -84,13 +85,13 @@ def _regression_statistics(model: Model) -> dict[str, Any]:
     return {"n": model.row_count, "r_factor": factor.tolist()}
 
 
-def _multivariate_statistics(model: Model) -> dict[str, Any]:
+def _multivariate_statistics(model: Glm) -> dict[str, Any]:
     data = statistics.response_scatter(model)
     scatter = data.root.T @ data.root
     return {"n": data.count, "mean": data.mean.tolist(), "scatter": scatter.tolist()}
 
 
-type _ClosedForm = tuple[Callable[[Model], Point | None], Callable[[Model], dict[str, Any]]]
+type _ClosedForm = tuple[Callable[[Glm], Point | None], Callable[[Glm], dict[str, Any]]]
 
 _WITH_ANY_TERMS: dict[str, _ClosedForm] = {
     "gaussian": (_regression, _regression_statistics),
@@ -103,16 +104,16 @@ _WITH_NO_PREDICTORS: dict[str, _ClosedForm] = _WITH_ANY_TERMS | {
 }
 
 
-def _closed_form(model: Model) -> _ClosedForm | None:
-    return (_WITH_NO_PREDICTORS if model.direct else _WITH_ANY_TERMS).get(model.family_name)
+def _closed_form(model: Model, which: int) -> Any:
+    form = (_WITH_NO_PREDICTORS if model.direct else _WITH_ANY_TERMS).get(model.family_name)
+    glm = as_glm(model)
+    return form[which](glm) if form and isinstance(glm, Glm) else None
 
 
 def exact_mle(model: Model) -> Point | None:
     """With standard errors from the observed information. Priors and their bounds play no part."""
-    form = _closed_form(model)
-    return form[0](model) if form else None
+    return _closed_form(model, 0)
 
 
 def sufficient_statistics(model: Model) -> dict[str, Any] | None:
-    form = _closed_form(model)
-    return form[1](model) if form else None
+    return _closed_form(model, 1)

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from workbench.arrays import Array
-from workbench.model.model import Model
+from workbench.model.glm import Glm
 from workbench.reference import linear
 from workbench.reference.statistics import regression_factor
 
@@ -32,7 +32,7 @@ class ScaleMixture:
     row_count: int
 
     @classmethod
-    def of(cls, model: Model) -> "ScaleMixture":
+    def of(cls, model: Glm) -> "ScaleMixture":
         width = model.coefficient_count
         table, powers, freedom = np.zeros((width, width + 1)), np.zeros(width), np.zeros(width)
         laplace = np.zeros(width, bool)
@@ -40,12 +40,12 @@ class ScaleMixture:
             rows = linear.normal_prior_rows(model)
             table, powers = rows.table, rows.powers
         for j, parameter in enumerate(model.parameters[:width]):
-            if (prior := parameter.prior) is None or prior.signature.scale is None:
+            if (prior := parameter.prior) is None or prior.kind.scale is None:
                 continue
             cauchy = prior.distribution == "Cauchy"
             location = prior.arguments["alpha" if cauchy else "mu"]
             table[j] = np.append(linear.prior_direction(model, j), location)
-            table[j] /= prior.arguments[prior.signature.scale]
+            table[j] /= prior.arguments[prior.kind.scale]
             powers[j], laplace[j] = prior.noise_power, prior.distribution == "Laplace"
             freedom[j] = 1 if cauchy else prior.arguments.get("nu", 0)
         student = np.flatnonzero(freedom)

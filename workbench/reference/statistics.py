@@ -12,14 +12,14 @@ from scipy import special
 
 from workbench.arrays import Array
 from workbench.model.families import family_named
-from workbench.model.model import Model
+from workbench.model.glm import Glm
 from workbench.model.rows import Rows
 
 # Keyed on the rows, not the model, so that refits under other priors share the work.
 _REMEMBERED: dict[int, dict[tuple[Any, ...], Any]] = {}
 
 
-def _reduce_once[T](model: Model, summarise: Callable[[Rows], T], merge: Callable[[T, T], T]) -> T:
+def _reduce_once[T](model: Glm, summarise: Callable[[Rows], T], merge: Callable[[T, T], T]) -> T:
     rows = id(model.rows)
     if rows not in _REMEMBERED:
         _REMEMBERED[rows] = {}
@@ -76,11 +76,11 @@ def _response_scatter(rows: Rows) -> Scatter:
     return _scatter(np.asarray(rows.response, dtype=float).reshape(len(rows), -1))
 
 
-def response_scatter(model: Model) -> Scatter:
+def response_scatter(model: Glm) -> Scatter:
     return _reduce_once(model, _response_scatter, _merge_scatters)
 
 
-def regression_factor(model: Model) -> Array:
+def regression_factor(model: Glm) -> Array:
     """The R factor of [X y]. Centring first keeps the digits that a large offset would take."""
     scatter = _reduce_once(model, _regression_scatter, _merge_scatters)
     return triangle(np.vstack([math.sqrt(scatter.count) * scatter.mean, scatter.root]))
@@ -104,11 +104,11 @@ def _events(rows: Rows) -> Array:
     return np.array([rows.response.sum(), rows.size.sum(), constant], dtype=float)
 
 
-def success_counts(model: Model) -> Counts:
+def success_counts(model: Glm) -> Counts:
     return Counts(*_reduce_once(model, _trials, operator.add).tolist())
 
 
-def event_counts(model: Model) -> Counts:
+def event_counts(model: Glm) -> Counts:
     return Counts(*_reduce_once(model, _events, operator.add).tolist())
 
 
@@ -131,7 +131,7 @@ def _merge_distinct(a: tuple[Array, Array], b: tuple[Array, Array]) -> tuple[Arr
     return _distinct(np.vstack([a[0], b[0]]), np.concatenate([a[1], b[1]]))
 
 
-def condensed_rows(model: Model) -> tuple[Rows, Array]:
+def condensed_rows(model: Glm) -> tuple[Rows, Array]:
     """Fewer rows, with weights under which they have the data's log likelihood."""
     if model.family_name == "gaussian":
         # The rotated rows, and one row of zeros to stand for all those the rotation emptied.
@@ -142,4 +142,4 @@ def condensed_rows(model: Model) -> tuple[Rows, Array]:
     else:
         table, weights = _reduce_once(model, _distinct_rows, _merge_distinct)
     design, response, size = table[:, :-2].copy(), table[:, -2].copy(), table[:, -1].copy()
-    return Rows(design, response, size, np.arange(len(table))), weights
+    return Rows.of_design(design, response, size), weights

@@ -10,14 +10,15 @@ from workbench.arrays import Array
 from workbench.fits.estimates import Point, Posterior
 from workbench.fits.fit import Reference
 from workbench.fits.marginals import Marginal
+from workbench.model.glm import Glm
 from workbench.model.model import Model
 from workbench.model.space import CholeskySpace
+from workbench.priors.densities import LOG_2PI
+from workbench.priors.prior import NormalInverseWishart
 from workbench.reference.covariance_entry import CovarianceEntry
 from workbench.reference.marginals import InverseGamma, StudentT
 from workbench.reference.predictive import Predictive, student_predictive
-from workbench.reference.priors import LOG_2PI
 from workbench.reference.statistics import response_scatter
-from workbench.spec.distributions import NormalInverseWishart
 
 
 @dataclass(frozen=True)
@@ -82,7 +83,7 @@ class NormalInverseWishartPosterior(Posterior):
         values = -(self.nu + d + 2) * log_root - squares / 2 - self.log_integral
         return np.where(valid, values, -np.inf)
 
-    def predictive(self, model: Model, design: Array) -> Predictive:
+    def predictive(self, model: Glm, design: Array) -> Predictive:
         """Each response's own distribution, with shape (rows, responses)."""
         location, noise = np.tile(self.mu, (len(design), 1)), np.diagonal(self.psi) / self._freedom
         return student_predictive(self._freedom, location, noise, np.array(1 / self.kappa))
@@ -100,7 +101,7 @@ def is_positive_definite(matrix: Array) -> Array:
     return np.linalg.eigvalsh(np.where(finite[..., None, None], correlation, 0.0))[..., 0] > 1e-14
 
 
-def update(model: Model, prior: NormalInverseWishart) -> NormalInverseWishartPosterior:
+def update(model: Glm, prior: NormalInverseWishart) -> NormalInverseWishartPosterior:
     before, data = NormalInverseWishartPosterior.from_prior(prior), response_scatter(model)
     kappa, apart = before.kappa + data.count, data.mean - before.mu
     between = before.kappa * data.count / kappa * np.outer(apart, apart)
@@ -109,7 +110,7 @@ def update(model: Model, prior: NormalInverseWishart) -> NormalInverseWishartPos
     return NormalInverseWishartPosterior(mu, kappa, before.nu + data.count, (psi + psi.T) / 2)
 
 
-def match(model: Model) -> Reference | str:
+def match(model: Glm) -> Reference | str:
     if not isinstance(prior := model.joint_prior, NormalInverseWishart):
         return "the prior is not a Normal-inverse-Wishart"
     after, d = update(model, prior), model.coefficient_count

@@ -4,30 +4,15 @@ from dataclasses import dataclass
 
 from markupsafe import Markup, escape
 
-from workbench.model.model import CoefficientPrior, Model, Parameter
+from workbench.model.model import Model
+from workbench.model.variables import Parameter
+from workbench.priors.prior import CoefficientPrior, NormalInverseWishart, Prior, format_number
 from workbench.report.numbers import format_value
 from workbench.report.templating import breakable
-from workbench.spec.distributions import NormalInverseWishart, Prior, format_number
 
 _MOST_TERMS = 8  # beyond this the linear predictor is written as a sum
 _MOST_MATRIX_ROWS = 8
 _GREEK = {"mu": "μ", "sigma": "σ", "nu": "ν", "alpha": "α"}
-# Textbooks disagree on sd or variance, and rate or scale, so each argument is named.
-_ARGUMENTS = {
-    "Normal": ("mean", "sd"),
-    "Laplace": ("centre", "scale"),
-    "StudentT": ("df", "centre", "scale"),
-    "Cauchy": ("centre", "scale"),
-    "Beta": ("", ""),
-    "Uniform": ("", ""),
-    "Gamma": ("shape", "rate"),
-    "InverseGamma": ("shape", "scale"),
-    "Exponential": ("rate",),
-    "LogNormal": ("log mean", "log sd"),
-    "HalfNormal": ("scale",),
-    "HalfCauchy": ("scale",),
-    "HalfStudentT": ("df", "scale"),
-}
 
 
 @dataclass(frozen=True)
@@ -129,7 +114,7 @@ def _priors(model: Model) -> list[Equation]:
         right = Markup("MvNormal({}, {}<i>V</i>)").format(_matrix([list(joint.mean)]), scale)
         left = _symbol(model.names[0]) if model.direct else _variable("β")
         lines.append(Equation(left, "∼", right, "the posterior of an earlier run"))
-    meanings = {extra.name: extra.meaning for extra in model.family.extras}
+    meanings = {aux.name: aux.meaning for aux in model.family.auxiliary}
     meanings["sigma2"] = "the noise variance"
     for j, parameter in enumerate(model.parameters):
         if parameter.prior is None:
@@ -156,13 +141,12 @@ def _distribution(parameter: Parameter) -> Markup:
     prior: Prior | None = parameter.prior
     if prior is None:
         return Markup()
-    names = prior.signature.arguments
     arguments = []
-    for name, label in zip(names, _ARGUMENTS.get(prior.distribution, names), strict=True):
+    for name, label in prior.kind.arguments.items():
         value = prior.arguments[name]
         rounded = format_value(value).replace(",", "").replace("-", "−")
         text = escape(rounded if parameter.is_default or parameter.penalty else _written(value))
-        if prior.noise_power and name == prior.signature.scale:
+        if prior.noise_power and name == prior.kind.scale:
             text += Markup("\N{NO-BREAK SPACE}") + _symbol(
                 ("sigma", "sigma2")[prior.noise_power - 1]
             )

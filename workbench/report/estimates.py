@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from workbench.analyses.wording import percent
 from workbench.exhibits import Cell, Figure, Number, Panel, Series, Table
 from workbench.fits.estimates import Point, Posterior
 from workbench.fits.fit import Fit
 from workbench.fits.marginals import Marginal
+from workbench.formatting import percent
 from workbench.report.numbers import format_value
 from workbench.store.record import Run
 

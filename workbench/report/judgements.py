@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from workbench.analyses.wording import counted
 from workbench.exhibits import Study
 from workbench.fits.estimates import Draws, Posterior
 from workbench.fits.fit import Fit
+from workbench.formatting import counted
 from workbench.report.estimates import best_fit
 from workbench.report.methods import is_known_limit, label_of, listed
 from workbench.store.record import Run

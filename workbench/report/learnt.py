@@ -4,10 +4,10 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from workbench.analyses.wording import counted, percent
 from workbench.exhibits import Study
 from workbench.fits.estimates import Point, Posterior
 from workbench.fits.fit import Fit
+from workbench.formatting import counted, percent
 from workbench.report.effects import effect_of, steps_of, success_event
 from workbench.report.estimates import (
     Row,

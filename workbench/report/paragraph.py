@@ -2,9 +2,9 @@
 
 from collections import defaultdict
 
-from workbench.analyses.wording import counted, percent
 from workbench.fits.estimates import Draws, Posterior
 from workbench.fits.fit import Fit
+from workbench.formatting import counted, percent
 from workbench.model.model import Model
 from workbench.report.equations import prior_text
 from workbench.report.estimates import best_fit

@@ -12,8 +12,8 @@ import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
-from workbench.analyses.wording import percent
 from workbench.exhibits import Badge, Number, Table
+from workbench.formatting import percent
 from workbench.report.colours import colour_of
 from workbench.report.methods import METHODS, is_known_limit, label_of
 from workbench.report.names import parts_of

@@ -4,56 +4,10 @@ import math
 from collections.abc import Callable, Iterable
 
 from workbench.errors import WorkbenchError
-from workbench.spec.distributions import (
-    SIGNATURES,
-    NormalInverseWishart,
-    Penalty,
-    Prior,
-    WrittenPrior,
-    format_number,
-)
+from workbench.priors.prior import NormalInverseWishart, Penalty, Prior, WrittenPrior, format_number
+from workbench.priors.table import DISTRIBUTIONS
 from workbench.spec.prior_syntax import Call, Quantity, Value, read_prior
 from workbench.spec.section import shown, unknown
-
-type _Conversion = Callable[..., dict[str, float]]
-
-
-def _from_precision(precision: float) -> dict[str, float]:
-    return {"sigma": precision**-0.5}
-
-
-def _beta_from_size(mu: float, nu: float) -> dict[str, float]:
-    if mu >= 1:
-        raise WorkbenchError(f"mu is {format_number(mu)}, but must be between 0 and 1.")
-    return {"alpha": mu * nu, "beta": (1 - mu) * nu}
-
-
-def _beta_from_moments(mu: float, sigma: float) -> dict[str, float]:
-    if mu < 1 and sigma**2 >= mu * (1 - mu):
-        raise WorkbenchError(f"with this mu, sigma must be below {math.sqrt(mu * (1 - mu)):.4g}.")
-    return _beta_from_size(mu, mu * (1 - mu) / sigma**2 - 1)
-
-
-def _gamma_from_moments(mu: float, sigma: float) -> dict[str, float]:
-    return {"alpha": (mu / sigma) ** 2, "beta": mu / sigma**2}
-
-
-def _inverse_gamma_from_moments(mu: float, sigma: float) -> dict[str, float]:
-    return {"alpha": 2 + (mu / sigma) ** 2, "beta": mu * (1 + (mu / sigma) ** 2)}
-
-
-# PyMC's other parameterisations. Every one of these arguments must be positive.
-_ALTERNATIVES: dict[str, dict[tuple[str, ...], _Conversion]] = {
-    "Normal": {("tau",): _from_precision},
-    "LogNormal": {("tau",): _from_precision},
-    "HalfNormal": {("tau",): _from_precision},
-    "StudentT": {("lam",): _from_precision},
-    "HalfStudentT": {("lam",): _from_precision},
-    "Exponential": {("scale",): lambda scale: {"lam": 1 / scale}},
-    "Beta": {("mu", "sigma"): _beta_from_moments, ("mu", "nu"): _beta_from_size},
-    "Gamma": {("mu", "sigma"): _gamma_from_moments},
-    "InverseGamma": {("mu", "sigma"): _inverse_gamma_from_moments},
-}
 
 
 def parse_prior(text: str) -> WrittenPrior:
@@ -103,7 +57,7 @@ def _number(name: str, value: Value, *, positive: bool = False) -> float:
             f"{name} must be a number, not {'auto' if value is None else 'a list'}."
         )
     if value.noise_power:
-        scaled = ", ".join(key for key, signature in SIGNATURES.items() if signature.scale)
+        scaled = ", ".join(key for key, kind in DISTRIBUTIONS.items() if kind.scale)
         raise WorkbenchError(
             f"{name} cannot depend on sigma. Use a number: only the scale of {scaled} can."
         )
@@ -115,8 +69,8 @@ def _number(name: str, value: Value, *, positive: bool = False) -> float:
 
 
 def _canonical_arguments(call: Call) -> dict[str, Value]:
-    names = SIGNATURES[call.name].arguments
-    alternatives = _ALTERNATIVES.get(call.name, {})
+    kind = DISTRIBUTIONS[call.name]
+    names, alternatives = tuple(kind.arguments), kind.alternatives
     given = _bind(call, names, (name for form in alternatives for name in form))
     others = given.keys() - set(names)
     if not others:
@@ -127,25 +81,24 @@ def _canonical_arguments(call: Call) -> dict[str, Value]:
             if converted.keys().isdisjoint(given):
                 return given | {name: Quantity(value) for name, value in converted.items()}
     forms = " or ".join(" and ".join(form) for form in alternatives)
-    usual = SIGNATURES[call.name].scale or " and ".join(SIGNATURES[call.name].positive)
+    usual = kind.scale or " and ".join(kind.positive)
     raise WorkbenchError(f"these arguments do not go together. Give either {usual}, or {forms}.")
 
 
 def _distribution(call: Call) -> Prior:
-    signature = SIGNATURES[call.name]
-    given: dict[str, Value] = {name: Quantity(value) for name, value in signature.defaults.items()}
+    kind = DISTRIBUTIONS[call.name]
+    given: dict[str, Value] = {name: Quantity(value) for name, value in kind.defaults.items()}
     given |= _canonical_arguments(call)
-    _require(call, signature.arguments, given)
+    _require(call, tuple(kind.arguments), given)
     noise_power = 0
-    if signature.scale and isinstance(scale := given[signature.scale], Quantity):
+    if kind.scale and isinstance(scale := given[kind.scale], Quantity):
         if scale.noise_power not in (0, 1, 2):
             raise WorkbenchError("a scale must be a number, `k * sigma` or `k * sigma2`.")
-        noise_power, given[signature.scale] = int(scale.noise_power), Quantity(scale.factor)
+        noise_power, given[kind.scale] = int(scale.noise_power), Quantity(scale.factor)
     arguments = {
-        name: _number(name, given[name], positive=name in signature.positive)
-        for name in signature.arguments
+        name: _number(name, given[name], positive=name in kind.positive) for name in kind.arguments
     }
-    prior = Prior(call.name, arguments, noise_power)
+    prior = Prior(call.name, arguments).times_noise(noise_power)
     if prior.support[0] >= prior.support[1]:
         raise WorkbenchError("lower must be below upper.")
     return prior
@@ -204,7 +157,7 @@ def _normal_inverse_wishart(call: Call) -> NormalInverseWishart:
 
 
 _BUILDERS: dict[str, Callable[[Call], WrittenPrior]] = {
-    **dict.fromkeys(SIGNATURES, _distribution),
+    **dict.fromkeys(DISTRIBUTIONS, _distribution),
     "Ridge": _penalty,
     "Lasso": _penalty,
     "NormalInverseWishart": _normal_inverse_wishart,

@@ -16,9 +16,9 @@ from pydantic import (
 )
 
 from workbench.errors import WorkbenchError
+from workbench.priors.prior import NormalInverseWishart, Penalty, Prior, WrittenPrior
 from workbench.spec import limits
 from workbench.spec.data_spec import MISSING_DESCRIPTION, DataSpec
-from workbench.spec.distributions import NormalInverseWishart, Penalty, Prior, WrittenPrior
 from workbench.spec.document import Origin
 from workbench.spec.methods import DEFAULT_METHODS, OPTIONS, Options, parse_methods
 from workbench.spec.priors import parse_prior

@@ -1,88 +1,114 @@
-"""Records as JSON plus named arrays, with no pickle.
-
-The classes below, with their fields, are the saved format. A new field needs a default. Renaming
-or removing a class or a field needs a new format version and a migration in `saved.py`.
-"""
+"""The pieces that the saved format's schema is written in: values to JSON and arrays, and back."""
 
 import math
-from dataclasses import fields, is_dataclass
-from importlib import import_module
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from workbench.arrays import Array
 
-_SAVED = {
-    "verdicts": ("Check",),
-    "exhibits": ("Number", "Badge", "Table", "Series", "Panel", "Figure", "Section", "Study"),
-    "spec.distributions": ("Prior", "Penalty", "NormalInverseWishart"),
-    "data.dataset": ("DataSummary",),
-    "data.encoding": ("Encoding", "Factor"),
-    "data.bases": ("Basis",),
-    "data.training": ("Input",),
-    "model.model": ("Model", "Parameter", "CoefficientPrior"),
-    "model.rows": ("Rows",),
-    "fits.marginals": ("Tabulated",),
-    "fits.estimates": ("Point", "Draws", "Lattice"),
-    "fits.normal": ("NormalApproximation",),
-    "fits.fit": ("Fit", "Reference"),
-    "reference.beta_binomial": ("BetaPosterior",),
-    "reference.gamma_poisson": ("GammaPosterior",),
-    "reference.conjugate_linear": ("NormalPosterior", "NormalInverseGammaPosterior"),
-    "reference.noise_mixture": ("NoiseMixturePosterior",),
-    "reference.conditional": ("Conditional",),
-    "reference.panels": ("Panels",),
-    "reference.wishart": ("NormalInverseWishartPosterior",),
-    "store.record": ("Run", "StudyRun"),
-}
-_MODULE_OF = {name: module for module, names in _SAVED.items() for name in names}
+type Arrays = dict[str, Array]
+
+NOT_FINITE = "$float"
+_SPELLINGS = ("nan", "inf", "-inf")
 
 
-class Encoder:
-    """JSON lists stand for tuples; every JSON object has a tag that says what it is."""
+@dataclass(frozen=True)
+class Codec:
+    """Both functions take the value, and the arrays that are stored beside the JSON."""
 
-    def __init__(self) -> None:
-        self.arrays: dict[str, Array] = {}
-        self._keys: dict[int, str] = {}
-
-    def encode(self, value: Any) -> Any:
-        if isinstance(value, np.generic):
-            value = value.item()
-        if value is None or isinstance(value, str | int):
-            return value
-        if isinstance(value, float):
-            return value if math.isfinite(value) else {"float": str(value)}
-        if isinstance(value, tuple):
-            return [self.encode(item) for item in value]
-        if isinstance(value, list):
-            return {"list": [self.encode(item) for item in value]}
-        if isinstance(value, dict):
-            return {"dict": {key: self.encode(item) for key, item in value.items()}}
-        if isinstance(value, np.ndarray):
-            key = self._keys.setdefault(id(value), f"a{len(self.arrays)}")
-            self.arrays[key] = value
-            return {"array": key}
-        name = type(value).__name__
-        if not is_dataclass(value) or name not in _MODULE_OF:
-            raise TypeError(f"{name} is not part of the saved format")
-        saved = (field.name for field in fields(value) if field.metadata.get("saved", True))
-        return {"class": name, "fields": {key: self.encode(getattr(value, key)) for key in saved}}
+    write: Callable[[Any, Arrays], Any]
+    read: Callable[[Any, Arrays], Any]
 
 
-def decode(value: Any, arrays: dict[str, Array]) -> Any:
-    match value:
-        case list():
-            return tuple(decode(item, arrays) for item in value)
-        case {"float": text}:
-            return float(text)
-        case {"list": items}:
-            return [decode(item, arrays) for item in items]
-        case {"dict": items}:
-            return {key: decode(item, arrays) for key, item in items.items()}
-        case {"array": key}:
-            return arrays[key]
-        case {"class": name, "fields": items}:
-            kind = getattr(import_module(f"workbench.{_MODULE_OF[name]}"), name)
-            return kind(**{key: decode(item, arrays) for key, item in items.items()})
+def _write_plain(value: Any, arrays: Arrays) -> Any:
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, float) and not math.isfinite(value):
+        return {NOT_FINITE: str(value)}
+    if isinstance(value, dict):
+        return {key: _write_plain(item, arrays) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_write_plain(item, arrays) for item in value]
     return value
+
+
+def _read_plain(value: Any, arrays: Arrays) -> Any:
+    if isinstance(value, dict):
+        if len(value) == 1 and value.get(NOT_FINITE) in _SPELLINGS:
+            return float(value[NOT_FINITE])
+        return {key: _read_plain(item, arrays) for key, item in value.items()}
+    return [_read_plain(item, arrays) for item in value] if isinstance(value, list) else value
+
+
+def _write_array(value: Array, arrays: Arrays) -> str:
+    key = next((key for key, seen in arrays.items() if seen is value), f"a{len(arrays)}")
+    arrays[key] = value
+    return key
+
+
+PLAIN = Codec(_write_plain, _read_plain)  # text, numbers, None, and lists and dicts of them
+ARRAY = Codec(_write_array, lambda key, arrays: arrays[key])
+
+
+def optional(item: Codec) -> Codec:
+    return Codec(
+        lambda value, arrays: None if value is None else item.write(value, arrays),
+        lambda value, arrays: None if value is None else item.read(value, arrays),
+    )
+
+
+def tuple_of(item: Codec) -> Codec:
+    return Codec(
+        lambda values, arrays: [item.write(value, arrays) for value in values],
+        lambda values, arrays: tuple(item.read(value, arrays) for value in values),
+    )
+
+
+def dict_of(item: Codec) -> Codec:
+    return Codec(
+        lambda values, arrays: {key: item.write(value, arrays) for key, value in values.items()},
+        lambda values, arrays: {key: item.read(value, arrays) for key, value in values.items()},
+    )
+
+
+@dataclass(frozen=True)
+class Record(Codec):
+    made: type
+    attributes: tuple[str, ...]
+
+
+def record(made: type, /, **keys: Codec | tuple[str, Codec]) -> Record:
+    """A JSON object with these keys. A pair gives the attribute, if that has another name.
+
+    A key that an earlier release did not write leaves its attribute at the default.
+    """
+    parts = {key: part if isinstance(part, tuple) else (key, part) for key, part in keys.items()}
+
+    def write(value: Any, arrays: Arrays) -> dict[str, Any]:
+        return {key: c.write(getattr(value, name), arrays) for key, (name, c) in parts.items()}
+
+    def read(saved: Mapping[str, Any], arrays: Arrays) -> Any:
+        present = ((key, *part) for key, part in parts.items() if key in saved)
+        return made(**{name: codec.read(saved[key], arrays) for key, name, codec in present})
+
+    return Record(write, read, made, tuple(name for name, _ in parts.values()))
+
+
+def one_of(**kinds: Record) -> Codec:
+    """`{KIND: {...}}` for a value of one of these records. Any other value is plain."""
+    by_type = {each.made: kind for kind, each in kinds.items()}
+
+    def write(value: Any, arrays: Arrays) -> Any:
+        kind = by_type.get(type(value))
+        return {kind: kinds[kind].write(value, arrays)} if kind else PLAIN.write(value, arrays)
+
+    def read(saved: Any, arrays: Arrays) -> Any:
+        if not isinstance(saved, dict) or NOT_FINITE in saved:
+            return PLAIN.read(saved, arrays)
+        ((kind, fields),) = saved.items()
+        return kinds[kind].read(fields, arrays)
+
+    return Codec(write, read)

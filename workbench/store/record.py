@@ -1,7 +1,7 @@
 """Everything that a finished run knows."""
 
 import platform
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from importlib.metadata import version
 from typing import Any
 
@@ -10,6 +10,7 @@ from workbench.fits.fit import Fit, Reference
 from workbench.model.model import Model
 from workbench.verdicts import Check
 
+FORMAT = 2
 _RECORDED = ("bayes-workbench", "pymc", "nutpie", "arviz", "numba", "numpy", "scipy")
 
 
@@ -26,6 +27,15 @@ class Run:
     best: str | None  # the most trustworthy fit that has a posterior, else a point fit
     studies: dict[str, Study] = field(default_factory=dict)
     versions: dict[str, str] = field(default_factory=dict)
+    format: int = FORMAT  # that it was saved in
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickled run leaves behind what only fitting needs: open files and functions."""
+        model, reference = (
+            replace(self.model, stream=None),
+            replace(self.reference, log_density=None),
+        )
+        return vars(self) | {"model": model, "reference": reference}
 
     @property
     def warnings(self) -> tuple[str, ...]:
@@ -48,6 +58,7 @@ class StudyRun:
     study: Study
     spec_text: str = ""
     versions: dict[str, str] = field(default_factory=dict)
+    format: int = FORMAT  # that it was saved in
 
     @property
     def warnings(self) -> tuple[str, ...]:

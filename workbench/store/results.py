@@ -9,12 +9,10 @@ import numpy as np
 from workbench.fits.results import fit_results, model_results, reference_results
 from workbench.store.record import Record, Run
 
-FORMAT = 1
-
 
 def results_of(record: Record) -> dict[str, Any]:
     results: dict[str, Any] = {
-        "format": FORMAT,
+        "format": record.format,
         "name": record.name,
         "seed": record.seed,
         "interval": record.interval,

@@ -11,16 +11,19 @@ import numpy as np
 from workbench.arrays import random_stream
 from workbench.errors import WorkbenchError
 from workbench.fits.estimates import Posterior
-from workbench.store.codec import Encoder, decode
+from workbench.store import format_1
+from workbench.store.codec import Arrays
 from workbench.store.folder import digest, reading
-from workbench.store.record import Record, Run, StudyRun
-from workbench.store.results import FORMAT, results_text
+from workbench.store.record import FORMAT, Record, Run, StudyRun
+from workbench.store.results import results_text
+from workbench.store.schema import RUN
 
 RESULTS, RECORD, ARRAYS = "results.json", "record/run.json", "record/arrays.npz"
 _MOST_SAVED_CELLS = 1_000_000  # of the design; past it, a run keeps a seeded sample of its rows
 
 
 def record_files(record: Record) -> dict[str, bytes]:
+    record = replace(record, format=FORMAT)
     files = {RESULTS: results_text(record).encode()}
     if isinstance(record, Run):
         from workbench.store.netcdf import netcdf_bytes
@@ -29,12 +32,12 @@ def record_files(record: Record) -> dict[str, bytes]:
         for name, fit in record.fits.items():
             if isinstance(fit.estimate, Posterior):
                 files[f"draws/{name}.nc"] = netcdf_bytes(model, fit.estimate, record.seed)
-        most = _MOST_SAVED_CELLS // model.rows.design.shape[1]
+        most = _MOST_SAVED_CELLS // model.rows.width
         rows = model.rows.sample(most, random_stream(record.seed, "saved rows"))
         record = replace(record, model=replace(model, rows=rows))
-    encoder, buffer = Encoder(), io.BytesIO()
-    encoded = encoder.encode(record)
-    np.savez(buffer, allow_pickle=False, **encoder.arrays)
+    arrays: Arrays = {}
+    encoded, buffer = RUN.write(record, arrays), io.BytesIO()
+    np.savez(buffer, allow_pickle=False, **arrays)
     files[ARRAYS] = buffer.getvalue()
     checksums = {"record": digest(_compact(encoded)), "arrays": digest(files[ARRAYS])}
     files[RECORD] = _compact({"format": FORMAT, "sha256": checksums, "record": encoded})
@@ -64,6 +67,7 @@ def load_record(folder: Path) -> Record:
             OSError,
             ValueError,
             KeyError,
+            AttributeError,
             TypeError,
             RecursionError,
             zipfile.BadZipFile,
@@ -90,7 +94,9 @@ def _read(folder: Path) -> Record:
         if digest(contents) != saved["sha256"][key]:
             raise ValueError(f"{name} does not match its checksum")
     with np.load(io.BytesIO(packed), allow_pickle=False) as archive:
-        record = decode(saved["record"], dict(archive))
+        arrays = dict(archive)
+    encoded = format_1.migrate(saved["record"], arrays) if saved["format"] == 1 else saved["record"]
+    record = RUN.read(encoded, arrays)
     if not isinstance(record, Run | StudyRun):
         raise ValueError(f"{RECORD} holds no run")
-    return record
+    return replace(record, format=saved["format"])

@@ -154,7 +154,10 @@ class _Runner:
             fit = Fit(name, None, options=settings, error=message)
         if self.standard is None and isinstance(fit.estimate, Draws) and fit.verdict == "pass":
             self._adopt(fit)
-        return replace(fit, seconds=time.perf_counter() - start)
+        compiled = method.compiled and self._problem().is_tuned
+        return replace(
+            fit, engine="kernel" if compiled else "numpy", seconds=time.perf_counter() - start
+        )
 
     def _adopt(self, fit: Fit) -> None:
         """A sampler that passed its diagnostics becomes the standard for the fits after it."""

@@ -95,13 +95,9 @@ def _narrowed(fit: Fit, evidence: Evidence) -> bool:
     """Whether some coefficient is narrower than its shape alone would make it."""
     if evidence.standard is None:
         return False
-    count = evidence.model.coefficient_count
-    if count == 1:
-        return False
-    names = (
-        evidence.model.names if evidence.model.family.multivariate else evidence.model.names[:count]
-    )
-    return any(
+    model = evidence.model
+    names = model.names if model.family.multivariate else model.names_of("coefficient")
+    return len(names) > 1 and any(
         fit.parameters[n]["sd"] < 0.85 * width(evidence.standard.marginals[n]) for n in names
     )
 
@@ -134,7 +130,7 @@ def maximum_likelihood(fit: Fit, evidence: Evidence) -> Fit:
         expected = expected.copy()
         # The exact errors use the variance with divisor n; regression tables use n - k.
         dof = fit.details.get("residual_dof", model.row_count)
-        expected[: model.coefficient_count] *= math.sqrt(model.row_count / dof)
+        expected[: len(model.names_of("coefficient"))] *= math.sqrt(model.row_count / dof)
         checks.append(point_checks.standard_errors(model.names, found.standard_errors, expected))
     details = fit.details | {"sufficient_statistics": sufficient_statistics(model)}
     return _with_boundary(replace(fit, checks=(*fit.checks, *checks), details=details), model)

@@ -8,7 +8,7 @@ from workbench.analyses.comparison.bridge import bridge_sample
 from workbench.errors import NoAnswerError
 from workbench.fits.estimates import Draws
 from workbench.fits.fit import Fit, Reference
-from workbench.model.family import LOGIT
+from workbench.model.links import LOGIT
 from workbench.model.model import Model
 from workbench.model.rows import Rows
 from workbench.verdicts import Check
@@ -27,7 +27,7 @@ def evidence_of(
     model: Model, reference: Reference, fit: Fit, original_scale: bool, rng: np.random.Generator
 ) -> Evidence:
     if not model.is_proper:
-        improper = [p for p in model.parameters if p.prior and not p.prior.signature.proper]
+        improper = [p for p in model.parameters if p.prior and not p.prior.kind.proper]
         return Evidence(
             reason=f"{improper[0].name} ~ {improper[0].prior} is improper, so the evidence is "
             "undefined. Give every parameter a proper prior, or compare by leave-one-out."

@@ -6,11 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from workbench.analyses.wording import counted
 from workbench.arrays import Array
 from workbench.fits.estimates import Draws
 from workbench.fits.fit import Fit, Reference
-from workbench.model.build import with_rows
+from workbench.formatting import counted
 from workbench.model.model import Model
 from workbench.reference.find import find_reference
 from workbench.verdicts import Check, Verdict
@@ -97,7 +96,7 @@ def _refitted(model: Model, reference: Reference, row: int) -> float | None:
     if reference.log_normaliser is None or not (model.is_proper and affordable):
         return None
     others = model.rows.take(np.delete(np.arange(model.row_count), row))
-    without = find_reference(with_rows(model, others)).log_normaliser
+    without = find_reference(model.with_rows(others)).log_normaliser
     return None if without is None else reference.log_normaliser - without
 
 

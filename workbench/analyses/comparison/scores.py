@@ -10,10 +10,10 @@ from workbench import progress
 from workbench.analyses.comparison import loo
 from workbench.analyses.comparison.evidence import Evidence, data_scaled_priors, evidence_of
 from workbench.analyses.comparison.footing import Footing, positions
-from workbench.analyses.wording import with_reason
 from workbench.arrays import Array, random_stream
 from workbench.errors import NoAnswerError
 from workbench.fits.fit import Fit, Reference
+from workbench.formatting import with_reason
 from workbench.model.model import Model
 from workbench.verdicts import Check, Verdict, verdict_of
 

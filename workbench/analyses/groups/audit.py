@@ -9,7 +9,7 @@ from workbench.analyses.groups.group import FEW
 from workbench.analyses.groups.outcome import Outcome
 from workbench.analyses.groups.split import prior_led
 from workbench.analyses.groups.words import listed
-from workbench.analyses.wording import counted
+from workbench.formatting import counted
 from workbench.verdicts import Check, verdict_of, worst
 
 _MOST_ERRORS = 10

@@ -22,12 +22,12 @@ from workbench.fits.marginals import Marginal
 from workbench.fits.results import fit_results, reference_results
 from workbench.fits.summary import interval_ends
 from workbench.model import space
+from workbench.priors.densities import LOG_2PI
 from workbench.reference import beta_binomial, conjugate_linear, gamma_poisson, linear
 from workbench.reference.beta_binomial import BetaPosterior
 from workbench.reference.conjugate_linear import NormalInverseGammaPosterior, NormalPosterior
 from workbench.reference.density import log_prior
 from workbench.reference.gamma_poisson import GammaPosterior
-from workbench.reference.priors import LOG_2PI
 
 _ROUNDING = 1e-13  # of the terms in a log density
 _NEARLY_SINGULAR = 1e-9
@@ -159,9 +159,9 @@ def _log_joint(split: Split, theta: Array) -> Array:
     own = np.repeat(theta, np.diff(split.edges), axis=0)
     coefficients = own[:, : model.coefficient_count]
     linked = model.family.link.apply(coefficients) if model.direct else coefficients
-    extras = {name: np.ravel(values) for name, values in model.extras(own).items()}
+    auxiliary = {name: np.ravel(values) for name, values in model.auxiliary_values(own).items()}
     eta = np.einsum("ij,ij->i", rows.design, linked)
-    each = model.family.log_likelihood(rows.response, eta, rows.size, **extras)
+    each = model.family.log_likelihood(rows.response, eta, rows.size, **auxiliary)
     return log_prior(model, theta) + split.totals(each)
 
 

@@ -12,7 +12,7 @@ from workbench.analyses.questions.simulation import Simulated, surprise
 from workbench.arrays import Array
 from workbench.fits.marginals import Marginal
 from workbench.fits.summary import interval_ends
-from workbench.model.family import IDENTITY
+from workbench.model.links import IDENTITY
 from workbench.model.model import Model
 from workbench.reference.marginals import Beta, Gamma
 

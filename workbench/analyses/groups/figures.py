@@ -8,10 +8,10 @@ from workbench.analyses.groups.contrasts import Entry
 from workbench.analyses.groups.group import Group, centre_of
 from workbench.analyses.groups.outcome import Outcome
 from workbench.analyses.groups.words import Subject, label
-from workbench.analyses.wording import percent
 from workbench.arrays import Array
 from workbench.exhibits import Figure, Panel, Series
 from workbench.fits.estimates import Posterior
+from workbench.formatting import percent
 
 _POINTS = 200
 _MOST_DOTS = 3000

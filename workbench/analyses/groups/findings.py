@@ -7,7 +7,7 @@ from workbench.analyses.groups.group import FEW, centre_of, width_of
 from workbench.analyses.groups.outcome import Outcome, featured_name
 from workbench.analyses.groups.words import Subject, label, lift_text, listed
 from workbench.analyses.questions import finding
-from workbench.analyses.wording import counted, odds, percent
+from workbench.formatting import counted, odds, percent
 
 _CLEAR, _LEANING = 0.99, 0.9
 _MOST_NAMED, _MOST_ANSWERS = 3, 6

@@ -4,9 +4,9 @@ from workbench.analyses.groups import figures, tables
 from workbench.analyses.groups.group import FEW, Group, centre_of
 from workbench.analyses.groups.outcome import Outcome, featured_name
 from workbench.analyses.groups.words import Subject, label
-from workbench.analyses.wording import counted, percent
 from workbench.exhibits import Block, Section, Table
-from workbench.spec.distributions import shortened
+from workbench.formatting import counted, percent
+from workbench.priors.prior import shortened
 from workbench.verdicts import Check
 
 _MOST_LISTED = 40

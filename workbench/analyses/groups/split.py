@@ -14,7 +14,7 @@ from workbench.data.encoding import learn_encoding
 from workbench.data.labels import match_level
 from workbench.data.training import observe
 from workbench.errors import WorkbenchError, suggest
-from workbench.model.build import encode_rows, resolve, with_rows
+from workbench.model.build import encode_rows, resolve
 from workbench.model.model import Model
 from workbench.spec.expressions import names_in
 from workbench.spec.schema import Spec
@@ -36,7 +36,7 @@ class Split:
 
     def model_of(self, position: int) -> Model:
         rows = self.model.rows.take(slice(self.edges[position], self.edges[position + 1]))
-        return with_rows(self.model, rows)
+        return self.model.with_rows(rows)
 
     def totals(self, values: Array) -> Array:
         """Each usable group's sum of a value that every row has."""

@@ -8,8 +8,8 @@ from workbench.analyses.groups.contrasts import Entry
 from workbench.analyses.groups.group import Group, centre_of, width_of
 from workbench.analyses.groups.outcome import Outcome
 from workbench.analyses.groups.words import Subject, lift_text
-from workbench.analyses.wording import odds, percent
 from workbench.exhibits import Badge, Cell, Number, Table
+from workbench.formatting import odds, percent
 from workbench.verdicts import worst
 
 _MOST_ANSWERS = 200

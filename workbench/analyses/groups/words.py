@@ -4,8 +4,8 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from workbench.analyses.wording import amount
-from workbench.model.family import LOGIT
+from workbench.formatting import amount
+from workbench.model.links import LOGIT
 from workbench.model.model import Model
 
 _LONGEST_LABEL = 60

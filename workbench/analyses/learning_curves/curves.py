@@ -13,7 +13,6 @@ from workbench.arrays import Array, random_stream
 from workbench.data.cluster import map_tasks
 from workbench.errors import WorkbenchError
 from workbench.exhibits import Section, Study
-from workbench.model.build import with_rows
 from workbench.model.model import Model
 from workbench.spec.schema import Spec
 from workbench.verdicts import Check
@@ -83,7 +82,7 @@ def _plan(analysis: Analysis) -> tuple[Array, list[Refit]]:
     rng = random_stream(analysis.seed, "learning curves")
     used = np.sort(rng.permutation(len(model.rows))[:_MOST_ROWS])
     dataset = None if spec.prior_from or analysis.dataset is None else analysis.dataset.take(used)
-    model = with_rows(model, model.rows.take(used))
+    model = model.with_rows(model.rows.take(used))
     numbers = fold_numbers(model.rows.response, HELD_OUT_PARTS, rng, stratify=model.family.binary)
     largest = len(used) - int(np.bincount(numbers).max())
     # A few rows more than there are coefficients is where the MLE overfits most.

@@ -11,7 +11,7 @@ from workbench.data.encoding import learn_encoding
 from workbench.errors import WorkbenchError
 from workbench.fits.estimates import Estimate
 from workbench.fits.fit import Fit
-from workbench.model.build import encode_rows, resolve, with_rows
+from workbench.model.build import encode_rows, resolve
 from workbench.model.identifiability import require_posterior
 from workbench.model.model import Model
 from workbench.model.rows import Rows
@@ -61,7 +61,7 @@ def score(refit: Refit) -> dict[str, Scores]:
 def _resolved(refit: Refit) -> tuple[Model, Rows]:
     spec, whole, dataset = refit.spec, refit.model, refit.dataset
     if dataset is None:
-        model = with_rows(whole, whole.rows.take(refit.training))
+        model = whole.with_rows(whole.rows.take(refit.training))
         require_posterior(model, spec.place)
         return model, whole.rows.take(refit.held_out)
     training, like = dataset.take(refit.training), whole.encoding
@@ -93,7 +93,7 @@ def _scores(
     theta, weights = estimate.nodes(model, _DRAWS, rng)
     scores = {}
     for part, rows in parts.items():
-        means, variances = model.moments(theta, rows.design, rows.size)
+        means, variances = model.predict(model.named(theta), rows).moments()
         mean = weights @ means
         densities = special.logsumexp(model.log_likelihood(theta, rows), 0, weights[:, None])
         scores[f"{part}_squared_error"] = float(np.mean((rows.response - mean) ** 2))

@@ -28,7 +28,7 @@ from workbench.data.dataset import Dataset
 from workbench.errors import WorkbenchError
 from workbench.exhibits import Study
 from workbench.model.model import Model
-from workbench.spec.distributions import Penalty
+from workbench.priors.prior import Penalty
 from workbench.spec.schema import Spec
 
 _NEGLIGIBLE = 0.02  # the mean squared change in the fitted values, as a share of the risk

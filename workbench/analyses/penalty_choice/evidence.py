@@ -1,17 +1,16 @@
 """The exact evidence for each ridge strength."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from workbench import progress
 from workbench.arrays import Array
 from workbench.errors import WorkbenchError
 from workbench.fits.fit import Reference
-from workbench.model.model import Model, Parameter
+from workbench.model.model import Model
+from workbench.model.variables import Parameter
+from workbench.priors.prior import Penalty, Prior
 from workbench.reference.find import find_reference
 from workbench.reference.linear import why_not_linear
-from workbench.spec.distributions import Penalty, Prior
 from workbench.spec.schema import Spec
 from workbench.verdicts import Check
 from workbench.verify import exact
@@ -58,4 +57,4 @@ def _at_strength(model: Model, chosen: Array, strength: float) -> Model:
     parameters = list(model.parameters)
     for j in np.flatnonzero(chosen):
         parameters[j] = Parameter(model.names[j], prior)
-    return replace(model, parameters=tuple(parameters))
+    return model.with_priors(parameters=tuple(parameters))

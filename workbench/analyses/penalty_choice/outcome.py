@@ -7,11 +7,11 @@ import numpy as np
 
 from workbench.analyses.penalty_choice.setting import Setting
 from workbench.analyses.penalty_choice.validation import Curve, Risks
-from workbench.analyses.wording import first_few
 from workbench.arrays import Array
 from workbench.exhibits import Block, Figure, Panel, Section, Series, Study
+from workbench.formatting import first_few
 from workbench.model.model import Model
-from workbench.spec.distributions import Penalty
+from workbench.priors.prior import Penalty
 from workbench.spec.schema import Spec
 from workbench.verdicts import Check, verdict_of
 

@@ -10,7 +10,7 @@ from workbench.analyses.penalty_choice.folds import Part, compressed
 from workbench.analyses.penalty_choice.optimality import violations
 from workbench.analyses.penalty_choice.setting import Setting
 from workbench.arrays import Array
-from workbench.model.priors import DEFAULT_WIDTH
+from workbench.model.assign_priors import DEFAULT_WIDTH
 from workbench.verify.penalised import Objective, graded_svd, minimise, principal_axes
 
 _GRID_POINTS = 100

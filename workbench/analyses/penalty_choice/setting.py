@@ -8,8 +8,9 @@ from workbench.arrays import Array
 from workbench.data.dataset import Dataset
 from workbench.errors import WorkbenchError
 from workbench.model.build import resolve
-from workbench.model.model import Model, Parameter
-from workbench.spec.distributions import Penalty
+from workbench.model.model import Model
+from workbench.model.variables import Parameter
+from workbench.priors.prior import Penalty
 from workbench.spec.schema import Spec
 
 _FAMILIES = ("gaussian", "bernoulli", "binomial")

@@ -23,7 +23,7 @@ from workbench.reference.wishart import NormalInverseWishartPosterior
 
 _NOISE_CUT = 1e-12  # the posterior probability of the largest sigmas, which are left out
 _NOISE_NODES = 40
-_GROUPS = {0: 1, 1: 8, 2: 4}  # on each axis, by the number of free extras
+_GROUPS = {0: 1, 1: 8, 2: 4}  # on each axis, by the number of free auxiliary parameters
 _AS_IF_INFINITE = 1e8
 
 
@@ -35,19 +35,19 @@ class Components:
     weights: Array
     eta: Array
     size: Array
-    extras: dict[str, Array]
+    auxiliary: dict[str, Array]
     # Where the coefficients are integrated out exactly: eta's variance within a component.
     doubt: Array | None = None
 
     def cdf(self, y: Array) -> Array:
-        extras = self.extras
+        auxiliary = self.auxiliary
         if self.doubt is not None:
-            extras = {"sigma": np.sqrt(extras["sigma"] ** 2 + self.doubt)}
-        return self.weights @ self.family.cdf(y, self.eta, self.size, **extras)
+            auxiliary = {"sigma": np.sqrt(auxiliary["sigma"] ** 2 + self.doubt)}
+        return self.weights @ self.family.cdf(y, self.eta, self.size, **auxiliary)
 
     def moments(self) -> Array:
         """The mean, the epistemic variance and the aleatoric variance, stacked."""
-        means, variances = self.family.moments(self.eta, self.size, **self.extras)
+        means, variances = self.family.moments(self.eta, self.size, **self.auxiliary)
         mean = self.weights @ means
         return np.stack([mean, self.weights @ (means - mean) ** 2, self.weights @ variances])
 
@@ -60,7 +60,7 @@ class Components:
         sigma² is inverse gamma with the same mean and variance of its log, and the variance of
         eta is in proportion to it.
         """
-        squares = self.extras["sigma"][:, 0] ** 2
+        squares = self.auxiliary["sigma"][:, 0] ** 2
         centre = self.weights @ np.log(squares)
         # Nearly the inverse of the trigamma function.
         shape = 0.5 + 1 / (self.weights @ (np.log(squares) - centre) ** 2)
@@ -71,7 +71,7 @@ class Components:
         return _normals(weights, np.broadcast_to(eta, doubt.shape), np.sqrt(variances), doubt)
 
     def condensed(self, starts: Array) -> "Components":
-        """Each group as four components with its spread of extras, and three moments of eta."""
+        """Each group as four components, with its auxiliary spread and three moments of eta."""
         totals = np.add.reduceat(self.weights, starts)
         averaging = np.zeros((len(starts), len(self.weights)))
         group = np.repeat(np.arange(len(starts)), np.diff(starts, append=len(self.weights)))
@@ -84,16 +84,16 @@ class Components:
             averaging @ (squares * apart), variance, np.zeros_like(mean), where=variance > 0
         )
         low, middle, high = _three_points(mean, variance, lean)
-        extras = {}
-        for j, (name, values) in enumerate(self.extras.items()):
+        auxiliary = {}
+        for j, (name, values) in enumerate(self.auxiliary.items()):
             centre = averaging @ np.log(values)
             reach = np.sqrt(1.5 * averaging @ (np.log(values) - centre[group]) ** 2)
-            # Alternating signs keep two extras from moving together.
+            # Alternating signs keep two auxiliary parameters from moving together.
             reach *= (-1) ** (j * np.arange(len(starts)))[:, None]
-            extras[name] = np.exp(np.vstack([centre, centre - reach, centre + reach, centre]))
+            auxiliary[name] = np.exp(np.vstack([centre, centre - reach, centre + reach, centre]))
         weights = np.concatenate([totals / 6, totals / 3, totals / 3, totals / 6])
         return replace(
-            self, weights=weights, eta=np.vstack([low, middle, middle, high]), extras=extras
+            self, weights=weights, eta=np.vstack([low, middle, middle, high]), auxiliary=auxiliary
         )
 
 
@@ -110,7 +110,7 @@ class Rule:
 
     weights: Array
     at: Callable[[Array, Array, int], Components]  # from the design, the sizes and which response
-    group_starts: Array | None = None  # of runs of nodes that have much the same extras
+    group_starts: Array | None = None  # of runs of nodes with like auxiliary parameters
 
 
 def rule_for(model: Model, estimate: Estimate, most: int, rng: np.random.Generator) -> Rule:
@@ -127,14 +127,14 @@ def rule_for(model: Model, estimate: Estimate, most: int, rng: np.random.Generat
         return _over_covariances(model, theta, weights)
     order, starts = _grouped(theta[:, model.coefficient_count :], weights)
     theta, weights = theta[order], weights[order]
-    extras = {
+    auxiliary = {
         name: np.broadcast_to(values, (len(theta), 1))
-        for name, values in capped_extras(model, theta).items()
+        for name, values in capped_auxiliary(model, theta).items()
     }
 
     def at(design: Array, size: Array, response: int) -> Components:
         eta = model.linear_predictor(theta, design)
-        return Components(model.family, weights, eta, size, extras)
+        return Components(model.family, weights, eta, size, auxiliary)
 
     return Rule(weights, at, starts)
 
@@ -146,18 +146,18 @@ def is_possible(model: Model, estimate: Estimate, theta: Array) -> Array:
     return np.ones(len(theta), bool)
 
 
-def capped_extras(model: Model, theta: Array) -> dict[str, Any]:
+def capped_auxiliary(model: Model, theta: Array) -> dict[str, Any]:
     """A huge `nu` or `alpha` changes nothing, but would cost the families' formulas all digits."""
     return {
         name: np.minimum(values, _AS_IF_INFINITE) if name in ("nu", "alpha") else values
-        for name, values in model.extras(theta).items()
+        for name, values in model.auxiliary_values(theta).items()
     }
 
 
-def _grouped(extras: Array, weights: Array) -> tuple[Array, Array]:
+def _grouped(auxiliary: Array, weights: Array) -> tuple[Array, Array]:
     """An order of the nodes, and the starts of groups that each hold a like share of the weight."""
-    count, groups = _GROUPS.get(extras.shape[1], 3), [np.arange(len(weights))]
-    for column in extras.T:
+    count, groups = _GROUPS.get(auxiliary.shape[1], 3), [np.arange(len(weights))]
+    for column in auxiliary.T:
         split = []
         for group in groups:
             ordered = group[np.argsort(column[group], kind="stable")]
@@ -170,12 +170,12 @@ def _grouped(extras: Array, weights: Array) -> tuple[Array, Array]:
 
 
 def _normals(weights: Array, eta: Array, sigma: Array, doubt: Array | None) -> Components:
-    extras = {"sigma": sigma[:, None]}
-    return Components(family_named("gaussian"), weights, eta, np.ones(1), extras, doubt)
+    auxiliary = {"sigma": sigma[:, None]}
+    return Components(family_named("gaussian"), weights, eta, np.ones(1), auxiliary, doubt)
 
 
 def _over_covariances(model: Model, theta: Array, weights: Array) -> Rule:
-    sds = np.sqrt(np.diagonal(model.extras(theta)["cov"], axis1=-2, axis2=-1))
+    sds = np.sqrt(np.diagonal(model.auxiliary_values(theta)["cov"], axis1=-2, axis2=-1))
 
     def at(design: Array, size: Array, response: int) -> Components:
         return _normals(weights, theta[:, [response]] * design[:, 0], sds[:, response], None)

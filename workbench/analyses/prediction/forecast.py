@@ -9,7 +9,7 @@ from scipy import special
 
 from workbench.analyses.prediction.components import (
     Components,
-    capped_extras,
+    capped_auxiliary,
     is_possible,
     rule_for,
 )
@@ -18,7 +18,7 @@ from workbench.analyses.prediction.quantiles import Cdf, continuous_quantile, co
 from workbench.analyses.prediction.transforms import transform_of
 from workbench.arrays import Array, random_stream
 from workbench.fits.estimates import Estimate, Lattice, Point
-from workbench.model.family import IDENTITY
+from workbench.model.links import IDENTITY
 from workbench.model.model import Model
 from workbench.reference.predictive import Predictive
 
@@ -141,7 +141,7 @@ class Predictor:
             if self._condenses and starts is not None and not family.binary:
                 condensed.append(parts.condensed(starts))
         centre, epistemic, aleatoric = np.hstack(moments)
-        noise = aleatoric if family.discrete else (parts.weights @ parts.extras["sigma"]) ** 2
+        noise = aleatoric if family.discrete else (parts.weights @ parts.auxiliary["sigma"]) ** 2
         spread = np.sqrt(epistemic + noise)
         if family.binary:
             cdf = _binary_cdf(centre)
@@ -153,17 +153,17 @@ class Predictor:
             if family.discrete:
                 return count_quantile(cdf, probability, centre, spread)
             if len(parts.weights) == 1:
-                nu = np.ravel(parts.extras.get("nu", np.inf))
+                nu = np.ravel(parts.auxiliary.get("nu", np.inf))
                 return centre + spread * special.stdtrit(nu, probability)
             return continuous_quantile(cdf, probability, centre, spread)
 
         mean = centre
-        if "nu" in parts.extras:
-            nu, weights = parts.extras["nu"][:, 0], parts.weights
+        if "nu" in parts.auxiliary:
+            nu, weights = parts.auxiliary["nu"][:, 0], parts.weights
             if weights @ (nu <= 1) > _NEGLIGIBLE:
                 mean = np.full(len(centre), np.nan)
             if weights @ (nu <= 2) <= _NEGLIGIBLE:
-                variances = parts.extras["sigma"][:, 0] ** 2 * nu / (nu - 2)
+                variances = parts.auxiliary["sigma"][:, 0] ** 2 * nu / (nu - 2)
                 aleatoric = np.full(len(centre), weights[nu > 2] @ variances[nu > 2])
         return Forecast(mean, epistemic, aleatoric, centre, spread, cdf, quantile)
 
@@ -201,10 +201,10 @@ class Predictor:
         """Draws and lattices end where exp(sigma²) may still be growing. Exact fits go on."""
         if not (parts.family.name == "gaussian" and self.transform and self.transform.exponential):
             return False
-        unbounded = any(np.isinf(high) for _, high in self._extras_ranges().values())
-        return unbounded and parts.doubt is None and np.ptp(parts.extras["sigma"]) > 0
+        unbounded = any(np.isinf(high) for _, high in self._auxiliary_ranges().values())
+        return unbounded and parts.doubt is None and np.ptp(parts.auxiliary["sigma"]) > 0
 
-    def _extras_ranges(self) -> dict[str, tuple[float, float]]:
+    def _auxiliary_ranges(self) -> dict[str, tuple[float, float]]:
         free = self.model.parameters[self.model.coefficient_count :]
         return {parameter.name: parameter.prior.support for parameter in free if parameter.prior}
 
@@ -212,7 +212,7 @@ class Predictor:
         """Shape (count, rows), or (count, rows, responses). A draw has one theta for every row."""
         model, theta = self.model, self.parameter_draws(count, rng)
         eta = model.linear_predictor(theta, design)
-        return model.family.simulate(rng, eta, size, **capped_extras(model, theta))
+        return model.family.simulate(rng, eta, size, **capped_auxiliary(model, theta))
 
     def parameter_draws(self, count: int, rng: np.random.Generator) -> Array:
         theta = self.estimate.draw(self.model, count, rng)
@@ -222,7 +222,7 @@ class Predictor:
 
     def caveats(self) -> list[str]:
         """What the moments leave out at every row, where strictly they do not exist."""
-        nu = self._extras_ranges().get("nu")
+        nu = self._auxiliary_ranges().get("nu")
         if isinstance(self.estimate, Point) or nu is None or nu[0] > 2:
             return []
         return [

@@ -32,7 +32,7 @@ class Transform:
         if parts.family.name != "gaussian":
             return np.full((3, parts.eta.shape[1]), np.nan)
         doubt = np.zeros(1) if parts.doubt is None else parts.doubt
-        means, within, noise = self.normal_moments(parts.eta, doubt, parts.extras["sigma"] ** 2)
+        means, within, noise = self.normal_moments(parts.eta, doubt, parts.auxiliary["sigma"] ** 2)
         mean = parts.weights @ means
         epistemic = within + (means - mean) ** 2
         moments = np.stack([mean, parts.weights @ epistemic, parts.weights @ noise])

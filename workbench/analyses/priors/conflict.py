@@ -6,7 +6,7 @@ prior, blurred by the estimate's own sampling error.
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import special
@@ -19,13 +19,13 @@ from workbench.analyses.priors.data_alone import (
     DataAlone,
     Regression,
 )
-from workbench.analyses.priors.tails import prior_cdf
 from workbench.arrays import Array
-from workbench.model.family import IDENTITY
-from workbench.model.model import CoefficientPrior, Model, Parameter
+from workbench.model.links import IDENTITY
+from workbench.model.model import Model
+from workbench.model.variables import Parameter
+from workbench.priors.prior import CoefficientPrior, NormalInverseWishart, Prior
 from workbench.reference import linear
-from workbench.reference.density import draw_prior, prior_log_density
-from workbench.spec.distributions import NormalInverseWishart, Prior
+from workbench.reference.density import draw_prior
 from workbench.verdicts import Verdict
 
 # The chance that data simulated from the priors are flagged, over all the parameters together.
@@ -71,7 +71,7 @@ def compare(model: Model, alone: DataAlone, fitted: Array | None) -> list[Compar
     """One for each parameter that has a proper prior and an estimate. `fitted` is a theta."""
     comparisons = []
     for j, prior, ends, sigma in _cases(model, alone):
-        if not prior.signature.proper:
+        if not prior.kind.proper:
             continue
         central = ends[len(ends) // 2]
         estimate, error = central[MIDDLE], (central[MIDDLE + ONE_SD] - central[MIDDLE - ONE_SD]) / 2
@@ -84,7 +84,7 @@ def compare(model: Model, alone: DataAlone, fitted: Array | None) -> list[Compar
             if central[MIDDLE + 2 * ONE_SD] > LARGEST_SHAPE / 2:
                 least, error = float(central[MIDDLE - 2 * ONE_SD]), math.inf
             # A large shape only says that the family is near its Gaussian or Poisson limit.
-            if model.parameters[j].is_default and prior_cdf(prior, estimate) > 0.5:
+            if model.parameters[j].is_default and prior.cdf(estimate) > 0.5:
                 continue
         if math.isfinite(probability) and error > 0:
             numbers = float(estimate), float(error), least, value, probability
@@ -93,7 +93,7 @@ def compare(model: Model, alone: DataAlone, fitted: Array | None) -> list[Compar
 
 
 def _shapes(model: Model) -> set[str]:
-    return {extra.name for extra in model.family.extras} - {"sigma"}
+    return {aux.name for aux in model.family.auxiliary} - {"sigma"}
 
 
 def _cases(model: Model, alone: DataAlone) -> Iterator[tuple[int, Prior, Array, Array | None]]:
@@ -122,7 +122,7 @@ def _coefficient_priors(model: Model) -> list[Prior]:
     if isinstance(joint := model.joint_prior, CoefficientPrior):
         sds = np.linalg.norm(linear.invert_triangle(joint.root), axis=1).tolist()
         return [
-            Prior("Normal", {"mu": mean, "sigma": sd}, joint.noise_power)
+            Prior("Normal", {"mu": mean, "sigma": sd}).times_noise(joint.noise_power)
             for mean, sd in zip(joint.mean.tolist(), sds, strict=True)
         ]
     return [p.prior for p in model.parameters[: model.coefficient_count] if p.prior]
@@ -138,14 +138,19 @@ def _multivariate_cases(
         variance = alone.scalars[name]
         sigma = np.sqrt(variance[::_NOISE_STRIDE, None])
         ends = alone.scalars[model.names[j]] + sigma * SCORES / math.sqrt(model.row_count)
-        yield j, Prior("Normal", {"mu": joint.mu[j], "sigma": joint.kappa**-0.5}, 1), ends, sigma
+        yield (
+            j,
+            Prior("Normal", {"mu": joint.mu[j], "sigma": joint.kappa**-0.5}).times_noise(1),
+            ends,
+            sigma,
+        )
         prior = Prior("InverseGamma", {"alpha": shape, "beta": joint.psi[j][j] / 2})
         yield model.names.index(name), prior, variance[None], None
 
 
 def _probability(prior: Prior, ends: Array, sigma: Array | None) -> float:
     weights = _WEIGHTS[::_NOISE_STRIDE] if len(ends) > 1 else np.ones(1)
-    below = float(weights @ prior_cdf(prior, ends, sigma) @ _WEIGHTS / weights.sum())
+    below = float(weights @ prior.cdf(ends, {"sigma": sigma}) @ _WEIGHTS / weights.sum())
     probability = max(2 * min(below, 1 - below), 0.0)
     if probability < FALSE_WARNING and math.isfinite(prior.support[0]):
         # Near a bound that the density does not fall towards, as a tiny sigma is under an
@@ -154,8 +159,8 @@ def _probability(prior: Prior, ends: Array, sigma: Array | None) -> float:
         estimate, bound = ends[middle, MIDDLE], lower if below < 0.5 else upper
         if math.isfinite(bound) and lower <= estimate <= upper:
             points = np.array([estimate, (estimate + bound) / 2])
-            here, nearer = prior_log_density(
-                prior, points, None if sigma is None else sigma[middle]
+            here, nearer = prior.log_density(
+                points, {} if sigma is None else {"sigma": sigma[middle]}
             )
             if here > -np.inf and nearer >= here:
                 return 1.0
@@ -171,7 +176,7 @@ def joint_excess(
     """
     first, width = int(model.encoding.has_intercept), model.coefficient_count
     slopes = model.parameters[first:width]
-    if not slopes or any(p.prior and not p.prior.signature.proper for p in slopes):
+    if not slopes or any(p.prior and not p.prior.kind.proper for p in slopes):
         return None
     # The intercept comes first, so the rest of the triangle describes centred predictors.
     root, estimates = regression.root[first:, first:], regression.coefficients[first:]
@@ -180,7 +185,9 @@ def joint_excess(
         return None
     noise = float(regression.noise[MIDDLE + 3 * ONE_SD])  # generous, as sigma is itself estimated
     intercept = (Parameter("Intercept", Prior("Normal", {"mu": 0.0, "sigma": 1.0})),) * first
-    given_noise = replace(model, parameters=intercept + slopes, known={"sigma": noise}, centre=None)
+    given_noise = model.with_priors(
+        parameters=intercept + slopes, known={"sigma": noise}, centre=None
+    )
     simulated = draw_prior(given_noise, _JOINT_DRAWS, rng)[:, first:] @ root.T
     simulated += noise * rng.standard_normal(simulated.shape)
     excess = explained / float(np.linalg.norm(simulated, axis=1).max())

@@ -52,7 +52,7 @@ def data_alone(model: Model, rng: np.random.Generator) -> DataAlone:
         return _multivariate(model)
     if model.family_name == "gaussian":
         return _least_squares(model)
-    if model.direct and model.family.discrete and not model.family.extras:
+    if model.direct and model.family.discrete and not model.family.auxiliary:
         return _one_rate(model)
     rows = model.rows.sample(max(_MOST_ROWS, _ROWS_A_COEFFICIENT * model.coefficient_count), rng)
     return _reweighted(model, rows.take(rows.size > 0))
@@ -114,14 +114,14 @@ def _one_rate(model: Model) -> DataAlone:
 
 
 def _reweighted(model: Model, rows: Rows) -> DataAlone:
-    """Reweighted least squares for the coefficients, in turn with a search for each extra."""
+    """Reweighted least squares for the coefficients, in turn with a search for the others."""
     family, count, width = model.family, len(rows), model.coefficient_count
-    free = [extra.name for extra in family.extras if extra.name not in model.known]
+    free = [aux.name for aux in family.auxiliary if aux.name not in model.known]
     if count <= (3 * width + 2 if free else width):
         return DataAlone()
     y, size = rows.response.astype(float), rows.size
-    extras: dict[str, float] = {name: y.std() if name == "sigma" else 10.0 for name in free}
-    extras |= model.known
+    auxiliary: dict[str, float] = {name: y.std() if name == "sigma" else 10.0 for name in free}
+    auxiliary |= model.known
     eta = np.full(count, np.median(y))
     if family.discrete:
         # Half a row for each coefficient keeps the estimates finite under separation.
@@ -130,35 +130,37 @@ def _reweighted(model: Model, rows: Rows) -> DataAlone:
         eta = family.link.apply((y + rate * size) / (2 * size))
 
     def fit_along(name: str, values: Array) -> Array:
-        trial = extras | {name: values[:, None]}
+        trial = auxiliary | {name: values[:, None]}
         fits = family.log_likelihood(rows.response, eta, size, **trial).sum(axis=-1)
         return np.where(np.isnan(fits), -np.inf, fits)
 
     for _ in range(_MOST_STEPS):
-        weights, residuals = _working_rows(model, y, eta, size, extras)
+        weights, residuals = _working_rows(model, y, eta, size, auxiliary)
         table = np.column_stack([rows.design, eta + residuals]) * np.sqrt(weights)[:, None]
         if not np.isfinite(table).all():
             return DataAlone()
         coefficients, root, _ = _solve(table)
         step = rows.design @ coefficients - eta
-        eta, before = eta + step, dict(extras)
+        eta, before = eta + step, dict(auxiliary)
         for name in free:
-            values = extras[name] * np.exp(_LOG_STEPS)
+            values = auxiliary[name] * np.exp(_LOG_STEPS)
             values = values if name == "sigma" else np.clip(values, *_SHAPE_RANGE)
-            extras[name] = float(values[np.argmax(fit_along(name, values))])
-        if math.sqrt(weights @ step**2) < _SETTLED and extras == before:
+            auxiliary[name] = float(values[np.argmax(fit_along(name, values))])
+        if math.sqrt(weights @ step**2) < _SETTLED and auxiliary == before:
             break
     else:
         return DataAlone()
 
     inflation = math.sqrt(count / (count - width)) if free else 1.0
     scalars = {}
-    if count >= _ROWS_A_COEFFICIENT * width:  # with fewer, overfitting biases the extras
+    if count >= _ROWS_A_COEFFICIENT * width:  # with fewer, overfitting biases them
         # Each is varied with the others fixed, so its interval is widened for their correlation.
-        scalars = {n: _deviance_ends(fit_along, n, extras[n], len(free) * inflation) for n in free}
+        scalars = {
+            n: _deviance_ends(fit_along, n, auxiliary[n], len(free) * inflation) for n in free
+        }
     noise = np.ones(len(SCORES))
-    if "sigma" in extras:
-        sigma = extras["sigma"]
+    if "sigma" in auxiliary:
+        sigma = auxiliary["sigma"]
         # The reweighting overstates the information; the scores' own variance does not.
         root = root * sigma * math.sqrt(np.mean((weights * residuals) ** 2) / weights.mean())
         freedom = (count - width) / 2  # heavy tails leave about half
@@ -169,19 +171,19 @@ def _reweighted(model: Model, rows: Rows) -> DataAlone:
 
 
 def _working_rows(
-    model: Model, y: Array, eta: Array, size: Array, extras: dict[str, float]
+    model: Model, y: Array, eta: Array, size: Array, auxiliary: dict[str, float]
 ) -> tuple[Array, Array]:
     """Each row's weight, and its residual on the link's scale."""
     family = model.family
     if family.discrete:
-        (mean, variance), h = family.moments(eta, size, **extras), 1e-4
-        above, below = (family.moments(eta + s * h, size, **extras)[0] for s in (1, -1))
+        (mean, variance), h = family.moments(eta, size, **auxiliary), 1e-4
+        above, below = (family.moments(eta + s * h, size, **auxiliary)[0] for s in (1, -1))
         slope = np.maximum((above - below) / (2 * h), 1e-12)
         return slope**2 / np.maximum(variance, 1e-12), (y - mean) / slope
     # The score divided by the residual, as in the EM algorithm for scale mixtures of Normals.
-    distance = np.maximum(np.abs(y - eta), 1e-3 * extras["sigma"])
+    distance = np.maximum(np.abs(y - eta), 1e-3 * auxiliary["sigma"])
     near, far = (
-        family.log_likelihood(distance * ratio, np.zeros(1), size, **extras)
+        family.log_likelihood(distance * ratio, np.zeros(1), size, **auxiliary)
         for ratio in (0.99, 1.01)
     )
     return (near - far) / (0.02 * distance**2), y - eta

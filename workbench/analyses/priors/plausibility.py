@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from workbench.arrays import Array
-from workbench.model.family import IDENTITY, LOGIT, ResponseScale
+from workbench.model.assign_priors import DEFAULT_WIDTH
+from workbench.model.family import ResponseScale
+from workbench.model.links import IDENTITY, LOGIT
 from workbench.model.model import Model
-from workbench.model.priors import DEFAULT_WIDTH
 from workbench.model.rows import Rows
 from workbench.reference.density import draw_prior
 from workbench.verdicts import Check
@@ -34,11 +35,11 @@ def simulate(model: Model, rng: np.random.Generator) -> Simulation:
     theta = draw_prior(model, draws, rng)
     if model.family.multivariate:
         # Each response by itself: a vague prior's covariances are too near singular to factorise.
-        mean, variance = model.moments(theta, rows.design, rows.size)
+        mean, variance = model.predict(model.named(theta), rows).moments()
         return Simulation(rows, theta, mean + np.sqrt(variance) * rng.standard_normal(mean.shape))
     responses = np.full((draws, len(rows)), np.inf)
     usable = np.isfinite(theta).all(axis=1) & (theta[:, model.coefficient_count :] > 0).all(axis=1)
-    responses[usable] = model.simulate(theta[usable], rows.design, rows.size, rng)
+    responses[usable] = model.predict(model.named(theta[usable]), rows).simulate(rng)
     return Simulation(rows, theta, responses[..., None])
 
 

@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from typing import Any
 
 from workbench.analyses.questions.answers import MOST_DRAWS, Question, answer
-from workbench.analyses.wording import amount, odds, percent
 from workbench.errors import NoAnswerError
 from workbench.exhibits import Badge, Cell, Section, Study, Table
 from workbench.fits.estimates import Posterior
 from workbench.fits.fit import Fit
+from workbench.formatting import amount, odds, percent
 from workbench.model.model import Model
 from workbench.spec.schema import Spec
 from workbench.verdicts import Check

@@ -12,13 +12,12 @@ from workbench.exhibits import Figure, Panel, Series
 from workbench.fits.estimates import Posterior
 from workbench.fits.fit import Fit
 from workbench.fits.marginals import Marginal
-from workbench.model.model import CoefficientPrior, Model
+from workbench.model.model import Model
+from workbench.priors.prior import CoefficientPrior, NormalInverseWishart, Prior
+from workbench.priors.table import POSITIVE, REAL, UNIT
 from workbench.reference import linear, statistics
-from workbench.reference.density import prior_log_density
 from workbench.reference.optimum import exact_mle
-from workbench.reference.priors import LAWS
 from workbench.reference.wishart import NormalInverseWishartPosterior
-from workbench.spec.distributions import POSITIVE, REAL, UNIT, NormalInverseWishart, Prior
 
 _MOST_PANELS = 3
 _POINTS = 120
@@ -107,7 +106,7 @@ def own_prior(model: Model, j: int) -> Prior:
         return prior
     assert isinstance(joint, CoefficientPrior)
     sd = float(np.linalg.norm(linear.invert_triangle(joint.root)[j]))
-    return Prior("Normal", {"mu": float(joint.mean[j]), "sigma": sd}, joint.noise_power)
+    return Prior("Normal", {"mu": float(joint.mean[j]), "sigma": sd}).times_noise(joint.noise_power)
 
 
 def _prior_density(model: Model, j: int, seed: int) -> Callable[[Array], Array] | None:
@@ -118,14 +117,14 @@ def _prior_density(model: Model, j: int, seed: int) -> Callable[[Array], Array] 
     prior, sigma = own_prior(model, j), np.array([model.known.get("sigma", 1.0)])
     if prior.noise_power and "sigma" not in model.known:
         noise = own_prior(model, model.coefficient_count)
-        if (draw := LAWS[noise.distribution].draw) is None:
+        if (draw := noise.kind.draw) is None:
             return None
         # Evenly spaced order statistics of a larger sample stand for the prior's quantiles.
         drawn = np.sort(draw(random_stream(seed, "updating"), 50 * _NOISE_DRAWS, **noise.arguments))
         sigma = drawn[25::50] ** (0.5 if model.has_variance_prior else 1)
-    if not prior.signature.proper:
+    if not prior.kind.proper:
         return None
-    return lambda x: np.exp(prior_log_density(prior, x[:, None], sigma)).mean(axis=1)
+    return lambda x: np.exp(prior.log_density(x[:, None], {"sigma": sigma})).mean(axis=1)
 
 
 def updating_figure(model: Model, posterior: Posterior, fit: Fit, seed: int) -> Figure:

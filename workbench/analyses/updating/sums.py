@@ -9,12 +9,12 @@ from workbench.analyses.updating.curves import own_prior
 from workbench.exhibits import Block, Table
 from workbench.fits.estimates import Posterior
 from workbench.model.model import Model
+from workbench.priors.prior import NormalInverseWishart
 from workbench.reference import linear
 from workbench.reference.beta_binomial import BetaPosterior
 from workbench.reference.conjugate_linear import NormalInverseGammaPosterior, NormalPosterior
 from workbench.reference.gamma_poisson import GammaPosterior
 from workbench.reference.wishart import NormalInverseWishartPosterior
-from workbench.spec.distributions import NormalInverseWishart
 
 _MOST_COEFFICIENTS = 12
 

@@ -1,6 +1,6 @@
 """One module for each family, under the family's name.
 
-Each has `observed(name, eta, size, extras, y)`, which adds the plain PyMC distribution to the
+Each has `observed(name, eta, size, auxiliary, y)`, which adds the plain PyMC distribution to the
 current model, and `tuned(model)`, which gives the same log likelihood as a compiled kernel.
 """
 

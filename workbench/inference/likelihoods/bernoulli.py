@@ -8,7 +8,7 @@ from workbench.inference.likelihoods.binomial import tuned
 __all__ = ["observed", "tuned"]
 
 
-def observed(name: str, eta: Any, size: Array, extras: dict[str, Any], y: Array) -> None:
+def observed(name: str, eta: Any, size: Array, auxiliary: dict[str, Any], y: Array) -> None:
     import pymc as pm
 
     pm.Bernoulli(name, logit_p=eta, observed=y)

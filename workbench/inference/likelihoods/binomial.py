@@ -26,7 +26,7 @@ _ATANH_SERIES = tuple(1 / (2 * n + 1) for n in range(16))
 _SATURATED = 44.0  # beyond it, exp(-|eta|) is under 1e-19
 
 
-def observed(name: str, eta: Any, size: Array, extras: dict[str, Any], y: Array) -> None:
+def observed(name: str, eta: Any, size: Array, auxiliary: dict[str, Any], y: Array) -> None:
     import pymc as pm
 
     # PyMC would wrap whole numbers round at 2³¹, so the counts go in as floats.

@@ -11,10 +11,10 @@ from workbench.inference.likelihoods.blocks import triangle
 from workbench.model.model import Model
 
 
-def observed(name: str, eta: Any, size: Array, extras: dict[str, Any], y: Array) -> None:
+def observed(name: str, eta: Any, size: Array, auxiliary: dict[str, Any], y: Array) -> None:
     import pymc as pm
 
-    pm.Normal(name, mu=eta, sigma=extras["sigma"], observed=y)
+    pm.Normal(name, mu=eta, sigma=auxiliary["sigma"], observed=y)
 
 
 def tuned(model: Model) -> Likelihood:

@@ -15,11 +15,11 @@ from workbench.model.model import Model
 from workbench.model.rows import Rows
 
 
-def observed(name: str, eta: Any, size: Array, extras: dict[str, Any], y: Array) -> None:
+def observed(name: str, eta: Any, size: Array, auxiliary: dict[str, Any], y: Array) -> None:
     import pymc as pm
 
     mean = pm.math.exp(eta) * size
-    pm.NegativeBinomial(name, mu=mean, alpha=extras["alpha"], observed=y)
+    pm.NegativeBinomial(name, mu=mean, alpha=auxiliary["alpha"], observed=y)
 
 
 def tuned(model: Model) -> Likelihood:

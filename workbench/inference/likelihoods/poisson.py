@@ -21,7 +21,7 @@ from workbench.model.model import Model
 from workbench.model.rows import Rows
 
 
-def observed(name: str, eta: Any, size: Array, extras: dict[str, Any], y: Array) -> None:
+def observed(name: str, eta: Any, size: Array, auxiliary: dict[str, Any], y: Array) -> None:
     import pymc as pm
 
     pm.Poisson(name, mu=pm.math.exp(eta) * size, observed=y)

@@ -13,10 +13,10 @@ from workbench.inference.likelihoods.blocks import in_blocks, predict_block, pul
 from workbench.model.model import Model
 
 
-def observed(name: str, eta: Any, size: Array, extras: dict[str, Any], y: Array) -> None:
+def observed(name: str, eta: Any, size: Array, auxiliary: dict[str, Any], y: Array) -> None:
     import pymc as pm
 
-    pm.StudentT(name, nu=extras["nu"], mu=eta, sigma=extras["sigma"], observed=y)
+    pm.StudentT(name, nu=auxiliary["nu"], mu=eta, sigma=auxiliary["sigma"], observed=y)
 
 
 def tuned(model: Model) -> Likelihood:

@@ -13,6 +13,7 @@ class Bernoulli(Binomial):
     name = "bernoulli"
     title = "Bernoulli"
     equation = "Bernoulli({mean})"
+    pymc_name = "Bernoulli"
     size_key = None
     needs_size = False
     binary = True
@@ -23,10 +24,15 @@ class Bernoulli(Binomial):
         rule = "{y} must be 0 or 1; for counts of successes use `family: binomial` with `trials`"
         return [((y != 0) & (y != 1), rule)]
 
-    def log_likelihood(self, y: Array, eta: Array, size: Array, **extras: Any) -> Array:
+    def pymc_arguments(self, pt: Any, eta: Any, size: Any, **auxiliary: Any) -> dict[str, Any]:
+        return {"logit_p": eta}
+
+    def log_likelihood(self, y: Array, eta: Array, size: Array, **auxiliary: Any) -> Array:
         return special.log_expit((2 * y - 1) * eta)
 
-    def simulate(self, rng: np.random.Generator, eta: Array, size: Array, **extras: Any) -> Array:
+    def simulate(
+        self, rng: np.random.Generator, eta: Array, size: Array, **auxiliary: Any
+    ) -> Array:
         return (rng.random(np.shape(eta)) < special.expit(eta)).astype(float)
 
 

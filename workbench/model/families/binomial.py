@@ -6,14 +6,16 @@ import numpy as np
 from scipy import special
 
 from workbench.arrays import Array
-from workbench.model.family import LOGIT, Family, ResponseScale, not_counts
-from workbench.spec.distributions import Prior
+from workbench.model.family import Family, ResponseScale, not_counts
+from workbench.model.links import LOGIT
+from workbench.priors.prior import Prior
 
 
 class Binomial(Family):
     name = "binomial"
     title = "binomial"
     equation = "Binomial({size}, {mean})"
+    pymc_name = "Binomial"
     link = LOGIT
     direct_name = "p"
     size_key: ClassVar[str | None] = "trials"
@@ -40,22 +42,31 @@ class Binomial(Family):
     def unbounded_sides(self, y: Array, size: Array) -> tuple[Array, Array]:
         return y == 0, y == size
 
-    def log_likelihood(self, y: Array, eta: Array, size: Array, **extras: Any) -> Array:
+    def working_response(self, y: Array, size: Array) -> tuple[Array, Array]:
+        p = (y + 0.5) / (size + 1)
+        return special.logit(p), size * p * (1 - p)
+
+    def pymc_arguments(self, pt: Any, eta: Any, size: Any, **auxiliary: Any) -> dict[str, Any]:
+        return {"n": pt.cast(size, "int64"), "logit_p": eta}
+
+    def log_likelihood(self, y: Array, eta: Array, size: Array, **auxiliary: Any) -> Array:
         ways = -np.log1p(size) - special.betaln(y + 1, size - y + 1)
         # Clipping keeps 0 * log(0) at 0 when p is exactly 0 or 1.
         eta = np.clip(eta, -1e290, 1e290)
         return ways + y * special.log_expit(eta) + (size - y) * special.log_expit(-eta)
 
-    def cdf(self, y: Array, eta: Array, size: Array, **extras: Any) -> Array:
+    def cdf(self, y: Array, eta: Array, size: Array, **auxiliary: Any) -> Array:
         k = np.floor(y)
         inside = special.betainc(np.maximum(size - k, 1), np.maximum(k, 0) + 1, special.expit(-eta))
         return np.where(k < 0, 0.0, np.where(k >= size, 1.0, inside))
 
-    def moments(self, eta: Array, size: Array, **extras: Any) -> tuple[Array, Array]:
+    def moments(self, eta: Array, size: Array, **auxiliary: Any) -> tuple[Array, Array]:
         mean = size * special.expit(eta)
         return mean, mean * special.expit(-eta)
 
-    def simulate(self, rng: np.random.Generator, eta: Array, size: Array, **extras: Any) -> Array:
+    def simulate(
+        self, rng: np.random.Generator, eta: Array, size: Array, **auxiliary: Any
+    ) -> Array:
         return rng.binomial(np.asarray(size, dtype=np.int64), special.expit(eta)).astype(float)
 
 

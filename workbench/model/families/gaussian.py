@@ -6,7 +6,8 @@ import numpy as np
 from scipy import special
 
 from workbench.arrays import Array
-from workbench.model.family import IDENTITY, NOISE, Family
+from workbench.model.family import NOISE, Family
+from workbench.model.links import IDENTITY
 
 _HEAVY_TAILS = "If the extreme rows are real, use `family: studentt`, which allows for outliers."
 
@@ -15,24 +16,30 @@ class Gaussian(Family):
     name = "gaussian"
     title = "Gaussian"
     equation = "Normal({mean}, σ)"
+    pymc_name = "Normal"
     link = IDENTITY
     always_summarisable = True
-    extras = (NOISE,)
+    auxiliary = (NOISE,)
     statistics = ("spread", "minimum", "maximum", "skew", "tails", "uneven_noise", "curvature")
     remedies: ClassVar = {"tails": _HEAVY_TAILS}
 
-    def log_likelihood(self, y: Array, eta: Array, size: Array, **extras: Any) -> Array:
-        sigma = extras["sigma"]
+    def pymc_arguments(self, pt: Any, eta: Any, size: Any, **auxiliary: Any) -> dict[str, Any]:
+        return {"mu": eta, "sigma": auxiliary["sigma"]}
+
+    def log_likelihood(self, y: Array, eta: Array, size: Array, **auxiliary: Any) -> Array:
+        sigma = auxiliary["sigma"]
         return -0.5 * ((y - eta) / sigma) ** 2 - np.log(sigma * np.sqrt(2 * np.pi))
 
-    def cdf(self, y: Array, eta: Array, size: Array, **extras: Any) -> Array:
-        return special.ndtr((y - eta) / extras["sigma"])
+    def cdf(self, y: Array, eta: Array, size: Array, **auxiliary: Any) -> Array:
+        return special.ndtr((y - eta) / auxiliary["sigma"])
 
-    def moments(self, eta: Array, size: Array, **extras: Any) -> tuple[Array, Array]:
-        return eta, np.broadcast_to(np.square(extras["sigma"]), np.shape(eta))
+    def moments(self, eta: Array, size: Array, **auxiliary: Any) -> tuple[Array, Array]:
+        return eta, np.broadcast_to(np.square(auxiliary["sigma"]), np.shape(eta))
 
-    def simulate(self, rng: np.random.Generator, eta: Array, size: Array, **extras: Any) -> Array:
-        return eta + extras["sigma"] * rng.standard_normal(np.shape(eta))
+    def simulate(
+        self, rng: np.random.Generator, eta: Array, size: Array, **auxiliary: Any
+    ) -> Array:
+        return eta + auxiliary["sigma"] * rng.standard_normal(np.shape(eta))
 
 
 FAMILY = Gaussian()

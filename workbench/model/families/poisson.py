@@ -7,8 +7,9 @@ import numpy as np
 from scipy import special
 
 from workbench.arrays import Array
-from workbench.model.family import LOG, Family, ResponseScale, not_counts
-from workbench.spec.distributions import Prior
+from workbench.model.family import Family, ResponseScale, not_counts
+from workbench.model.links import LOG
+from workbench.priors.prior import Prior
 
 # NumPy refuses larger rates, which only an absurd prior draw reaches.
 LARGEST_SIMULATED_RATE = 1e18
@@ -18,6 +19,7 @@ class Poisson(Family):
     name = "poisson"
     title = "Poisson"
     equation = "Poisson({size} {mean})"
+    pymc_name = "Poisson"
     link = LOG
     size_key = "exposure"
     discrete = True
@@ -42,18 +44,26 @@ class Poisson(Family):
     def unbounded_sides(self, y: Array, size: Array) -> tuple[Array, Array]:
         return y == 0, np.zeros(len(y), dtype=bool)
 
-    def log_likelihood(self, y: Array, eta: Array, size: Array, **extras: Any) -> Array:
+    def working_response(self, y: Array, size: Array) -> tuple[Array, Array]:
+        return np.log((y + 0.5) / size), y + 0.5
+
+    def pymc_arguments(self, pt: Any, eta: Any, size: Any, **auxiliary: Any) -> dict[str, Any]:
+        return {"mu": pt.exp(eta) * size}
+
+    def log_likelihood(self, y: Array, eta: Array, size: Array, **auxiliary: Any) -> Array:
         mean = size * np.exp(eta)
         return special.xlogy(y, mean) - mean - special.gammaln(y + 1)
 
-    def cdf(self, y: Array, eta: Array, size: Array, **extras: Any) -> Array:
+    def cdf(self, y: Array, eta: Array, size: Array, **auxiliary: Any) -> Array:
         return np.where(y < 0, 0.0, special.pdtr(np.maximum(np.floor(y), 0), size * np.exp(eta)))
 
-    def moments(self, eta: Array, size: Array, **extras: Any) -> tuple[Array, Array]:
+    def moments(self, eta: Array, size: Array, **auxiliary: Any) -> tuple[Array, Array]:
         mean = size * np.exp(eta)
         return mean, mean
 
-    def simulate(self, rng: np.random.Generator, eta: Array, size: Array, **extras: Any) -> Array:
+    def simulate(
+        self, rng: np.random.Generator, eta: Array, size: Array, **auxiliary: Any
+    ) -> Array:
         return rng.poisson(np.minimum(size * np.exp(eta), LARGEST_SIMULATED_RATE)).astype(float)
 
 

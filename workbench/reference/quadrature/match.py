@@ -10,10 +10,9 @@ from workbench.arrays import Array, random_stream
 from workbench.fits.estimates import Lattice, Point
 from workbench.fits.fit import Reference
 from workbench.fits.marginals import Marginal, Tabulated, width
-from workbench.model.model import Model
+from workbench.model.glm import Glm
 from workbench.model.rows import Rows
 from workbench.reference.density import log_prior, summed_log_likelihood
-from workbench.reference.priors import tail_index
 from workbench.reference.quadrature import tables
 from workbench.reference.quadrature.climb import Peak
 from workbench.reference.quadrature.lines import Rule
@@ -39,7 +38,7 @@ _POOL, _POOL_STEPS = 8000, 12
 _MOST_NODES_KEPT = 20_000
 
 
-def match(model: Model) -> Reference | str:
+def match(model: Glm) -> Reference | str:
     size = len(model.names)
     if size > MOST_PARAMETERS:
         return f"its {size} parameters are more than the {MOST_PARAMETERS} that quadrature can take"
@@ -118,14 +117,14 @@ def _allowing(resolution: Resolution, rounding: float) -> Resolution:
     return replace(resolution, outer=outer, inner=inner)
 
 
-def _known_tail(model: Model, j: int) -> float:
+def _known_tail(model: Glm, j: int) -> float:
     """As a shape such as nu grows the likelihood levels off, which leaves the prior's own tail."""
     prior = model.parameters[j].prior
     is_shape = j >= model.coefficient_count and model.names[j] not in ("sigma", "sigma2")
-    return tail_index(prior) if prior and is_shape else math.inf
+    return prior.tail_index if prior and is_shape else math.inf
 
 
-def _compare(model: Model, pairs: list[list[Profile]]) -> tuple[dict[str, Tabulated], float, float]:
+def _compare(model: Glm, pairs: list[list[Profile]]) -> tuple[dict[str, Tabulated], float, float]:
     """The finer marginals and normaliser, and the most by which any other result differs."""
     marginals, masses, gaps = {}, [], []
     for name in model.reported_names:
@@ -198,7 +197,7 @@ def _mode(target: Target, peaks: list[Peak], points: Array) -> Point | None:
 
 
 def _log_density(
-    model: Model, rows: Rows, weights: Array, log_normaliser: float, theta: Array
+    model: Glm, rows: Rows, weights: Array, log_normaliser: float, theta: Array
 ) -> Array:
     flat = np.asarray(theta, dtype=float).reshape(-1, len(model.names))
     with np.errstate(all="ignore"):

@@ -8,8 +8,8 @@ import numpy as np
 
 from workbench.arrays import Array
 from workbench.fits.estimates import Point
-from workbench.model.model import Model
-from workbench.reference.density import log_prior, prior_log_density
+from workbench.model.glm import Glm
+from workbench.reference.density import log_prior
 from workbench.reference.gap import optimality_gap
 from workbench.reference.quadrature.climb import Peak, climb
 from workbench.reference.quadrature.peaks import can_fit_exactly
@@ -46,9 +46,9 @@ def joint_mode(target: Target, peaks: list[Peak], nodes: Array) -> Point | None:
     return point if optimality_gap(model, point, with_prior=True) < _LARGEST_GAP else None
 
 
-def _may_be_unbounded(model: Model) -> bool:
+def _may_be_unbounded(model: Glm) -> bool:
     return can_fit_exactly(model) or any(
-        np.any(prior_log_density(p.prior, np.array(p.prior.support), 1.0) == np.inf)
+        np.any(p.prior.log_density(np.array(p.prior.support), {"sigma": 1.0}) == np.inf)
         for p in model.parameters
         if p.prior
     )

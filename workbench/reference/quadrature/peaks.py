@@ -8,14 +8,13 @@ from itertools import product
 import numpy as np
 
 from workbench.arrays import Array, random_stream
-from workbench.model.family import IDENTITY, LOGIT
-from workbench.model.model import CoefficientPrior, Model
+from workbench.model.glm import Glm
+from workbench.model.links import IDENTITY, LOGIT
+from workbench.priors.prior import CoefficientPrior, Prior
 from workbench.reference import linear
 from workbench.reference.density import noise_sd
-from workbench.reference.priors import LAWS
 from workbench.reference.quadrature.climb import Peak, climb
 from workbench.reference.quadrature.target import DeclinedError, Target
-from workbench.spec.distributions import Prior
 
 _STEP = 0.3
 _SCOUTING_ROWS = 4000
@@ -78,12 +77,12 @@ def spans(target: Target, peaks: list[Peak]) -> Array:
     return largest
 
 
-def can_fit_exactly(model: Model) -> bool:
+def can_fit_exactly(model: Glm) -> bool:
     free_noise = model.family.link is IDENTITY and "sigma" not in model.known
     return free_noise and model.row_count <= model.coefficient_count
 
 
-def _typical_noise(model: Model) -> float:
+def _typical_noise(model: Glm) -> float:
     typical = _typical_value(model.parameters[model.coefficient_count].prior, 1.0)
     if typical is None or not 1e-30 < typical[0] < 1e30:
         return float(np.abs(model.rows.response).max()) or 1.0
@@ -101,12 +100,12 @@ def _without_funnel(target: Target) -> Callable[[Array], Array]:
     return density
 
 
-def _has_one_peak(model: Model) -> bool:
+def _has_one_peak(model: Glm) -> bool:
     concave = all(p.prior is None or p.prior.distribution in _LOG_CONCAVE for p in model.parameters)
     return concave and len(model.names) == model.coefficient_count and not _is_robust(model)
 
 
-def _is_robust(model: Model) -> bool:
+def _is_robust(model: Glm) -> bool:
     return model.family_name == "studentt"
 
 
@@ -122,11 +121,11 @@ def _scout(target: Target) -> Target:
 
 def _typical_value(prior: Prior | None, sigma: float) -> tuple[float, float] | None:
     """The middle of a proper prior, and its width."""
-    if prior is None or (draw := LAWS[prior.distribution].draw) is None:
+    if prior is None or (draw := prior.kind.draw) is None:
         return None
     arguments = prior.given_noise(sigma)
-    if prior.signature.scale and math.isinf(prior.support[0]):
-        return arguments.get("mu", arguments.get("alpha", 0.0)), arguments[prior.signature.scale]
+    if prior.kind.scale and math.isinf(prior.support[0]):
+        return arguments.get("mu", arguments.get("alpha", 0.0)), arguments[prior.kind.scale]
     low, middle, high = np.sort(draw(random_stream(0, "typical"), 99, **arguments))[24::25]
     return (float(middle), float(high - low)) if 0 < high - low < math.inf else None
 

@@ -12,7 +12,6 @@ import numpy as np
 from numpy.polynomial import chebyshev
 
 from workbench.arrays import Array
-from workbench.reference.priors import tail_index
 from workbench.reference.quadrature.climb import Peak
 from workbench.reference.quadrature.target import MOST_WORK, Target
 
@@ -77,7 +76,7 @@ def _grid(axes: list[Array]) -> Array:
 
 def _fit(target: Target, peak: Peak) -> _Box | None:
     size = len(peak.position)
-    # The extras vary along one axis each, as they are the likeliest to need a long one.
+    # Auxiliary parameters vary along one axis each, being the likeliest to need a long one.
     root = np.linalg.qr(peak.root[::-1].T, mode="r").T[::-1, ::-1]
     reach, levels = np.full((size, 2), 7.0), np.zeros(size, int)
     most_nodes = min(_TERMS_A_ROW * target.pass_work, MOST_WORK / 3 / target.pass_work)
@@ -124,7 +123,7 @@ def _face_heights(target: Target, peak: Peak, box: _Box, x: Array, likelihood: A
     heights = target.log_prior(target.u_of_z(z), target.theta_of_z(z)) - peak.height
     for j in range(target.linear, size):
         prior = target.model.parameters[j].prior
-        if prior and math.isinf(prior.support[1]) and tail_index(prior) > 2:
+        if prior and math.isinf(prior.support[1]) and prior.tail_index > 2:
             heights += 2 * np.maximum(z[:, j] - peak.position[j], 0)
     heights = np.nan_to_num(heights.reshape(likelihood.shape) + likelihood, nan=-np.inf)
     return np.array([[heights.take(end, axis).max() for end in (0, -1)] for axis in range(size)])

@@ -15,11 +15,11 @@ from scipy import special
 
 from workbench.arrays import Array
 from workbench.model import space
-from workbench.model.model import Model
+from workbench.model.glm import Glm
 from workbench.model.rows import Rows
+from workbench.priors.densities import normal_log_density
 from workbench.reference.density import log_prior, summed_log_likelihood
 from workbench.reference.derivatives import linear_count
-from workbench.reference.priors import LAWS
 
 # Work is counted in rows' log likelihoods, not seconds, so that every machine gives one answer.
 MOST_WORK = 5e8
@@ -33,11 +33,11 @@ _PRIORS_IN_U: dict[str, Callable[..., Array]] = {
     "Gamma": lambda u, alpha, beta: (
         alpha * (u + math.log(beta)) - beta * np.exp(u) - math.lgamma(alpha)
     ),
-    "LogNormal": LAWS["Normal"].formula,
+    "LogNormal": normal_log_density,
 }
 
 
-def row_work(model: Model) -> float:
+def row_work(model: Glm) -> float:
     """Gamma functions make some families' rows dearer."""
     return {"binomial": 3, "negativebinomial": 3, "studentt": 0.5}.get(model.family_name, 1)
 
@@ -49,7 +49,7 @@ class DeclinedError(Exception):
 class Target:
     """Points lie along the first axis, and parameters along the second."""
 
-    def __init__(self, model: Model, rows: Rows, weights: Array) -> None:
+    def __init__(self, model: Glm, rows: Rows, weights: Array) -> None:
         self.model, self.rows, self.weights = model, rows, weights
         assert isinstance(model.space, space.BoxSpace)
         self.bounds, self.linear = model.space.bounds, linear_count(model)
@@ -63,7 +63,7 @@ class Target:
         others = (
             replace(p, prior=None) if j in self._in_u else p for j, p in enumerate(model.parameters)
         )
-        self._other_priors = replace(model, parameters=tuple(others))
+        self._other_priors = model.with_priors(parameters=tuple(others))
 
     def spend(self, work: float) -> None:
         self.work += work

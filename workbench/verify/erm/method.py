@@ -8,9 +8,8 @@ from workbench.arrays import Array, random_stream
 from workbench.errors import NoAnswerError
 from workbench.fits.estimates import Point
 from workbench.fits.fit import Answer
-from workbench.model.build import with_rows
+from workbench.model.glm import Glm
 from workbench.model.identifiability import why_no_mle
-from workbench.model.model import Model
 from workbench.model.rows import Rows
 from workbench.spec.methods import ErmOptions
 from workbench.verify.erm import stopping
@@ -26,7 +25,7 @@ _NOT_LOG_ODDS = {
 }
 
 
-def fit(model: Model, options: ErmOptions, seed: int) -> Answer:
+def fit(model: Glm, options: ErmOptions, seed: int) -> Answer:
     rows, is_binary = model.rows, model.family.binary
     problem = Problem(
         rows.design,
@@ -45,7 +44,7 @@ def fit(model: Model, options: ErmOptions, seed: int) -> Answer:
     return (_stopped_early if options.early_stopping else _minimised)(model, problem, rng)
 
 
-def _minimised(model: Model, problem: Problem, rng: np.random.Generator) -> Answer:
+def _minimised(model: Glm, problem: Problem, rng: np.random.Generator) -> Answer:
     if cause := _why_no_minimum(model, problem):
         raise NoAnswerError(
             f"With no penalty the risk has no single minimum: {cause}. Give a `strength` above 0, "
@@ -65,7 +64,7 @@ def _minimised(model: Model, problem: Problem, rng: np.random.Generator) -> Answ
     return Answer(Point(w), (gap_check(float(np.max(gaps))),), notes, details)
 
 
-def _stopped_early(model: Model, problem: Problem, rng: np.random.Generator) -> Answer:
+def _stopped_early(model: Glm, problem: Problem, rng: np.random.Generator) -> Answer:
     outer = _split(model, problem, rng)
     inner = outer and _split(model, outer[0], rng)
     if not outer or not inner:
@@ -95,16 +94,16 @@ def _stopped_early(model: Model, problem: Problem, rng: np.random.Generator) -> 
     return Answer(Point(w), checks, _notes(model, problem), details, traces)
 
 
-def _why_no_minimum(model: Model, problem: Problem) -> str | None:
+def _why_no_minimum(model: Glm, problem: Problem) -> str | None:
     if problem.strength > 0:
         return None
     count = len(problem.y)
-    rows = Rows(problem.design, (problem.y + 1) / 2, np.ones(count), np.arange(count))
-    return why_no_mle(with_rows(model, rows))
+    rows = Rows.of_design(problem.design, (problem.y + 1) / 2, np.ones(count))
+    return why_no_mle(model.with_rows(rows))
 
 
 def _split(
-    model: Model, problem: Problem, rng: np.random.Generator
+    model: Glm, problem: Problem, rng: np.random.Generator
 ) -> tuple[Problem, Problem] | None:
     """The training and held-out parts, unless the rows are too few."""
     y, is_binary = problem.y, model.family.binary
@@ -151,7 +150,7 @@ def _scikit_learn_c(problem: Problem) -> float | None:
     return 1 / (weight * (LN2 if problem.loss == "log" else 1))
 
 
-def _notes(model: Model, problem: Problem) -> tuple[str, ...]:
+def _notes(model: Glm, problem: Problem) -> tuple[str, ...]:
     notes = ["This is a point fit. It uses none of the priors and claims no posterior."]
     if problem.loss in _NOT_LOG_ODDS:
         notes.append(_NOT_LOG_ODDS[problem.loss])

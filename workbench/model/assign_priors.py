@@ -1,6 +1,6 @@
 """Give every parameter its prior: the one written for it, or the default."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Any, NoReturn
 
 import numpy as np
@@ -8,31 +8,26 @@ import numpy as np
 from workbench.arrays import Array
 from workbench.data.encoding import Encoding
 from workbench.errors import WorkbenchError, suggest
-from workbench.model.family import Extra, Family, ResponseScale
-from workbench.model.model import CoefficientPrior, Parameter
+from workbench.model.family import Auxiliary, Family, ResponseScale
+from workbench.model.formula_priors import COEFFICIENTS, FormulaPriors
+from workbench.model.links import IDENTITY
 from workbench.model.spreads import Spreads
-from workbench.spec.distributions import NormalInverseWishart, Penalty, Prior, WrittenPrior
+from workbench.model.variables import Parameter
+from workbench.priors.prior import NormalInverseWishart, Penalty, Prior, WrittenPrior
 from workbench.spec.schema import Spec
 
 DEFAULT_WIDTH = 2.5  # in sds of the response; released defaults can never change
-ALL_COEFFICIENTS = "coefficients"
 MEAN_AND_COVARIANCE = "mu_cov"
 
 
-@dataclass(frozen=True)
-class Assignment:
-    parameters: tuple[Parameter, ...]
-    known: dict[str, float] = field(default_factory=dict)
-    direct: bool = False
-    centre: Array | None = None
-    joint_prior: NormalInverseWishart | CoefficientPrior | None = None
-    warnings: tuple[str, ...] = ()
-
-
-def assign_priors(spec: Spec, family: Family, encoding: Encoding, spreads: Spreads) -> Assignment:
+def assign_priors(
+    spec: Spec, family: Family, encoding: Encoding, spreads: Spreads
+) -> tuple[FormulaPriors, tuple[str, ...]]:
+    """The priors, and warnings."""
     if family.multivariate:
-        return _assign_multivariate(spec, encoding, spreads)
-    return _Assigner(spec, family, encoding, spreads).assign()
+        return _assign_multivariate(spec, encoding, spreads), ()
+    assigner = _Assigner(spec, family, encoding, spreads)
+    return assigner.assign(), tuple(assigner.warnings)
 
 
 def _plain(name: str) -> str:
@@ -51,16 +46,15 @@ class _Assigner:
         self.direct = only_intercept and "Intercept" not in self.keys
         self.known = self._known_values()
 
-    def assign(self) -> Assignment:
+    def assign(self) -> FormulaPriors:
         coefficients = [self._coefficient(j) for j in range(self.width)]
-        extras = [self._extra(e) for e in self.family.extras if e.name not in self.known]
+        auxiliary = [self._auxiliary(e) for e in self.family.auxiliary if e.name not in self.known]
         at_means = self.encoding.has_intercept and self.width > 1 and coefficients[0].is_default
-        return Assignment(
-            (*coefficients, *extras),
+        return FormulaPriors(
+            (*coefficients, *auxiliary),
             self.known,
             self.direct,
             self.means[: self.width].copy() if at_means else None,
-            warnings=tuple(self.warnings),
         )
 
     def _refuse(self, target: str, problem: str) -> NoReturn:
@@ -71,15 +65,15 @@ class _Assigner:
 
     def _match_keys(self, only_intercept: bool) -> dict[str, str]:
         """From each thing that was given a prior to the key as it was written."""
-        own = [extra.name for extra in self.family.extras]
+        own = [aux.name for aux in self.family.auxiliary]
         own += ["sigma2"] if "sigma" in own else []
-        for column in set(self.encoding.columns) & {*own, ALL_COEFFICIENTS}:
+        for column in set(self.encoding.columns) & {*own, COEFFICIENTS}:
             raise WorkbenchError(
                 f"{self.spec.place('formula')}: the predictor {column!r} has the name of one of "
                 f"the model's own parameters. Write I({column}), or rename the column."
             )
         targets = [*self.encoding.terms, *self.encoding.columns, *own]
-        targets.insert(0, self.family.direct_name if only_intercept else ALL_COEFFICIENTS)
+        targets.insert(0, self.family.direct_name if only_intercept else COEFFICIENTS)
         targets = list(dict.fromkeys(targets))
         keys: dict[str, str] = {}
         for key in self.spec.priors:
@@ -102,12 +96,12 @@ class _Assigner:
 
     def _known_values(self) -> dict[str, float]:
         known = {}
-        extras = {extra.name for extra in self.family.extras} | {"sigma2"}
+        auxiliary = {aux.name for aux in self.family.auxiliary} | {"sigma2"}
         for target in self.keys:
             value = self._written(target)
             if not isinstance(value, int | float):
                 continue
-            if target not in extras or target in self.encoding.columns:
+            if target not in auxiliary or target in self.encoding.columns:
                 example = {"p": "Beta(50, 50)"}.get(target, "Normal(0, 1)")
                 self._refuse(
                     target, f"{value:g} is a number. Give a distribution, such as {example}."
@@ -127,10 +121,10 @@ class _Assigner:
         if "sigma" in self.known:
             return replace(scale, spread=self.known["sigma"])
         cause = "has only one row" if self.count == 1 else f"is constant ({mean:g} in every row)"
+        fix = "give sigma as a number under priors" if self._has_noise else "write every prior"
         raise WorkbenchError(
             f"{self.spec.place('formula')}: the response {self.encoding.responses[0]} {cause}, "
-            "so the data say nothing of its spread. Check the column, "
-            "or give sigma as a number under priors."
+            f"so the data say nothing of its spread. Check the column, or {fix}."
         )
 
     def _coefficient(self, j: int) -> Parameter:
@@ -140,7 +134,7 @@ class _Assigner:
         candidates = [name]
         if not is_intercept:
             candidates += [term for term, places in self.encoding.terms.items() if j in places]
-            candidates.append(ALL_COEFFICIENTS)
+            candidates.append(COEFFICIENTS)
         target = next((c for c in candidates if c in self.keys), None)
         if target is None:
             return Parameter(name, self._default_coefficient(j, is_intercept), is_default=True)
@@ -152,9 +146,16 @@ class _Assigner:
                 self._refuse(target, f"{written} needs a number here, such as {written.kind}(1).")
             prior = written.as_prior()
             if not self._has_noise:
-                prior = replace(prior, noise_power=0)
+                prior = prior.times_noise(0)
             return Parameter(name, self._with_known_noise(target, prior), penalty=written)
         prior = self._distribution(target, self.family.link.domain if self.direct else None)
+        has_tail = self.family.link is not IDENTITY and not self.family.discrete
+        if self.direct and has_tail and not prior.kind.proper:
+            self._refuse(
+                target,
+                f"under {prior} there may be no posterior, because the data never rule out a huge "
+                f"{name}. Give a proper prior, or leave it out for the default.",
+            )
         return Parameter(name, self._with_known_noise(target, prior))
 
     def _default_coefficient(self, j: int, is_intercept: bool) -> Prior:
@@ -172,14 +173,14 @@ class _Assigner:
             )
         return Prior("Normal", {"mu": 0.0, "sigma": DEFAULT_WIDTH * scale.spread / sd})
 
-    def _extra(self, extra: Extra) -> Parameter:
-        name = "sigma2" if extra.name == "sigma" and "sigma2" in self.keys else extra.name
+    def _auxiliary(self, aux: Auxiliary) -> Parameter:
+        name = "sigma2" if aux.name == "sigma" and "sigma2" in self.keys else aux.name
         if name not in self.keys:
-            return Parameter(name, extra.default(self._scale()), is_default=True)
+            return Parameter(name, aux.default(self._scale()), is_default=True)
         prior = self._distribution(name, (0.0, np.inf))
         if prior.noise_power:
             self._refuse(name, f"only a coefficient's scale may depend on sigma, not {name}'s.")
-        if not prior.signature.proper and extra.name != "sigma":
+        if not prior.kind.proper and aux.name != "sigma":
             self._refuse(
                 name,
                 f"under {prior} there is no posterior, because the data never rule out a huge "
@@ -204,7 +205,7 @@ class _Assigner:
 
     @property
     def _has_noise(self) -> bool:
-        return any(extra.name == "sigma" for extra in self.family.extras)
+        return any(aux.name == "sigma" for aux in self.family.auxiliary)
 
     def _with_known_noise(self, target: str, prior: Prior) -> Prior:
         if prior.noise_power and not self._has_noise:
@@ -226,7 +227,7 @@ def _matching_target(key: str, targets: list[str]) -> str | None:
     return None
 
 
-def _assign_multivariate(spec: Spec, encoding: Encoding, spreads: Spreads) -> Assignment:
+def _assign_multivariate(spec: Spec, encoding: Encoding, spreads: Spreads) -> FormulaPriors:
     names = encoding.responses
     if encoding.columns != ("Intercept",) or len(names) < 2:
         raise WorkbenchError(
@@ -249,7 +250,7 @@ def _assign_multivariate(spec: Spec, encoding: Encoding, spreads: Spreads) -> As
         )
     labels = [f"mu[{name}]" for name in names]
     labels += [f"cov[{a}, {b}]" for i, a in enumerate(names) for b in names[: i + 1]]
-    return Assignment(tuple(Parameter(n, None, is_default) for n in labels), joint_prior=prior)
+    return FormulaPriors(tuple(Parameter(n, None, is_default) for n in labels), joint_prior=prior)
 
 
 def _default_multivariate(

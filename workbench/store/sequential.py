@@ -1,11 +1,12 @@
 """Sequential updating: an earlier run's conjugate posterior as this spec's prior."""
 
-from dataclasses import replace
-
 from workbench.data.dataset import Dataset
 from workbench.errors import WorkbenchError
 from workbench.model.build import encode_rows
-from workbench.model.model import Model, Parameter
+from workbench.model.formula_priors import FormulaPriors
+from workbench.model.glm import Glm
+from workbench.model.model import Model
+from workbench.model.variables import Parameter
 from workbench.spec.schema import Spec
 from workbench.store.record import Run
 from workbench.store.saved import load_record
@@ -45,7 +46,7 @@ def _require_same_outcomes(place: str, before: dict[str, float], now: dict[str, 
             )
 
 
-def resolve_sequel(spec: Spec, dataset: Dataset) -> Model:
+def resolve_sequential(spec: Spec, dataset: Dataset) -> Model:
     """The new rows are encoded with the earlier levels, centres and scales."""
     place, earlier = spec.place("prior_from"), _earlier_run(spec)
     before, priors = earlier.model, earlier.reference.as_priors or {}
@@ -68,11 +69,12 @@ def resolve_sequel(spec: Spec, dataset: Dataset) -> Model:
     warnings: tuple[str, ...] = ()
     if dataset.summary.checksum == before.data.checksum:
         warnings = (f"The rows are the same as those in {spec.prior_from}, so they count twice.",)
-    return replace(
-        before,
-        parameters=tuple(Parameter(name, priors.get(name)) for name in before.names),
-        joint_prior=priors.get("joint"),
-        centre=None,
+    parameters = tuple(Parameter(name, priors.get(name)) for name in before.names)
+    updated = FormulaPriors(parameters, before.known, before.direct, None, priors.get("joint"))
+    return Glm(
+        before.family_name,
+        before.encoding,
+        *updated.arguments(before.family, before.encoding),
         rows=rows,
         row_count=len(rows),
         data=dataset.summary,

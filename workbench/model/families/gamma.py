@@ -1,0 +1,66 @@
+"""Positive amounts whose sd is in proportion to their mean: the variance is mean² / alpha."""
+
+import math
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from workbench.arrays import Array
+from workbench.model.family import Auxiliary, Family, ResponseScale
+from workbench.model.links import LOG
+from workbench.priors.densities import gamma_log_density
+from workbench.priors.prior import Prior
+
+_SHAPE = Auxiliary(
+    "alpha",
+    "the shape; the sd is the mean divided by its square root",
+    # Wide on the log scale, as precise measurements have shapes in the millions.
+    lambda scale: Prior("LogNormal", {"mu": 2.0, "sigma": 5.0}),
+)
+
+
+class Gamma(Family):
+    name = "gamma"
+    title = "gamma"
+    equation = "Gamma(shape α, mean {mean})"
+    pymc_name = "Gamma"
+    link = LOG
+    auxiliary = (_SHAPE,)
+    statistics = ("spread", "minimum", "maximum", "skew", "tails", "uneven_noise", "curvature")
+
+    def invalid_rows(self, y: Array, size: Array) -> list[tuple[Array, str]]:
+        return [(y <= 0, "{y} must be above 0; correct the row, or use `family: gaussian`")]
+
+    def response_scale(self, mean: float, sd: float, mean_size: float, n: int) -> ResponseScale:
+        # The sd of log y, were y log-normal. A constant response has none.
+        spread = math.sqrt(math.log1p((sd / mean) ** 2))
+        return ResponseScale(math.log(mean), max(spread, 1.0) if sd else 0.0)
+
+    def direct_default(self, scale: ResponseScale) -> Prior:
+        return Prior("LogNormal", {"mu": scale.centre, "sigma": 2.5 * scale.spread})
+
+    def working_response(self, y: Array, size: Array) -> tuple[Array, Array]:
+        return np.log(y), np.ones(len(y))
+
+    def pymc_arguments(self, pt: Any, eta: Any, size: Any, **auxiliary: Any) -> dict[str, Any]:
+        return {"alpha": auxiliary["alpha"], "beta": auxiliary["alpha"] * pt.exp(-eta)}
+
+    def log_likelihood(self, y: Array, eta: Array, size: Array, **auxiliary: Any) -> Array:
+        return gamma_log_density(y, auxiliary["alpha"], auxiliary["alpha"] * np.exp(-eta))
+
+    def cdf(self, y: Array, eta: Array, size: Array, **auxiliary: Any) -> Array:
+        alpha = auxiliary["alpha"]
+        return special.gammainc(alpha, alpha * np.maximum(y, 0) * np.exp(-eta))
+
+    def moments(self, eta: Array, size: Array, **auxiliary: Any) -> tuple[Array, Array]:
+        mean = np.exp(eta)
+        return mean, mean**2 / auxiliary["alpha"]
+
+    def simulate(
+        self, rng: np.random.Generator, eta: Array, size: Array, **auxiliary: Any
+    ) -> Array:
+        return rng.gamma(auxiliary["alpha"], np.exp(eta) / auxiliary["alpha"])
+
+
+FAMILY = Gamma()

@@ -1,0 +1,229 @@
+"""Saved format 2. The keys and kinds written here are the format; the classes are not.
+
+A class or attribute may be renamed freely, by mapping the old key to it. A new key needs a default
+for the runs that lack it. Any other change needs a new format, and a migration to it.
+"""
+
+from typing import Any
+
+from workbench import exhibits
+from workbench.data.bases import Basis
+from workbench.data.dataset import DataSummary
+from workbench.data.encoding import Encoding, Factor
+from workbench.data.training import Input
+from workbench.fits.estimates import Draws, Lattice, Point
+from workbench.fits.fit import Fit, Reference
+from workbench.fits.marginals import Tabulated
+from workbench.fits.normal import NormalApproximation
+from workbench.model.glm import Glm
+from workbench.model.rows import Rows
+from workbench.model.terms import Predictor
+from workbench.model.terms.linear import Constant, Linear
+from workbench.model.variables import Parameter, Variable
+from workbench.priors.prior import CoefficientPrior, NormalInverseWishart, Penalty, Prior
+from workbench.reference.beta_binomial import BetaPosterior
+from workbench.reference.conditional import Conditional
+from workbench.reference.conjugate_linear import NormalInverseGammaPosterior, NormalPosterior
+from workbench.reference.gamma_poisson import GammaPosterior
+from workbench.reference.noise_mixture import NoiseMixturePosterior
+from workbench.reference.panels import Panels
+from workbench.reference.wishart import NormalInverseWishartPosterior
+from workbench.store.codec import ARRAY, PLAIN, dict_of, one_of, optional, record, tuple_of
+from workbench.store.record import Run, StudyRun
+from workbench.verdicts import Check
+
+_TUPLE = tuple_of(PLAIN)
+
+
+def _plain(*keys: str) -> dict[str, Any]:
+    return dict.fromkeys(keys, PLAIN)
+
+
+# The model
+
+_ENCODING = record(
+    Encoding,
+    **_plain("formula", "has_intercept"),
+    columns=_TUPLE,
+    terms=dict_of(_TUPLE),
+    responses=_TUPLE,
+    response_sources=_TUPLE,
+    notes=_TUPLE,
+    inputs=dict_of(
+        record(Input, **_plain("low", "high", "mean", "date_format"), levels=optional(_TUPLE))
+    ),
+    blocks=tuple_of(tuple_of(record(Factor, source=PLAIN, levels=optional(_TUPLE)))),
+    bases=dict_of(record(Basis, **_plain("rows", "origin"), centres=_TUPLE, spreads=_TUPLE)),
+)
+_PRIOR = one_of(
+    scalar=record(Prior, **_plain("distribution", "arguments", "parents")),
+    joint_normal=record(CoefficientPrior, mean=ARRAY, root=ARRAY, noise_power=PLAIN),
+    normal_inverse_wishart=record(
+        NormalInverseWishart, **_plain("kappa", "nu"), mu=_TUPLE, psi=tuple_of(_TUPLE)
+    ),
+)
+_VARIABLE = record(
+    Variable,
+    **_plain("name", "role", "is_covariance"),
+    parameters=tuple_of(
+        record(
+            Parameter,
+            **_plain("name", "is_default"),
+            prior=_PRIOR,
+            penalty=optional(record(Penalty, **_plain("kind", "strength"))),
+        )
+    ),
+    dims=dict_of(_TUPLE),
+    joint_prior=_PRIOR,
+    centre=optional(ARRAY),
+)
+_EVERY_TERM = {"name": PLAIN, "variables": tuple_of(_VARIABLE)}
+_TERM = one_of(
+    linear=record(Linear, **_EVERY_TERM, encoding=_ENCODING),
+    constant=record(Constant, **_EVERY_TERM, encoding=_ENCODING),
+)
+_PREDICTOR = record(Predictor, link=("link_name", PLAIN), terms=tuple_of(_TERM))
+_MODEL = record(
+    Glm,
+    family=("family_name", PLAIN),
+    **_plain("row_count", "size_column"),
+    encoding=_ENCODING,
+    mean=_PREDICTOR,
+    auxiliary=dict_of(one_of(predictor=_PREDICTOR, variable=_VARIABLE)),
+    hyperparameters=tuple_of(_VARIABLE),
+    rows=record(
+        Rows,
+        encoded=dict_of(ARRAY),
+        size=ARRAY,
+        response=ARRAY,
+        ids=ARRAY,
+        log_jacobian=optional(ARRAY),
+    ),
+    data=record(
+        DataSummary,
+        **_plain("origin", "used", "dropped", "excluded", "checksum", "detected", "outcomes"),
+        notes=_TUPLE,
+        warnings=_TUPLE,
+    ),
+    warnings=_TUPLE,
+)
+
+# The fits. The last axis of `values`, `mean` and `points` follows the model's variables.
+
+_POINT = record(
+    Point,
+    values=("theta", ARRAY),
+    standard_errors=optional(ARRAY),
+    on_boundary=_TUPLE,
+    unbounded=PLAIN,
+)
+_ESTIMATE = one_of(
+    point=_POINT,
+    draws=record(Draws, values=("theta", ARRAY), sampler_statistics=dict_of(ARRAY)),
+    lattice=record(
+        Lattice,
+        tables=dict_of(
+            record(Tabulated, **_plain("mean", "sd"), x=ARRAY, cumulative=ARRAY, density=ARRAY)
+        ),
+        points=ARRAY,
+        weights=ARRAY,
+        pool=ARRAY,
+    ),
+    normal_approximation=record(NormalApproximation, mean=ARRAY, root=ARRAY, natural=PLAIN),
+    beta=record(BetaPosterior, **_plain("alpha", "beta")),
+    gamma=record(GammaPosterior, **_plain("shape", "rate")),
+    normal=record(NormalPosterior, mean=ARRAY, root=ARRAY),
+    normal_inverse_gamma=record(
+        NormalInverseGammaPosterior, mean=ARRAY, root=ARRAY, **_plain("shape", "scale")
+    ),
+    normal_inverse_wishart=record(
+        NormalInverseWishartPosterior, mu=ARRAY, psi=ARRAY, **_plain("kappa", "nu")
+    ),
+    noise_mixture=record(
+        NoiseMixturePosterior,
+        conditional=record(
+            Conditional,
+            **dict.fromkeys(("origin", "basis", "strengths", "targets"), ARRAY),
+            **_plain("unit", "power"),
+        ),
+        log_sigma=record(Panels, edges=ARRAY, density=ARRAY),
+        tail=PLAIN,
+    ),
+)
+_CHECK = record(Check, **_plain("name", "verdict", "value", "threshold", "message", "expected"))
+_FIT = record(
+    Fit,
+    **_plain("method", "engine", "parameters", "details", "options", "seconds", "error"),
+    estimate=_ESTIMATE,
+    checks=tuple_of(_CHECK),
+    notes=_TUPLE,
+    traces=dict_of(ARRAY),
+)
+_REFERENCE = record(
+    Reference,
+    **_plain("kind", "description", "log_normaliser", "error"),
+    posterior=_ESTIMATE,
+    mode=optional(_POINT),
+    as_priors=optional(dict_of(_PRIOR)),
+)
+
+# What the report shows of each analysis
+
+_TABLE = record(
+    exhibits.Table,
+    caption=PLAIN,
+    header=_TUPLE,
+    rows=tuple_of(
+        tuple_of(
+            one_of(
+                number=record(exhibits.Number, **_plain("value", "uncertainty")),
+                badge=record(exhibits.Badge, verdict=PLAIN),
+            )
+        )
+    ),
+)
+_SERIES = record(
+    exhibits.Series,
+    **_plain("kind", "label", "colour", "dashed"),
+    **dict.fromkeys(("x", "y", "low", "high"), optional(ARRAY)),
+)
+_PANEL = record(
+    exhibits.Panel,
+    **_plain("x_label", "y_label", "title", "x_log", "y_log"),
+    series=tuple_of(_SERIES),
+    x_categories=_TUPLE,
+    y_categories=_TUPLE,
+)
+_FIGURE = record(
+    exhibits.Figure, **_plain("key", "title", "caption", "alt"), panels=tuple_of(_PANEL)
+)
+_SECTION = record(
+    exhibits.Section,
+    **_plain("key", "title", "folded"),
+    blocks=tuple_of(one_of(table=_TABLE, figure=_FIGURE, check=_CHECK)),
+)
+_STUDY = record(
+    exhibits.Study,
+    results=PLAIN,
+    sections=tuple_of(_SECTION),
+    findings=_TUPLE,
+    model_checks=tuple_of(_CHECK),
+    warnings=_TUPLE,
+    table=optional(_TABLE),
+    checks=tuple_of(_CHECK),
+    errors=_TUPLE,
+)
+
+_EVERY_RUN = _plain("name", "seed", "interval", "spec_text", "versions")
+RUN = one_of(
+    run=record(
+        Run,
+        **_EVERY_RUN,
+        **_plain("spec", "best"),
+        model=_MODEL,
+        reference=_REFERENCE,
+        fits=dict_of(_FIT),
+        studies=dict_of(_STUDY),
+    ),
+    study_run=record(StudyRun, **_EVERY_RUN, subtitle=PLAIN, study=_STUDY),
+)
