@@ -25,7 +25,7 @@ from workbench.spec.limits import MOST_SEED
 from workbench.spec.methods import OPTIONS, Options
 from workbench.spec.schema import Spec
 from workbench.verdicts import Check, grade, verdict_of, worst
-from workbench.verify.methods import METHODS, require_suitable
+from workbench.verify.methods import require_suitable, unjudged_estimate
 
 LEAST_REPLICATES, MOST_REPLICATES = 20, 100_000
 _POINT_METHODS = ("map", "mle", "erm")
@@ -63,7 +63,9 @@ def calibrate(
     require_calibrable(method, replicates)
     options = spec.methods.get(method, OPTIONS[method]())
     _require_suitable(spec, model, method, options)
-    replicate = partial(_replicate, model.with_rows(model.rows), method, options, spec.seed)
+    replicate = partial(
+        _replicate, model.with_rows(model.rows), method, options, spec.seed, spec.engine
+    )
     ranks: list[Array] = []
     failures: Counter[str] = Counter()
     with progress.task(f"Calibrating {method}", replicates) as advance:
@@ -106,13 +108,15 @@ def simulate_replicate(model: Model, rng: np.random.Generator) -> tuple[Array, M
     raise NoAnswerError("The prior gave values too extreme for floating-point numbers.")
 
 
-def _replicate(model: Model, method: str, options: Options, seed: int, index: int) -> Array | str:
+def _replicate(
+    model: Model, method: str, options: Options, seed: int, engine: str, index: int
+) -> Array | str:
     """The rank, from 0 to 1, of each true quantity in its posterior; or why there is none."""
     rng = random_stream(seed, f"calibration {index}")
     try:
         with quiet():
             truth, simulated = simulate_replicate(model, rng)
-            posterior = _fit(simulated, method, options, int(rng.integers(MOST_SEED)))
+            posterior = _fit(simulated, method, options, int(rng.integers(MOST_SEED)), engine)
             ranks = _ranks(simulated, posterior, truth, rng)
     except NoAnswerError as error:
         return str(error)
@@ -121,18 +125,13 @@ def _replicate(model: Model, method: str, options: Options, seed: int, index: in
     return ranks if np.isfinite(ranks).all() else "The posterior was not finite."
 
 
-def _fit(model: Model, method: str, options: Options, seed: int) -> Posterior:
+def _fit(model: Model, method: str, options: Options, seed: int, engine: str) -> Posterior:
     if method == "exact":
         reference = find_reference(model)
         if reference.posterior is None:
             raise NoAnswerError(reference.description)
         return reference.posterior
-    subject: object = model
-    if METHODS[method].compiled:
-        from workbench.inference.problem import Problem
-
-        subject = Problem(model)
-    estimate = METHODS[method].load()(subject, options, seed).estimate
+    estimate = unjudged_estimate(model, method, options, seed, engine)
     assert isinstance(estimate, Posterior)
     return estimate
 

@@ -78,21 +78,26 @@ def compare(
 
 
 def compare_sources(
-    given: Sequence[object], data: object, common_rows: bool, weights: str | None, seed: int | None
+    given: Sequence[object],
+    data: object,
+    common_rows: bool,
+    weights: str | None,
+    seed: int | None,
+    engine: str | None = None,
 ) -> _Compared:
     if not 2 <= len(given) <= _MOST_MODELS:
         raise WorkbenchError(f"Give from 2 to {_MOST_MODELS} models to compare, not {len(given)}.")
     if weights not in (None, "evidence", "stacking"):
         raise WorkbenchError(f"weights: expected evidence or stacking, but found {weights!r}.")
     with quiet():
-        sources = [read_source(source, seed) for source in given]
+        sources = [read_source(source, seed, engine) for source in given]
         own_seed, names = _seed(sources[0], seed), distinct_names(sources)
         with progress.task("Reading the data"):
             entries, warnings = read_entries(sources, names, data, common_rows)
         footing = common_footing([entry.entrant for entry in entries])
         if weights == "evidence":
             _require_proper([entry.entrant for entry in entries])
-        runs = [entry.fitted(seed) for entry in entries]
+        runs = [entry.fitted(seed, engine) for entry in entries]
         fitted = [
             Fitted(name, run.model, run.reference, run.fits[str(run.best)], entry.is_tuned)
             for name, run, entry in zip(names, runs, entries, strict=True)

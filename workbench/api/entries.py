@@ -28,7 +28,7 @@ from workbench.verify.methods import METHODS
 type Source = Spec | Run
 
 
-def read_source(source: object, seed: int | None) -> Source:
+def read_source(source: object, seed: int | None, engine: str | None) -> Source:
     if isinstance(source, Result):
         return _single(source._record, source._record.name)
     if isinstance(source, str | os.PathLike) and (folder := Path(source).expanduser()).is_dir():
@@ -38,7 +38,7 @@ def read_source(source: object, seed: int | None) -> Source:
             f"A {type(source).__name__} cannot be compared. Give a spec's path, a dict, a saved "
             "run's folder or the result of `workbench.run`."
         )
-    spec = load_spec(source, seed=seed)
+    spec = load_spec(source, seed=seed, engine=engine)
     if spec.by:
         raise WorkbenchError(
             f"{spec.place('by')}: `by: {spec.by}` makes one model for each group, and only single "
@@ -81,7 +81,7 @@ class Entry:
             return "penalty_choice" in self.source.studies
         return self.source.has_auto_penalty()
 
-    def fitted(self, seed: int | None) -> Run:
+    def fitted(self, seed: int | None, engine: str | None) -> Run:
         """A run whose `best` fit is exact or a sampler's. Approximations are never scored."""
         source, model, name = self.source, self.entrant.model, self.entrant.name
         if isinstance(source, Run):
@@ -92,7 +92,7 @@ class Entry:
                     f"{name} has no exact or sampled fit, and too few of its rows are kept to make "
                     "one. Compare its spec instead."
                 )
-            source = load_spec(source.spec, seed=seed)
+            source = load_spec(source.spec, seed=seed, engine=engine)
         elif source.has_auto_penalty() and self.entrant.dataset is not None:
             prepared = prepare_rows(source, self.entrant.dataset)
             source, model = prepared.spec, prepared.model

@@ -19,6 +19,7 @@ def calibrate(
     ] = 200,
     data: options.Data = None,
     seed: options.Seed = None,
+    engine: options.Engine = None,
     out: options.Out = None,
     no_report: options.NoReport = False,
     as_json: options.Json = False,
@@ -35,7 +36,7 @@ def calibrate(
     from workbench.store.record import StudyRun, versions
 
     calibration.require_calibrable(method, replicates)
-    loaded = load_spec(spec, seed=seed)
+    loaded = load_spec(spec, seed=seed, engine=engine)
     delivery = Delivery(out, no_report, as_json, strict, quiet, open_report)
     name = f"{loaded.name}-calibration-{method}"
     folder = delivery.folder_for(name)

@@ -35,6 +35,7 @@ def compare(
         ),
     ] = None,
     seed: options.Seed = None,
+    engine: options.Engine = None,
     out: options.Out = None,
     no_report: options.NoReport = False,
     as_json: options.Json = False,
@@ -59,7 +60,7 @@ def compare(
             find_sources(new_file, Path())  # a mistyped name is refused before the fitting
         require_free(folder / _PREDICTIONS, new_file)
     with progress.shown_on_terminal(not quiet):
-        result = compare_sources(models, data, common_rows, weights, seed)
+        result = compare_sources(models, data, common_rows, weights, seed, engine)
         prediction = None if new_file is None else result._prediction(new_file)
     code = delivery.finish(result._record, folder)
     if prediction is not None:

@@ -44,6 +44,7 @@ def run_folder(
     methods: str | None,
     seed: int | None,
     scheduler: str | None,
+    engine: str | None,
 ) -> int:
     if (folder / RECORD).exists():
         raise WorkbenchError(
@@ -59,7 +60,7 @@ def run_folder(
     taken: set[str] = set()
     for path in paths:
         try:
-            spec = load_spec(path, methods=methods, seed=seed)
+            spec = load_spec(path, methods=methods, seed=seed, engine=engine)
             name = output.folder_name(spec.name)
             if name.casefold() in taken:
                 raise WorkbenchError(

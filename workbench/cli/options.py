@@ -14,6 +14,10 @@ Data = Annotated[
 Methods = Annotated[
     str | None, Option("--methods", metavar="A,B", help="Use these methods in place of the spec's.")
 ]
+Engine = Annotated[
+    str | None,
+    Option("--engine", metavar="NAME", help="auto, or pymc to fit with no compiled kernel."),
+]
 Seed = Annotated[int | None, Option("--seed", metavar="N", help="Use this seed.")]
 Out = Annotated[
     Path | None, Option("--out", metavar="DIR", help="Write here in place of reports/NAME.")

@@ -17,6 +17,7 @@ def run(
     data: options.Data = None,
     methods: options.Methods = None,
     seed: options.Seed = None,
+    engine: options.Engine = None,
     out: options.Out = None,
     no_report: options.NoReport = False,
     as_json: options.Json = False,
@@ -32,8 +33,8 @@ def run(
     if spec.is_dir():
         from workbench.cli.gallery import run_folder
 
-        raise typer.Exit(run_folder(spec, delivery, data, methods, seed, scheduler))
-    raise typer.Exit(run_file(spec, delivery, data, methods, seed, scheduler))
+        raise typer.Exit(run_folder(spec, delivery, data, methods, seed, scheduler, engine))
+    raise typer.Exit(run_file(spec, delivery, data, methods, seed, scheduler, engine))
 
 
 def run_file(
@@ -43,11 +44,12 @@ def run_file(
     methods: str | None = None,
     seed: int | None = None,
     scheduler: str | None = None,
+    engine: str | None = None,
 ) -> int:
     from workbench.api.running import run_spec
     from workbench.spec.load import load_spec
 
-    spec = load_spec(path, methods=methods, seed=seed)
+    spec = load_spec(path, methods=methods, seed=seed, engine=engine)
     folder = delivery.folder_for(spec.name)
     with progress.shown_on_terminal(not delivery.quiet):
         record = run_spec(spec, data, scheduler)

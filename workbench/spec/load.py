@@ -24,15 +24,16 @@ def load_spec(
     *,
     methods: Sequence[str] | Mapping[str, Any] | None = None,
     seed: int | None = None,
+    engine: str | None = None,
 ) -> Spec:
-    """Read and check a spec. `methods` and `seed` override what it says."""
+    """Read and check a spec. The keywords override what it says."""
     written, origin = _read(source)
     spec = Spec.parse(written, origin.place)
     if origin.file is None:
         origin = replace(origin, text=_as_yaml(written, spec))
     elif written.get("name") is None:
         spec = spec.model_copy(update={"name": Path(origin.file).stem})
-    overrides = {"methods": methods, "seed": seed}
+    overrides = {"methods": methods, "seed": seed, "engine": engine}
     overrides = {key: value for key, value in overrides.items() if value is not None}
     if overrides:
         origin = replace(origin, flags={key: f"--{key}" for key in overrides})

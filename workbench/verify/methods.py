@@ -6,6 +6,7 @@ from importlib import import_module
 from typing import Any
 
 from workbench.errors import WorkbenchError
+from workbench.fits.estimates import Estimate
 from workbench.fits.fit import Answer
 from workbench.model.model import Model
 from workbench.spec.limits import MOST_DRAW_VALUES
@@ -93,6 +94,16 @@ METHODS = {
     "mle": Method("inference.methods.mle.fit", judges.maximum_likelihood),
     "erm": Method("verify.erm.fit", judges.by_itself, compiled=False, refuse=_refuse_erm),
 }
+
+
+def unjudged_estimate(model: Model, method: str, options: Any, seed: int, engine: str) -> Estimate:
+    """A method's answer with no reference and no checks, for analyses that refit many times."""
+    subject: object = model
+    if METHODS[method].compiled:
+        from workbench.inference.problem import Problem
+
+        subject = Problem(model)
+    return METHODS[method].load()(subject, options, seed).estimate
 
 
 def require_suitable(model: Model, methods: dict[str, Any], place: Callable[..., str]) -> None:
