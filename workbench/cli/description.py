@@ -2,8 +2,9 @@
 
 from workbench.analyses import catalogue
 from workbench.api.preparation import prepare
+from workbench.formatting import shortened
 from workbench.model.build import load_dataset
-from workbench.priors.prior import Penalty, shortened
+from workbench.priors.prior import Penalty
 from workbench.spec.schema import Spec
 from workbench.verify.methods import require_suitable
 

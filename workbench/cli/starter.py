@@ -10,9 +10,9 @@ import numpy as np
 
 from workbench.cli.terminal import printable
 from workbench.errors import WorkbenchError
+from workbench.formatting import shortened
 from workbench.model.build import build_model
 from workbench.model.model import Model
-from workbench.priors.prior import shortened
 from workbench.quiet import quiet
 from workbench.spec.formula import parse_formula
 from workbench.spec.load import load_spec

@@ -11,9 +11,7 @@ from rich.text import Text
 from workbench.cli.terminal import printable
 from workbench.exhibits import Badge, Cell, Number, Table
 from workbench.fits.fit import Fit
-from workbench.formatting import counted
-from workbench.priors.prior import shortened
-from workbench.report.numbers import format_value
+from workbench.formatting import counted, format_value, shortened
 from workbench.store.record import Record, Run
 from workbench.verdicts import Check, verdict_of
 

@@ -16,6 +16,7 @@ from workbench.arrays import Array
 from workbench.data.dataset import DataSummary
 from workbench.data.encoding import Encoding
 from workbench.data.training import Input
+from workbench.formatting import format_number
 from workbench.model.families import family_named
 from workbench.model.family import Family, ResponseDistribution
 from workbench.model.rows import Covariates, Rows, RowStream
@@ -23,7 +24,7 @@ from workbench.model.space import BoxSpace, CholeskySpace, Space
 from workbench.model.terms import Predictor, Term
 from workbench.model.terms.linear import Constant
 from workbench.model.variables import ROLES, NamedDraws, Parameter, Role, Variable
-from workbench.priors.prior import NormalInverseWishart, format_number
+from workbench.priors.prior import NormalInverseWishart
 
 type Argument = Predictor | Variable | float
 

@@ -1,6 +1,5 @@
 """Priors as plain data: one parameter's, a penalty, and the two that cover many parameters."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from types import MappingProxyType
@@ -9,21 +8,12 @@ from typing import Any
 import numpy as np
 
 from workbench.arrays import Array
+from workbench.formatting import format_number
 from workbench.priors.kernel_forms import Form
 from workbench.priors.table import DISTRIBUTIONS, Distribution
 
 _NOISE_POWERS = {"sigma": 1, "sigma2": 2}
 _NO_VALUES: Mapping[str, Any] = MappingProxyType({})
-
-
-def format_number(value: float) -> str:
-    """The shortest text that reads back as `value`, without a trailing `.0`."""
-    return repr(float(value)).removesuffix(".0")
-
-
-def shortened(prior: str) -> str:
-    """A prior in words, without the many digits that the data give a default."""
-    return re.sub(r"\d+\.\d{5,}", lambda match: f"{float(match[0]):.5g}", prior)
 
 
 @dataclass(frozen=True)

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 from markupsafe import Markup, escape
 
+from workbench.formatting import format_number, format_value
 from workbench.model.model import Model
 from workbench.model.variables import Parameter
-from workbench.priors.prior import CoefficientPrior, NormalInverseWishart, Prior, format_number
-from workbench.report.numbers import format_value
+from workbench.priors.prior import CoefficientPrior, NormalInverseWishart, Prior
 from workbench.report.templating import breakable
 
 _MOST_TERMS = 8  # beyond this the linear predictor is written as a sum

@@ -10,8 +10,7 @@ from workbench.exhibits import Cell, Figure, Number, Panel, Series, Table
 from workbench.fits.estimates import Point, Posterior
 from workbench.fits.fit import Fit
 from workbench.fits.marginals import Marginal
-from workbench.formatting import percent
-from workbench.report.numbers import format_value
+from workbench.formatting import format_value, percent
 from workbench.store.record import Run
 
 _MOST_FEATURED = 6

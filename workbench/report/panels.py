@@ -10,10 +10,10 @@ from matplotlib.ticker import FuncFormatter
 
 from workbench.arrays import Array
 from workbench.exhibits import Figure, Panel, Series
+from workbench.formatting import format_value
 from workbench.report.canvas import Canvas, LegendEntry, Plot, category_room
 from workbench.report.colours import colour_of
 from workbench.report.lettering import lettered
-from workbench.report.numbers import format_value
 
 _CATEGORY_HEIGHT, _TWO_LINE_HEIGHT = 22, 32
 _TALLEST = 1400

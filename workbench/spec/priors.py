@@ -4,7 +4,8 @@ import math
 from collections.abc import Callable, Iterable
 
 from workbench.errors import WorkbenchError
-from workbench.priors.prior import NormalInverseWishart, Penalty, Prior, WrittenPrior, format_number
+from workbench.formatting import format_number
+from workbench.priors.prior import NormalInverseWishart, Penalty, Prior, WrittenPrior
 from workbench.priors.table import DISTRIBUTIONS
 from workbench.spec.prior_syntax import Call, Quantity, Value, read_prior
 from workbench.spec.section import shown, unknown

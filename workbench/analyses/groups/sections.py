@@ -5,8 +5,7 @@ from workbench.analyses.groups.group import FEW, Group, centre_of
 from workbench.analyses.groups.outcome import Outcome, featured_name
 from workbench.analyses.groups.words import Subject, label
 from workbench.exhibits import Block, Section, Table
-from workbench.formatting import counted, percent
-from workbench.priors.prior import shortened
+from workbench.formatting import counted, percent, shortened
 from workbench.verdicts import Check
 
 _MOST_LISTED = 40
