@@ -10,9 +10,9 @@ from scipy import stats
 import workbench
 from workbench.exhibits import Study
 from workbench.fits.fit import Fit, Reference
+from workbench.report.cards.findings import run_findings, study_findings
+from workbench.report.cards.judgements import fit_to_data, judge_study, trust_in_computation
 from workbench.report.index import index_entry
-from workbench.report.judgements import fit_to_data, judge_study, trust_in_computation
-from workbench.report.learnt import learnt_from_study, what_we_learnt
 from workbench.report.paragraph import methods_paragraph
 from workbench.verdicts import Check
 
@@ -41,10 +41,10 @@ def numbers_in(text):
 
 
 def test_the_coin_is_told_in_words(coin):
-    learnt = what_we_learnt(coin._record)
+    card = run_findings(coin._record)
     lower, upper = stats.beta(11, 3).interval(0.95)
-    assert learnt.headline == f"The probability of success for heads is about {11 / 14:.2f}."
-    assert learnt.detail == f"With 95% probability it lies between {lower:.2f} and {upper:.2f}."
+    assert card.headline == f"The probability of success for heads is about {11 / 14:.2f}."
+    assert card.detail == f"With 95% probability it lies between {lower:.2f} and {upper:.2f}."
 
 
 @pytest.mark.parametrize("other", VERDICTS)
@@ -61,10 +61,10 @@ def test_a_plain_yes_needs_every_fit_to_pass(coin, best, other):
 def test_an_unsupported_number_is_never_the_finding(coin, verdict):
     run = planted(coin, nuts=verdict)
     run = replace(run, studies=run.studies | {"other": Study(findings=("p is 0.79.",))})
-    learnt = what_we_learnt(run)
-    assert numbers_in(learnt.headline + learnt.detail) == []
-    assert (learnt.findings, learnt.curve) == ((), None)
-    assert learnt.caution or not learnt.rows
+    card = run_findings(run)
+    assert numbers_in(card.headline + card.detail) == []
+    assert (card.findings, card.curve) == ((), None)
+    assert card.caution or not card.rows
     assert "NUTS passed" not in methods_paragraph(run)
 
 
@@ -93,7 +93,7 @@ def test_a_known_limit_does_not_excuse_the_only_fit(coin):
 
 def test_no_answer_at_all(coin):
     run = replace(coin._record, fits={"mle": Fit("mle", None, error="Why.")}, best=None, studies={})
-    assert what_we_learnt(run).headline.startswith("Nothing yet")
+    assert run_findings(run).headline.startswith("Nothing yet")
     assert trust_in_computation(run).remarks[0].text == "Why."
     assert (trust_in_computation(run).verdict, fit_to_data(run).verdict) == ("fail", "unchecked")
 
@@ -110,7 +110,7 @@ def test_a_sampler_is_not_called_its_own_reference(coin):
 def test_a_failed_study_withholds_its_finding_and_the_yes(coin):
     run = planted(coin, exact="pass")
     run = replace(run, studies={"choice": Study(findings=("λ is 3.",), checks=(check("fail"),))})
-    assert what_we_learnt(run).findings == ()
+    assert run_findings(run).findings == ()
     assert trust_in_computation(run).verdict == "fail"
 
 
@@ -126,7 +126,7 @@ def test_the_model_is_judged_apart_from_the_computation(coin, verdict):
     study = Study(model_checks=(check("pass"), check(verdict)))
     run = replace(planted(coin, exact="pass"), studies={"model_fit": study})
     assert (fit_to_data(run).verdict, trust_in_computation(run).verdict) == (verdict, "pass")
-    assert bool(what_we_learnt(run).caution) == (verdict == "fail")
+    assert bool(run_findings(run).caution) == (verdict == "fail")
 
 
 def test_a_fit_that_no_group_uses_is_only_a_remark():
@@ -139,8 +139,8 @@ def test_a_fit_that_no_group_uses_is_only_a_remark():
 
 @pytest.mark.parametrize("verdict", VERDICTS)
 def test_a_study_leads_with_its_finding_only_if_that_is_supported(verdict):
-    learnt = learnt_from_study(Study(findings=("B wins.",), checks=(check(verdict),)))
-    assert (learnt.headline == "B wins.") == (verdict in ("pass", "warn"))
+    card = study_findings(Study(findings=("B wins.",), checks=(check(verdict),)))
+    assert (card.headline == "B wins.") == (verdict in ("pass", "warn"))
 
 
 def test_erm_alone_is_an_answer_but_not_a_bayesian_one():
@@ -148,7 +148,7 @@ def test_erm_alone_is_an_answer_but_not_a_bayesian_one():
     data = {name: rng.normal(size=80) for name in "abcd"}
     data["y"] = (data["a"] + rng.normal(size=80) > 0).astype(int)
     run = run_of("y ~ .", data, "bernoulli", {"erm": {"loss": "hinge", "strength": 0.1}})
-    assert what_we_learnt(run).note == "From the `erm` fit."
+    assert run_findings(run).note == "From the `erm` fit."
     assert (trust_in_computation(run).verdict, fit_to_data(run).verdict) == ("pass", "unchecked")
     assert not re.search("Bayesian|prior|logistic", methods_paragraph(run))
 
@@ -173,26 +173,26 @@ LEVELS = np.where(np.arange(400) % 2, "b", "a")
 )
 def test_a_slope_is_told_in_the_users_units(formula, x, y, opening, amount):
     y = y * np.exp(NOISE) if formula.startswith("log") else y + NOISE
-    learnt = what_we_learnt(run_of(formula, {"x": x, "y": y}))
-    assert learnt.headline.startswith(opening)
-    _, lower, upper = numbers_in(learnt.detail)
-    about = numbers_in(learnt.headline)[-1]
+    card = run_findings(run_of(formula, {"x": x, "y": y}))
+    assert card.headline.startswith(opening)
+    _, lower, upper = numbers_in(card.detail)
+    about = numbers_in(card.headline)[-1]
     assert lower <= about <= upper
     assert abs(about - amount) <= upper - lower  # four sds
 
 
 def test_a_logistic_slope_is_an_odds_ratio():
     data = {"x": [0, 1], "y": [20_000, 60_000], "n": [100_000, 100_000]}
-    learnt = what_we_learnt(run_of("y ~ x", data, "binomial", trials="n"))
+    card = run_findings(run_of("y ~ x", data, "binomial", trials="n"))
     odds_ratio = (0.6 / 0.4) / (0.2 / 0.8)
-    assert f"about {odds_ratio:.2f} times the odds of success for y" in learnt.headline
+    assert f"about {odds_ratio:.2f} times the odds of success for y" in card.headline
 
 
 @pytest.mark.parametrize("formula", ["y ~ x + I(x**2)", "y ~ poly(x, 2)", "y ~ x * z"])
 def test_a_term_that_cannot_move_alone_is_given_no_effect(formula):
-    learnt = what_we_learnt(run_of(formula, {"x": X, "z": LEVELS, "y": X + X**2 + NOISE}))
-    assert "clear link" in learnt.headline
-    assert "goes with" not in learnt.detail
+    card = run_findings(run_of(formula, {"x": X, "z": LEVELS, "y": X + X**2 + NOISE}))
+    assert "clear link" in card.headline
+    assert "goes with" not in card.detail
 
 
 @pytest.mark.parametrize(
@@ -201,4 +201,4 @@ def test_a_term_that_cannot_move_alone_is_given_no_effect(formula):
 )
 def test_an_interval_that_had_to_leave_out_zero_is_no_link(formula, priors):
     run = run_of(formula, {"x": X, "z": LEVELS, "y": 10 + 1000 * NOISE}, priors=priors)
-    assert what_we_learnt(run).headline == "Estimates of how y varies with the predictors."
+    assert run_findings(run).headline == "Estimates of how y varies with the predictors."

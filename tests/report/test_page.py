@@ -12,10 +12,10 @@ from matplotlib.figure import Figure
 import workbench
 from workbench.exhibits import Table
 from workbench.fits.estimates import Draws
-from workbench.report.canvas import drawing
-from workbench.report.colours import colour_of
-from workbench.report.methods import METHODS
-from workbench.report.sampler import sampler_plots
+from workbench.report.labels import METHODS
+from workbench.report.plots.canvas import drawing
+from workbench.report.plots.colours import colour_of
+from workbench.report.plots.sampler import sampler_plots
 from workbench.report.sufficient import sufficient_table
 
 

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 import numpy as np
 
 from workbench.arrays import Array, random_stream
-from workbench.checks.predictive import STATISTICS, Sample, judge
+from workbench.checks.predictive import STATISTICS, ReplicatedData, judge
 from workbench.exhibits import Figure, Panel, Section, Series, Study
 from workbench.fits.estimates import Point
 from workbench.model.model import Model
@@ -44,7 +44,9 @@ def study(analysis: Analysis) -> Study | None:
 
     comparisons, panels = [], []
     for j, response in enumerate(responses):
-        samples = [Sample(y[..., j], mean[..., j], variance[..., j]) for y in (observed, simulated)]
+        samples = [
+            ReplicatedData(y[..., j], mean[..., j], variance[..., j]) for y in (observed, simulated)
+        ]
         comparisons += _compare(model, response if len(responses) > 1 else None, *samples)
         panels.append(_distribution(model, response, observed[0, :, j], simulated[:_CURVES, :, j]))
     checks = tuple(_judge(model, comparison, len(comparisons)) for comparison in comparisons)
@@ -68,7 +70,7 @@ def study(analysis: Analysis) -> Study | None:
 
 
 def _compare(
-    model: Model, response: str | None, observed: Sample, simulated: Sample
+    model: Model, response: str | None, observed: ReplicatedData, simulated: ReplicatedData
 ) -> list[_Comparison]:
     comparisons = []
     for name in model.family.statistics:

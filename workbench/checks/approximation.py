@@ -17,7 +17,7 @@ _STANDARD_ERRORS = 2.0  # of a sampled standard's own error, which is not held a
 
 
 @dataclass(frozen=True)
-class _Gap:
+class _Errors:
     """One parameter's errors, and what the standard's Monte Carlo error could explain of each."""
 
     name: str
@@ -27,7 +27,7 @@ class _Gap:
     noise: float
 
 
-def _gap(name: str, found: Marginal, standard: Standard, interval: float) -> _Gap:
+def _errors(name: str, found: Marginal, standard: Standard, interval: float) -> _Errors:
     true, ends = standard.marginals[name], interval_ends(interval)
     unit = width(true)
     noise = _STANDARD_ERRORS / math.sqrt(standard.effective_sizes.get(name, math.inf))
@@ -38,7 +38,7 @@ def _gap(name: str, found: Marginal, standard: Standard, interval: float) -> _Ga
     end = float(np.abs(found.quantile(ends) - true.quantile(ends)).max())
     # No finite sd approximates an infinite one.
     ratio = found.sd / true.sd if math.isfinite(true.sd) else 0.0
-    return _Gap(name, centre / unit, ratio, end / unit, noise)
+    return _Errors(name, centre / unit, ratio, end / unit, noise)
 
 
 def _last_if_nan(value: float) -> float:
@@ -54,53 +54,53 @@ def accuracy(
             "among the methods, with a verdict of pass."
         )
         return (Check("accuracy", "unchecked", None, None, message),)
-    gaps = [_gap(name, marginal, standard, interval) for name, marginal in marginals.items()]
-    return _means(gaps, standard), _sds(gaps, standard), _ends(gaps, standard)
+    errors = [_errors(name, marginal, standard, interval) for name, marginal in marginals.items()]
+    return _means(errors, standard), _sds(errors, standard), _ends(errors, standard)
 
 
-def _means(gaps: list[_Gap], standard: Standard) -> Check:
-    gap = max(gaps, key=lambda g: _last_if_nan(g.mean - g.noise))
-    threshold = _MEAN_PASS + gap.noise
-    verdict = grade(gap.mean, warn_above=threshold, fail_above=_FAIL + gap.noise)
+def _means(errors: list[_Errors], standard: Standard) -> Check:
+    off = max(errors, key=lambda g: _last_if_nan(g.mean - g.noise))
+    threshold = _MEAN_PASS + off.noise
+    verdict = grade(off.mean, warn_above=threshold, fail_above=_FAIL + off.noise)
     message = f"Every mean is within {threshold:.2g} sd of {standard.title}."
     if verdict != "pass":
-        message = f"The mean of {gap.name} is {gap.mean:.2g} sds from {standard.title}."
-    return Check("means", verdict, gap.mean, threshold, message)
+        message = f"The mean of {off.name} is {off.mean:.2g} sds from {standard.title}."
+    return Check("means", verdict, off.mean, threshold, message)
 
 
-def _sds(gaps: list[_Gap], standard: Standard) -> Check:
-    def judged(gap: _Gap) -> tuple[Verdict, float]:
-        excess = abs(gap.sd_ratio - 1) - gap.noise
+def _sds(errors: list[_Errors], standard: Standard) -> Check:
+    def judged(off: _Errors) -> tuple[Verdict, float]:
+        excess = abs(off.sd_ratio - 1) - off.noise
         if excess <= _SD_PASS:
             return "pass", excess
-        inside = _SD_FAIL[0] - gap.noise <= gap.sd_ratio <= _SD_FAIL[1] + gap.noise
+        inside = _SD_FAIL[0] - off.noise <= off.sd_ratio <= _SD_FAIL[1] + off.noise
         return ("warn", excess) if inside else ("fail", 10 + _last_if_nan(excess))
 
-    gap = max(gaps, key=lambda g: judged(g)[1])
-    verdict, ratio = judged(gap)[0], gap.sd_ratio
-    message = f"Every sd is within {_SD_PASS + gap.noise:.0%} of that in {standard.title}."
-    if not math.isfinite(standard.marginals[gap.name].sd):
-        message = f"The true sd of {gap.name} is infinite, so this fit's tails are too light."
+    off = max(errors, key=lambda g: judged(g)[1])
+    verdict, ratio = judged(off)[0], off.sd_ratio
+    message = f"Every sd is within {_SD_PASS + off.noise:.0%} of that in {standard.title}."
+    if not math.isfinite(standard.marginals[off.name].sd):
+        message = f"The true sd of {off.name} is infinite, so this fit's tails are too light."
     elif verdict != "pass":
         message = (
-            f"The sd of {gap.name} is {ratio:.2g} times that in {standard.title}: the fit is too "
+            f"The sd of {off.name} is {ratio:.2g} times that in {standard.title}: the fit is too "
             f"{'narrow' if ratio < 1 else 'wide'}."
         )
-    threshold = 1 + math.copysign(_SD_PASS + gap.noise, ratio - 1)
+    threshold = 1 + math.copysign(_SD_PASS + off.noise, ratio - 1)
     return Check("sds", verdict, ratio, threshold, message)
 
 
-def _ends(gaps: list[_Gap], standard: Standard) -> Check:
+def _ends(errors: list[_Errors], standard: Standard) -> Check:
     # A tail quantile of a sample is about 2.7 times as noisy as its mean.
-    gap = max(gaps, key=lambda g: _last_if_nan(g.end - 2.7 * g.noise))
-    threshold = _END_PASS + 2.7 * gap.noise
-    verdict = grade(gap.end, warn_above=threshold, fail_above=_FAIL + 2.7 * gap.noise)
+    off = max(errors, key=lambda g: _last_if_nan(g.end - 2.7 * g.noise))
+    threshold = _END_PASS + 2.7 * off.noise
+    verdict = grade(off.end, warn_above=threshold, fail_above=_FAIL + 2.7 * off.noise)
     message = f"Every interval's ends are within {threshold:.2g} sd of {standard.title}."
     if verdict != "pass":
         message = (
-            f"An end of the interval for {gap.name} is {gap.end:.2g} sds from {standard.title}."
+            f"An end of the interval for {off.name} is {off.end:.2g} sds from {standard.title}."
         )
-    return Check("interval_ends", verdict, gap.end, threshold, message)
+    return Check("interval_ends", verdict, off.end, threshold, message)
 
 
 def with_cause(checks: tuple[Check, ...], cause: str, *, expected: bool) -> tuple[Check, ...]:

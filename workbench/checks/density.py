@@ -12,17 +12,19 @@ _QUADRATURE_TOLERANCE = 0.01  # posterior sds
 _REPORT_IT = "Do not use these numbers: this is a fault in the workbench, so please report it."
 
 
-def tuned_density(density_gap: float, gradient_gap: float, rounding: float) -> tuple[Check, ...]:
+def tuned_density(
+    density_error: float, gradient_error: float, rounding: float
+) -> tuple[Check, ...]:
     """The fast density against the plain PyMC model, and its gradient against its own values."""
     threshold = _LOG_DENSITY_TOLERANCE + rounding
-    if not density_gap <= threshold:
-        message = f"The fast log density is {density_gap:.2g} away from PyMC's. {_REPORT_IT}"
-        return (Check("density", "fail", density_gap, threshold, message),)
-    if not gradient_gap <= _GRADIENT_TOLERANCE:
+    if not density_error <= threshold:
+        message = f"The fast log density is {density_error:.2g} away from PyMC's. {_REPORT_IT}"
+        return (Check("density", "fail", density_error, threshold, message),)
+    if not gradient_error <= _GRADIENT_TOLERANCE:
         message = f"The gradient does not match the log density. {_REPORT_IT}"
-        return (Check("gradient", "fail", gradient_gap, _GRADIENT_TOLERANCE, message),)
+        return (Check("gradient", "fail", gradient_error, _GRADIENT_TOLERANCE, message),)
     message = "The log density that was fitted equals that of the plain PyMC model."
-    checks = [Check("density", "pass", density_gap, threshold, message)]
+    checks = [Check("density", "pass", density_error, threshold, message)]
     if rounding > _MOST_ROUNDING:
         message = (
             "The coefficients are so large beside their uncertainty that rounding may matter. "
@@ -36,13 +38,13 @@ def evidence_identity(
     log_joint: Array, log_posterior: Array, log_normaliser: float, allowance: float, source: str
 ) -> Check:
     """At every theta, the log joint less the exact log posterior is the log evidence."""
-    gap = float(np.abs(log_joint - log_posterior - log_normaliser).max())
+    error = float(np.abs(log_joint - log_posterior - log_normaliser).max())
     threshold = _LOG_DENSITY_TOLERANCE + allowance
-    if gap <= threshold:
+    if error <= threshold:
         message = f"The exact posterior and evidence agree with {source} at every point tried."
-        return Check("evidence_identity", "pass", gap, threshold, message)
-    message = f"The exact posterior is {gap:.2g} away from {source} in log density. {_REPORT_IT}"
-    return Check("evidence_identity", "fail", gap, threshold, message)
+        return Check("evidence_identity", "pass", error, threshold, message)
+    message = f"The exact posterior is {error:.2g} away from {source} in log density. {_REPORT_IT}"
+    return Check("evidence_identity", "fail", error, threshold, message)
 
 
 def quadrature_error(error: float) -> Check:

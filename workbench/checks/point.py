@@ -13,40 +13,40 @@ _ERROR_PASS, _ERROR_FAIL = 0.01, 0.1  # relative, for standard errors
 
 
 def distance(names: Sequence[str], found: Point, exact: Point, sds: Array) -> Check:
-    gaps = np.abs(found.theta - exact.theta) / sds
-    j = int(np.argmax(np.nan_to_num(gaps, nan=np.inf)))
-    verdict = grade(gaps[j], warn_above=_PASS, fail_above=_FAIL)
+    errors = np.abs(found.theta - exact.theta) / sds
+    j = int(np.argmax(np.nan_to_num(errors, nan=np.inf)))
+    verdict = grade(errors[j], warn_above=_PASS, fail_above=_FAIL)
     message = "The estimate matches the exact optimum."
     if verdict != "pass":
         message = (
             f"{names[j]} is {found.theta[j]:.6g}, but the exact optimum is {exact.theta[j]:.6g}, "
-            f"{gaps[j]:.2g} sds away. Use the exact answer."
+            f"{errors[j]:.2g} sds away. Use the exact answer."
         )
-    return Check("distance_from_optimum", verdict, float(gaps[j]), _PASS, message)
+    return Check("distance_from_optimum", verdict, float(errors[j]), _PASS, message)
 
 
-def optimality(gap: float) -> Check:
-    verdict = grade(gap, warn_above=_PASS, fail_above=_FAIL)
+def optimality(error: float) -> Check:
+    verdict = grade(error, warn_above=_PASS, fail_above=_FAIL)
     message = "An independent calculation finds that no small move improves the estimate."
     if verdict != "pass":
         message = (
             "An independent calculation finds a better point nearby, so this is not the optimum. "
             "Use `nuts`."
         )
-    return Check("optimality", verdict, gap, _PASS, message)
+    return Check("optimality", verdict, error, _PASS, message)
 
 
 def standard_errors(names: Sequence[str], found: Array, expected: Array) -> Check:
-    gaps = np.abs(found / expected - 1)
-    j = int(np.argmax(np.nan_to_num(gaps, nan=np.inf)))
-    verdict = grade(gaps[j], warn_above=_ERROR_PASS, fail_above=_ERROR_FAIL)
+    errors = np.abs(found / expected - 1)
+    j = int(np.argmax(np.nan_to_num(errors, nan=np.inf)))
+    verdict = grade(errors[j], warn_above=_ERROR_PASS, fail_above=_ERROR_FAIL)
     message = "The standard errors match an independent calculation."
     if verdict != "pass":
         message = (
             f"The standard error of {names[j]} is {found[j]:.3g}, but an independent calculation "
             f"gives {expected[j]:.3g}. Use a posterior's sd instead."
         )
-    return Check("standard_errors", verdict, float(gaps[j]), _ERROR_PASS, message)
+    return Check("standard_errors", verdict, float(errors[j]), _ERROR_PASS, message)
 
 
 def boundary_notes(names: Sequence[str], point: Point) -> tuple[str, ...]:

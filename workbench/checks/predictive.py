@@ -14,7 +14,7 @@ _FAR_BEYOND = 4.0  # sds of the simulated values
 
 
 @dataclass(frozen=True)
-class Sample:
+class ReplicatedData:
     """Responses with shape (replicate or 1, row), beside the model's moments for each replicate."""
 
     y: Array
@@ -36,12 +36,12 @@ def _standardised(values: Array) -> Array:
     return centred / np.sqrt(np.einsum("ij,ij->i", centred, centred) / values.shape[-1])[:, None]
 
 
-def _skew(sample: Sample) -> Array:
+def _skew(sample: ReplicatedData) -> Array:
     z = _standardised(sample.y)
     return np.mean(z * z * z, axis=-1)
 
 
-def _kurtosis(sample: Sample) -> Array:
+def _kurtosis(sample: ReplicatedData) -> Array:
     return np.mean(np.square(np.square(_standardised(sample.residuals))), axis=-1)
 
 
@@ -51,12 +51,12 @@ def _correlation(values: Array, pattern: Array) -> Array:
     return _standardised(values) @ _standardised(pattern[None])[0] / len(pattern)
 
 
-def _curvature(sample: Sample) -> Array:
+def _curvature(sample: ReplicatedData) -> Array:
     fitted = sample.fitted
     return _correlation(sample.residuals, fitted**2 - fitted * np.mean(fitted**3))
 
 
-def _longest_run(sample: Sample) -> Array:
+def _longest_run(sample: ReplicatedData) -> Array:
     positions = np.arange(1, sample.y.shape[-1])
     starts = np.maximum.accumulate(np.where(np.diff(sample.y) != 0, positions, 0), axis=-1)
     return (positions - starts).max(axis=-1, initial=0) + 1.0
@@ -65,7 +65,7 @@ def _longest_run(sample: Sample) -> Array:
 @dataclass(frozen=True)
 class Statistic:
     title: str
-    compute: Callable[[Sample], Array]
+    compute: Callable[[ReplicatedData], Array]
     advice: str
     needs_predictors: bool = False
     least_rows: int = 3

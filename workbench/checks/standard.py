@@ -1,4 +1,4 @@
-"""The answer that a fit is held against."""
+"""The gold standard: the answer that a fit is held against."""
 
 from dataclasses import dataclass, field
 

@@ -17,7 +17,7 @@ _BEYOND_BAND, _MOST_SIMULATIONS = 20, 30_000
 
 
 @dataclass(frozen=True)
-class Quantity:
+class RankTests:
     name: str
     ecdf: Array  # at POINTS
     ecdf_p: float  # the smallest pointwise probability
@@ -35,13 +35,13 @@ class Quantity:
 
 @dataclass(frozen=True)
 class Uniformity:
-    quantities: tuple[Quantity, ...]
+    quantities: tuple[RankTests, ...]
     count: int
     interval: float
     pointwise: float  # the probability outside the band at each point
 
     @property
-    def worst_first(self) -> list[Quantity]:
+    def worst_first(self) -> list[RankTests]:
         return sorted(self.quantities, key=lambda q: (q.verdict == "pass", q.ecdf_p))
 
     @property
@@ -95,7 +95,7 @@ def assess(names: Sequence[str], ranks: Array, interval: float) -> Uniformity:
         covered = np.count_nonzero(np.abs(values - 0.5) <= interval / 2)
         coverage_p = float(_two_sided(np.array(covered), count, interval))
         quantities.append(
-            Quantity(
+            RankTests(
                 name,
                 below / count,
                 ecdf_p,

@@ -25,22 +25,22 @@ class Equation:
 
 
 @dataclass(frozen=True)
-class Description:
+class ModelEquations:
     likelihood: list[Equation]
     priors: list[Equation]
     notes: list[str]
 
 
-def describe_model(model: Model) -> Description:
-    return Description(_likelihood(model), _priors(model), _notes(model))
+def describe_model(model: Model) -> ModelEquations:
+    return ModelEquations(_likelihood(model), _priors(model), _notes(model))
 
 
-def describe_score(model: Model) -> Description:
+def describe_score(model: Model) -> ModelEquations:
     """For `erm` alone, which has neither a likelihood nor priors."""
     score = Equation(Markup("score<sub><i>i</i></sub>"), "=", _linear_predictor(model))
     meaning = "A row is classed as a success where its score is above zero."
     note = meaning if model.family.binary else "The score is the prediction."
-    return Description([score], [], [f"{note} `erm` uses no prior and gives no posterior."])
+    return ModelEquations([score], [], [f"{note} `erm` uses no prior and gives no posterior."])
 
 
 def prior_text(parameter: Parameter) -> str:

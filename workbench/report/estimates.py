@@ -26,7 +26,7 @@ _SAMPLER_COLUMNS = {
 
 
 @dataclass(frozen=True)
-class Row:
+class EstimateRow:
     """One method's estimate of one parameter. `precision` sets the digits shown."""
 
     method: str
@@ -57,17 +57,17 @@ def _finite(value: float | None) -> float | None:
 
 def row_of(
     method: str, name: str, summary: dict[str, float], precision: float | None = None
-) -> Row:
+) -> EstimateRow:
     value = _finite(summary.get("mean", summary.get("estimate")))
     spread = _finite(summary.get("sd", summary.get("se")))
     lower, upper = _finite(summary.get("lower")), _finite(summary.get("upper"))
     # Heavy tails make the sd far wider than the interval, or infinite.
     half_width = None if lower is None or upper is None else (upper - lower) / 2
     own = min((size for size in (spread, half_width) if size), default=None)
-    return Row(method, name, value, spread, lower, upper, precision or own)
+    return EstimateRow(method, name, value, spread, lower, upper, precision or own)
 
 
-def rows_of(fit: Fit) -> list[Row]:
+def rows_of(fit: Fit) -> list[EstimateRow]:
     return [row_of(fit.method, name, summary) for name, summary in fit.parameters.items()]
 
 
@@ -109,14 +109,14 @@ def selection_note(run: Run, shown: int) -> str:
 
 
 @dataclass(frozen=True)
-class Scale:
+class BarScale:
     """Places values along a bar, in per cent of its length."""
 
     low: float
     high: float
 
     @classmethod
-    def spanning(cls, values: Iterable[float]) -> "Scale":
+    def spanning(cls, values: Iterable[float]) -> "BarScale":
         listed = list(values)
         return cls(min(listed, default=0), max(listed, default=0))
 
@@ -125,7 +125,7 @@ class Scale:
         return round(4 + 92 * share, 1)
 
 
-class Comparison:
+class MethodComparison:
     """Every method's answer, with the reference's among them if no fit stands for it."""
 
     def __init__(self, run: Run) -> None:
@@ -146,7 +146,7 @@ class Comparison:
         lower, upper = marginal.quantile(np.array([tail, 1 - tail]))
         return {"mean": marginal.mean, "sd": marginal.sd, "lower": lower, "upper": upper}
 
-    def rows(self, name: str) -> list[Row]:
+    def rows(self, name: str) -> list[EstimateRow]:
         """All to the same digits, so that they can be read against each other."""
         found = {method: each[name] for method, each in self.summaries.items() if name in each}
         methods = sorted(found, key=lambda method: method != self.run.best)
@@ -154,10 +154,10 @@ class Comparison:
         precision = next(filter(None, precisions), None)
         return [row_of(method, name, summary, precision) for method, summary in found.items()]
 
-    def groups(self) -> list[tuple[str, list[Row], Scale]]:
+    def groups(self) -> list[tuple[str, list[EstimateRow], BarScale]]:
         by_name = {name: self.rows(name) for name in self.names}
         return [
-            (name, rows, Scale.spanning(end for row in rows for end in row.ends))
+            (name, rows, BarScale.spanning(end for row in rows for end in row.ends))
             for name, rows in by_name.items()
         ]
 
@@ -270,7 +270,7 @@ def curve_points(main: Marginal, others: Iterable[Marginal] = ()) -> np.ndarray:
     return np.linspace(low, high, _CURVE_POINTS)
 
 
-def _with_spread(row: Row) -> str:
+def _with_spread(row: EstimateRow) -> str:
     value = format_value(row.value, row.precision)
     text = f"{value} ± {format_value(row.spread, row.precision)}" if row.spread else value
     return text.replace("-", "−")

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 import matplotlib.figure
 
 from workbench.exhibits import Study
-from workbench.report.canvas import Plot, drawing
-from workbench.report.outline import Part, plots_in, run_outline, study_outline
+from workbench.report.outline import PageSection, plots_in, run_outline, study_outline
+from workbench.report.plots.canvas import Plot, drawing
 from workbench.store.record import Run
 
 
@@ -20,6 +20,6 @@ def study_figures(study: Study) -> dict[str, matplotlib.figure.Figure]:
         return _by_key(study_outline(study))
 
 
-def _by_key(parts: Iterable[Part]) -> dict[str, matplotlib.figure.Figure]:
+def _by_key(parts: Iterable[PageSection]) -> dict[str, matplotlib.figure.Figure]:
     plots: dict[str, Plot] = plots_in(parts)
     return {key: plot.canvas.figure for key, plot in plots.items()}

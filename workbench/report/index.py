@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from workbench.fits.fit import Fit
-from workbench.report.judgements import study_verdict
-from workbench.report.learnt import learnt_from_study, what_we_learnt
-from workbench.report.methods import is_known_limit
+from workbench.report.cards.findings import run_findings, study_findings
+from workbench.report.cards.judgements import study_verdict
+from workbench.report.labels import is_known_limit
 from workbench.report.paragraph import model_title
 from workbench.report.templating import render
 from workbench.store.record import Record, Run
@@ -27,12 +27,12 @@ def index_entry(record: Record, href: str) -> IndexEntry:
         title = model_title(record)
         description = f"{title[0].upper()}{title[1:]}: {record.model.encoding.formula}"
         verdicts = {name: _standing(fit, record) for name, fit in record.fits.items()}
-        found = what_we_learnt(record)
+        found = run_findings(record)
         headline = f"{found.headline} {found.caution}".strip()
     else:
         description, verdicts = record.subtitle, {"groups": study_verdict(record.study)}
-        learnt = learnt_from_study(record.study)
-        headline = learnt.headline or learnt.detail if learnt else ""
+        card = study_findings(record.study)
+        headline = card.headline or card.detail if card else ""
     return IndexEntry(record.name, href, description, verdicts, None, headline)
 
 

@@ -2,8 +2,8 @@
 
 from workbench.exhibits import Study, Table
 from workbench.fits.fit import Fit
+from workbench.report.cards.judgements import fit_to_data, judge_study, trust_in_computation
 from workbench.report.estimates import best_fit, rows_of
-from workbench.report.judgements import fit_to_data, judge_study, trust_in_computation
 from workbench.report.templating import macros
 from workbench.store.record import Run
 

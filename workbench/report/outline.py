@@ -9,18 +9,18 @@ from typing import Any
 from workbench.exhibits import Block, Figure, Section, Study, Table
 from workbench.fits.fit import Fit
 from workbench.model.model import Model
-from workbench.report.canvas import Plot
 from workbench.report.equations import describe_model, describe_score
 from workbench.report.estimates import (
-    Comparison,
+    MethodComparison,
     best_fit,
     elbo_figure,
     sampler_table,
     selection_note,
 )
-from workbench.report.panels import draw_figure
 from workbench.report.paragraph import methods_paragraph, uses_priors
-from workbench.report.sampler import sampler_plots
+from workbench.report.plots.canvas import Plot
+from workbench.report.plots.panels import draw_figure
+from workbench.report.plots.sampler import sampler_plots
 from workbench.report.sufficient import sufficient_table
 from workbench.store.record import Run
 from workbench.verdicts import Check
@@ -29,7 +29,7 @@ _MOST_UNFOLDED_ROWS = 8
 
 
 @dataclass(frozen=True)
-class Piece:
+class MacroCall:
     """A block of the page: the macro of blocks.html that shows it, and its arguments."""
 
     macro: str
@@ -37,19 +37,19 @@ class Piece:
 
 
 @dataclass(frozen=True)
-class Part:
+class PageSection:
     key: str
     title: str
-    blocks: tuple[Piece | Plot, ...]
+    blocks: tuple[MacroCall | Plot, ...]
     folded: bool = False
 
 
-def run_outline(run: Run) -> list[Part]:
-    comparison = Comparison(run)
+def run_outline(run: Run) -> list[PageSection]:
+    comparison = MethodComparison(run)
     note = selection_note(run, len(comparison.names))
     lone = comparison.lone_table()
     groups = [] if lone else comparison.groups()
-    estimates = Piece("comparison", {"run": run, "groups": groups, "note": note})
+    estimates = MacroCall("comparison", {"run": run, "groups": groups, "note": note})
     fits = list(run.fits.values())
     diagnostics = [
         *(block for fit in fits for block in (*sampler_plots(run, fit), _diagnostics(fit))),
@@ -62,7 +62,7 @@ def run_outline(run: Run) -> list[Part]:
     best = best_fit(run)
     paper = {"text": methods_paragraph(run), "is_sound": best and best.verdict in ("pass", "warn")}
     parts = [
-        _part("model", "The model", [Piece("equations", vars(description)), unused]),
+        _part("model", "The model", [MacroCall("equations", vars(description)), unused]),
         _part("data", "The data", [_data(run.model), _sufficient(run)]),
         _part(
             "estimates",
@@ -75,9 +75,9 @@ def run_outline(run: Run) -> list[Part]:
             ],
         ),
         *(part for study in run.studies.values() for part in map(_section, study.sections)),
-        _part("checks", "Every check", [Piece("all_checks", {"run": run, "further": further})]),
+        _part("checks", "Every check", [MacroCall("all_checks", {"run": run, "further": further})]),
         _part("diagnostics", "Convergence", diagnostics),
-        _part("paper", "For a paper", [Piece("paragraph", paper)]),
+        _part("paper", "For a paper", [MacroCall("paragraph", paper)]),
         _record(run.spec_text, run.versions, run.seed),
     ]
     return [part for part in parts if part.blocks]
@@ -85,7 +85,7 @@ def run_outline(run: Run) -> list[Part]:
 
 def study_outline(
     study: Study, spec_text: str = "", versions: Mapping[str, str] | None = None
-) -> list[Part]:
+) -> list[PageSection]:
     parts = [_section(section) for section in study.sections]
     in_sections = [block for section in study.sections for block in section.blocks]
     shown = {block for block in in_sections if isinstance(block, Check)}
@@ -94,13 +94,13 @@ def study_outline(
     if data := study.results.get("data"):
         facts = {key: data[key] for key in ("source", "checksum", "detected")}
         facts |= {key: study.results["rows"][key] for key in ("used", "dropped")}
-        parts.append(_part("data", "The data", [Piece("data", facts | {"notes": []})]))
+        parts.append(_part("data", "The data", [MacroCall("data", facts | {"notes": []})]))
     if spec_text or versions:
         parts.append(_record(spec_text, versions or {}, None))
     return parts
 
 
-def plots_in(parts: Iterable[Part]) -> dict[str, Plot]:
+def plots_in(parts: Iterable[PageSection]) -> dict[str, Plot]:
     plots = [block for part in parts for block in part.blocks if isinstance(block, Plot)]
     return dict(zip(distinct_keys(plot.key for plot in plots), plots, strict=True))
 
@@ -118,55 +118,55 @@ def distinct_keys(keys: Iterable[str]) -> list[str]:
     return list(taken)
 
 
-def _record(spec_text: str, versions: Mapping[str, str], seed: int | None) -> Part:
-    piece = Piece("record", {"spec_text": spec_text, "versions": versions, "seed": seed})
-    return Part("record", "Spec and versions", (piece,), folded=True)
+def _record(spec_text: str, versions: Mapping[str, str], seed: int | None) -> PageSection:
+    piece = MacroCall("record", {"spec_text": spec_text, "versions": versions, "seed": seed})
+    return PageSection("record", "Spec and versions", (piece,), folded=True)
 
 
-def _data(model: Model) -> Piece:
+def _data(model: Model) -> MacroCall:
     data = model.data
     facts = {"source": data.origin, "used": data.used, "dropped": data.dropped}
     notes = list(dict.fromkeys((*data.notes, *model.encoding.notes)))
     reading = {"checksum": data.checksum, "detected": data.detected, "notes": notes}
-    return Piece("data", facts | reading)
+    return MacroCall("data", facts | reading)
 
 
-def _sufficient(run: Run) -> Table | Piece | None:
+def _sufficient(run: Run) -> Table | MacroCall | None:
     statistics = run.fits["mle"].details.get("sufficient_statistics") if "mle" in run.fits else None
     table = sufficient_table(run.model, statistics)
     return _folded(table, "Sufficient statistics") if table and len(table.header) > 5 else table
 
 
-def _diagnostics(fit: Fit) -> Table | Piece | None:
+def _diagnostics(fit: Fit) -> Table | MacroCall | None:
     table = sampler_table(fit)
     is_long = table and len(table.rows) > _MOST_UNFOLDED_ROWS
     return _folded(table, f"Every parameter's {fit.method} diagnostics") if is_long else table
 
 
-def _folded(table: Table | None, summary: str) -> Piece | None:
-    return Piece("folded_table", {"table": table, "summary": summary}) if table else None
+def _folded(table: Table | None, summary: str) -> MacroCall | None:
+    return MacroCall("folded_table", {"table": table, "summary": summary}) if table else None
 
 
-def _section(section: Section) -> Part:
+def _section(section: Section) -> PageSection:
     return _part(section.key, section.title, section.blocks, section.folded)
 
 
 def _part(
-    key: str, title: str, blocks: Sequence[Block | Piece | Plot | None], folded: bool = False
-) -> Part:
-    shown: list[Piece | Plot] = []
+    key: str, title: str, blocks: Sequence[Block | MacroCall | Plot | None], folded: bool = False
+) -> PageSection:
+    shown: list[MacroCall | Plot] = []
     for are_checks, run in groupby(filter(None, blocks), lambda block: isinstance(block, Check)):
         alike = list(run)
-        shown += [Piece("checks", {"checks": alike})] if are_checks else map(_shown, alike)
-    return Part(key, title, tuple(shown), folded)
+        shown += [MacroCall("checks", {"checks": alike})] if are_checks else map(_shown, alike)
+    return PageSection(key, title, tuple(shown), folded)
 
 
-def _shown(block: Any) -> Piece | Plot:
+def _shown(block: Any) -> MacroCall | Plot:
     match block:
         case str():
-            return Piece("prose", {"text": block})
+            return MacroCall("prose", {"text": block})
         case Table():
-            return Piece("table", {"table": block})
+            return MacroCall("table", {"table": block})
         case Figure():
             return draw_figure(block)
     return block

@@ -6,11 +6,17 @@ from types import MappingProxyType
 from typing import Any
 
 from workbench.exhibits import Study
-from workbench.report.canvas import drawing
-from workbench.report.judgements import fit_to_data, judge_study, trust_in_computation
-from workbench.report.learnt import learnt_from_study, what_we_learnt
-from workbench.report.outline import Part, distinct_keys, plots_in, run_outline, study_outline
+from workbench.report.cards.findings import run_findings, study_findings
+from workbench.report.cards.judgements import fit_to_data, judge_study, trust_in_computation
+from workbench.report.outline import (
+    PageSection,
+    distinct_keys,
+    plots_in,
+    run_outline,
+    study_outline,
+)
 from workbench.report.paragraph import model_title
+from workbench.report.plots.canvas import drawing
 from workbench.report.templating import render
 from workbench.store.record import Run
 
@@ -29,7 +35,7 @@ def render_run(run: Run) -> Report:
             title=run.name,
             run=run,
             kind=model_title(run),
-            learnt=what_we_learnt(run),
+            card=run_findings(run),
             trust=trust_in_computation(run),
             model_fit=fit_to_data(run),
         )
@@ -50,12 +56,12 @@ def render_study(
             title=title,
             subtitle=subtitle,
             study=study,
-            learnt=learnt_from_study(study),
+            card=study_findings(study),
             questions=judge_study(study),
         )
 
 
-def _render(template: str, parts: Sequence[Part], **context: Any) -> Report:
+def _render(template: str, parts: Sequence[PageSection], **context: Any) -> Report:
     files, pictures = {}, {}
     for number, (key, plot) in enumerate(plots_in(parts).items(), 1):
         files[f"{key}.png"], tiles = plot.canvas.pictures()

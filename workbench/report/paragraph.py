@@ -6,10 +6,10 @@ from workbench.fits.estimates import Draws, Posterior
 from workbench.fits.fit import Fit
 from workbench.formatting import counted, percent
 from workbench.model.model import Model
+from workbench.report.cards.judgements import was_compared_with_data
 from workbench.report.equations import prior_text
 from workbench.report.estimates import best_fit
-from workbench.report.judgements import was_compared_with_data
-from workbench.report.methods import METHODS, label_of, listed
+from workbench.report.labels import METHODS, label_of, listed
 from workbench.store.record import Run
 
 _MOST_PRIORS = 6

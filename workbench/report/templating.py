@@ -14,9 +14,9 @@ from markupsafe import Markup, escape
 
 from workbench.exhibits import Badge, Number, Table
 from workbench.formatting import MISSING, format_against, format_value, percent
-from workbench.report.colours import colour_of
-from workbench.report.methods import METHODS, is_known_limit, label_of
-from workbench.report.names import parts_of
+from workbench.report.labels import METHODS, is_known_limit, label_of
+from workbench.report.plots.colours import colour_of
+from workbench.report.wrapping import parts_of
 
 # Only spec keys, flags and commands: a column's backticks are part of how it is written.
 _CODE = re.compile(r"`([a-z_]+(?:: [^`]+)?|(?:--|workbench )[^`]+)`")

@@ -9,8 +9,8 @@ import numpy as np
 from workbench.fits.estimates import Draws
 from workbench.fits.fit import Fit
 from workbench.model.names import variable_names
-from workbench.report.canvas import Canvas, LegendEntry, Plot
-from workbench.report.colours import INK, colour_of
+from workbench.report.plots.canvas import Canvas, LegendEntry, Plot
+from workbench.report.plots.colours import INK, colour_of
 from workbench.store.record import Run
 
 _MOST_PARAMETERS = 4

@@ -9,7 +9,7 @@ from collections import Counter
 from dataclasses import dataclass
 
 from workbench.model.model import Model
-from workbench.report.estimates import Row
+from workbench.report.estimates import EstimateRow
 from workbench.report.templating import number
 from workbench.spec.expressions import Expression, is_condition, names_in
 from workbench.spec.formula import factor_name, is_call, parse_factor
@@ -22,7 +22,7 @@ _COARSER = 2.5  # times an interval's width is ten sds, so a sentence has a digi
 
 
 @dataclass(frozen=True)
-class Step:
+class PredictorStep:
     """A change in one predictor, and how far it moves that predictor's column."""
 
     words: str
@@ -30,18 +30,18 @@ class Step:
 
 
 @dataclass(frozen=True)
-class Effect:
+class EffectSentence:
     claim: str
     interval: str  # completes "With 95% probability ..."
 
 
-def steps_of(model: Model) -> dict[str, Step]:
+def steps_of(model: Model) -> dict[str, PredictorStep]:
     """By coefficient, for those whose column can change while every other stays as it is."""
     encoding = model.encoding
     factors = [[parse_factor(factor.source) for factor in block] for block in encoding.blocks]
     inputs = [{name for factor in block for name in names_in(factor)} for block in factors]
     uses = Counter(name for names in inputs for name in names)
-    steps: dict[str, Step] = {}
+    steps: dict[str, PredictorStep] = {}
     for block, parsed, names in zip(encoding.blocks, factors, inputs, strict=True):
         if len(block) != 1 or any(uses[name] > 1 for name in names) or is_call(parsed[0], "poly"):
             continue
@@ -51,7 +51,9 @@ def steps_of(model: Model) -> dict[str, Step]:
         elif encoding.has_intercept and len(levels) == len(columns):
             subject = names_in(parsed[0])[0]
             for column, level in zip(columns, levels, strict=True):
-                steps[column] = Step(f"Having {subject} {level} rather than the reference level")
+                steps[column] = PredictorStep(
+                    f"Having {subject} {level} rather than the reference level"
+                )
     return steps
 
 
@@ -62,22 +64,24 @@ def _bare(factor: Expression) -> Expression:
     return factor
 
 
-def _numeric_step(model: Model, factor: Expression) -> Step:
+def _numeric_step(model: Model, factor: Expression) -> PredictorStep:
     factor = _bare(factor)
     if is_call(factor, "scale"):
-        return Step(f"A rise of one sd in {_bare(factor.parts[0])}")
+        return PredictorStep(f"A rise of one sd in {_bare(factor.parts[0])}")
     if is_call(factor, *_LOG_UNITS):
-        return Step(f"A 10% rise in {factor.parts[0]}", math.log(1.1) / _LOG_UNITS[factor.value])
+        return PredictorStep(
+            f"A 10% rise in {factor.parts[0]}", math.log(1.1) / _LOG_UNITS[factor.value]
+        )
     if is_condition(factor):
-        return Step(f"Having {factor}")
+        return PredictorStep(f"Having {factor}")
     seen = model.encoding.inputs.get(factor.value) if factor.kind == "name" else None
     if seen and seen.low is not None and seen.high is not None:
         span, unit = seen.high - seen.low, " days" * bool(seen.date_format)
         # One unit would reach beyond the data, or be too small a step to mean much.
         if 0 < span < 1 or span > _MOST_UNIT_STEPS:
             size = 10.0 ** math.floor(math.log10(span / 2))
-            return Step(f"A rise of {number(size)}{unit} in {factor}", size)
-    return Step(f"One more unit of {factor}")
+            return PredictorStep(f"A rise of {number(size)}{unit} in {factor}", size)
+    return PredictorStep(f"One more unit of {factor}")
 
 
 def success_event(run: Run) -> str:
@@ -91,7 +95,7 @@ def success_event(run: Run) -> str:
     return f"success for {response}"
 
 
-def effect_of(run: Run, row: Row, step: Step) -> Effect:
+def effect_of(run: Run, row: EstimateRow, step: PredictorStep) -> EffectSentence:
     """`row` has a value, and an interval that leaves out zero."""
     values = [end * step.size for end in row.ends]
     direction = "rise" if values[0] > 0 else "fall"
@@ -107,7 +111,7 @@ def effect_of(run: Run, row: Row, step: Step) -> Effect:
     # A ratio's uncertainty grows with its size, so each number takes its own digits.
     share = min(_COARSER * (logs[2] - logs[0]), 1)
     lower, about, upper = (number(x, x * share) for x in (low, middle, high))
-    return Effect(
+    return EffectSentence(
         f"{step.words} goes with about {about} times the {outcome.removeprefix('the ')}",
         f"the ratio is between {lower} and {upper}",
     )
@@ -129,13 +133,13 @@ def _outcome(run: Run) -> tuple[str, float | None]:
 
 
 def _change(
-    step: Step, direction: str, outcome: str, values: list[float], unit: str = ""
-) -> Effect:
+    step: PredictorStep, direction: str, outcome: str, values: list[float], unit: str = ""
+) -> EffectSentence:
     low, high = sorted((abs(values[0]), abs(values[2])))
     lower, about, upper = (
         number(x, _COARSER * (high - low)) + unit for x in (low, abs(values[1]), high)
     )
-    return Effect(
+    return EffectSentence(
         f"{step.words} goes with a {direction} of about {about} in {outcome}",
         f"the {direction} is between {lower} and {upper}",
     )

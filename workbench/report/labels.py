@@ -6,33 +6,33 @@ from workbench.fits.fit import Fit
 
 
 @dataclass(frozen=True)
-class Method:
+class MethodNames:
     title: str
     in_a_paper: str
     short: str  # in a paper, once it has been introduced
 
 
 METHODS = {
-    "exact": Method("Exact posterior", "the exact posterior", "the exact posterior"),
-    "mle": Method("Maximum likelihood", "maximum likelihood (MLE)", "MLE"),
-    "map": Method("Posterior mode", "maximum a posteriori (MAP) estimation", "MAP"),
-    "grid": Method("Grid approximation", "a grid approximation", "the grid"),
-    "laplace": Method(
+    "exact": MethodNames("Exact posterior", "the exact posterior", "the exact posterior"),
+    "mle": MethodNames("Maximum likelihood", "maximum likelihood (MLE)", "MLE"),
+    "map": MethodNames("Posterior mode", "maximum a posteriori (MAP) estimation", "MAP"),
+    "grid": MethodNames("Grid approximation", "a grid approximation", "the grid"),
+    "laplace": MethodNames(
         "Laplace approximation", "the Laplace approximation", "the Laplace approximation"
     ),
-    "advi": Method(
+    "advi": MethodNames(
         "Mean-field variational inference",
         "mean-field variational inference (ADVI)",
         "mean-field ADVI",
     ),
-    "fullrank_advi": Method(
+    "fullrank_advi": MethodNames(
         "Full-rank variational inference",
         "full-rank variational inference (ADVI)",
         "full-rank ADVI",
     ),
-    "nuts": Method("No-U-Turn sampler", "the No-U-Turn sampler (NUTS)", "NUTS"),
-    "gibbs": Method("Gibbs sampler", "Gibbs sampling", "Gibbs sampling"),
-    "erm": Method("Empirical risk minimisation", "empirical risk minimisation (ERM)", "ERM"),
+    "nuts": MethodNames("No-U-Turn sampler", "the No-U-Turn sampler (NUTS)", "NUTS"),
+    "gibbs": MethodNames("Gibbs sampler", "Gibbs sampling", "Gibbs sampling"),
+    "erm": MethodNames("Empirical risk minimisation", "empirical risk minimisation (ERM)", "ERM"),
 }
 
 _WORDS = {

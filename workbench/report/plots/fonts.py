@@ -5,7 +5,7 @@ from functools import cache
 
 from matplotlib import font_manager
 
-from workbench.report.names import wrapped
+from workbench.report.wrapping import wrapped
 
 UNDRAWABLE = "\N{REPLACEMENT CHARACTER}"
 
@@ -44,7 +44,7 @@ def is_drawable(text: str) -> bool:
     return all(map(_can_draw, _one_line(text)))
 
 
-def lettered(text: str, most: int, lines: int = 1) -> str:
+def fit_label(text: str, most: int, lines: int = 1) -> str:
     """Lines of at most `most` characters that are not read as maths and lack no glyph."""
     text = "".join(c if _can_draw(c) else UNDRAWABLE for c in _one_line(text))
     *full, last = wrapped(text, most, lines)

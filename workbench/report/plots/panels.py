@@ -11,9 +11,9 @@ from matplotlib.ticker import FuncFormatter
 from workbench.arrays import Array
 from workbench.exhibits import Figure, Panel, Series
 from workbench.formatting import format_value
-from workbench.report.canvas import Canvas, LegendEntry, Plot, category_room
-from workbench.report.colours import colour_of
-from workbench.report.lettering import lettered
+from workbench.report.plots.canvas import Canvas, LegendEntry, Plot, category_room
+from workbench.report.plots.colours import colour_of
+from workbench.report.plots.fonts import fit_label
 
 _CATEGORY_HEIGHT, _TWO_LINE_HEIGHT = 22, 32
 _TALLEST = 1400
@@ -34,7 +34,7 @@ def draw_figure(figure: Figure) -> Plot:
     for index, (axes, panel) in enumerate(zip(canvas.axes, figure.panels, strict=True)):
         _draw_panel(axes, panel)
         if not shared and (own := _legend(panel.series)):
-            labels = [lettered(entry.label, canvas.width // 10) for entry in own]
+            labels = [fit_label(entry.label, canvas.width // 10) for entry in own]
             axes.legend([entry.handle() for entry in own], labels, fontsize=8.5)
         canvas.finish(
             index,

@@ -8,10 +8,11 @@ from workbench.exhibits import Study
 from workbench.fits.estimates import Point, Posterior
 from workbench.fits.fit import Fit
 from workbench.formatting import counted, percent
-from workbench.report.effects import effect_of, steps_of, success_event
+from workbench.report.cards.effects import effect_of, steps_of, success_event
+from workbench.report.cards.judgements import study_verdict
 from workbench.report.estimates import (
-    Row,
-    Scale,
+    BarScale,
+    EstimateRow,
     best_fit,
     curve_points,
     featured_names,
@@ -19,8 +20,7 @@ from workbench.report.estimates import (
     selection_note,
     slope_names,
 )
-from workbench.report.judgements import study_verdict
-from workbench.report.methods import listed
+from workbench.report.labels import listed
 from workbench.report.templating import number
 from workbench.store.record import Run
 
@@ -28,49 +28,49 @@ _MANY_TERMS = 20
 _MOST_MEANS = 3
 _LONGEST_HEADLINE = 110
 _FIT_STUDIED = {"risk": "erm", "penalties": "map"}  # the others use the best fit
-_STUDY_DOUBTS = {
+_STUDY_CAUTIONS = {
     "fail": "A check failed. Read why before you use these results.",
     "unchecked": "Not all of these results could be checked.",
 }
 
 
 @dataclass(frozen=True)
-class Curve:
+class DensityCurve:
     """A density as SVG points in a box of 100 by 100, with its interval."""
 
     outline: str
     inside: str
-    scale: Scale
-    row: Row
+    scale: BarScale
+    row: EstimateRow
 
 
 @dataclass(frozen=True)
-class Learnt:
+class Findings:
     headline: str
     detail: str = ""
     caution: str = ""
-    rows: list[tuple[Row, Scale | None]] = field(default_factory=list)
-    curve: Curve | None = None
+    rows: list[tuple[EstimateRow, BarScale | None]] = field(default_factory=list)
+    curve: DensityCurve | None = None
     note: str = ""
     findings: tuple[str, ...] = ()
 
 
-def learnt_from_study(study: Study) -> Learnt | None:
+def study_findings(study: Study) -> Findings | None:
     if not study.findings:
         return None
-    if study.checks and (doubt := _STUDY_DOUBTS.get(study_verdict(study))):
-        return Learnt(doubt, findings=study.findings)
+    if study.checks and (caution := _STUDY_CAUTIONS.get(study_verdict(study))):
+        return Findings(caution, findings=study.findings)
     first, *rest = study.findings
     is_short = len(first) <= _LONGEST_HEADLINE
-    return Learnt(first if is_short else "", "" if is_short else first, findings=tuple(rest))
+    return Findings(first if is_short else "", "" if is_short else first, findings=tuple(rest))
 
 
-def what_we_learnt(run: Run) -> Learnt:
+def run_findings(run: Run) -> Findings:
     best = best_fit(run)
     if best is None:
-        return Learnt("Nothing yet: no method gave an answer.")
+        return Findings("Nothing yet: no method gave an answer.")
     if best.verdict == "fail":
-        return Learnt(
+        return Findings(
             "Nothing reliable yet.",
             f"The best fit, `{best.method}`, failed a check, so its numbers may be wrong. They "
             "appear further down only to help find the cause.",
@@ -83,16 +83,16 @@ def what_we_learnt(run: Run) -> Learnt:
     note = " ".join([f"From the `{best.method}` fit.", *successes, selection_note(run, len(names))])
     if best.verdict == "unchecked":
         caution = "No independent check supports this fit, so treat its numbers as provisional."
-        return Learnt("Nothing confirmed yet.", caution=caution, rows=table, note=note.strip())
+        return Findings("Nothing confirmed yet.", caution=caution, rows=table, note=note.strip())
     first = rows[run.model.names[0]]
     if run.model.family.multivariate:
-        learnt = _about_means(run, list(rows.values()))
+        card = _about_means(run, list(rows.values()))
     else:
-        learnt = _about_slopes(run, best, slopes) if slopes else _about_mean(run, first)
+        card = _about_slopes(run, best, slopes) if slopes else _about_mean(run, first)
     featured = slopes[0] if len(slopes) == 1 else first if run.model.direct else None
     curve = _curve(run, best, featured) if featured else None
     return replace(
-        learnt,
+        card,
         caution=_caution(run, best),
         rows=[] if curve and len(table) == 1 else table,
         curve=curve,
@@ -122,12 +122,12 @@ def _caution(run: Run, fit: Fit) -> str:
     return " ".join(cautions)
 
 
-def _around_zero(row: Row) -> Scale:
+def _around_zero(row: EstimateRow) -> BarScale:
     reach = max(map(abs, row.ends), default=0)
-    return Scale(-reach, reach)
+    return BarScale(-reach, reach)
 
 
-def _between(row: Row) -> str:
+def _between(row: EstimateRow) -> str:
     return f"{number(row.lower, row.precision)} and {number(row.upper, row.precision)}"
 
 
@@ -152,27 +152,29 @@ def _subject(run: Run) -> str:
     return f"The {'rate' if model.direct else 'log rate'} of {response}{per}"
 
 
-def _about_means(run: Run, rows: list[Row]) -> Learnt:
+def _about_means(run: Run, rows: list[EstimateRow]) -> Findings:
     responses = run.model.encoding.responses
     detail = "`mu` is a mean. `cov` is a variance, or how two responses vary together."
     if len(responses) > _MOST_MEANS:
-        return Learnt(f"The means of {len(responses)} responses, and their covariances.", detail)
+        return Findings(f"The means of {len(responses)} responses, and their covariances.", detail)
     pairs = zip(responses, rows, strict=False)
     means = [f"{number(row.value, row.precision)} for {name}" for name, row in pairs]
-    return Learnt(f"The means are about {listed(means)}.", detail)
+    return Findings(f"The means are about {listed(means)}.", detail)
 
 
-def _about_mean(run: Run, row: Row) -> Learnt:
+def _about_mean(run: Run, row: EstimateRow) -> Findings:
     subject, probability = _subject(run), percent(run.interval)
     if row.value is None:
-        return Learnt(f"With {probability} probability, t{subject[1:]} is between {_between(row)}.")
+        return Findings(
+            f"With {probability} probability, t{subject[1:]} is between {_between(row)}."
+        )
     headline = f"{subject} is about {number(row.value, row.precision)}."
     if not row.has_interval:
-        return Learnt(headline, f"This is a point estimate. {_how_to_get_intervals(run)}".strip())
-    return Learnt(headline, f"With {probability} probability it lies between {_between(row)}.")
+        return Findings(headline, f"This is a point estimate. {_how_to_get_intervals(run)}".strip())
+    return Findings(headline, f"With {probability} probability it lies between {_between(row)}.")
 
 
-def _about_slopes(run: Run, best: Fit, slopes: list[Row]) -> Learnt:
+def _about_slopes(run: Run, best: Fit, slopes: list[EstimateRow]) -> Findings:
     model, interval = run.model, percent(run.interval)
     response = model.encoding.responses[0]
     if not all(row.has_interval for row in slopes):
@@ -180,12 +182,12 @@ def _about_slopes(run: Run, best: Fit, slopes: list[Row]) -> Learnt:
         headline = f"Point estimates of how {response} varies with the predictors."
         if zeros:
             headline = f"The fit keeps {len(slopes) - zeros:,} of {counted(len(slopes), 'term')}."
-        return Learnt(headline, _how_to_get_intervals(run) if best.method != "erm" else "")
+        return Findings(headline, _how_to_get_intervals(run) if best.method != "erm" else "")
     if reason := _why_zero_is_no_test(run):
-        return Learnt(f"Estimates of how {response} varies with the predictors.", reason)
+        return Findings(f"Estimates of how {response} varies with the predictors.", reason)
     clear = [row for row in slopes if min(row.ends) > 0 or max(row.ends) < 0]
     if not clear:
-        return Learnt(
+        return Findings(
             f"No term has a clear link with {response}.",
             f"Every term's {interval} interval includes zero. That leaves the direction open; it "
             "does not show that there is no link.",
@@ -195,14 +197,14 @@ def _about_slopes(run: Run, best: Fit, slopes: list[Row]) -> Learnt:
         row = max(readable, key=lambda row: row.clarity)
         effect = effect_of(run, row, steps[row.name])
     if effect and len(slopes) == 1:
-        return Learnt(f"{effect.claim}.", f"With {interval} probability {effect.interval}.")
+        return Findings(f"{effect.claim}.", f"With {interval} probability {effect.interval}.")
     detail = f"Clear means that the {interval} interval leaves out zero."
     if len(slopes) >= _MANY_TERMS:
         detail += " Among so many terms, some can do that by chance."
     if effect:
         detail += f" {effect.claim}, other terms being equal."
     verb = "has" if len(clear) == 1 else "have"
-    return Learnt(f"{_which(clear, slopes)} {verb} a clear link with {response}.", detail)
+    return Findings(f"{_which(clear, slopes)} {verb} a clear link with {response}.", detail)
 
 
 def _why_zero_is_no_test(run: Run) -> str:
@@ -218,7 +220,7 @@ def _why_zero_is_no_test(run: Run) -> str:
     return ""
 
 
-def _which(clear: list[Row], slopes: list[Row]) -> str:
+def _which(clear: list[EstimateRow], slopes: list[EstimateRow]) -> str:
     if len(slopes) == 1:
         return slopes[0].name
     if clear != slopes:
@@ -226,7 +228,7 @@ def _which(clear: list[Row], slopes: list[Row]) -> str:
     return "Both terms" if len(slopes) == 2 else f"All {counted(len(slopes), 'term')}"
 
 
-def _curve(run: Run, fit: Fit, row: Row) -> Curve | None:
+def _curve(run: Run, fit: Fit, row: EstimateRow) -> DensityCurve | None:
     if not isinstance(fit.estimate, Posterior) or row.lower is None or row.upper is None:
         return None
     marginal = fit.estimate.marginals(run.model)[row.name]
@@ -236,8 +238,8 @@ def _curve(run: Run, fit: Fit, row: Row) -> Curve | None:
     top = min(y.max(), 4 * np.quantile(y, 0.9))
     if not top > 0:
         return None
-    scale = Scale(x[0], x[-1])
+    scale = BarScale(x[0], x[-1])
     points = [f"{scale.at(a)},{100 - 96 * min(b / top, 1):.1f}" for a, b in zip(x, y, strict=True)]
     inside = [point for point, at in zip(points, x, strict=True) if row.lower <= at <= row.upper]
     closed = [f"{scale.at(row.lower)},100", *inside, f"{scale.at(row.upper)},100"]
-    return Curve(" ".join(points), " ".join(closed), scale, row)
+    return DensityCurve(" ".join(points), " ".join(closed), scale, row)

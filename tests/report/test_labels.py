@@ -3,23 +3,23 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from workbench.report.lettering import lettered
+from workbench.report.plots.fonts import fit_label
 from workbench.report.templating import breakable
 
 
 def test_a_label_wraps_at_its_joints_before_it_is_cut():
     assert (
-        lettered("petal_length:species[T.virginica]", 20, 2)
+        fit_label("petal_length:species[T.virginica]", 20, 2)
         == "petal_length:species\n[T.virginica]"
     )
-    assert lettered("abcdefghijklmnopqrstuvwxyz", 9) == "abcd…wxyz"
-    assert lettered("$x$\n", 9) == r"\$x\$"
+    assert fit_label("abcdefghijklmnopqrstuvwxyz", 9) == "abcd…wxyz"
+    assert fit_label("$x$\n", 9) == r"\$x\$"
 
 
 @settings(derandomize=True, deadline=None)
 @given(st.text("ab _:([", max_size=80), st.integers(3, 30), st.integers(1, 3))
 def test_a_label_never_outgrows_its_room(text, width, most):
-    lines = lettered(text, width, most).split("\n")
+    lines = fit_label(text, width, most).split("\n")
     assert len(lines) <= most
     assert max(map(len, lines)) <= width
 

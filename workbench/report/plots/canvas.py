@@ -23,8 +23,8 @@ from matplotlib.ticker import MaxNLocator, NullLocator
 from PIL import Image
 
 from workbench.quiet import quiet
-from workbench.report.colours import GRID, INK, MUTED, RULE
-from workbench.report.lettering import font_families, is_drawable, lettered
+from workbench.report.plots.colours import GRID, INK, MUTED, RULE
+from workbench.report.plots.fonts import fit_label, font_families, is_drawable
 
 CHARACTER_WIDTH = 6.6
 _PIXELS_PER_INCH = 96
@@ -100,7 +100,7 @@ class Canvas:
         self.axes = [self.figure.add_axes((0, 0, 1, 1)) for _ in range(count)]
         self._texts: list[tuple[str, ...]] = [()] * count
         if legend:
-            labels = [lettered(entry.label, 60) for entry in legend]
+            labels = [fit_label(entry.label, 60) for entry in legend]
             handles = [entry.handle() for entry in legend]
             self.figure.legend(handles, labels, loc="upper left", ncols=across)
 
@@ -128,11 +128,11 @@ class Canvas:
         else:
             _numbers(axes.yaxis, 5)
         y_ticks = _longest_tick(axes.yaxis) * CHARACTER_WIDTH
-        title = lettered(title, int((self.width - 12) / 7), 2)
-        y_label = lettered(y_label, int((self.height - 40) / CHARACTER_WIDTH), 2)
+        title = fit_label(title, int((self.width - 12) / 7), 2)
+        y_label = fit_label(y_label, int((self.height - 40) / CHARACTER_WIDTH), 2)
         left = 12 + y_ticks + (7 if y_label else 4) + _height_of(y_label)
         room = self.width - left - 16
-        x_label = lettered(x_label, int(room / 6), 3)
+        x_label = fit_label(x_label, int(room / 6), 3)
         bottom = 26 + (5 if x_label else 0) + _height_of(x_label)
         bottom += self._x_ticks(axes, x_categories, room)
         top = 16 + _height_of(title)
@@ -205,7 +205,7 @@ def _height_of(text: str) -> int:
 
 def _categories(axis: Axis, labels: Sequence[str], most: int, width: int, lines: int = 1) -> None:
     positions = range(0, len(labels), math.ceil(len(labels) / most))
-    axis.set_ticks(positions, [lettered(labels[at], width, lines) for at in positions])
+    axis.set_ticks(positions, [fit_label(labels[at], width, lines) for at in positions])
 
 
 def _longest_tick(axis: Axis) -> int:

@@ -1,0 +1,1 @@
+"""Drawing with matplotlib. Only `colours` may be imported without it."""
