@@ -39,7 +39,9 @@ _OPERATORS = {
     "and": "logical_and",
     "or": "logical_or",
 }
-_LOOSEST_FIRST = (("or",), ("and",), tuple(_COMPARISONS), ("+", "-"), ("*", "/"))
+# The binary operators, loosest first.
+ARITHMETIC: tuple[tuple[str, ...], ...] = (("+", "-"), ("*", "/"))
+_LOGIC = (("or",), ("and",), tuple(_COMPARISONS))
 _INSTEAD = {
     "ln": "Write log, which is the natural logarithm.",
     "offset": "For counts, give the spec `exposure: COLUMN`.",
@@ -127,15 +129,17 @@ class Token(NamedTuple):
 
 
 class Parser:
-    """Recursive descent over the tokens of one piece of text."""
+    """Recursive descent over the tokens of one piece of text. Formulas and priors extend it."""
 
     functions: tuple[str, ...] = tuple(FUNCTIONS)
+    precedence = (*_LOGIC, *ARITHMETIC)
+    most_characters = MOST_CHARACTERS
 
     def __init__(self, text: str, place: str) -> None:
         self.place = place
-        if len(text) > MOST_CHARACTERS:
+        if len(text) > (most := self.most_characters):
             raise self.error(
-                f"it has {len(text):,} characters and the limit is {MOST_CHARACTERS:,}. Shorten it."
+                f"it has {len(text):,} characters and the limit is {most:,}. Shorten it."
             )
         self.text = text
         self._tokens = [
@@ -187,10 +191,10 @@ class Parser:
         self._depth -= 1
 
     def expression(self, level: int = 0) -> Expression:
-        if level == len(_LOOSEST_FIRST):
+        if level == len(self.precedence):
             return self._signed()
         parts, operators = [self.expression(level + 1)], []
-        while sign := self.accept(*_LOOSEST_FIRST[level]):
+        while sign := self.accept(*self.precedence[level]):
             operators.append(sign)
             parts.append(self.expression(level + 1))
         return Expression("chain", "", tuple(parts), tuple(operators)) if operators else parts[0]

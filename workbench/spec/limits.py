@@ -1,7 +1,7 @@
 """The size limits, all well above real use. Input past one is refused before any heavy work."""
 
 MOST_SPEC_BYTES = 1_000_000
-MOST_SPEC_DEPTH = 20  # of lists and mappings in a spec, and of brackets in a prior
+MOST_SPEC_DEPTH = 20  # of lists and mappings in a spec
 MOST_SPEC_VALUES = 200_000  # a YAML alias counts as all the values it stands for
 MOST_SPEC_TEXT = 10_000_000  # characters, once aliases are expanded
 MOST_PRIOR_CHARACTERS = 200_000  # of all the priors together

@@ -1,11 +1,12 @@
 """The grammar of a prior: a number, or a name with arguments. Nothing is ever run as code."""
 
 import math
-import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from workbench.errors import WorkbenchError
 from workbench.spec import limits
+from workbench.spec.expressions import ARITHMETIC, Expression, Parser
 from workbench.spec.section import shown
 
 
@@ -27,10 +28,7 @@ class Call:
     keywords: dict[str, Value] = field(default_factory=dict)
 
 
-_TOKEN = re.compile(r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?|\w+|\*\*|\S")
-_TYPOGRAPHY = str.maketrans(
-    {"−": "-", "–": "-", "×": "*", "·": "*", "^": "**", "²": "**2", "σ": "sigma"}
-)
+_TYPOGRAPHY = str.maketrans({"−": "-", "–": "-", "×": "*", "·": "*", "²": "**2", "σ": "sigma"})
 _QUOTES = "\"'“”„‘’"
 _NAMES = {"sigma": Quantity(1, 1), "sigma2": Quantity(1, 2), "pi": Quantity(math.pi)}
 _FUNCTIONS = {"sqrt": math.sqrt, "log": math.log, "exp": math.exp}
@@ -44,9 +42,104 @@ def read_prior(text: str) -> Call | Quantity:
             f"it is longer than {limits.MOST_PRIOR_CHARACTERS:,} characters. Shorten it."
         )
     try:
-        return _Parser(text.strip().strip(_QUOTES).translate(_TYPOGRAPHY)).prior()
+        return _PriorParser(text.strip().strip(_QUOTES).translate(_TYPOGRAPHY), "").prior()
     except (ArithmeticError, ValueError):
         raise WorkbenchError("its arithmetic has no finite result. Check the numbers.") from None
+
+
+class _PriorParser(Parser):
+    precedence = ARITHMETIC
+    most_characters = 5 * limits.MOST_PRIOR_CHARACTERS  # each σ has become sigma
+
+    def prior(self) -> Call | Quantity:
+        kind, first = self.peek()
+        if first.startswith("pm."):
+            raise self.error("write the distribution's name alone, without `pm.`.")
+        is_call = kind == "name" and first not in _NAMES and first not in _FUNCTIONS
+        prior = self._distribution() if is_call else _quantity(self.expression())
+        if self.peek().kind != "end":
+            raise self.unexpected("the end")
+        return prior
+
+    def unexpected(self, wanted: str) -> WorkbenchError:
+        found = shown(self.peek().text) if self.peek().text else "nothing more"
+        return self.error(
+            f"expected {wanted} but found {found}. "
+            "Write a prior like Normal(0, 2.5) or Normal(mu=0, sigma=2 * sigma), or a number."
+        )
+
+    def atom(self) -> Expression:
+        kind, text = self.peek()
+        if text in _NAMES:
+            return Expression(*self.advance())
+        if kind == "name" and text not in _FUNCTIONS:
+            raise self.error(
+                f"{shown(text)} cannot be used in an argument. Use finite numbers, + - * / **, "
+                f"{', '.join(_FUNCTIONS)} and pi, or `k * sigma` for a scale."
+            )
+        if kind not in ("name", "number") and text != "(":
+            raise self.unexpected("a number")
+        atom = super().atom()
+        if atom.kind == "name":  # a function with no argument
+            raise self.unexpected("'('")
+        return atom
+
+    def _distribution(self) -> Call:
+        call = Call(self.advance().text)
+        for _ in self._items(")") if self.accept("(") else ():
+            if self.peek(1).text == "=":
+                keyword, _ = self.advance().text, self.advance()
+                if keyword in call.keywords:
+                    raise self.error(f"{shown(keyword)} is given twice. Remove one.")
+                call.keywords[keyword] = self._value()
+            elif call.keywords and self.peek().kind != "end":
+                raise self.error("an unnamed argument follows a named one. Name it too.")
+            else:
+                call.positional.append(self._value())
+        return call
+
+    def _value(self) -> Value:
+        if self.accept("auto"):
+            return None
+        if not self.accept("["):
+            return _quantity(self.expression())
+        with self.nested():
+            return [self._value() for _ in self._items("]")]
+
+    def _items(self, closing: str) -> Iterator[object]:
+        """Stops at each item of a list for the caller to read it. A last comma is allowed."""
+        while not self.accept(closing):
+            yield None
+            if self.peek().text != closing and not self.accept(","):
+                raise self.unexpected(f"',' or {closing!r}")
+
+
+def _quantity(node: Expression) -> Quantity:
+    if node.kind == "name":
+        return _NAMES[node.value]
+    if node.kind == "number":
+        return _finite(float(node.value))
+    result, *others = map(_quantity, node.parts)
+    if node.kind == "negative":
+        return Quantity(-result.factor, result.noise_power)
+    if node.value == "sqrt":
+        return _finite(math.sqrt(result.factor), result.noise_power / 2)
+    if node.kind == "call":
+        return _finite(_FUNCTIONS[node.value](_plain(result)))
+    for sign, right in zip(node.operators, others, strict=True):
+        result = _combined(result, sign, right)
+    return result
+
+
+def _combined(left: Quantity, sign: str, right: Quantity) -> Quantity:
+    if sign == "*":
+        return _finite(left.factor * right.factor, left.noise_power + right.noise_power)
+    number = _plain(right)
+    if sign == "/":
+        return _finite(left.factor / number, left.noise_power)
+    if sign == "**":
+        return _finite(math.pow(left.factor, number), left.noise_power * number)
+    return _finite(_plain(left) + (number if sign == "+" else -number))
 
 
 def _finite(factor: float, noise_power: float = 0) -> Quantity:
@@ -59,128 +152,3 @@ def _plain(quantity: Quantity) -> float:
     if quantity.noise_power:
         raise WorkbenchError(_NOISE_RULE)
     return quantity.factor
-
-
-class _Parser:
-    def __init__(self, text: str) -> None:
-        self._tokens: list[str] = [*_TOKEN.findall(text), "", ""]
-        self._position = 0
-
-    def prior(self) -> Call | Quantity:
-        first = self._peek()
-        if first == "pm" and self._peek(1) == ".":
-            raise WorkbenchError("write the distribution's name alone, without `pm.`.")
-        is_call = first.isidentifier() and first not in _NAMES and first not in _FUNCTIONS
-        prior = self._call() if is_call else self._sum(0)
-        if self._peek():
-            raise self._unexpected("the end")
-        return prior
-
-    def _peek(self, ahead: int = 0) -> str:
-        return self._tokens[self._position + ahead]
-
-    def _take(self) -> str:
-        self._position += 1
-        return self._peek(-1)
-
-    def _accept(self, token: str) -> bool:
-        return self._peek() == token and bool(self._take())
-
-    def _expect(self, token: str) -> None:
-        if not self._accept(token):
-            raise self._unexpected(repr(token))
-
-    def _unexpected(self, wanted: str) -> WorkbenchError:
-        found = shown(self._peek()) if self._peek() else "nothing more"
-        return WorkbenchError(
-            f"expected {wanted} but found {found}. "
-            "Write a prior like Normal(0, 2.5) or Normal(mu=0, sigma=2 * sigma), or a number."
-        )
-
-    def _call(self) -> Call:
-        call = Call(self._take())
-        if not self._accept("("):
-            return call
-        while not self._accept(")"):
-            if self._peek(1) == "=":
-                keyword, _ = self._take(), self._take()
-                if keyword in call.keywords:
-                    raise WorkbenchError(f"{shown(keyword)} is given twice. Remove one.")
-                call.keywords[keyword] = self._value(0)
-            elif call.keywords and self._peek():
-                raise WorkbenchError("an unnamed argument follows a named one. Name it too.")
-            else:
-                call.positional.append(self._value(0))
-            if self._peek() != ")" and not self._accept(","):
-                raise self._unexpected("',' or ')'")
-        return call
-
-    def _value(self, depth: int) -> Value:
-        if self._accept("auto"):
-            return None
-        if depth > limits.MOST_SPEC_DEPTH or not self._accept("["):
-            return self._sum(depth)
-        items = []
-        while not self._accept("]"):
-            items.append(self._value(depth + 1))
-            if self._peek() != "]" and not self._accept(","):
-                raise self._unexpected("',' or ']'")
-        return items
-
-    def _sum(self, depth: int) -> Quantity:
-        total = self._product(depth)
-        while self._peek() in ("+", "-"):
-            sign = 1 if self._take() == "+" else -1
-            total = _finite(_plain(total) + sign * _plain(self._product(depth)))
-        return total
-
-    def _product(self, depth: int) -> Quantity:
-        left = self._power(depth)
-        while self._peek() in ("*", "/"):
-            operator, right = self._take(), self._power(depth)
-            if operator == "*":
-                left = _finite(left.factor * right.factor, left.noise_power + right.noise_power)
-            else:
-                left = _finite(left.factor / _plain(right), left.noise_power)
-        return left
-
-    def _power(self, depth: int) -> Quantity:
-        if depth > limits.MOST_SPEC_DEPTH:
-            raise WorkbenchError(
-                f"it is nested more than {limits.MOST_SPEC_DEPTH} deep. Simplify it."
-            )
-        if self._peek() in ("+", "-"):
-            sign, operand = 1 if self._take() == "+" else -1, self._power(depth + 1)
-            return Quantity(sign * operand.factor, operand.noise_power)
-        base = self._atom(depth)
-        if not self._accept("**"):
-            return base
-        exponent = _plain(self._power(depth + 1))
-        return _finite(math.pow(base.factor, exponent), base.noise_power * exponent)
-
-    def _atom(self, depth: int) -> Quantity:
-        token = self._peek()
-        if re.match(r"\.?[0-9]", token):
-            return _finite(float(self._take()))
-        if token in _NAMES:
-            return _NAMES[self._take()]
-        if token in _FUNCTIONS:
-            self._take()
-            argument = self._bracketed(depth)
-            if token == "sqrt":
-                return _finite(math.sqrt(argument.factor), argument.noise_power / 2)
-            return _finite(_FUNCTIONS[token](_plain(argument)))
-        if token.isidentifier():
-            raise WorkbenchError(
-                f"{shown(token)} cannot be used in an argument. Use finite numbers, + - * / **, "
-                f"{', '.join(_FUNCTIONS)} and pi, or `k * sigma` for a scale."
-            )
-        if token != "(":
-            raise self._unexpected("a number")
-        return self._bracketed(depth)
-
-    def _bracketed(self, depth: int) -> Quantity:
-        self._expect("(")
-        inside = self._sum(depth + 1)
-        self._expect(")")
-        return inside
