@@ -18,7 +18,7 @@ def describe(spec: Spec, data: object) -> tuple[list[str], tuple[str, ...]]:
     require_suitable(model, spec.methods, spec.place)
     catalogue.require_suitable(spec, model)
 
-    link = "" if model.direct else f", {model.family.link.name} link"
+    link = "" if model.direct else f", {model.mean.link.name} link"
     lines = [
         f"{spec.name} is valid.",
         f"family:   {model.family_name}{link}",

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import textwrap
 from pathlib import Path
 from typing import Any
 
@@ -12,19 +13,17 @@ from workbench.cli.terminal import printable
 from workbench.errors import WorkbenchError
 from workbench.formatting import shortened
 from workbench.model.build import build_model
+from workbench.model.families import NAMES
+from workbench.model.links import IDENTITY
 from workbench.model.model import Model
 from workbench.quiet import quiet
 from workbench.spec.formula import parse_formula
 from workbench.spec.load import load_spec
 
 _MOST_LISTED = 30
+_COMMENT_WIDTH = 90
 # The keys that --set takes beside the data options, and the family that each implies.
 _SPEC_KEYS = {"trials": "binomial", "exposure": "poisson", "success": "bernoulli"}
-_MEANINGS = {
-    "slope": "wide enough for one sd of the predictor to move the prediction by 2.5 sds",
-    "centred": "on the prediction at the predictors' means; one you write is on Intercept itself",
-    "level": "covers every plausible value",
-}
 
 
 def starter_spec(
@@ -43,9 +42,9 @@ def starter_spec(
     except ValueError:  # on another drive
         location = data.resolve().as_posix()
     source = json.dumps({"path": location, **reading}, ensure_ascii=False) if reading else None
+    choices = f"The response's distribution: {', '.join(NAMES[:-1])} or {NAMES[-1]}."
     lines = [
-        "# The response's distribution: gaussian, studentt, bernoulli, binomial, poisson,",
-        "# negativebinomial or multivariate_gaussian.",
+        *map(_comment, textwrap.wrap(choices, _COMMENT_WIDTH)),
         f"family: {model.family_name}",
         f"formula: {_quoted(formula)}",
         f"data: {source or _quoted(location)}  # {model.row_count:,} rows; relative to this file",
@@ -91,13 +90,21 @@ def _default_priors(model: Model) -> list[str]:
     meanings = {aux.name: aux.meaning for aux in model.family.auxiliary}
     lines = []
     for j, (name, prior) in enumerate(model.described_priors().items()):
-        is_first = j == 0 and model.encoding.has_intercept
-        kind = "slope" if not is_first else "level" if model.centre is None else "centred"
-        written = shortened(prior.rpartition(")")[0])
         if j < _MOST_LISTED or name in meanings:
-            meaning = meanings.get(name, _MEANINGS[kind])
+            meaning = meanings.get(name) or _coefficient_meaning(model, is_first=j == 0)
+            written = shortened(prior.rpartition(")")[0])
             lines.append("  " + _comment(f"{_quoted(name)}: {written})  # {meaning}"))
     return lines
+
+
+def _coefficient_meaning(model: Model, *, is_first: bool) -> str:
+    if not (is_first and model.encoding.has_intercept):
+        link = model.mean.link
+        unit = "sds" if link is IDENTITY else f"on the {link.name} scale"
+        return f"wide enough for one sd of the predictor to move the prediction by 2.5 {unit}"
+    if any(variable.centre is not None for variable in model.variables):
+        return "on the prediction at the predictors' means; one you write is on Intercept itself"
+    return "covers every plausible value"
 
 
 def _comment(text: str) -> str:

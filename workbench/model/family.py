@@ -47,6 +47,7 @@ class Family(ABC):
     link: ClassVar[Link]
     pymc_name: ClassVar[str]  # of its distribution
     direct_name: ClassVar[str] = "mu"  # the one parameter of `y ~ 1`
+    mean_title: ClassVar[str] = "mean"  # what a report calls the inverse link of the predictor
     size_key: ClassVar[str | None] = None  # the spec key that names the `size` column
     needs_size: ClassVar[bool] = False
     auxiliary: ClassVar[tuple[Auxiliary, ...]] = ()

@@ -4,15 +4,20 @@ from dataclasses import dataclass
 
 from markupsafe import Markup, escape
 
-from workbench.formatting import format_number, format_value
+from workbench.formatting import counted, format_number, typeset
+from workbench.model.links import IDENTITY
 from workbench.model.model import Model
-from workbench.model.variables import Parameter
-from workbench.priors.prior import CoefficientPrior, NormalInverseWishart, Prior
-from workbench.report.templating import breakable
+from workbench.model.terms import Predictor
+from workbench.model.terms.linear import Linear
+from workbench.model.variables import Parameter, Variable
+from workbench.priors.prior import CoefficientPrior, NormalInverseWishart
+from workbench.report.estimates import coefficient_names
+from workbench.report.templating import breakable, number
 
 _MOST_TERMS = 8  # beyond this the linear predictor is written as a sum
 _MOST_MATRIX_ROWS = 8
 _GREEK = {"mu": "μ", "sigma": "σ", "nu": "ν", "alpha": "α"}
+_ROW = Markup("<sub><i>i</i></sub>")
 
 
 @dataclass(frozen=True)
@@ -37,7 +42,7 @@ def describe_model(model: Model) -> ModelEquations:
 
 def describe_score(model: Model) -> ModelEquations:
     """For `erm` alone, which has neither a likelihood nor priors."""
-    score = Equation(Markup("score<sub><i>i</i></sub>"), "=", _linear_predictor(model))
+    score = Equation("score" + _ROW, "=", _sum(model, model.mean))
     meaning = "A row is classed as a success where its score is above zero."
     note = meaning if model.family.binary else "The score is the prediction."
     return ModelEquations([score], [], [f"{note} `erm` uses no prior and gives no posterior."])
@@ -48,13 +53,18 @@ def prior_text(parameter: Parameter) -> str:
     return _distribution(parameter).striptags()
 
 
+def latent_priors(variable: Variable) -> list[Parameter]:
+    """One parameter for each distinct prior, as a latent variable's are too many to list."""
+    return list({str(p.prior): p for p in variable.parameters if p.prior}.values())
+
+
 def _variable(letter: str, subscript: object = None) -> Markup:
     below = "" if subscript is None else Markup("<sub>{}</sub>").format(subscript)
     return Markup("<i>{}</i>{}").format(letter, below)
 
 
 def _column(name: str) -> Markup:
-    return Markup("{}<sub><i>i</i></sub>").format(breakable(name))
+    return breakable(name) + _ROW
 
 
 def _symbol(name: str) -> Markup:
@@ -65,13 +75,16 @@ def _symbol(name: str) -> Markup:
 
 def _likelihood(model: Model) -> list[Equation]:
     family, responses = model.family, model.encoding.responses
-    mean = _symbol(family.direct_name)
     has_predictor = not (model.direct or family.multivariate)
-    if has_predictor:
-        mean += Markup("<sub><i>i</i></sub>")
-    template = str(escape(family.equation))
-    for letter in _GREEK.values():
-        template = template.replace(letter, str(_variable(letter)))
+    mean = _symbol(family.direct_name) + _ROW * has_predictor
+    predictors = {mean: model.mean} if has_predictor else {}
+    template = escape(family.equation)
+    for name, letter in _GREEK.items():
+        symbol = _variable(letter)
+        if isinstance(argument := model.auxiliary.get(name), Predictor):
+            symbol += _ROW
+            predictors[symbol] = argument
+        template = template.replace(letter, symbol)
     if model.size_column is None:
         template = template.replace("{size} ", "")
     size = _column(model.size_column or "")
@@ -79,19 +92,28 @@ def _likelihood(model: Model) -> list[Equation]:
     note = f"for each of {model.row_count:,} rows" if model.row_count > 1 else "for the one row"
     if family.multivariate:
         left, note = _variable("y", _variable("i")), f"({', '.join(responses)}), {note}"
-    lines = [Equation(left, "∼", Markup(template).format(mean=mean, size=size), note)]
-    if has_predictor:
-        link = family.link.name
-        linked = mean if link == "identity" else Markup("{}({})").format(link, mean)
-        lines.append(Equation(linked, "=", _linear_predictor(model)))
+    lines = [Equation(left, "∼", template.format(mean=mean, size=size), note)]
+    for symbol, predictor in predictors.items():
+        link = predictor.link
+        left = symbol if link is IDENTITY else Markup("{}({})").format(link.name, symbol)
+        lines.append(Equation(left, "=", _sum(model, predictor)))
     return lines
+
+
+def _sum(model: Model, predictor: Predictor) -> Markup:
+    """The mean's linear term is written out. Any other goes by its name."""
+    is_mean = predictor is model.mean
+    return Markup(" + ").join(
+        _products(model) if is_mean and isinstance(term, Linear) else _column(term.name)
+        for term in predictor.terms
+    )
 
 
 def _coefficient(model: Model, j: int) -> Markup:
     return _variable("β", j + (not model.encoding.has_intercept))
 
 
-def _linear_predictor(model: Model) -> Markup:
+def _products(model: Model) -> Markup:
     first, columns = int(model.encoding.has_intercept), model.encoding.columns
     terms = [_coefficient(model, 0)] * first
     if len(columns) - first > _MOST_TERMS:
@@ -105,51 +127,59 @@ def _linear_predictor(model: Model) -> Markup:
 
 
 def _priors(model: Model) -> list[Equation]:
-    joint = model.joint_prior
-    if isinstance(joint, NormalInverseWishart):
-        return _normal_inverse_wishart(joint, model.parameters[0].is_default)
-    lines = []
-    if isinstance(joint, CoefficientPrior):
-        scale = Markup("<i>σ</i>² ") if joint.noise_power else ""
-        right = Markup("MvNormal({}, {}<i>V</i>)").format(_matrix([list(joint.mean)]), scale)
-        left = _symbol(model.names[0]) if model.direct else _variable("β")
-        lines.append(Equation(left, "∼", right, "the posterior of an earlier run"))
-    meanings = {aux.name: aux.meaning for aux in model.family.auxiliary}
-    meanings["sigma2"] = "the noise variance"
-    for j, parameter in enumerate(model.parameters):
-        if parameter.prior is None:
-            continue
-        left, note = _coefficient(model, j), parameter.name
-        if model.direct or j >= model.coefficient_count:
-            left, note = _symbol(parameter.name), meanings.get(parameter.name, "")
-        elif j == 0 and model.centre is not None:
-            left += Markup(" + ∑<sub><i>j</i></sub> <i>β<sub>j</sub> x̄<sub>j</sub></i>")
-            note = "the prediction at the predictors' means"
-        note += f", from {parameter.penalty}" if parameter.penalty else ""
-        lines.append(Equation(left, "∼", _distribution(parameter), note, parameter.is_default))
+    lines = [line for variable in model.variables for line in _priors_of(model, variable)]
     for name, value in model.known.items():
         lines.append(Equation(_symbol(name), "=", escape(_written(value)), "known"))
     return lines
 
 
+def _priors_of(model: Model, variable: Variable) -> list[Equation]:
+    joint, parameters = variable.joint_prior, variable.parameters
+    if isinstance(joint, NormalInverseWishart):
+        return [_normal_inverse_wishart(joint, variable)]
+    if isinstance(joint, CoefficientPrior):
+        scale = Markup("<i>σ</i>² ") if joint.noise_power else ""
+        right = Markup("MvNormal({}, {}<i>V</i>)").format(_matrix([list(joint.mean)]), scale)
+        left = _symbol(parameters[0].name) if model.direct else _variable("β")
+        return [Equation(left, "∼", right, "the posterior of an earlier run")]
+    if variable.role == "latent":
+        left = _variable(variable.name, _variable("j") if variable.dims else None)
+        terms = [term.name for term in model.terms if any(v is variable for v in term.variables)]
+        note = counted(len(parameters), "value") + "".join(f", in {name}" for name in terms)
+        return [_prior(left, parameter, note) for parameter in latent_priors(variable)]
+    if model.direct or parameters[0].name not in coefficient_names(model):
+        meanings = {aux.name: aux.meaning for aux in model.family.auxiliary}
+        meanings["sigma2"] = "the noise variance"
+        return [_prior(_symbol(p.name), p, meanings.get(p.name, "")) for p in parameters]
+    lines = [_prior(_coefficient(model, j), p, p.name) for j, p in enumerate(parameters)]
+    if variable.centre is not None:
+        left = lines[0].left + Markup(" + ∑<sub><i>j</i></sub> <i>β<sub>j</sub> x̄<sub>j</sub></i>")
+        lines[0] = _prior(left, parameters[0], "the prediction at the predictors' means")
+    return lines
+
+
+def _prior(left: Markup, parameter: Parameter, note: str) -> Equation:
+    note += f", from {parameter.penalty}" if parameter.penalty else ""
+    return Equation(left, "∼", _distribution(parameter), note, parameter.is_default)
+
+
 def _written(value: float) -> str:
     exact = format_number(value)
-    return (exact if len(exact) <= 12 else f"{value:.6g}").replace("-", "−")
+    return typeset(exact if len(exact) <= 12 else f"{value:.6g}")
 
 
 def _distribution(parameter: Parameter) -> Markup:
-    prior: Prior | None = parameter.prior
+    prior = parameter.prior
     if prior is None:
         return Markup()
     arguments = []
     for name, label in prior.kind.arguments.items():
         value = prior.arguments[name]
-        rounded = format_value(value).replace(",", "").replace("-", "−")
+        rounded = number(value).replace(",", "")
         text = escape(rounded if parameter.is_default or parameter.penalty else _written(value))
-        if prior.noise_power and name == prior.kind.scale:
-            text += Markup("\N{NO-BREAK SPACE}") + _symbol(
-                ("sigma", "sigma2")[prior.noise_power - 1]
-            )
+        if parent := prior.parents.get(name):
+            is_bare = value == 1 and not prior.noise_power
+            text = _symbol(parent) if is_bare else text + "\N{NO-BREAK SPACE}" + _symbol(parent)
         arguments.append(_argument(label, text))
     listed = Markup("({})").format(Markup(", ").join(arguments)) if arguments else ""
     return escape(prior.distribution) + listed
@@ -161,22 +191,22 @@ def _argument(label: str, value: object) -> Markup:
 
 def _matrix(rows: list[list[float]]) -> Markup:
     most = _MOST_MATRIX_ROWS
-    cells = [[format_value(v).replace("-", "−") for v in row[:most]] for row in rows[:most]]
+    cells = [[number(v) for v in row[:most]] for row in rows[:most]]
     if len(rows[0]) > most:
         cells = [[*row, "…"] for row in cells]
     spans = Markup().join(Markup("<span>{}</span>").format(cell) for row in cells for cell in row)
     return Markup('<span class="matrix" style="--n:{}">{}</span>').format(len(cells[0]), spans)
 
 
-def _normal_inverse_wishart(prior: NormalInverseWishart, is_default: bool) -> list[Equation]:
-    mean = Markup("MvNormal({}, Σ / {})").format(_matrix([list(prior.mu)]), _written(prior.kappa))
-    covariance = Markup("InverseWishart({}, {})").format(
-        _argument("df", _written(prior.nu)), _matrix([list(row) for row in prior.psi])
-    )
-    return [
-        Equation(_variable("μ") + " | Σ", "∼", mean, "the means", is_default),
-        Equation(Markup("Σ"), "∼", covariance, "the covariance matrix", is_default),
-    ]
+def _normal_inverse_wishart(prior: NormalInverseWishart, variable: Variable) -> Equation:
+    is_default = variable.parameters[0].is_default
+    if variable.is_covariance:
+        right = Markup("InverseWishart({}, {})").format(
+            _argument("df", _written(prior.nu)), _matrix([list(row) for row in prior.psi])
+        )
+        return Equation(Markup("Σ"), "∼", right, "the covariance matrix", is_default)
+    right = Markup("MvNormal({}, Σ / {})").format(_matrix([list(prior.mu)]), _written(prior.kappa))
+    return Equation(_variable("μ") + " | Σ", "∼", right, "the means", is_default)
 
 
 def _notes(model: Model) -> list[str]:
@@ -188,7 +218,7 @@ def _notes(model: Model) -> list[str]:
             "A default prior is one that the spec leaves out. It is weakly informative: it rules "
             "out absurd values and little else. To replace one, write it under `priors`."
         )
-    if model.centre is not None:
+    if any(variable.centre is not None for variable in model.variables):
         notes.append(
             "The intercept's default prior is on the prediction at the predictors' means. The "
             "intercept that is reported is still the prediction when every term is zero."

@@ -3,14 +3,19 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
+from workbench.arrays import Array
 from workbench.exhibits import Cell, Figure, Number, Panel, Series, Table
 from workbench.fits.estimates import Point, Posterior
 from workbench.fits.fit import Fit
 from workbench.fits.marginals import Marginal
-from workbench.formatting import format_value, percent
+from workbench.fits.summary import summarise
+from workbench.formatting import format_value, percent, typeset
+from workbench.model.model import Model
+from workbench.model.terms.linear import Linear
 from workbench.store.record import Run
 
 _MOST_FEATURED = 6
@@ -78,11 +83,17 @@ def best_fit(run: Run) -> Fit | None:
     return next((fit for fit in run.fits.values() if fit.estimate is not None), None)
 
 
+def coefficient_names(model: Model) -> tuple[str, ...]:
+    """Those of the mean's linear term, one for each column of the formula."""
+    linear = (term.coefficients for term in model.mean.terms if isinstance(term, Linear))
+    return tuple(parameter.name for variable in linear for parameter in variable.parameters)
+
+
 def slope_names(run: Run) -> tuple[str, ...]:
     model = run.model
     if model.family.multivariate:
         return ()
-    return model.names[int(model.encoding.has_intercept) : model.coefficient_count]
+    return coefficient_names(model)[int(model.encoding.has_intercept) :]
 
 
 def featured_names(run: Run) -> list[str]:
@@ -91,7 +102,7 @@ def featured_names(run: Run) -> list[str]:
     most = len(names) if len(names) <= _MOST_IN_FULL else _MOST_FEATURED
     if len(names) == most or not slopes or best is None:
         return list(names[:most])
-    kept = set(run.model.names[run.model.coefficient_count :])
+    kept = set(run.model.names_of("auxiliary", "hyperparameter")[: most // 2])
     ranked = sorted(rows_of(best), key=lambda row: (row.name not in slopes, -row.clarity))
     kept |= set([row.name for row in ranked if row.name not in kept][: most - len(kept)])
     return [name for name in names if name in kept]
@@ -135,16 +146,10 @@ class MethodComparison:
         posteriors = {f.method: f.estimate for f in self.fits if isinstance(f.estimate, Posterior)}
         self.summaries = {fit.method: fit.parameters for fit in self.fits}
         self.marginals = {m: posterior.marginals(run.model) for m, posterior in posteriors.items()}
-        if run.reference.posterior is not None and "exact" not in run.fits:
-            reference = run.reference.posterior.marginals(run.model)
-            self.marginals = {"reference": reference, **self.marginals}
-            summaries = {name: self._summary(reference[name]) for name in reference}
-            self.summaries = {"reference": summaries, **self.summaries}
-
-    def _summary(self, marginal: Marginal) -> dict[str, float]:
-        tail = (1 - self.run.interval) / 2
-        lower, upper = marginal.quantile(np.array([tail, 1 - tail]))
-        return {"mean": marginal.mean, "sd": marginal.sd, "lower": lower, "upper": upper}
+        if (reference := run.reference.posterior) is not None and "exact" not in run.fits:
+            self.marginals = {"reference": reference.marginals(run.model), **self.marginals}
+            summary = summarise(run.model, reference, run.interval)
+            self.summaries = {"reference": summary, **self.summaries}
 
     def rows(self, name: str) -> list[EstimateRow]:
         """All to the same digits, so that they can be read against each other."""
@@ -227,41 +232,25 @@ class MethodComparison:
         marginals = {method: each[name] for method, each in self.marginals.items()}
         main = marginals.get(self.run.best or "") or next(iter(marginals.values()))
         x = curve_points(main, marginals.values())
-        layers = []
-        for method, marginal in marginals.items():
-            y = marginal.pdf(x)
-            if method in ("exact", "reference"):
-                layers.append(
-                    Series("band", x, low=0 * x, high=y, label=self._label(method), colour=method)
-                )
-            else:
-                layers.append(
-                    Series(
-                        "line",
-                        x,
-                        y,
-                        label=self._label(method),
-                        colour=method,
-                        dashed=method in _DASHED,
-                    )
-                )
+
+        def layer(kind: Any, method: str, **values: Any) -> Series:
+            label, dashed = self._label(method), method in _DASHED
+            return Series(kind, label=label, colour=method, dashed=dashed, **values)
+
+        layers = [
+            layer("band", method, x=x, low=0 * x, high=marginal.pdf(x))
+            if method in ("exact", "reference")
+            else layer("line", method, x=x, y=marginal.pdf(x))
+            for method, marginal in marginals.items()
+        ]
         for row in self.rows(name):
             near = row.value is not None and abs(row.value - x.mean()) < 2 * np.ptp(x)
             if row.method not in (*marginals, "erm") and near:
-                at, method = np.array([row.value]), row.method
-                layers.append(
-                    Series(
-                        "vline",
-                        at,
-                        label=self._label(method),
-                        colour=method,
-                        dashed=method in _DASHED,
-                    )
-                )
+                layers.append(layer("vline", row.method, x=np.array([row.value])))
         return Panel(tuple(layers), x_label=name, y_label="density")
 
 
-def curve_points(main: Marginal, others: Iterable[Marginal] = ()) -> np.ndarray:
+def curve_points(main: Marginal, others: Iterable[Marginal] = ()) -> Array:
     """Where to draw a marginal. Neither a heavy tail nor a wild rival may squeeze its bulk."""
     low, first, third, high = main.quantile(np.array([0.0005, 0.25, 0.75, 0.9995]))
     ends = [low, high, *(q for other in others for q in other.quantile(np.array([0.005, 0.995])))]
@@ -273,7 +262,7 @@ def curve_points(main: Marginal, others: Iterable[Marginal] = ()) -> np.ndarray:
 def _with_spread(row: EstimateRow) -> str:
     value = format_value(row.value, row.precision)
     text = f"{value} ± {format_value(row.spread, row.precision)}" if row.spread else value
-    return text.replace("-", "−")
+    return typeset(text)
 
 
 def sampler_table(fit: Fit) -> Table | None:

@@ -21,6 +21,7 @@ from workbench.report.paragraph import methods_paragraph, uses_priors
 from workbench.report.plots.canvas import Plot
 from workbench.report.plots.panels import draw_figure
 from workbench.report.plots.sampler import sampler_plots
+from workbench.report.software import versions_used
 from workbench.report.sufficient import sufficient_table
 from workbench.store.record import Run
 from workbench.verdicts import Check
@@ -78,7 +79,7 @@ def run_outline(run: Run) -> list[PageSection]:
         _part("checks", "Every check", [MacroCall("all_checks", {"run": run, "further": further})]),
         _part("diagnostics", "Convergence", diagnostics),
         _part("paper", "For a paper", [MacroCall("paragraph", paper)]),
-        _record(run.spec_text, run.versions, run.seed),
+        _record(run.spec_text, versions_used(run), run.seed),
     ]
     return [part for part in parts if part.blocks]
 
@@ -96,7 +97,8 @@ def study_outline(
         facts |= {key: study.results["rows"][key] for key in ("used", "dropped")}
         parts.append(_part("data", "The data", [MacroCall("data", facts | {"notes": []})]))
     if spec_text or versions:
-        parts.append(_record(spec_text, versions or {}, None))
+        note = "These versions were installed. Each library runs only if a method needs it."
+        parts.append(_record(spec_text, versions or {}, None, note if versions else ""))
     return parts
 
 
@@ -118,9 +120,11 @@ def distinct_keys(keys: Iterable[str]) -> list[str]:
     return list(taken)
 
 
-def _record(spec_text: str, versions: Mapping[str, str], seed: int | None) -> PageSection:
-    piece = MacroCall("record", {"spec_text": spec_text, "versions": versions, "seed": seed})
-    return PageSection("record", "Spec and versions", (piece,), folded=True)
+def _record(
+    spec_text: str, versions: Mapping[str, str], seed: int | None, note: str = ""
+) -> PageSection:
+    arguments = {"spec_text": spec_text, "versions": versions, "seed": seed, "note": note}
+    return PageSection("record", "Spec and versions", (MacroCall("record", arguments),), True)
 
 
 def _data(model: Model) -> MacroCall:

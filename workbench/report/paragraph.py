@@ -5,17 +5,19 @@ from collections import defaultdict
 from workbench.fits.estimates import Draws, Posterior
 from workbench.fits.fit import Fit
 from workbench.formatting import counted, percent
+from workbench.model.links import IDENTITY, LOGIT
 from workbench.model.model import Model
 from workbench.report.cards.judgements import was_compared_with_data
-from workbench.report.equations import prior_text
+from workbench.report.equations import latent_priors, prior_text
 from workbench.report.estimates import best_fit
 from workbench.report.labels import METHODS, label_of, listed
+from workbench.report.software import computation, libraries_used
 from workbench.store.record import Run
 
 _MOST_PRIORS = 6
 _MOST_NAMES = 3
 _LONGEST_FORMULA = 300
-_SOFTWARE = {"workbench": "bayes-workbench", "pymc": "PyMC", "nutpie": "nutpie", "arviz": "ArviZ"}
+_SCALED_NORMALS = "zero-mean Normal distributions, scaled to each predictor's standard deviation,"
 _REFERENCES = {
     "closed_form": "the closed-form posterior",
     "quadrature": "a posterior found by numerical quadrature",
@@ -40,7 +42,7 @@ def model_title(run: Run) -> str:
         return "linear classifier"
     if model.direct or model.family.multivariate:
         return f"{model.family.title} model"
-    if model.family.link.name == "logit":
+    if model.mean.link is LOGIT:
         return "logistic regression"
     return f"{model.family.title} regression"
 
@@ -48,17 +50,18 @@ def model_title(run: Run) -> str:
 def methods_paragraph(run: Run) -> str:
     priors = [_priors(run.model), *_prior_caveats(run)] if uses_priors(run) else []
     sentences = (_model(run), *priors, *_fits(run), _model_checks(run))
-    return " ".join(filter(None, (*sentences, _software(run))))
+    software = f"The analysis used {libraries_used(run)}, with random seed {run.seed}."
+    return " ".join(filter(None, (*sentences, *computation(run), software)))
 
 
 def _model(run: Run) -> str:
-    model, link = run.model, run.model.family.link.name
+    model, link = run.model, run.model.mean.link
     kind = f"Bayesian {model_title(run)}" if uses_priors(run) else model_title(run)
     formula = " ".join(model.encoding.formula.split())
     if len(formula) > _LONGEST_FORMULA:
         formula = f"{listed(list(model.encoding.responses))} on {len(model.encoding.terms):,} terms"
     text = f"We fitted a {kind} ({formula})"
-    text += "" if model.direct or link in ("identity", "logit") else f" with a {link} link"
+    text += "" if link in (IDENTITY, LOGIT) else f" with a {link.name} link"
     text += f" to {counted(model.row_count, 'observation')}"
     if model.size_column:
         text += f", with {model.size_column} as the {model.family.size_key}"
@@ -69,23 +72,26 @@ def _model(run: Run) -> str:
 
 def _priors(model: Model) -> str:
     groups: dict[str, list[str]] = defaultdict(list)
-    many = len(model.parameters) > _MOST_PRIORS
-    for j, parameter in enumerate(model.parameters):
-        if parameter.prior is None:
+    many = len(model.names) - len(model.names_of("latent")) > _MOST_PRIORS
+    for variable in model.variables:
+        if variable.role == "latent":
+            for parameter in latent_priors(variable):
+                groups[prior_text(parameter)].append(f"the elements of {variable.name}")
             continue
-        name, text = parameter.name, prior_text(parameter)
-        if j == 0 and model.centre is not None:
-            name = "the linear predictor at the predictors' means"
-        elif many and parameter.is_default and j < model.coefficient_count:
-            text = "zero-mean Normal distributions, scaled to each predictor's standard deviation,"
-        groups[text].append(name)
+        for j, parameter in enumerate(p for p in variable.parameters if p.prior):
+            name, text = parameter.name, prior_text(parameter)
+            if j == 0 and variable.centre is not None:
+                name = "the linear predictor at the predictors' means"
+            elif many and parameter.is_default and variable.role == "coefficient":
+                text = _SCALED_NORMALS
+            groups[text].append(name)
     parts = [
         f"{text} for {listed(names) if len(names) <= _MOST_NAMES else f'{len(names)} coefficients'}"
         for text, names in groups.items()
     ]
     if model.family.multivariate:
         parts = ["jointly Normal-inverse-Wishart for the means and covariance"]
-    elif model.joint_prior is not None:
+    elif any(variable.joint_prior for variable in model.variables):
         parts.insert(0, "the posterior of an earlier analysis for the coefficients")
     if len(parts) > 2 * _MOST_PRIORS:
         parts = ["set for each parameter, as listed in the model's specification"]
@@ -97,7 +103,7 @@ def _priors(model: Model) -> str:
 def _prior_caveats(run: Run) -> list[str]:
     """A reader must be told of any prior that has seen the data."""
     model, caveats = run.model, []
-    is_coin = model.direct and model.family.link.name == "logit"
+    is_coin = model.direct and model.family.link is LOGIT
     if not is_coin and any(parameter.is_default for parameter in model.parameters):
         caveats.append("Priors left to the software's defaults take their scale from the data.")
     if "penalty_choice" in run.studies:
@@ -170,18 +176,3 @@ def _model_checks(run: Run) -> str:
     if flagged := [label_of(check.name).lower() for check in made if check.verdict != "pass"]:
         return f"Checks of the model against the data flagged: {listed(flagged)}."
     return "Checks of the model against the data found no misfit." * was_compared_with_data(run)
-
-
-def _software(run: Run) -> str:
-    versions = {name.lower().removeprefix("bayes-"): v for name, v in run.versions.items()}
-    unused = set() if "nuts" in run.fits else {"nutpie", "arviz"}
-    unused |= {"pymc"} if set(run.fits) <= {"exact", "gibbs", "erm"} else set()
-    unused |= (
-        {"nutpie"} if any(f.options.get("sampler") == "pymc" for f in run.fits.values()) else set()
-    )
-    used = [
-        f"{title} {versions[name]}"
-        for name, title in _SOFTWARE.items()
-        if name in versions and name not in unused
-    ]
-    return f"The analysis used {listed(used) or 'bayes-workbench'}, with random seed {run.seed}."

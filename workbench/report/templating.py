@@ -13,9 +13,10 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
 from workbench.exhibits import Badge, Number, Table
-from workbench.formatting import MISSING, format_against, format_value, percent
+from workbench.formatting import MISSING, format_against, format_value, percent, typeset
 from workbench.report.labels import METHODS, is_known_limit, label_of
 from workbench.report.plots.colours import colour_of
+from workbench.report.software import engine_of
 from workbench.report.wrapping import parts_of
 
 # Only spec keys, flags and commands: a column's backticks are part of how it is written.
@@ -48,12 +49,14 @@ def _environment() -> Environment:
     environment.filters |= {
         "number": number,
         "percent": percent,
+        "typeset": typeset,
         "prose": _prose,
         "against": format_against,
         "plain": _plain,
         "breakable": breakable,
         "colour": colour_of,
         "label": label_of,
+        "engine": engine_of,
         "base64": lambda data: base64.b64encode(data).decode(),
         "numeric_columns": _numeric_columns,
     }
@@ -66,7 +69,7 @@ def _environment() -> Environment:
 
 
 def number(value: float | None, uncertainty: float | None = None) -> str:
-    return format_value(value, uncertainty).replace("-", "−")
+    return typeset(format_value(value, uncertainty))
 
 
 def _prose(text: str) -> Markup:
@@ -90,7 +93,7 @@ def _plain(value: Any) -> str:
         case bool() | np.bool_():
             return "yes" if value else "no"
         case Integral():
-            return f"{int(value):,}".replace("-", "−")
+            return typeset(f"{int(value):,}")
         case Real():
             return number(float(value))
         case Number():

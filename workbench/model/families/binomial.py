@@ -18,6 +18,7 @@ class Binomial(Family):
     pymc_name = "Binomial"
     link = LOGIT
     direct_name = "p"
+    mean_title = "probability"
     size_key: ClassVar[str | None] = "trials"
     needs_size = True
     discrete = True

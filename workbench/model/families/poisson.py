@@ -21,6 +21,7 @@ class Poisson(Family):
     equation = "Poisson({size} {mean})"
     pymc_name = "Poisson"
     link = LOG
+    mean_title = "rate"
     size_key = "exposure"
     discrete = True
     statistics = ("total", "dispersion", "zeros", "maximum", "curvature")

@@ -23,6 +23,7 @@ class StudentT(Family):
     equation = "StudentT(ν, {mean}, σ)"
     pymc_name = "StudentT"
     link = IDENTITY
+    mean_title = "centre"  # it need not have a mean
     auxiliary = (NOISE, _DEGREES_OF_FREEDOM)
     statistics = ("spread", "minimum", "maximum", "skew", "tails", "uneven_noise", "curvature")
 

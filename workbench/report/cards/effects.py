@@ -9,7 +9,8 @@ from collections import Counter
 from dataclasses import dataclass
 
 from workbench.model.model import Model
-from workbench.report.estimates import EstimateRow
+from workbench.model.terms.linear import Linear
+from workbench.report.estimates import EstimateRow, coefficient_names
 from workbench.report.templating import number
 from workbench.spec.expressions import Expression, is_condition, names_in
 from workbench.spec.formula import factor_name, is_call, parse_factor
@@ -36,16 +37,17 @@ class EffectSentence:
 
 
 def steps_of(model: Model) -> dict[str, PredictorStep]:
-    """By coefficient, for those whose column can change while every other stays as it is."""
-    encoding = model.encoding
+    """By coefficient, for those whose column can change while every other term stays as it is."""
+    encoding, coefficients = model.encoding, coefficient_names(model)
     factors = [[parse_factor(factor.source) for factor in block] for block in encoding.blocks]
     inputs = [{name for factor in block for name in names_in(factor)} for block in factors]
     uses = Counter(name for names in inputs for name in names)
+    uses.update(name for t in model.mean.terms if not isinstance(t, Linear) for name in t.inputs)
     steps: dict[str, PredictorStep] = {}
     for block, parsed, names in zip(encoding.blocks, factors, inputs, strict=True):
         if len(block) != 1 or any(uses[name] > 1 for name in names) or is_call(parsed[0], "poly"):
             continue
-        columns = [model.names[j] for j in encoding.terms.get(factor_name(parsed[0]), ())]
+        columns = [coefficients[j] for j in encoding.terms.get(factor_name(parsed[0]), ())]
         if (levels := block[0].levels) is None:
             steps |= dict.fromkeys(columns, _numeric_step(model, parsed[0]))
         elif encoding.has_intercept and len(levels) == len(columns):
@@ -120,7 +122,7 @@ def effect_of(run: Run, row: EstimateRow, step: PredictorStep) -> EffectSentence
 def _outcome(run: Run) -> tuple[str, float | None]:
     """What a slope changes, and the natural logs in one unit of it if it acts by multiplying."""
     model = run.model
-    encoding, link = model.encoding, model.family.link.name
+    encoding, link = model.encoding, model.mean.link.name
     response = encoding.responses[0]
     if link == "logit":
         return f"the odds of {success_event(run)}", 1.0

@@ -8,12 +8,14 @@ from workbench.exhibits import Study
 from workbench.fits.estimates import Point, Posterior
 from workbench.fits.fit import Fit
 from workbench.formatting import counted, percent
+from workbench.model.links import IDENTITY, LOGIT
 from workbench.report.cards.effects import effect_of, steps_of, success_event
 from workbench.report.cards.judgements import study_verdict
 from workbench.report.estimates import (
     BarScale,
     EstimateRow,
     best_fit,
+    coefficient_names,
     curve_points,
     featured_names,
     rows_of,
@@ -84,7 +86,7 @@ def run_findings(run: Run) -> Findings:
     if best.verdict == "unchecked":
         caution = "No independent check supports this fit, so treat its numbers as provisional."
         return Findings("Nothing confirmed yet.", caution=caution, rows=table, note=note.strip())
-    first = rows[run.model.names[0]]
+    first = rows[coefficient_names(run.model)[0]]
     if run.model.family.multivariate:
         card = _about_means(run, list(rows.values()))
     else:
@@ -140,16 +142,15 @@ def _how_to_get_intervals(run: Run) -> str:
 def _subject(run: Run) -> str:
     """What the one coefficient of `y ~ 1` stands for."""
     model = run.model
-    response, link = model.encoding.responses[0], model.family.link.name
-    if link == "identity":
-        # A Student t need not have a mean.
-        return f"The {'centre' if model.family_name == 'studentt' else 'mean'} of {response}"
-    if run.best is None:
+    response, title = model.encoding.responses[0], model.family.mean_title
+    if run.best is None and model.family.link is not IDENTITY:
         return "The intercept of the score"
-    if link == "logit":
-        return f"The {'probability' if model.direct else 'log odds'} of {success_event(run)}"
+    if model.mean.link is not IDENTITY:
+        title = "log odds" if model.mean.link is LOGIT else f"{model.mean.link.name} {title}"
+    if model.family.link is LOGIT:
+        return f"The {title} of {success_event(run)}"
     per = f" per unit of {model.size_column}" if model.size_column else ""
-    return f"The {'rate' if model.direct else 'log rate'} of {response}{per}"
+    return f"The {title} of {response}{per}"
 
 
 def _about_means(run: Run, rows: list[EstimateRow]) -> Findings:

@@ -8,7 +8,7 @@ import numpy as np
 
 from workbench.fits.estimates import Draws
 from workbench.fits.fit import Fit
-from workbench.model.names import variable_names
+from workbench.model.model import Model
 from workbench.report.plots.canvas import Canvas, LegendEntry, Plot
 from workbench.report.plots.colours import INK, colour_of
 from workbench.store.record import Run
@@ -26,15 +26,12 @@ def sampler_plots(run: Run, fit: Fit) -> list[Plot]:
         return []
     import arviz_plots
 
-    from workbench.fits.datatree import to_datatree
-
-    tree = to_datatree(run.model, draws, run.seed)
-    variables = dict(zip(run.model.reported_names, variable_names(run.model)[0], strict=True))
-    shown = {name: variables[name] for name in _slowest(run, fit)}
-    which = ""
-    if len(shown) < len(run.model.names):
+    names = [name for name in run.model.reported_names if name in run.model.names]
+    shown, which = _slowest(names, fit), ""
+    tree = _datatree(run.model, draws, shown)
+    if len(shown) < len(names):
         which = (
-            f" Shown: the {len(shown)} of {len(run.model.names):,} parameters with the smallest "
+            f" Shown: the {len(shown)} of {len(names):,} parameters with the smallest "
             "effective sample size."
         )
     whole, thinned = tree, ""
@@ -62,11 +59,25 @@ def sampler_plots(run: Run, fit: Fit) -> list[Plot]:
     ]
 
 
+def _datatree(model: Model, draws: Draws, names: list[str]) -> Any:
+    """Its variables are numbered, as ArviZ does not take every name that a column may have."""
+    import xarray as xr
+
+    columns = (draws.theta[..., model.names.index(name)] for name in names)
+    posterior = {f"x{j}": values for j, values in enumerate(columns)}
+    coords = dict(zip(("chain", "draw"), map(np.arange, draws.theta.shape[:2]), strict=True))
+    groups = {
+        name: xr.Dataset({key: (tuple(coords), values) for key, values in group.items()}, coords)
+        for name, group in (("posterior", posterior), ("sample_stats", draws.sampler_statistics))
+    }
+    return xr.DataTree.from_dict(groups)
+
+
 def _every(step: int, tree: Any) -> Any:
     return tree.isel(draw=slice(None, None, step), missing_dims="ignore")
 
 
-def _rank_plot(fit: Fit, tree: Any, shown: dict[str, str], which: str) -> list[Plot]:
+def _rank_plot(fit: Fit, tree: Any, shown: list[str], which: str) -> list[Plot]:
     """Empty if there is no second chain to compare with."""
     from arviz_plots import plot_rank
 
@@ -114,8 +125,7 @@ _RANK: dict[str, Any] = {
 }
 
 
-def _slowest(run: Run, fit: Fit) -> list[str]:
-    names = run.model.names
+def _slowest(names: list[str], fit: Fit) -> list[str]:
     order = np.argsort([_effective_size(fit, name) for name in names], kind="stable")
     return [names[j] for j in sorted(order[:_MOST_PARAMETERS])]
 
@@ -123,7 +133,7 @@ def _slowest(run: Run, fit: Fit) -> list[str]:
 def _by_parameter(
     plot: Callable[..., Any],
     tree: Any,
-    variables: dict[str, str],
+    names: list[str],
     x_label: str,
     y_label: str,
     options: dict[str, Any],
@@ -131,10 +141,10 @@ def _by_parameter(
     import xarray as xr
     from arviz_plots import PlotCollection
 
-    data = tree["posterior"].to_dataset()[list(variables.values())]
+    data = tree["posterior"].to_dataset()
     colours = [colour_of(chain) for chain in range(data.sizes["chain"])]
     legend = [LegendEntry(f"chain {n}", colour, "line") for n, colour in enumerate(colours, 1)]
-    canvas = Canvas(len(variables), legend[:_MOST_CHAINS_IN_LEGEND], height=200)
+    canvas = Canvas(len(names), legend[:_MOST_CHAINS_IN_LEGEND], height=200)
     cells = {name: _boxed(axes) for name, axes in zip(data, canvas.axes, strict=True)}
     layout = {"/": xr.Dataset({"figure": _boxed(canvas.figure)}), "plot": xr.Dataset(cells)}
     collection = PlotCollection(
@@ -145,7 +155,7 @@ def _by_parameter(
         color=colours,
     )
     plot(tree, var_names=list(data), plot_collection=collection, **options)
-    for index, name in enumerate(variables):
+    for index, name in enumerate(names):
         canvas.axes[index].margins(x=0)
         canvas.finish(index, title=name, x_label=x_label, y_label=y_label)
     return canvas
