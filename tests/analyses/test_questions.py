@@ -1,10 +1,10 @@
-import contextlib
 import math
+import re
 
 import numpy as np
 import pytest
 import statsmodels.api as sm
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from scipy import signal, stats
 from support import model_of
@@ -15,8 +15,8 @@ from workbench.errors import NoAnswerError, WorkbenchError
 from workbench.fits.estimates import Draws
 from workbench.fits.fit import Fit
 from workbench.formatting import chance
-from workbench.quiet import quiet
 from workbench.reference import marginals
+from workbench.report.sections.questions import reply_results
 from workbench.verdicts import Check
 
 COIN = {"family": "bernoulli", "formula": "y ~ 1", "methods": ["exact"]}
@@ -121,7 +121,7 @@ def test_what_is_undefined_is_not_passed_off(line):
 def _ask_of_chains(values, question, verdict="pass"):
     model = model_of(family="gaussian", formula="y ~ 1", priors={"sigma": 1}, data=TOSSES)
     fit = Fit("nuts", Draws(values[..., None]), checks=(Check("r_hat", verdict, 1, 1, ""),))
-    return answer(Question.parse(question, model, ""), model, fit, 0.95, 1).results()
+    return reply_results(answer(Question.parse(question, model, ""), model, fit, 0.95, 1))
 
 
 def _sticky_chains(seed, correlation=0.9):
@@ -189,6 +189,7 @@ def test_a_bad_question_is_refused_before_fitting(question, message, monkeypatch
         workbench.run(spec, data=ROWS)
 
 
+_ORACLE_DRAWS = 200_000
 _TOKENS = ["x1", "x2", "sigma", "`", "0", "1e400", "abs(", "log(", "eval(", " and ", " or ", "'"]
 _QUANTITIES = st.recursive(
     st.sampled_from(["x1", "x1", "x2", "0", "0.3", "2", "1e200"]),
@@ -206,13 +207,44 @@ _CONDITIONS = st.builds("{} {} {}".format, _QUANTITIES, st.sampled_from("<>"), _
     st.text(max_size=12)
     | st.lists(st.sampled_from([*_TOKENS, *"()<>=+-*/^,.[]"]), max_size=8).map("".join)
 )
-def test_any_text_is_answered_or_refused(line, text):
-    with contextlib.suppress(WorkbenchError):
-        assert line.ask(text)["error"] > 0
+@example("x1>0")
+@example("x2")
+def test_any_text_is_answered_or_refused_with_its_place(line, text):
+    try:
+        outcome = line.ask(text)["error"] > 0
+    except NoAnswerError as error:
+        outcome = "no finite value" in str(error)
+    except WorkbenchError as error:
+        outcome = str(error).startswith("question") and text not in ("x1", "x2", "x1>0")
+    assert outcome
+
+
+def _by_numpy(text):
+    """The text's value at draws from the exact posterior, and whether any step had none."""
+    design = sm.add_constant(np.column_stack([X1, X2]))
+    covariance = np.linalg.inv(design.T @ design)
+    mean, rng = covariance @ design.T @ ROWS["y"], np.random.default_rng(0)
+    _, x1, x2 = rng.multivariate_normal(mean, covariance, _ORACLE_DRAWS).T
+    names = {"x1": x1, "x2": x2, "f": np.float64, "abs": np.abs}
+    names |= {name: getattr(np, name) for name in ("exp", "log", "sqrt")}
+    source = re.sub(r"(?<!\w)\d[\d.e]*", r"f(\g<0>)", text)
+    faults = []
+    with np.errstate(all="call", under="ignore", call=lambda kind, flag: faults.append(kind)):
+        sides = [eval(side, names) for side in source.split(" or ")]
+    return (sides[0] | sides[1] if sides[1:] else sides[0]), bool(faults)
 
 
 @settings(max_examples=150, derandomize=True, deadline=None)
 @given(_QUANTITIES | _CONDITIONS | st.builds("{} or {}".format, _CONDITIONS, _CONDITIONS))
+@example("abs(x1 - x2) < 0.3 or x2 - x1 > 0.3")
 def test_the_algebra_agrees_with_simulation(line, text):
-    with contextlib.suppress(WorkbenchError), quiet():
-        assert line.ask(text)["verdict"] != "fail"
+    values, is_undefined = _by_numpy(text)
+    try:
+        found = line.ask(text)
+    except WorkbenchError:
+        assert is_undefined or "x" not in text.replace("exp", "")
+        return
+    assert found["verdict"] != "fail"
+    probability = found["probability" if values.dtype == bool else "probability_positive"]
+    error = math.hypot(found["error"], 0.5 / math.sqrt(_ORACLE_DRAWS))
+    assert probability == pytest.approx(np.mean(values > 0), abs=5 * error)

@@ -1,81 +1,78 @@
-"""Does the model fit the data? Replicate the data from the best fit, and compare."""
+"""Posterior predictive checks: replicate the data from the best fit, and compare."""
 
-from dataclasses import asdict, dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
+from workbench.analyses.replicates import DATA_SETS_SHOWN, Ecdfs, Frequencies, StatisticHistogram
 from workbench.arrays import Array, random_stream
 from workbench.checks.predictive import STATISTICS, ReplicatedData, judge
-from workbench.exhibits import Figure, Panel, Section, Series, Study
 from workbench.fits.estimates import Point
+from workbench.fits.fit import Fit
 from workbench.model.model import Model
-from workbench.verdicts import Check, verdict_of
+from workbench.verdicts import Check
 from workbench.verify.analysis import Analysis
 
 _REPLICATES = 1000
 _MOST_CELLS = 2000  # rows × responses in each replicate
-_CURVES = 40
-_MOST_PANELS = 12
+_BINS = 30
 
 
 @dataclass(frozen=True)
-class _Comparison:
-    key: str
-    statistic: str
+class CheckedStatistic:
     title: str
-    observed: Array
-    simulated: Array
+    histogram: StatisticHistogram
+    check: Check
 
 
-def study(analysis: Analysis) -> Study | None:
+@dataclass(frozen=True)
+class ModelFit:
+    fit: Fit
+    replicates: int
+    rows: int
+    distributions: dict[str, Ecdfs | Frequencies]  # by response
+    statistics: tuple[CheckedStatistic, ...]
+
+    @property
+    def checks(self) -> tuple[Check, ...]:
+        return tuple(statistic.check for statistic in self.statistics)
+
+
+def compute(analysis: Analysis) -> ModelFit | None:
     model, fit = analysis.model, analysis.best
     if fit is None or fit.estimate is None or fit.verdict == "fail":
         return None
     rng, responses = random_stream(analysis.seed, "model fit"), model.encoding.responses
     rows = model.rows.sample(max(_MOST_CELLS // len(responses), 100), rng)
     theta = fit.estimate.draw(model, _REPLICATES, rng)
-    if not np.isfinite(model.space.unconstrain(theta)).all() and not isinstance(
-        fit.estimate, Point
-    ):
+    if not isinstance(fit.estimate, Point):
+        # A Normal approximation on the natural scale can stray outside a parameter's range.
         theta = theta[~np.isnan(model.space.unconstrain(theta)).any(axis=1)]
-    simulated = np.atleast_3d(model.predict(model.named(theta), rows).simulate(rng))
-    mean, variance = map(np.atleast_3d, model.predict(model.named(theta), rows).moments())
+    predictive = model.predict(model.named(theta), rows)
+    simulated = np.atleast_3d(predictive.simulate(rng))
+    mean, variance = map(np.atleast_3d, predictive.moments())
     observed = rows.response.reshape(1, len(rows), -1)
 
-    comparisons, panels = [], []
+    found, distributions = [], {}
     for j, response in enumerate(responses):
         samples = [
             ReplicatedData(y[..., j], mean[..., j], variance[..., j]) for y in (observed, simulated)
         ]
-        comparisons += _compare(model, response if len(responses) > 1 else None, *samples)
-        panels.append(_distribution(model, response, observed[0, :, j], simulated[:_CURVES, :, j]))
-    checks = tuple(_judge(model, comparison, len(comparisons)) for comparison in comparisons)
-
-    source = "estimate, as if it were certain" if isinstance(fit.estimate, Point) else "posterior"
-    text = f"{len(theta):,} data sets were simulated from the {fit.method} {source}."
-    if len(rows) < model.row_count:
-        text += f" They use a seeded sample of {len(rows):,} of the {model.row_count:,} rows."
-    section = Section(
-        "model-fit",
-        "Does the model fit the data?",
-        (text, _distribution_figure(panels), _statistics_figure(comparisons, checks), *checks),
-    )
-    results = {
-        "verdict": verdict_of(checks),
-        "method": fit.method,
-        "rows": len(rows),
-        "checks": [asdict(check) for check in checks],
-    }
-    return Study({"model_fit": results}, (section,), model_checks=checks)
+        found += [(response, *statistic) for statistic in _statistics(model, *samples)]
+        shown = simulated[:DATA_SETS_SHOWN, :, j]
+        distributions[response] = _distribution(model, observed[0, :, j], shown)
+    statistics = tuple(_checked(model, *statistic, tests=len(found)) for statistic in found)
+    return ModelFit(fit, len(theta), len(rows), distributions, statistics)
 
 
-def _compare(
-    model: Model, response: str | None, observed: ReplicatedData, simulated: ReplicatedData
-) -> list[_Comparison]:
-    comparisons = []
+def _statistics(
+    model: Model, observed: ReplicatedData, simulated: ReplicatedData
+) -> Iterator[tuple[str, Array, Array]]:
+    """Each of the family's statistics that is defined, with its observed and simulated values."""
     for name in model.family.statistics:
         statistic = STATISTICS[name]
-        lacks_predictors = statistic.needs_predictors and not model.encoding.terms
+        lacks_predictors = statistic.needs_predictors and not model.inputs
         if lacks_predictors or observed.y.shape[1] < statistic.least_rows:
             continue
         ours, theirs = np.broadcast_arrays(
@@ -83,88 +80,34 @@ def _compare(
         )
         defined = np.isfinite(ours) & np.isfinite(theirs)
         if defined.mean() > 0.5:
-            key, title = name, statistic.title
-            if response is not None:
-                key, title = f"{name}[{response}]", f"{title} for {response}"
-            comparisons.append(_Comparison(key, name, title, ours[defined], theirs[defined]))
-    return comparisons
+            yield name, ours[defined], theirs[defined]
 
 
-def _judge(model: Model, comparison: _Comparison, tests: int) -> Check:
-    advice = STATISTICS[comparison.statistic].advice
+def _checked(
+    model: Model, response: str, name: str, observed: Array, simulated: Array, *, tests: int
+) -> CheckedStatistic:
+    key, title, advice = name, STATISTICS[name].title, STATISTICS[name].advice
+    if len(model.encoding.responses) > 1:
+        key, title = f"{name}[{response}]", f"{title} for {response}"
     # A family's remedies are for data more extreme than it allows, not less.
-    if np.median(comparison.observed - comparison.simulated) > 0:
-        advice = model.family.remedies.get(comparison.statistic, advice)
-    return judge(
-        comparison.key,
-        comparison.title,
-        comparison.observed,
-        comparison.simulated,
-        tests=tests,
-        advice=advice,
-    )
+    if np.median(observed - simulated) > 0:
+        advice = model.family.remedies.get(name, advice)
+    check = judge(key, title, observed, simulated, tests=tests, advice=advice)
+    histogram = StatisticHistogram.over(_edges(simulated), float(np.median(observed)), simulated)
+    return CheckedStatistic(title, histogram, check)
 
 
-def _distribution(model: Model, response: str, observed: Array, simulated: Array) -> Panel:
+def _edges(values: Array) -> Array:
+    low, high = np.quantile(values, [0.002, 0.998])
+    if not np.array_equal(values, np.round(values)):
+        return np.linspace(low, high if high > low else low + 1, _BINS + 1)
+    step = np.ceil((high - low + 1) / _BINS)
+    return np.arange(np.floor(low) - 0.5, high + 2 * step, step)
+
+
+def _distribution(model: Model, observed: Array, simulated: Array) -> Ecdfs | Frequencies:
     low, high = np.quantile(simulated, [0.002, 0.998])
     low, high = min(low, observed.min()), max(high, observed.max())
-    if model.family.discrete and high - low <= 30:
-        values = np.arange(np.floor(low), np.ceil(high) + 1)
-        shares = (simulated[..., None] == values).mean(axis=1)
-        lower, middle, upper = np.quantile(shares, [0.05, 0.5, 0.95], axis=0)
-        actual = (observed[:, None] == values).mean(axis=0)
-        series: tuple[Series, ...] = (
-            Series("bars", values, actual, label="observed", colour="neutral"),
-            Series("points", values, middle, lower, upper, "simulated (90%)", "simulated"),
-        )
-        labels = ("0", "1") if model.family.binary and len(values) == 2 else ()
-        return Panel(series, response, "share of rows", x_categories=labels)
-    x = np.linspace(low, high, 200)
-
-    def share_below(values: Array) -> Array:
-        return np.searchsorted(np.sort(values), x, side="right") / len(values)
-
-    curves = np.array([share_below(replicate) for replicate in simulated])
-    series = (
-        Series("lines", x, curves, label="simulated", colour="simulated"),
-        Series("line", x, share_below(observed), label="observed", colour="observed"),
-    )
-    return Panel(series, response, "share of rows at or below")
-
-
-def _distribution_figure(panels: list[Panel]) -> Figure:
-    return Figure(
-        "posterior-predictive",
-        "Observed and simulated data",
-        "Good: the observed data look like one more of the simulated data sets.",
-        "The distribution of the observed response, drawn over those of simulated data sets.",
-        tuple(panels[:_MOST_PANELS]),
-    )
-
-
-def _statistics_figure(comparisons: list[_Comparison], checks: tuple[Check, ...]) -> Figure:
-    ranked = sorted(zip(comparisons, checks, strict=True), key=lambda p: p[1].verdict == "pass")
-    panels = []
-    for comparison, _ in ranked[:_MOST_PANELS]:
-        values = comparison.simulated
-        low, high = np.quantile(values, [0.002, 0.998])
-        edges = np.linspace(low, high if high > low else low + 1, 31)
-        if np.array_equal(values, np.round(values)):
-            step = np.ceil((high - low + 1) / 30)
-            edges = np.arange(np.floor(low) - 0.5, high + 2 * step, step)
-        shares = np.histogram(values, edges)[0] / len(values)
-        observed = np.array([np.median(comparison.observed)])
-        series = (
-            Series(
-                "bars", (edges[1:] + edges[:-1]) / 2, shares, label="simulated", colour="simulated"
-            ),
-            Series("vline", observed, label="observed", colour="observed"),
-        )
-        panels.append(Panel(series, comparison.title, "share of simulations"))
-    return Figure(
-        "predictive-statistics",
-        "Features of the data that the model should reproduce",
-        "Good: each observed value falls inside the bulk of the simulated ones.",
-        "Histograms of statistics of the simulated data, each with the observed value marked.",
-        tuple(panels),
-    )
+    if model.family.discrete and high - low <= _BINS:
+        return Frequencies.at(np.arange(np.floor(low), np.ceil(high) + 1), observed, simulated)
+    return Ecdfs.at(np.linspace(low, high, 200), observed, simulated)

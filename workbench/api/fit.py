@@ -65,12 +65,13 @@ class Fit:
     def ask(self, question: str) -> dict[str, Any]:
         """Answer a question such as `p > 0.5` or `x1 - x2`, with the keys of results.json."""
         from workbench.analyses.questions.answers import Question, answer
+        from workbench.report.sections.questions import reply_results
 
         self._estimate()
         run = self._run
         with quiet():
             parsed = Question.parse(question, run.model, "question")
-            return answer(parsed, run.model, self._fit, run.interval, run.seed).results()
+            return reply_results(answer(parsed, run.model, self._fit, run.interval, run.seed))
 
     def __repr__(self) -> str:
         body = self._fit.error or self.summary().to_string()

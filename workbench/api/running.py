@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from workbench.analyses import catalogue
+from workbench.api import catalogue
 from workbench.api.preparation import Prepared, prepare
 from workbench.api.result import Result
 from workbench.exhibits import Study

@@ -1,6 +1,6 @@
 """A resolved model in words, for `workbench check`."""
 
-from workbench.analyses import catalogue
+from workbench.api import catalogue
 from workbench.api.preparation import prepare
 from workbench.formatting import shortened
 from workbench.model.build import load_dataset

@@ -1,7 +1,7 @@
 """Gather the groups' many checks, errors and doubts into a few that can be read."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import Any
 
 from workbench.analyses.groups.fitting import trims_methods
@@ -36,7 +36,7 @@ def _method_checks(outcome: Outcome, method: str) -> list[Check]:
 
 
 def _question_checks(outcome: Outcome) -> list[Check]:
-    entries = [(level, entry) for level, own in outcome.answers.items() for entry in own]
+    entries = [(level, asdict(reply)) for level, own in outcome.answers.items() for reply in own]
     if not entries:
         return []
     return [_gathered("questions", "An answer", "Every answer passed its checks.", entries)]

@@ -6,8 +6,8 @@ from workbench.analyses.groups.contrasts import Entry
 from workbench.analyses.groups.group import FEW, centre_of, width_of
 from workbench.analyses.groups.outcome import Outcome, featured_name
 from workbench.analyses.groups.words import Subject, label, lift_text, listed
-from workbench.analyses.questions import finding
 from workbench.formatting import counted, odds, percent
+from workbench.report.sections.questions import finding
 
 _CLEAR, _LEANING = 0.99, 0.9
 _MOST_NAMED, _MOST_ANSWERS = 3, 6

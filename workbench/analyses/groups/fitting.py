@@ -128,14 +128,14 @@ def _fit_group(plan: _Plan, task: tuple[str, Model]) -> Group:
         }
         best = most_trusted(fits)
         exact = best.estimate if best and best.method == "exact" else None
-        predictive = model_fit.study(analysis) if plan.few and model.row_count > 1 else None
+        predictive = model_fit.compute(analysis) if plan.few and model.row_count > 1 else None
         return Group(
             level,
             reference_results(analysis.reference, model),
             {name: fit_results(fit) for name, fit in fits.items()},
             best if best is None or plan.few else _lightened(best),
             exact.marginals(model) if isinstance(exact, Posterior) else {},
-            predictive.model_checks if predictive else (),
+            predictive.checks if predictive else (),
         )
 
 

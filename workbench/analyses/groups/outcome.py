@@ -8,9 +8,11 @@ from workbench.analyses.groups.comparison import Ranking
 from workbench.analyses.groups.contrasts import Entry
 from workbench.analyses.groups.group import Group
 from workbench.analyses.groups.split import Split
+from workbench.analyses.questions.answers import Reply, Unanswered
 from workbench.arrays import Array
 from workbench.fits.results import model_results
 from workbench.model.model import Model
+from workbench.report.sections.questions import reply_results
 from workbench.spec.schema import Spec
 from workbench.verdicts import Check
 
@@ -21,7 +23,7 @@ class Outcome:
     split: Split
     groups: list[Group]
     names: tuple[str, ...]  # the parameters that are compared
-    answers: dict[str, list[Entry]]  # to the questions, by level
+    answers: dict[str, list[Reply | Unanswered]]  # to the questions, by level
     contrasts: list[Entry] = field(default_factory=list)
     rankings: dict[str, Ranking] = field(default_factory=dict)  # by parameter
     difference: tuple[Array, Array] | None = None  # its density, for two groups
@@ -65,7 +67,7 @@ class Outcome:
                     "verdict": ranking.verdict,
                 }
         if group.level in self.answers:
-            results["questions"] = self.answers[group.level]
+            results["questions"] = list(map(reply_results, self.answers[group.level]))
         return results
 
 

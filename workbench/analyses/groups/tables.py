@@ -3,13 +3,13 @@
 import math
 from collections.abc import Sequence
 
-from workbench.analyses import questions
 from workbench.analyses.groups.contrasts import Entry
 from workbench.analyses.groups.group import Group, centre_of, width_of
 from workbench.analyses.groups.outcome import Outcome
 from workbench.analyses.groups.words import Subject, lift_text
 from workbench.exhibits import Badge, Cell, Number, Table
 from workbench.formatting import odds, percent
+from workbench.report.sections import questions
 from workbench.verdicts import worst
 
 _MOST_ANSWERS = 200

@@ -1,8 +1,7 @@
 """Answer one question from one fit: exactly where that can be done, else from draws."""
 
-import math
-from dataclasses import asdict, dataclass
-from typing import Any
+from collections.abc import Iterable
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -18,7 +17,7 @@ from workbench.fits.marginals import Marginal
 from workbench.fits.summary import interval_ends
 from workbench.model.model import Model
 from workbench.spec.expressions import Expression, evaluate, is_condition, names_in
-from workbench.verdicts import Check, verdict_of, worst
+from workbench.verdicts import Check, Verdict, verdict_of, worst
 
 MOST_DRAWS = 100_000
 MOST_ANSWERS = 100_000  # in one run: groups × questions
@@ -45,23 +44,26 @@ class Question:
 
 @dataclass(frozen=True)
 class Reply:
-    """`numbers` holds `probability`, or a quantity's summary; `error` is the probability's."""
-
     question: str
-    numbers: dict[str, Any]
+    probability: float  # that a condition holds, or that a quantity is positive
+    error: float  # of the probability
+    summary: dict[str, float]  # a quantity's mean, median, lower and upper; empty for a condition
+    mcse: dict[str, float]  # of each of those, if they come from draws
     exact: bool
-    fit: Fit
+    method: str
+    verdict: Verdict  # the worse of the fit's and of `checks`
     checks: tuple[Check, ...]
 
-    def results(self) -> dict[str, Any]:
-        return {
-            "question": self.question,
-            **self.numbers,
-            "exact": self.exact,
-            "method": self.fit.method,
-            "verdict": worst((self.fit.verdict, verdict_of(self.checks))),
-            "checks": [asdict(check) for check in self.checks],
-        }
+
+@dataclass(frozen=True)
+class Unanswered:
+    question: str
+    reason: str
+    verdict: Verdict = "fail"
+
+    @property
+    def checks(self) -> tuple[Check, ...]:
+        return (Check("answer", self.verdict, None, None, self.reason),)
 
 
 def exact_error(fit: Fit) -> float:
@@ -86,19 +88,29 @@ def answer(
     chains = simulation.draw_chains(model, posterior, count, random_stream(seed, "questions"))
     named = {n: chains[..., model.reported_names.index(n)] for n in names_in(question.expression)}
     values, undefined = _evaluate(question.expression, named)
-    condition = is_condition(question.expression)
+    condition, independent = is_condition(question.expression), not isinstance(posterior, Draws)
     if not condition and (undefined.any() or not np.isfinite(values).all()):
         raise NoAnswerError(
             f"{question.text!r} has no finite value for part of the posterior. Look for a log or "
             "root of a negative number, or a division by zero."
         )
+    mcse: dict[str, float] = {}
     if line and marginal:
-        numbers, check = _exactly(question, line, marginal, values, interval, exact_error(fit))
+        error = exact_error(fit)
+        probability, summary, check = _exactly(question, line, marginal, values, interval, error)
+    elif condition:
+        probability, error, check = _share(values, named.values(), independent)
+        summary = {}
     else:
-        independent = not isinstance(posterior, Draws)
-        numbers, check = _from_draws(values, list(named.values()), independent, interval)
+        simulated = Simulated(values, independent)
+        summary, mcse = simulated.summary(interval)
+        probability, error = simulated.share(values > 0)
+        check = simulation.enough_draws(simulated.effective_size())
     checks = (check, *_undefined_check(question.text, float(undefined.mean())))
-    return Reply(question.text, numbers, marginal is not None, fit, checks)
+    verdict, exact = worst((fit.verdict, verdict_of(checks))), marginal is not None
+    return Reply(
+        question.text, probability, error, summary, mcse, exact, fit.method, verdict, checks
+    )
 
 
 def _evaluate(expression: Expression, named: dict[str, Array]) -> tuple[Array, Array]:
@@ -124,29 +136,26 @@ def _undefined_check(text: str, share: float) -> tuple[Check, ...]:
 
 def _exactly(
     question: Question, line: Line, marginal: Marginal, draws: Array, interval: float, error: float
-) -> tuple[dict[str, Any], Check]:
+) -> tuple[float, dict[str, float], Check]:
+    """The probability, any summary, and their check against the draws."""
+    summary = {}
     if is_condition(question.expression):
-        numbers = {"probability": _mass_where_true(question.expression, line, marginal)}
-        shares, claimed = [draws.mean()], [numbers["probability"]]
+        probability = _mass_where_true(question.expression, line, marginal)
+        shares, claimed = [draws.mean()], [probability]
     else:
         levels = np.insert(interval_ends(interval), 1, 0.5)
-        lower, median, upper = np.sort(line.slope * marginal.quantile(levels) + line.offset)
+        quantiles = line.slope * marginal.quantile(levels) + line.offset
+        lower, median, upper = np.sort(quantiles).tolist()
         below = float(marginal.cdf(np.array(-line.offset / line.slope)))
-        numbers = {
-            "mean": line.slope * marginal.mean + line.offset,
-            "median": float(median),
-            "lower": float(lower),
-            "upper": float(upper),
-            "probability_positive": 1 - below if line.slope > 0 else below,
-        }
+        probability = 1 - below if line.slope > 0 else below
+        mean = line.slope * marginal.mean + line.offset
+        summary = {"mean": mean, "median": median, "lower": lower, "upper": upper}
         shares = [(draws > 0).mean(), *((draws <= end).mean() for end in (lower, median, upper))]
-        claimed = [numbers["probability_positive"], *levels]
-    gaps = simulation.surprise(np.array(shares), np.array(claimed), draws.size, error)
-    limit = simulation.surprise_limit(len(gaps) * MOST_ANSWERS)
-    check = simulation.simulation_check(
-        f"the answer to {question.text!r}", gaps.max().item(), limit
-    )
-    return numbers | {"error": error}, check
+        claimed = [probability, *levels]
+    scores = simulation.surprise(np.array(shares), np.array(claimed), draws.size, error)
+    limit = simulation.surprise_limit(len(scores) * MOST_ANSWERS)
+    subject = f"the answer to {question.text!r}"
+    return probability, summary, simulation.simulation_check(subject, scores.max().item(), limit)
 
 
 def _mass_where_true(expression: Expression, line: Line, marginal: Marginal) -> float:
@@ -160,19 +169,10 @@ def _mass_where_true(expression: Expression, line: Line, marginal: Marginal) -> 
     return float(np.clip(masses[true].sum(), 0, 1))
 
 
-def _from_draws(
-    values: Array, parameters: list[Array], independent: bool, interval: float
-) -> tuple[dict[str, Any], Check]:
-    if values.dtype == bool:
-        # Where every draw agrees, the slowest parameter says how much the draws are worth.
-        draws = min((Simulated(p, independent) for p in parameters), key=Simulated.effective_size)
-        probability, error = draws.share(values)
-        numbers: dict[str, Any] = {"probability": probability, "error": error}
-        return numbers, simulation.enough_draws(draws.effective_size(values.astype(float)))
-    draws = Simulated(values, independent)
-    summary, errors = draws.summary(interval)
-    probability, error = draws.share(values > 0)
-    numbers = summary | {"probability_positive": probability, "error": error, "mcse": errors}
-    if math.isnan(summary["mean"]):
-        numbers["note"] = "Its tails are too heavy for a mean. Use the median and the interval."
-    return numbers, simulation.enough_draws(draws.effective_size())
+def _share(
+    event: Array, parameters: Iterable[Array], independent: bool
+) -> tuple[float, float, Check]:
+    """A probability from draws, its error, and whether there were enough of them."""
+    # Where every draw agrees, the slowest parameter says how much the draws are worth.
+    draws = min((Simulated(p, independent) for p in parameters), key=Simulated.effective_size)
+    return *draws.share(event), simulation.enough_draws(draws.effective_size(event.astype(float)))

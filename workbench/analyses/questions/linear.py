@@ -135,7 +135,7 @@ def marginal_along(line: Line, model: Model, posterior: Posterior) -> Marginal |
     first = next(iter(line.weights))
     if len(line.weights) == 1:
         return posterior.marginals(model)[first]
-    coefficients = model.names[: model.coefficient_count]
+    coefficients = model.names_of("coefficient")
     if not line.weights.keys() <= set(coefficients):
         return None
     weights: Array = np.array([line.weights.get(name, 0.0) for name in coefficients])

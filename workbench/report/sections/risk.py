@@ -19,7 +19,7 @@ _PARTS = {"training": "Training", "held_out": "Held out", "all": "Final fit"}
 _NORMS = {"l1": "‖w‖₁", "l2": "‖w‖²"}
 
 
-def study(analysis: Analysis) -> Study | None:
+def describe(analysis: Analysis) -> Study | None:
     fit = analysis.fits.get("erm")
     if fit is None or fit.estimate is None:
         return None

@@ -1,0 +1,58 @@
+"""Observed data beside simulated data sets, for the prior and posterior predictive checks.
+
+`simulated` always has one data set, or one value of a statistic, along its first axis.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from workbench.arrays import Array
+
+DATA_SETS_SHOWN = 40
+
+
+@dataclass(frozen=True)
+class Ecdfs:
+    """The share of rows at or below each `x`."""
+
+    x: Array
+    observed: Array
+    simulated: Array
+
+    @classmethod
+    def at(cls, x: Array, observed: Array, simulated: Array) -> "Ecdfs":
+        each = (observed, *simulated)
+        shares = [np.searchsorted(np.sort(y), x, side="right") / len(y) for y in each]
+        return cls(x, shares[0], np.array(shares[1:]))
+
+
+@dataclass(frozen=True)
+class Frequencies:
+    """The share of rows at each whole value, with the simulated median and 90% interval."""
+
+    values: Array
+    observed: Array
+    lower: Array
+    median: Array
+    upper: Array
+
+    @classmethod
+    def at(cls, values: Array, observed: Array, simulated: Array) -> "Frequencies":
+        shares = (simulated[..., None] == values).mean(axis=1)
+        actual = (observed[:, None] == values).mean(axis=0)
+        return cls(values, actual, *np.quantile(shares, [0.05, 0.5, 0.95], axis=0))
+
+
+@dataclass(frozen=True)
+class StatisticHistogram:
+    """The share of the simulations in each bin, and the statistic's observed value."""
+
+    middles: Array
+    shares: Array
+    observed: float
+
+    @classmethod
+    def over(cls, edges: Array, observed: float, simulated: Array) -> "StatisticHistogram":
+        shares = np.histogram(simulated, edges)[0] / len(simulated)
+        return cls((edges[1:] + edges[:-1]) / 2, shares, float(observed))

@@ -1,0 +1,77 @@
+"""The analyses that follow the fits, each paired with its section of the report.
+
+A row's name is that of two modules, which are imported only if they are needed:
+
+- `analyses.NAME.compute(analysis)` returns the numbers, or None if it has nothing to say. The
+  module may also have `require_suitable(spec, model)`, to refuse a spec before any fitting.
+- `report.sections.NAME.describe(analysis, numbers)` returns the `Study` that is saved.
+"""
+
+from dataclasses import dataclass
+from importlib import import_module
+
+from workbench import progress
+from workbench.errors import WorkbenchError, suggest
+from workbench.exhibits import Study
+from workbench.model.model import Model
+from workbench.quiet import quiet
+from workbench.spec.schema import Spec
+from workbench.verify.analysis import Analysis
+
+
+@dataclass(frozen=True)
+class CatalogueRow:
+    on_request: bool = False  # it is costly, so it runs only if `studies:` names it
+    section_only: bool = False  # a fit already holds the numbers, for `describe(analysis)`
+
+
+# In the report's order.
+CATALOGUE = {
+    "questions": CatalogueRow(),
+    "updating": CatalogueRow(),
+    "model_fit": CatalogueRow(),
+    "fitted_curves": CatalogueRow(),
+    "prior_check": CatalogueRow(),
+    "penalties": CatalogueRow(),
+    "risk": CatalogueRow(section_only=True),
+    "sensitivity": CatalogueRow(on_request=True),
+    "learning_curves": CatalogueRow(on_request=True),
+    "subsets": CatalogueRow(on_request=True),
+}
+
+
+def _wanted(spec: Spec) -> list[str]:
+    optional = [name for name, row in CATALOGUE.items() if row.on_request]
+    for name in spec.studies:
+        if name not in optional:
+            raise WorkbenchError(
+                f"{spec.place('studies')}: there is no study {name!r}. {suggest(name, optional)}"
+            )
+    return [name for name in CATALOGUE if name not in optional or name in spec.studies]
+
+
+def require_suitable(spec: Spec, model: Model) -> None:
+    """Let each analysis refuse a spec before any fitting."""
+    for name in _wanted(spec):
+        if not CATALOGUE[name].section_only:
+            module = import_module(f"workbench.analyses.{name}")
+            if hasattr(module, "require_suitable"):
+                module.require_suitable(spec, model)
+
+
+def run_study(name: str, analysis: Analysis) -> Study | None:
+    """One row's analysis, and then its section."""
+    with quiet(), progress.task(f"Studying: {name.replace('_', ' ')}"):
+        if CATALOGUE[name].section_only:
+            return import_module(f"workbench.report.sections.{name}").describe(analysis)
+        module = import_module(f"workbench.analyses.{name}")
+        if hasattr(module, "study"):
+            return module.study(analysis)
+        if (numbers := module.compute(analysis)) is None:
+            return None
+        return import_module(f"workbench.report.sections.{name}").describe(analysis, numbers)
+
+
+def run_studies(analysis: Analysis) -> dict[str, Study]:
+    studies = {name: run_study(name, analysis) for name in _wanted(analysis.spec)}
+    return {name: study for name, study in studies.items() if study}
