@@ -34,7 +34,7 @@ def numbers_in(value):
 
 def test_the_layout_of_the_results():
     found = workbench.run(RATES | {"control": "b", "questions": ["p > 0.05"]}, data=AB).to_dict()
-    assert found["rows"] == {"used": 2, "dropped": 0}
+    assert found["rows"] == {"used": 2, "dropped": 0, "excluded": 0}
     assert found["priors"] == {"p": "Beta(alpha=1, beta=1)"}
     group = found["groups"]["A"]
     assert (group["rows"]["used"], group["reference"]["kind"]) == (1, "closed_form")

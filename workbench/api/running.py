@@ -42,9 +42,10 @@ def run(
 def run_spec(spec: Spec, data: object = None, scheduler: str | None = None) -> Record:
     if spec.by:
         from workbench.analyses.groups import fit_groups
+        from workbench.report.sections import groups
 
         with quiet():
-            study = fit_groups(spec, load_dataset(spec, data), scheduler)
+            study = groups.describe(fit_groups(spec, load_dataset(spec, data), scheduler))
         subtitle = f"{spec.formula}, for each {spec.by}"
         return StudyRun(spec.name, spec.seed, spec.interval, subtitle, study, spec.text, versions())
     return run_prepared(prepare(spec, data, scheduler), scheduler)

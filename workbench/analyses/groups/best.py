@@ -1,9 +1,11 @@
 """The probability that each group has the highest value of a parameter."""
 
+from bisect import bisect_left
+
 import numpy as np
 from scipy import special
 
-from workbench.analyses.groups.curves import Curves
+from workbench.analyses.groups.splines import QuantileSplines
 from workbench.analyses.questions.simulation import Simulated
 from workbench.arrays import Array
 
@@ -15,15 +17,15 @@ _LOWEST_LOG = -700.0
 _MOST_ROUNDS = 60
 
 
-def exact_best(curves: Curves) -> tuple[Array, Array]:
+def exact_best(splines: QuantileSplines) -> tuple[Array, Array]:
     """The probabilities, and their numerical errors.
 
     The maximum has the distribution function H = ∏ F. Each small rise in H is shared among the
     groups in proportion to their rises in log F.
     """
-    floor = _floor(curves)
-    contending = np.flatnonzero(curves.knots[:, -1] > floor)
-    contenders = curves.take(contending)
+    floor = _floor(splines)
+    contending = np.flatnonzero(splines.knots[:, -1] > floor)
+    contenders = splines.take(contending)
     most_rise = 1 / np.clip(_MOST_CELLS // len(contenders), _LEAST_POINTS, _MOST_POINTS)
     starts = np.sort(contenders.knots[contenders.knots > floor])
     points = np.unique(np.append(starts[:: 1 + int(4 * most_rise * len(starts))], floor))
@@ -36,27 +38,25 @@ def exact_best(curves: Curves) -> tuple[Array, Array]:
         middles = (points[steep] + points[steep + 1]) / 2
         points = np.insert(points, steep + 1, middles)
         logs = np.insert(logs, steep + 1, _log_cdfs(contenders, middles), axis=1)
-    probabilities, errors = np.zeros(len(curves)), np.full(len(curves), _NEGLIGIBLE)
+    probabilities, errors = np.zeros(len(splines)), np.full(len(splines), _NEGLIGIBLE)
     probabilities[contending] = _shares(logs).round(_DECIMALS)
     coarser = _shares(logs[:, np.append(np.arange(0, len(points) - 1, 2), -1)])
     errors[contending] += np.abs(coarser - probabilities[contending])
     return probabilities, errors
 
 
-def _log_cdfs(curves: Curves, points: Array) -> Array:
-    scores = curves.score(np.broadcast_to(points, (len(curves), len(points))))
+def _log_cdfs(splines: QuantileSplines, points: Array) -> Array:
+    scores = splines.score(np.broadcast_to(points, (len(splines), len(points))))
     return np.maximum(special.log_ndtr(scores), _LOWEST_LOG)
 
 
-def _floor(curves: Curves) -> float:
+def _floor(splines: QuantileSplines) -> float:
     """A value that the maximum is all but sure to exceed."""
-    candidates = np.sort(curves.knots[curves.knots >= curves.knots[:, 0].max()])
-    low, high = 0, len(candidates) - 1
-    while high - low > 1:
-        middle = (low + high) // 2
-        below = _log_cdfs(curves, candidates[[middle]]).sum() < np.log(_NEGLIGIBLE)
-        low, high = (middle, high) if below else (low, middle)
-    return float(np.nextafter(candidates[low], -np.inf))
+    candidates = np.sort(splines.knots[splines.knots >= splines.knots[:, 0].max()])
+    first = bisect_left(
+        candidates, np.log(_NEGLIGIBLE), key=lambda u: _log_cdfs(splines, np.array([u])).sum()
+    )
+    return float(np.nextafter(candidates[max(first - 1, 0)], -np.inf))
 
 
 def _shares(logs: Array) -> Array:

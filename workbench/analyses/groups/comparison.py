@@ -1,19 +1,20 @@
 """Compare the groups on each parameter, and check every comparison."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
 from workbench.analyses.groups import best, contrasts, pairs
-from workbench.analyses.groups.contrasts import Entry
-from workbench.analyses.groups.curves import Curves, precision_for
-from workbench.analyses.groups.draws import GroupDraws
+from workbench.analyses.groups.contrasts import Contrast
 from workbench.analyses.groups.group import FEW, Group
 from workbench.analyses.groups.quantiles import bounds_of
+from workbench.analyses.groups.splines import QuantileSplines, ScoreGrid, grid_for
 from workbench.analyses.questions import simulation
 from workbench.analyses.questions.answers import exact_error
-from workbench.arrays import Array
+from workbench.arrays import Array, random_stream
+from workbench.fits.estimates import Draws
 from workbench.fits.marginals import Sampled
 from workbench.model.model import Model
 from workbench.verdicts import Check, Verdict, grade, worst
@@ -21,14 +22,10 @@ from workbench.verdicts import Check, Verdict, grade, worst
 _ERROR_PASS, _ERROR_FAIL = 1e-3, 1e-2
 _CLAIMS = 7  # that the simulation tests, for each group and parameter
 _MOST_COMPARED = 50_000  # groups × parameters
-_PLOTTED = 120
-
-
-def compared_names(model: Model, groups: int) -> tuple[str, ...]:
-    """The leading parameters: all among few groups, and otherwise only coefficients."""
-    if groups > FEW or model.family.multivariate:
-        return model.names[: min(model.coefficient_count, max(_MOST_COMPARED // groups, 2))]
-    return model.reported_names
+_MOST_CELLS = 2_000_000  # groups × draws × parameters
+_MOST_DRAWS = 40_000
+_LEAST_TO_CHECK, _LEAST_TO_ESTIMATE = 200, 4000
+_PLOTTED_RANGE = np.array([0.0005, 0.9995])
 
 
 @dataclass(frozen=True)
@@ -40,139 +37,81 @@ class Ranking:
     verdict: Verdict
 
 
-class Comparison:
-    """Of the groups that have a posterior, of which there must be at least two."""
+@dataclass(frozen=True)
+class GroupComparison:
+    names: tuple[str, ...]  # of the parameters that are compared
+    featured: str  # the first slope, if there is one
+    contrasts: dict[str, dict[str, Contrast]] = field(default_factory=dict)  # by name, then level
+    rankings: dict[str, Ranking] = field(default_factory=dict)
+    # For two groups, (x, density) of the featured parameter: in each, then of their difference.
+    densities: tuple[tuple[Array, Array], ...] = ()
+    checks: tuple[Check, ...] = ()
 
-    def __init__(
-        self,
-        groups: Sequence[Group],
-        model: Model,
-        names: Sequence[str],
-        interval: float,
-        seed: int,
-    ) -> None:
-        self.groups, self.model, self.interval = groups, model, interval
-        self.draws = GroupDraws.of(groups, model, len(names), seed)
-        self._exact = [i for i, group in enumerate(groups) if group.marginals]
-        self._fit_errors = np.array([exact_error(groups[i].fit) for i in self._exact])
-        self._precision = precision_for(len(groups) * len(names))
-        self._limit = simulation.surprise_limit(_CLAIMS * len(groups) * len(names))
-        self._curves: dict[str, Curves] = {}
-        self._errors: list[float] = []
-        self._surprises: list[float] = []
-        self._sizes: list[float] = []
 
-    def _curves_of(self, name: str) -> Curves:
-        if name not in self._curves:
-            marginals = [self.groups[i].marginals[name] for i in self._exact]
-            self._curves[name] = Curves.of(marginals, bounds_of(self.model, name), self._precision)
-        return self._curves[name]
+def compare_groups(
+    groups: Sequence[Group], model: Model, control: str | None, interval: float, seed: int
+) -> GroupComparison:
+    """Groups with no posterior are left out."""
+    total, coefficients = len(groups), model.names_of("coefficient")
+    featured = coefficients[model.encoding.has_intercept and len(model.encoding.columns) > 1]
+    names = model.reported_names
+    if total > FEW or model.family.multivariate:
+        names = coefficients[: max(_MOST_COMPARED // total, 2)]
+    groups = [group for group in groups if group.has_posterior]
+    if len(groups) < 2:
+        return GroupComparison(names, featured)
+    base = next((i for i, group in enumerate(groups) if group.level == control), None)
+    count, chains = len(groups) * len(names), _draw(groups, model, names, seed)
+    grader = _Grader(simulation.surprise_limit(_CLAIMS * count))
+    against, rankings = {}, {}
+    densities: tuple[tuple[Array, Array], ...] = ()
+    for j, name in enumerate(names):
+        draws = [own[..., j] for own in chains]
+        parameter = _ParameterByGroup(name, model, groups, draws, grid_for(count), grader)
+        if base is not None:
+            against[name] = parameter.against(base, interval)
+            if total == 2 and name == featured:
+                densities = parameter.densities(base)
+        if total > 2:
+            rankings[name] = parameter.ranking()
+    return GroupComparison(names, featured, against, rankings, densities, grader.checks())
 
-    def _aligned(self, which: Sequence[int], name: str) -> list[Array]:
-        return self.draws.aligned(which, self.model.reported_names.index(name))
 
-    def _judge_exact(self, errors: Array, surprises: Array) -> list[Verdict]:
+def _draw(groups: Sequence[Group], model: Model, names: Sequence[str], seed: int) -> list[Array]:
+    """Each group's (chain, draw, name): to check exact comparisons, and to make the others."""
+    least = _LEAST_TO_CHECK if all(group.marginals for group in groups) else _LEAST_TO_ESTIMATE
+    count = max(min(_MOST_CELLS // (len(groups) * len(model.names)), _MOST_DRAWS), least)
+    rng = random_stream(seed, "comparing groups")
+    columns = [model.reported_names.index(name) for name in names]
+    return [simulation.draw_chains(model, g.posterior, count, rng)[..., columns] for g in groups]
+
+
+@dataclass
+class _Grader:
+    """Gives each comparison its verdict, and keeps the worst figures for the run's checks."""
+
+    z_limit: float
+    errors: list[float] = field(default_factory=list)
+    z_scores: list[float] = field(default_factory=list)
+    effective_sizes: list[float] = field(default_factory=list)
+
+    def exact(self, errors: Array, z_scores: Array) -> list[Verdict]:
         errors = np.nan_to_num(errors, nan=np.inf)
-        self._errors.append(float(errors.max()))
-        self._surprises.append(float(surprises.max()))
+        self.errors.append(float(errors.max()))
+        self.z_scores.append(float(z_scores.max()))
         return [
             grade(error, warn_above=_ERROR_PASS, fail_above=_ERROR_FAIL) if agrees else "fail"
-            for error, agrees in zip(errors.tolist(), surprises <= self._limit, strict=True)
+            for error, agrees in zip(errors.tolist(), z_scores <= self.z_limit, strict=True)
         ]
 
-    def _judge_sampled(self, size: float) -> Verdict:
-        self._sizes.append(size)
-        return simulation.enough_draws(size).verdict
-
-    def against(self, base: int, name: str) -> list[Entry]:
-        """Every other group's contrast with the one at `base`."""
-        integrated = self._integrated(base, name) if base in self._exact else {}
-        control, entries = self.groups[base], []
-        for i, group in enumerate(self.groups):
-            if i != base:
-                numbers, verdict = integrated.get(i) or self._simulated(base, i, name)
-                verdict = worst((verdict, control.verdict, group.verdict))
-                about = {"a": control.level, "b": group.level, "parameter": name}
-                entries.append(about | numbers | {"verdict": verdict})
-        return entries
-
-    def _integrated(self, base: int, name: str) -> dict[int, tuple[Entry, Verdict]]:
-        if len(self._exact) < 2:
-            return {}
-        curves, at = self._curves_of(name), self._exact.index(base)
-        rest = np.delete(np.arange(len(curves)), at)
-        order = [base, *(self._exact[row] for row in rest)]
-        columns, note = contrasts.integrate(
-            curves.take(np.array([at])),
-            curves.take(rest),
-            [self.groups[i].marginals[name] for i in order],
-            self.interval,
-            contrasts.has_ratio_scale(self.model, name),
-        )
-        errors = np.maximum(columns["error"], contrasts.loss_gaps(columns))
-        inherited = self._fit_errors[at] + self._fit_errors[rest]
-        columns["error"] = errors + inherited
-        draws = np.concatenate(self._aligned(order, name))
-        slack = np.minimum(errors, _ERROR_FAIL) + inherited
-        surprises = contrasts.surprises(columns, draws[0], draws[1:], self.interval, slack)
-        found = zip(
-            contrasts.entries_of(columns, note), self._judge_exact(errors, surprises), strict=True
-        )
-        return dict(zip(order[1:], found, strict=True))
-
-    def _simulated(self, base: int, other: int, name: str) -> tuple[Entry, Verdict]:
-        a, b = self._aligned([base, other], name)
-        entry, size = contrasts.simulate(
-            a,
-            b,
-            self.draws.independent([base, other]),
-            self.interval,
-            contrasts.has_ratio_scale(self.model, name),
-            bounds_of(self.model, name)[0] >= 0,
-        )
-        return entry, self._judge_sampled(size)
-
-    def ranking(self, name: str) -> Ranking:
-        everyone = range(len(self.groups))
-        draws, exact = self._aligned(everyone, name), len(self._exact) == len(self.groups)
-        if exact:
-            probabilities, errors = best.exact_best(self._curves_of(name))
-            errors += abs(1 - probabilities.sum())
-            values = np.concatenate(draws)
-            tops = values == values.max(axis=0)
-            shares = np.clip(probabilities, (tops & (tops.sum(0) == 1)).mean(1), tops.mean(1))
-            slack = np.minimum(errors, _ERROR_FAIL) + 2 * self._fit_errors.max()
-            surprises = simulation.surprise(shares, probabilities, values.shape[1], slack)
-            verdict = worst(set(self._judge_exact(errors, surprises)))
-            errors += self._fit_errors.max()
-        else:
-            independent = self.draws.independent(everyone)
-            probabilities, errors = best.sampled_best(draws, independent)
-            highest = simulation.Simulated(np.max(draws, axis=0), independent)
-            verdict = self._judge_sampled(highest.effective_size())
-        found = zip(probabilities.tolist(), errors.tolist(), strict=True)
-        return Ranking(
-            dict(zip((group.level for group in self.groups), found, strict=True)),
-            exact,
-            worst({verdict, *(group.verdict for group in self.groups)}),
-        )
-
-    def difference_density(self, base: int, name: str) -> tuple[Array, Array]:
-        """For a plot of two groups."""
-        a, b = self._aligned([base, 1 - base], name)
-        low, high = np.quantile(b - a, [0.0005, 0.9995])
-        edges = np.linspace(low, high, _PLOTTED)
-        if len(self._exact) < 2:
-            return edges, Sampled(b - a).pdf(edges)
-        first, second = (self._curves_of(name).take(np.array([i])) for i in (base, 1 - base))
-        masses = np.diff(pairs.distribution(first, second, pairs.DIFFERENCE, edges))
-        return (edges[1:] + edges[:-1]) / 2, masses / np.diff(edges)
+    def sampled(self, effective_size: float) -> Verdict:
+        self.effective_sizes.append(effective_size)
+        return simulation.enough_draws(effective_size).verdict
 
     def checks(self) -> tuple[Check, ...]:
-        """Of all the comparisons made so far."""
         checks = []
-        if self._errors:
-            error = max(self._errors)
+        if self.errors:
+            error, z = max(self.errors), max(self.z_scores)
             verdict = grade(error, warn_above=_ERROR_PASS, fail_above=_ERROR_FAIL)
             message = "The comparisons were integrated in two ways, which agree."
             if verdict != "pass":
@@ -181,8 +120,117 @@ class Comparison:
                     "its first digits. A less vague prior, or fewer groups in a run, will help."
                 )
             checks.append(Check("integration", verdict, error, _ERROR_PASS, message))
-            largest = max(self._surprises)
-            checks.append(simulation.simulation_check("the comparisons", largest, self._limit))
-        if self._sizes:
-            checks.append(simulation.enough_draws(min(self._sizes)))
+            checks.append(simulation.simulation_check("the comparisons", z, self.z_limit))
+        if self.effective_sizes:
+            checks.append(simulation.enough_draws(min(self.effective_sizes)))
         return tuple(checks)
+
+
+@dataclass(frozen=True)
+class _ParameterByGroup:
+    """One parameter's posterior in each of several groups, which go by their positions."""
+
+    name: str
+    model: Model
+    groups: Sequence[Group]
+    draws: list[Array]  # each (chain, draw)
+    grid: ScoreGrid
+    grader: _Grader
+
+    @cached_property
+    def exact(self) -> list[int]:
+        return [i for i, group in enumerate(self.groups) if group.marginals]
+
+    @cached_property
+    def splines(self) -> QuantileSplines:
+        """Of the exact groups, as is `fit_errors`."""
+        marginals = [self.groups[i].marginals[self.name] for i in self.exact]
+        return QuantileSplines.of(marginals, bounds_of(self.model, self.name), self.grid)
+
+    @cached_property
+    def fit_errors(self) -> Array:
+        return np.array([exact_error(self.groups[i].fit) for i in self.exact])
+
+    def aligned(self, which: Sequence[int]) -> tuple[list[Array], bool]:
+        """These groups' draws cut to one shape, chains in order; and if all are independent."""
+        draws = {i: self.draws[i] for i in which}
+        sampled = {i for i in which if isinstance(self.groups[i].fit.estimate, Draws)}
+        chains = min((len(draws[i]) for i in sampled), default=1)
+        length = min(own.shape[1] // (1 if i in sampled else chains) for i, own in draws.items())
+        return [
+            own[:chains, :length] if i in sampled else own[0, : chains * length].reshape(chains, -1)
+            for i, own in draws.items()
+        ], not sampled
+
+    def against(self, base: int, interval: float) -> dict[str, Contrast]:
+        """Every other group's contrast with the one at `base`, by level."""
+        ratio_scale = contrasts.has_ratio_scale(self.model, self.name)
+        never_negative = bounds_of(self.model, self.name)[0] >= 0
+        integrated, found = self._integrated(base, interval, ratio_scale), {}
+        for i, group in enumerate(self.groups):
+            if i == base:
+                continue
+            if i in integrated:
+                contrast, verdict = integrated[i]
+            else:
+                (a, b), independent = self.aligned([base, i])
+                contrast, size = contrasts.simulate(
+                    a, b, independent, interval, ratio_scale, never_negative
+                )
+                verdict = self.grader.sampled(size)
+            verdict = worst((verdict, self.groups[base].verdict, group.verdict))
+            found[group.level] = replace(contrast, verdict=verdict)
+        return found
+
+    def _integrated(
+        self, base: int, interval: float, ratio_scale: bool
+    ) -> dict[int, tuple[Contrast, Verdict]]:
+        if base not in self.exact or len(self.exact) < 2:
+            return {}
+        at = self.exact.index(base)
+        rest = np.delete(np.arange(len(self.exact)), at)
+        order = [base, *(self.exact[row] for row in rest)]
+        a, b = self.splines.take(np.array([at])), self.splines.take(rest)
+        marginals = [self.groups[i].marginals[self.name] for i in order]
+        found = contrasts.integrate(a, b, marginals, interval, ratio_scale)
+        inherited = self.fit_errors[at] + self.fit_errors[rest]
+        draws = np.concatenate(self.aligned(order)[0])
+        slack = np.minimum(found.error, _ERROR_FAIL) + inherited
+        verdicts = self.grader.exact(found.error, found.z_scores(draws, interval, slack))
+        return dict(zip(order[1:], zip(found.each(inherited), verdicts, strict=True), strict=True))
+
+    def ranking(self) -> Ranking:
+        draws, independent = self.aligned(range(len(self.groups)))
+        if exact := len(self.exact) == len(self.groups):
+            probabilities, errors = best.exact_best(self.splines)
+            errors += abs(1 - probabilities.sum())
+            values = np.concatenate(draws)
+            tops = values == values.max(axis=0)
+            shares = np.clip(probabilities, (tops & (tops.sum(0) == 1)).mean(1), tops.mean(1))
+            slack = np.minimum(errors, _ERROR_FAIL) + 2 * self.fit_errors.max()
+            z_scores = simulation.surprise(shares, probabilities, values.shape[1], slack)
+            verdicts = set(self.grader.exact(errors, z_scores))
+            errors += self.fit_errors.max()
+        else:
+            probabilities, errors = best.sampled_best(draws, independent)
+            highest = simulation.Simulated(np.max(draws, axis=0), independent)
+            verdicts = {self.grader.sampled(highest.effective_size())}
+        found = zip(probabilities.tolist(), errors.tolist(), strict=True)
+        by_level = dict(zip((group.level for group in self.groups), found, strict=True))
+        return Ranking(by_level, exact, worst(verdicts | {g.verdict for g in self.groups}))
+
+    def densities(self, base: int) -> tuple[tuple[Array, Array], ...]:
+        each = []
+        for group in self.groups:
+            marginal = group.posterior.marginals(self.model)[self.name]
+            low, high = marginal.quantile(_PLOTTED_RANGE)
+            x = np.linspace(low, high, 200)
+            each.append((x, marginal.pdf(x)))
+        (a, b), _ = self.aligned([base, 1 - base])
+        low, high = np.quantile(b - a, _PLOTTED_RANGE)
+        edges = np.linspace(low, high, 120)
+        if len(self.exact) < 2:
+            return (*each, (edges, Sampled(b - a).pdf(edges)))
+        first, second = (self.splines.take(np.array([i])) for i in (base, 1 - base))
+        masses = np.diff(pairs.distribution(first, second, pairs.DIFFERENCE, edges))
+        return (*each, ((edges[1:] + edges[:-1]) / 2, masses / np.diff(edges)))

@@ -19,7 +19,6 @@ from workbench.checks.density import evidence_identity
 from workbench.fits.estimates import Posterior
 from workbench.fits.fit import Fit, Reference
 from workbench.fits.marginals import Marginal
-from workbench.fits.results import fit_results, reference_results
 from workbench.fits.summary import interval_ends
 from workbench.model import space
 from workbench.priors.densities import LOG_2PI
@@ -206,6 +205,5 @@ def fit_together(split: Split, interval: float) -> dict[str, Group]:
     for (i, normaliser, check), own, summary in zip(passed, marginals, summaries, strict=True):
         fit = Fit("exact", batch.posteriors[i], summary, (check,), seconds=seconds)
         reference = Reference("closed_form", batch.description, log_normaliser=normaliser)
-        level, fits = split.usable[i], {"exact": fit_results(fit)}
-        groups[level] = Group(level, reference_results(reference, model), fits, fit, own)
+        groups[split.usable[i]] = Group(split.usable[i], reference, {"exact": fit}, fit, own)
     return groups

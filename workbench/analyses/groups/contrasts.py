@@ -1,13 +1,14 @@
-"""One group against another, as an entry of results.json: integrated, or else from draws."""
+"""One group against another: by integration, or else from draws. A is the base and B the other."""
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from workbench.analyses.groups import pairs
-from workbench.analyses.groups.curves import Curves
+from workbench.analyses.groups.splines import QuantileSplines
 from workbench.analyses.questions.simulation import Simulated, surprise
 from workbench.arrays import Array
 from workbench.fits.marginals import Marginal
@@ -15,8 +16,7 @@ from workbench.fits.summary import interval_ends
 from workbench.model.links import IDENTITY
 from workbench.model.model import Model
 from workbench.reference.marginals import Beta, Gamma
-
-type Entry = dict[str, Any]
+from workbench.verdicts import Verdict
 
 _BLOCK_NODES = 30_000  # keeps the working arrays in cache
 _ROUNDING = 4 * np.finfo(float).eps
@@ -27,9 +27,79 @@ _NO_SIGN = "There is no lift, as the base can be zero or negative. Use the diffe
 _UNSTABLE = "The base can be near zero, so the lift is unstable. Use the difference."
 
 
+@dataclass(frozen=True)
+class Contrast:
+    probability_b_greater: float
+    expected_loss_a: float
+    expected_loss_b: float
+    difference: dict[str, float]  # of b - a: mean, lower, upper
+    lift: dict[str, float] | None  # of b / a - 1: mean, median, lower, upper
+    exact: bool
+    error: float  # of the probability
+    mcse: dict[str, Any] | None  # from draws, the error of each number above
+    note: str | None  # why the lift is missing or unstable
+    verdict: Verdict = "unchecked"
+
+    @property
+    def stable_lift(self) -> dict[str, float] | None:
+        return None if self.note else self.lift
+
+
+@dataclass(frozen=True)
+class ExactContrasts:
+    """The numbers of `Contrast`, as arrays with a value for each B."""
+
+    probability_b_greater: Array
+    expected_loss_a: Array
+    expected_loss_b: Array
+    difference: dict[str, Array]
+    lift: dict[str, Array]  # NaN where there is none
+    error: Array
+    note: str | None
+
+    def z_scores(self, draws: Array, interval: float, slack: Array) -> Array:
+        """How far independent draws are from these numbers. Their first row is A's."""
+        a, b = draws[0], draws[1:]
+        lower, upper = interval_ends(interval)
+        difference = b - a, _ROUNDING * np.abs(a).max()
+        lift = b / a - 1, _ROUNDING
+        claims = [
+            (difference, np.zeros(len(b)), 1 - self.probability_b_greater),
+            (difference, self.difference["lower"], lower),
+            (difference, self.difference["upper"], upper),
+            (lift, self.lift["median"], 0.5),
+            (lift, self.lift["lower"], lower),
+            (lift, self.lift["upper"], upper),
+        ]
+        largest = np.zeros(len(b))
+        for (values, rounding), point, probability in claims:
+            # Draws that are within rounding of the point may lie on either side of it.
+            below = (values < point[:, None] - rounding).mean(axis=1)
+            above = (values > point[:, None] + rounding).mean(axis=1)
+            found = surprise(np.clip(probability, below, 1 - above), probability, len(a), slack)
+            largest = np.maximum(largest, found)
+        return largest
+
+    def each(self, fit_errors: Array) -> list[Contrast]:
+        return [
+            Contrast(
+                self.probability_b_greater.item(i),
+                self.expected_loss_a.item(i),
+                self.expected_loss_b.item(i),
+                {key: values.item(i) for key, values in self.difference.items()},
+                None if math.isnan(median) else {k: v.item(i) for k, v in self.lift.items()},
+                exact=True,
+                error=self.error.item(i) + fit_errors.item(i),
+                mcse=None,
+                note=self.note,
+            )
+            for i, median in enumerate(self.lift["median"].tolist())
+        ]
+
+
 def has_ratio_scale(model: Model, name: str) -> bool:
-    is_coefficient = name in model.names[: model.coefficient_count]
-    return not is_coefficient or model.direct or model.family.link == IDENTITY
+    is_coefficient = name in model.names_of("coefficient")
+    return not is_coefficient or model.direct or model.mean.link == IDENTITY
 
 
 def _lift_note(ratio_scale: bool, is_positive: bool, low: float, median: float) -> str | None:
@@ -50,18 +120,19 @@ def _mean_reciprocal(base: Marginal) -> float:
 
 
 def integrate(
-    a: Curves, b: Curves, marginals: Sequence[Marginal], interval: float, ratio_scale: bool
-) -> tuple[dict[str, Array], str | None]:
-    """Columns of numbers with a row for each of `b`, and any doubt about the lifts.
-
-    `marginals` holds the base's, then the others'.
-    """
+    a: QuantileSplines,
+    b: QuantileSplines,
+    marginals: Sequence[Marginal],
+    interval: float,
+    ratio_scale: bool,
+) -> ExactContrasts:
+    """`marginals` holds the base's, then the others'."""
     never_negative = a.bounds[0] >= 0
     is_positive = never_negative or a.quantile(-_CLEAR_OF_ZERO)[0] > 0
     note = _lift_note(ratio_scale, is_positive, a.quantile(-1.96)[0], a.quantile(0)[0])
     lower, upper = interval_ends(interval)
 
-    def block(others: Curves) -> dict[str, Array]:
+    def block(others: QuantileSplines) -> dict[str, Array]:
         found = pairs.ordering(a, others)
         for key, level in (("lower", lower), ("upper", upper)):
             found[key] = pairs.quantile(a, others, pairs.DIFFERENCE, level)
@@ -74,81 +145,39 @@ def integrate(
                 found[key] = pairs.quantile(a, others, pairs.RATIO, level) - 1
         return found
 
-    step = max(_BLOCK_NODES // (2 * len(b.precision.edges) * b.precision.order), 1)
+    step = max(_BLOCK_NODES // (2 * len(b.grid.edges) * b.grid.order), 1)
     blocks = [block(b.take(slice(start, start + step))) for start in range(0, len(b), step)]
     columns = {key: np.concatenate([found[key] for found in blocks]) for key in blocks[0]}
     means = np.array([marginal.mean for marginal in marginals])
-    columns["mean"] = means[1:] - means[0]
-    columns["lift mean"] = means[1:] * _mean_reciprocal(marginals[0]) - 1
-    for key in ("expected_loss_a", "expected_loss_b"):
-        columns[key][~np.isfinite(columns["mean"])] = np.nan
-    return columns, note
-
-
-def loss_gaps(columns: dict[str, Array]) -> Array:
-    """The losses must differ by the exact means' difference. The gap is a share of the interval."""
-    gaps = columns["expected_loss_a"] - columns["expected_loss_b"] - columns["mean"]
-    width = np.maximum(columns["upper"] - columns["lower"], np.abs(columns["mean"]))
-    width = np.maximum(width, columns["expected_loss_a"])
-    return np.where(np.isfinite(columns["mean"]), np.abs(gaps) / width, 0.0)
-
-
-def surprises(
-    columns: dict[str, Array], a: Array, b: Array, interval: float, slack: Array
-) -> Array:
-    """For each row, how far independent draws of a and b are from the integrated numbers."""
-    lower, upper = interval_ends(interval)
-    difference = b - a, _ROUNDING * np.abs(a).max()
-    lift = b / a - 1, _ROUNDING
-    claims = [
-        (difference, np.zeros(len(b)), 1 - columns["probability_b_greater"]),
-        (difference, columns["lower"], lower),
-        (difference, columns["upper"], upper),
-        (lift, columns["lift median"], 0.5),
-        (lift, columns["lift lower"], lower),
-        (lift, columns["lift upper"], upper),
-    ]
-    largest = np.zeros(len(b))
-    for (values, rounding), point, probability in claims:
-        # Draws that are within rounding of the point may lie on either side of it.
-        below = (values < point[:, None] - rounding).mean(axis=1)
-        above = (values > point[:, None] + rounding).mean(axis=1)
-        found = surprise(np.clip(probability, below, 1 - above), probability, b.shape[1], slack)
-        largest = np.maximum(largest, found)
-    return largest
-
-
-def entries_of(columns: dict[str, Array], note: str | None) -> list[Entry]:
-    entries = []
-    for values in zip(*(column.tolist() for column in columns.values()), strict=True):
-        row = dict(zip(columns, values, strict=True))
-        lift = {key: row[f"lift {key}"] for key in ("mean", "median", "lower", "upper")}
-        entry = {
-            "probability_b_greater": row["probability_b_greater"],
-            "expected_loss_a": row["expected_loss_a"],
-            "expected_loss_b": row["expected_loss_b"],
-            "difference": {"mean": row["mean"], "lower": row["lower"], "upper": row["upper"]},
-            "lift": None if math.isnan(lift["median"]) else lift,
-            "exact": True,
-            "error": row["error"],
-        }
-        entries.append(entry | {"note": note} if note else entry)
-    return entries
+    mean, lift_mean = means[1:] - means[0], means[1:] * _mean_reciprocal(marginals[0]) - 1
+    has_mean = np.isfinite(mean)
+    loss_a, loss_b = (np.where(has_mean, columns[f"expected_loss_{s}"], np.nan) for s in "ab")
+    # The losses must differ by the difference of the exact means.
+    scale = np.max([columns["upper"] - columns["lower"], np.abs(mean), loss_a], axis=0)
+    residual = np.where(has_mean, np.abs(loss_a - loss_b - mean) / scale, 0.0)
+    return ExactContrasts(
+        columns["probability_b_greater"],
+        loss_a,
+        loss_b,
+        {"mean": mean, "lower": columns["lower"], "upper": columns["upper"]},
+        {"mean": lift_mean} | {k: columns[f"lift {k}"] for k in ("median", "lower", "upper")},
+        np.maximum(columns["error"], residual),
+        note,
+    )
 
 
 def simulate(
     a: Array, b: Array, independent: bool, interval: float, ratio_scale: bool, never_negative: bool
-) -> tuple[Entry, float]:
-    """The entry from paired draws, and their effective number."""
+) -> tuple[Contrast, float]:
+    """The contrast from paired draws, and their effective number."""
     draws = Simulated(b - a, independent)
     difference, difference_errors = draws.summary(interval)
     del difference["median"], difference_errors["median"]
     probability, error = draws.share(b > a)
-    entry: Entry = {"probability_b_greater": probability}
-    errors: Entry = {"probability_b_greater": error}
-    for key, shortfall in (("expected_loss_a", b - a), ("expected_loss_b", a - b)):
-        has_mean = math.isfinite(difference["mean"])
-        entry[key], errors[key] = draws.mean(shortfall.clip(0)) if has_mean else (math.nan,) * 2
+    (loss_a, loss_a_error), (loss_b, loss_b_error) = (
+        draws.mean(shortfall.clip(0)) if math.isfinite(difference["mean"]) else (math.nan, math.nan)
+        for shortfall in (b - a, a - b)
+    )
     low, median = np.quantile(a, [0.025, 0.5])
     is_positive = bool(a.min() > 0 and (never_negative or a.mean() > _CLEAR_OF_ZERO * a.std()))
     note = _lift_note(ratio_scale, is_positive, low, median)
@@ -158,6 +187,12 @@ def simulate(
         # A base with any density at zero leaves the ratio no mean, whatever the draws suggest.
         if note or not never_negative:
             lift["mean"] = lift_errors["mean"] = math.nan
-    entry |= {"difference": difference, "lift": lift, "exact": False, "error": error}
-    entry["mcse"] = errors | {"difference": difference_errors, "lift": lift_errors}
-    return entry | {"note": note} if note else entry, draws.effective_size()
+    mcse = {
+        "probability_b_greater": error,
+        "expected_loss_a": loss_a_error,
+        "expected_loss_b": loss_b_error,
+        "difference": difference_errors,
+        "lift": lift_errors,
+    }
+    contrast = Contrast(probability, loss_a, loss_b, difference, lift, False, error, mcse, note)
+    return contrast, draws.effective_size()

@@ -19,7 +19,7 @@ from workbench.data.cluster import map_tasks
 from workbench.errors import WorkbenchError
 from workbench.fits.estimates import Draws, Lattice, Posterior
 from workbench.fits.fit import Fit
-from workbench.fits.results import fit_results, reference_results
+from workbench.model.glm import Glm, as_glm
 from workbench.model.identifiability import require_posterior
 from workbench.model.model import Model
 from workbench.quiet import quiet
@@ -90,10 +90,8 @@ def fit_each(spec: Spec, split: Split, scheduler: str | None) -> list[Group]:
 
 def _after(plan: _Plan, first: Group) -> _Plan:
     """Once one group has been held against the plain PyMC model, the rest need not be."""
-    checks = [
-        c for fit in first.fits.values() for c in fit["checks"] if c["name"] in _CONFIRMATIONS
-    ]
-    faults = tuple(dict.fromkeys(Check(**check) for check in checks if check["verdict"] != "pass"))
+    checks = [c for fit in first.fits.values() for c in fit.checks if c.name in _CONFIRMATIONS]
+    faults = tuple(dict.fromkeys(check for check in checks if check.verdict != "pass"))
     return replace(plan, confirm=plan.confirm and not checks, faults=faults)
 
 
@@ -112,7 +110,8 @@ def _fit_group(plan: _Plan, task: tuple[str, Model]) -> Group:
     level, model = task
     with quiet():
         try:
-            require_posterior(model, plan.spec.place)
+            if isinstance(glm := as_glm(model), Glm):
+                require_posterior(glm, plan.spec.place)
             analysis = _analyse(plan, model, group_seed(plan.spec.seed, level))
         except WorkbenchError as error:
             return Group.refused(level, str(error))
@@ -131,8 +130,8 @@ def _fit_group(plan: _Plan, task: tuple[str, Model]) -> Group:
         predictive = model_fit.compute(analysis) if plan.few and model.row_count > 1 else None
         return Group(
             level,
-            reference_results(analysis.reference, model),
-            {name: fit_results(fit) for name, fit in fits.items()},
+            replace(analysis.reference, posterior=None, log_density=None, as_priors=None),
+            {name: replace(fit, estimate=None, traces={}) for name, fit in fits.items()},
             best if best is None or plan.few else _lightened(best),
             exact.marginals(model) if isinstance(exact, Posterior) else {},
             predictive.checks if predictive else (),
@@ -150,7 +149,7 @@ def _analyse(plan: _Plan, model: Model, seed: int) -> Analysis:
 
 
 def _lightened(fit: Fit) -> Fit:
-    """Thousands of fits are held at once, so each keeps only what comparisons and questions use."""
+    """With only what comparisons and questions use."""
     estimate = fit.estimate
     if isinstance(estimate, Draws):
         estimate = Draws(estimate.theta)

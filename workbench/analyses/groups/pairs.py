@@ -8,7 +8,7 @@ import numpy as np
 from numpy.polynomial.legendre import leggauss
 from scipy import special
 
-from workbench.analyses.groups.curves import Curves
+from workbench.analyses.groups.splines import QuantileSplines
 from workbench.arrays import Array
 
 _MOST_STEPS = 100
@@ -31,28 +31,30 @@ LOG_RATIO = Measure(
 RATIO = Measure(lambda a, b: b / a, np.divide, np.multiply)
 
 
-def _rule(outer: Curves, crossings: Array) -> tuple[Array, Array]:
+def _rule(outer: QuantileSplines, crossings: Array) -> tuple[Array, Array]:
     """Scores of `outer`, and their weights. Panels break at its own edges and at `crossings`.
 
-    The crossings are the other curve's edges, so neither score changes much within a panel, and
+    The crossings are the other spline's edges, so neither score changes much within a panel, and
     the kink where the other's range ends falls between two panels.
     """
-    precision = outer.precision
-    theirs = np.clip(outer.score(crossings), -precision.reach, precision.reach)
-    edges = np.sort(np.hstack([np.broadcast_to(precision.edges, theirs.shape), theirs]))
-    nodes, weights = _gauss(precision.order)
+    grid = outer.grid
+    theirs = np.clip(outer.score(crossings), -grid.reach, grid.reach)
+    edges = np.sort(np.hstack([np.broadcast_to(grid.edges, theirs.shape), theirs]))
+    nodes, weights = _gauss(grid.order)
     half = np.diff(edges)[..., None] / 2
     z = (edges[:, :-1, None] + half * (nodes + 1)).reshape(len(edges), -1)
     weights = (half * weights).reshape(z.shape) * np.exp(-0.5 * z * z)
     return z, weights / weights.sum(axis=1, keepdims=True)
 
 
-def _edges(curves: Curves, rows: int) -> Array:
-    edges = curves.at(np.array([curves.precision.edges], float))
+def _edges(splines: QuantileSplines, rows: int) -> Array:
+    edges = splines.at(np.array([splines.grid.edges], float))
     return np.broadcast_to(edges, (rows, edges.shape[1]))
 
 
-def _sweep(outer: Curves, inner: Curves, origin: Array, rows: int) -> tuple[Array, ...]:
+def _sweep(
+    outer: QuantileSplines, inner: QuantileSplines, origin: Array, rows: int
+) -> tuple[Array, ...]:
     """P(inner is lower), P(it is higher), and the part of outer's mean that falls in each case."""
     z, weights = _rule(outer, _edges(inner, rows))
     u = outer.at(z)
@@ -61,7 +63,7 @@ def _sweep(outer: Curves, inner: Curves, origin: Array, rows: int) -> tuple[Arra
     return tuple(part.sum(axis=1) for part in (lower, higher, lower * x, higher * x))
 
 
-def ordering(a: Curves, b: Curves) -> dict[str, Array]:
+def ordering(a: QuantileSplines, b: QuantileSplines) -> dict[str, Array]:
     """P(B > A) and both expected losses. `error` compares the two orders of integration."""
     origin = a.quantile(0)
     b_wins, a_wins, b_in_winning, b_in_losing = _sweep(b, a, origin, len(b))
@@ -74,7 +76,7 @@ def ordering(a: Curves, b: Curves) -> dict[str, Array]:
     }
 
 
-def distribution(a: Curves, b: Curves, measure: Measure, values: Array) -> Array:
+def distribution(a: QuantileSplines, b: QuantileSplines, measure: Measure, values: Array) -> Array:
     """For each row, the probability that the measure is at most its value."""
     values = values[:, None]
     crossings = measure.b_for(a.natural(_edges(a, len(values))), values)
@@ -86,7 +88,7 @@ def distribution(a: Curves, b: Curves, measure: Measure, values: Array) -> Array
     return np.einsum("ij,ij->i", weights, special.ndtr(-scores))
 
 
-def quantile(a: Curves, b: Curves, measure: Measure, probability: float) -> Array:
+def quantile(a: QuantileSplines, b: QuantileSplines, measure: Measure, probability: float) -> Array:
     """By the secant method on the Normal score, which is nearly linear, within a sure bracket."""
     target = float(special.ndtri(probability))
     middle_a, middle_b = a.quantile(0), b.quantile(0)
@@ -113,7 +115,7 @@ def quantile(a: Curves, b: Curves, measure: Measure, probability: float) -> Arra
         if step:
             run[rows] = (here - last_x[rows]) / (excess - last_excess[rows])
         proposed = here - excess * run[rows]
-        settled = (np.abs(excess) < b.precision.tolerance) | (here == last_x[rows])
+        settled = (np.abs(excess) < b.grid.tolerance) | (here == last_x[rows])
         inside = (proposed > low[rows]) & (proposed < high[rows])
         # Halving now and then bounds the work where the score is far from linear.
         inside &= settled | (step < 6 or step % 2 == 1)

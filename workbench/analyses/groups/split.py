@@ -16,6 +16,7 @@ from workbench.data.training import observe
 from workbench.errors import WorkbenchError, suggest
 from workbench.model.build import encode_rows, resolve
 from workbench.model.model import Model
+from workbench.model.terms.linear import Linear
 from workbench.spec.expressions import names_in
 from workbench.spec.schema import Spec
 
@@ -41,6 +42,21 @@ class Split:
     def totals(self, values: Array) -> Array:
         """Each usable group's sum of a value that every row has."""
         return np.add.reduceat(values, self.edges[:-1])
+
+    def unidentified(self) -> list[str]:
+        """The groups whose own rows cannot pin down every parameter."""
+        model, starts = self.model, self.edges[:-1]
+        needed = len(model.names_of("coefficient", "auxiliary"))
+        if model.family.multivariate:
+            needed = len(model.encoding.responses) + 1
+        short = self.totals(1 * (model.rows.size > 0)) < needed
+        for term in model.terms:
+            if isinstance(term, Linear):
+                has_intercept = term.encoding.has_intercept
+                slopes = model.rows.encoded[term.name][:, has_intercept:]
+                low, high = np.minimum.reduceat(slopes, starts), np.maximum.reduceat(slopes, starts)
+                short |= ((low == high) & (has_intercept | (high == 0))).any(axis=1)
+        return [self.usable[position] for position in np.flatnonzero(short)]
 
 
 def split_rows(spec: Spec, dataset: Dataset) -> Split:
@@ -142,16 +158,3 @@ def _pooled_model(
     encoding = learn_encoding(rows_of(levels), reference_levels=spec.reference_levels)
     encode = partial(encode_rows, spec.family, encoding, spec.trials or spec.exposure)
     return resolve(spec, rows_of(survivors(encode, levels))), refused
-
-
-def prior_led(split: Split) -> list[str]:
-    """The groups whose own rows cannot pin down every parameter."""
-    model, starts = split.model, split.edges[:-1]
-    if model.family.multivariate:
-        short = np.diff(split.edges) <= model.coefficient_count
-    else:
-        slopes = model.rows.design[:, model.encoding.has_intercept :]
-        low, high = np.minimum.reduceat(slopes, starts), np.maximum.reduceat(slopes, starts)
-        flat = (low == high) & (model.encoding.has_intercept | (high == 0))
-        short = flat.any(axis=1) | (split.totals(1 * (model.rows.size > 0)) < len(model.names))
-    return [split.usable[position] for position in np.flatnonzero(short)]

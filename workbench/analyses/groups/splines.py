@@ -18,45 +18,47 @@ _LARGEST = 1e150
 
 
 @dataclass(frozen=True)
-class Precision:
+class ScoreGrid:
     """All but `order` are in Normal scores."""
 
-    step: float  # between a curve's knots
+    step: float  # between a spline's knots
     reach: float
     edges: tuple[float, ...]  # of the panels of integration
     order: int  # Gauss nodes in a panel
     tolerance: float  # of a root, before its last step
 
 
-_FINE = Precision(1 / 32, 20, tuple(np.linspace(-20, 20, 81)), 6, 1e-8)
-_MEDIUM = Precision(1 / 8, 7.5, tuple(np.linspace(-7.5, 7.5, 11)), 6, 1e-5)
-_COARSE = Precision(3 / 8, 6, (-6, -2.5, 0, 2.5, 6), 5, 2e-3)
+_FINE = ScoreGrid(1 / 32, 20, tuple(np.linspace(-20, 20, 81)), 6, 1e-8)
+_MEDIUM = ScoreGrid(1 / 8, 7.5, tuple(np.linspace(-7.5, 7.5, 11)), 6, 1e-5)
+_COARSE = ScoreGrid(3 / 8, 6, (-6, -2.5, 0, 2.5, 6), 5, 2e-3)
 
 
-def precision_for(curves: int) -> Precision:
-    return _FINE if curves <= 60 else _MEDIUM if curves <= 2000 else _COARSE
+def grid_for(splines: int) -> ScoreGrid:
+    return _FINE if splines <= 60 else _MEDIUM if splines <= 2000 else _COARSE
 
 
 @dataclass(frozen=True)
-class Curves:
+class QuantileSplines:
     """For each group, u as a cubic between evenly spaced scores. u is the unconstrained value.
 
-    The methods take arrays with a row for each curve; a single curve serves any number of rows.
+    The methods take arrays with a row for each spline; a single spline serves any number of rows.
     """
 
-    knots: Array  # (curves, scores)
+    knots: Array  # (splines, scores)
     slopes: Array  # for each step between knots
-    precision: Precision
+    grid: ScoreGrid
     bounds: Bounds
 
     @classmethod
-    def of(cls, marginals: Sequence[Marginal], bounds: Bounds, precision: Precision) -> "Curves":
-        if not has_exact_tails(marginals) and precision.reach > _PLAIN_REACH:
-            step = max(precision.step, 1 / 16)
-            edges = tuple(edge for edge in precision.edges if abs(edge) <= _PLAIN_REACH)
-            precision = replace(precision, step=step, reach=_PLAIN_REACH, edges=edges)
-        reach = precision.reach
-        z = np.linspace(-reach, reach, round(2 * reach / precision.step) + 1)
+    def of(
+        cls, marginals: Sequence[Marginal], bounds: Bounds, grid: ScoreGrid
+    ) -> "QuantileSplines":
+        if not has_exact_tails(marginals) and grid.reach > _PLAIN_REACH:
+            step = max(grid.step, 1 / 16)
+            edges = tuple(edge for edge in grid.edges if abs(edge) <= _PLAIN_REACH)
+            grid = replace(grid, step=step, reach=_PLAIN_REACH, edges=edges)
+        reach = grid.reach
+        z = np.linspace(-reach, reach, round(2 * reach / grid.step) + 1)
         u = np.clip(unconstrained_quantiles(marginals, z, bounds), -_LARGEST, _LARGEST)
         u = np.maximum.accumulate(u, axis=1)
         slopes = np.gradient(u, axis=1)
@@ -64,12 +66,12 @@ class Curves:
         # Hyman's limit keeps every cubic increasing.
         rises = np.pad(np.diff(u, axis=1), ((0, 0), (1, 1)), mode="edge")
         slopes = np.clip(slopes, 0, 3 * np.minimum(rises[:, 1:], rises[:, :-1]))
-        return cls(u, slopes, precision, bounds)
+        return cls(u, slopes, grid, bounds)
 
     def __len__(self) -> int:
         return len(self.knots)
 
-    def take(self, which: Array | slice) -> "Curves":
+    def take(self, which: Array | slice) -> "QuantileSplines":
         return replace(self, knots=self.knots[which], slopes=self.slopes[which])
 
     def natural(self, u: Array) -> Array:
@@ -79,7 +81,7 @@ class Curves:
         return space.unconstrain(np.clip(x, *self.bounds), *self.bounds)
 
     def quantile(self, z: float) -> Array:
-        """Each curve's parameter at one score."""
+        """Each spline's parameter at one score."""
         return self.natural(self.at(np.full((len(self), 1), z)))[:, 0]
 
     def _cubic(self, piece: Array) -> tuple[Array, Array, Array, Array]:
@@ -91,7 +93,7 @@ class Curves:
 
     def at(self, z: Array) -> Array:
         last = self.knots.shape[1] - 1
-        position = np.clip((z + self.precision.reach) / self.precision.step, 0, last)
+        position = np.clip((z + self.grid.reach) / self.grid.step, 0, last)
         piece = np.clip(position.astype(np.intp), 0, last - 1)
         start, linear, square, cubic = self._cubic(piece)
         t = position - piece
@@ -105,11 +107,11 @@ class Curves:
         start, linear, square, cubic = self._cubic(piece)
         wanted = u - start
         t = wanted / (linear + square + cubic)
-        for _ in range(1 if self.precision == _COARSE else 3):
+        for _ in range(1 if self.grid == _COARSE else 3):
             excess = t * (linear + t * (square + t * cubic)) - wanted
             # fmin and fmax also clear the NaN of a flat piece.
             t = np.fmin(np.fmax(t - excess / (linear + t * (2 * square + 3 * t * cubic)), 0), 1)
-        z = (piece + t) * self.precision.step - self.precision.reach
+        z = (piece + t) * self.grid.step - self.grid.reach
         z[after == 0], z[after > last] = -np.inf, np.inf
         return z
 
