@@ -3,6 +3,7 @@
 import numpy as np
 
 from workbench.model.build import build_model
+from workbench.model.rows import DESIGN, Covariates
 from workbench.spec.load import load_spec
 from workbench.verify.analysis import analyse
 
@@ -16,6 +17,12 @@ def fits_of(*, data, **spec):
     """Each method's checked fit, without the studies that a full run adds."""
     loaded = load_spec(spec)
     return analyse(loaded, build_model(loaded, data)).fits
+
+
+def rows_at(design, size=None):
+    """New rows of a model whose one term is linear."""
+    size = np.ones(len(design)) if size is None else np.asarray(size, float)
+    return Covariates({DESIGN: np.asarray(design, float)}, size)
 
 
 def check_named(fit, name):

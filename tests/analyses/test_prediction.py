@@ -3,12 +3,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import integrate, optimize, stats
-from support import model_of
+from support import model_of, rows_at
 
-from workbench.analyses.prediction.forecast import Predictor
-from workbench.analyses.prediction.quantiles import count_quantile
+from workbench.analyses.prediction.forecast import Forecaster
 from workbench.fits.estimates import Draws, Point
 from workbench.fits.normal import NormalApproximation
+from workbench.quantiles import count_quantile
 from workbench.reference.beta_binomial import BetaPosterior
 from workbench.reference.find import find_reference
 from workbench.reference.gamma_poisson import GammaPosterior
@@ -33,10 +33,9 @@ def design_at(x):
 
 
 def forecast(model, estimate, design, size=None, original=False, **options):
-    size = np.ones(len(design)) if size is None else np.asarray(size, float)
-    predictor = Predictor(model, estimate, 1, len(design), **options)
-    found = predictor.forecast(design, size)
-    return predictor.on_original_scale(found, design, size) if original else found
+    forecaster = Forecaster(model, estimate, 1, len(design), **options)
+    found = forecaster.forecast(rows_at(design, size))
+    return forecaster.on_original_scale(found) if original else found
 
 
 def textbook_student(data, new):
@@ -116,13 +115,14 @@ def test_the_search_over_counts_needs_no_good_start(rate, centre, spread, probab
 LAWS = {
     "gaussian": ([0.7], lambda eta, e: stats.norm(eta, e[0])),
     "studentt": ([0.7, 6.0], lambda eta, e: stats.t(e[1], eta, e[0])),
+    "gamma": ([3.0], lambda eta, e: stats.gamma(e[0], scale=np.exp(eta) / e[0])),
     "poisson": ([], lambda eta, e: stats.poisson(np.exp(eta))),
     "negativebinomial": ([3.0], lambda eta, e: stats.nbinom(e[0], e[0] / (e[0] + np.exp(eta)))),
 }
 
 
 def model_in(family):
-    return model_of(family=family, formula="y ~ x", data={"x": [0, 1, 2, 3], "y": [1, 0, 4, 2]})
+    return model_of(family=family, formula="y ~ x", data={"x": [0, 1, 2, 3], "y": [1, 3, 4, 2]})
 
 
 def draws_in(family):
@@ -149,15 +149,13 @@ def test_quantiles_solve_the_mixture_over_the_draws(family):
     if model.family.discrete:
         assert law.cdf(upper - 1).mean() < 0.975 <= law.cdf(upper).mean()
     else:
-        assert upper == pytest.approx(optimize.brentq(lambda y: law.cdf(y).mean() - 0.975, 0, 30))
+        assert upper == pytest.approx(optimize.brentq(lambda y: law.cdf(y).mean() - 0.975, 0, 300))
 
 
 @pytest.mark.parametrize("family", LAWS)
 def test_the_condensed_mixture_for_many_rows_errs_less_than_the_draws_do(family):
     theta, model, new = draws_in(family), model_in(family), design_at(np.linspace(-3, 12, 16))
-    upper = (
-        Predictor(model, Draws(theta[None]), 1, 10**5).forecast(new, np.ones(16)).quantile(0.975)
-    )
+    upper = Forecaster(model, Draws(theta[None]), 1, 10**5).forecast(rows_at(new)).quantile(0.975)
     law = LAWS[family][1](theta[:, :2] @ new.T, theta[:, 2:].T[..., None])
     below = law.cdf(upper)
     error = below.std(axis=0) / np.sqrt(len(theta))

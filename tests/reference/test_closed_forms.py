@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import integrate, stats
-from support import model_of
+from support import model_of, rows_at
 
 from workbench.model.variables import Parameter
 from workbench.reference.density import log_joint
@@ -140,9 +140,9 @@ def test_regression_with_known_noise_is_normal():
     )
     assert found.log_normaliser == pytest.approx(prior_predictive.logpdf(y))
     new = np.array([[1, 4.0, -3]])
-    predicted, spread = found.posterior.predictive(model, new), (new @ cov @ new.T).item()
-    assert predicted.epistemic_variance == pytest.approx([spread])
-    assert predicted.aleatoric_variance == pytest.approx([0.49])
+    predicted, spread = found.posterior.predictive(model, rows_at(new)), (new @ cov @ new.T).item()
+    assert predicted.epistemic == pytest.approx([spread])
+    assert predicted.aleatoric == pytest.approx([0.49])
     assert predicted.quantile(0.9) == pytest.approx(
         stats.norm.ppf(0.9, new @ mean, np.sqrt(spread + 0.49))
     )
@@ -168,10 +168,10 @@ def test_the_normal_inverse_gamma_posterior():
     assert found.log_normaliser == pytest.approx(prior_predictive.logpdf(y))
     new = np.array([1, 4.0, -3])
     law = stats.t(18, new @ mean, np.sqrt((1 + new @ cov @ new) * scale / shape))
-    predicted = found.posterior.predictive(model, new[None])
+    predicted = found.posterior.predictive(model, rows_at(new[None]))
     assert predicted.quantile(0.9) == pytest.approx([law.ppf(0.9)])
-    assert predicted.aleatoric_variance == pytest.approx([variance.mean()])
-    assert predicted.epistemic_variance == pytest.approx([law.var() - variance.mean()])
+    assert predicted.aleatoric == pytest.approx([variance.mean()])
+    assert predicted.epistemic == pytest.approx([law.var() - variance.mean()])
 
 
 def test_the_sd_of_sigma_keeps_its_digits_with_many_rows():
@@ -201,8 +201,10 @@ def test_the_normal_inverse_wishart_posterior():
     assert stats.kstest(law.rvs(DRAWS, random_state=0)[:, 1, 0], entry.cdf).pvalue > 1e-4
     np.testing.assert_allclose(entry.cdf(entry.quantile(LEVELS)), LEVELS, rtol=1e-6)
     scales = np.sqrt(np.diag(psi) * (kappa + 1) / (kappa * (nu - 1)))
-    predicted = found.posterior.predictive(model, np.ones((1, 1))).quantile(0.9)
-    np.testing.assert_allclose(predicted[0], stats.t.ppf(0.9, nu - 1, mu, scales))
+    predicted = [
+        found.posterior.predictive(model, rows_at([[1]]), j).quantile(0.9)[0] for j in (0, 1)
+    ]
+    np.testing.assert_allclose(predicted, stats.t.ppf(0.9, nu - 1, mu, scales))
 
 
 @EVERY_PAIR

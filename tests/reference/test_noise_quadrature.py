@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from scipy import special, stats
-from support import model_of
+from support import model_of, rows_at
 
 from workbench.reference.density import log_joint
 from workbench.reference.find import find_reference
@@ -107,9 +107,9 @@ def test_the_posterior_evidence_and_predictive(case):
     assert marginals["sigma"].sd ** 2 == pytest.approx(square - sigma**2, rel=1e-5)
 
     new = np.append(1, np.arange(predictors) - 1.0)
-    predicted = found.posterior.predictive(model, new[None])
-    assert predicted.epistemic_variance == pytest.approx([naive.along(new)[1]], rel=1e-6)
-    assert predicted.aleatoric_variance == pytest.approx([square], rel=1e-6)
+    predicted = found.posterior.predictive(model, rows_at(new[None]))
+    assert predicted.epistemic == pytest.approx([naive.along(new)[1]], rel=1e-6)
+    assert predicted.aleatoric == pytest.approx([square], rel=1e-6)
     assert naive.along(new, noise=1)[2](predicted.quantile(0.1)) == pytest.approx(0.1, abs=1e-6)
 
 
@@ -142,8 +142,8 @@ def test_many_rows_are_predicted_as_each_would_be_alone():
     model = regression(40, 2, {})
     posterior, design = find_reference(model).posterior, np.ones((2500, 3))
     design[:, 1:] = 5 * np.random.default_rng(0).normal(size=(2500, 2))
-    together = posterior.predictive(model, design).quantile(0.975)
-    alone = posterior.predictive(model, design[::500]).quantile(0.975)
+    together = posterior.predictive(model, rows_at(design)).quantile(0.975)
+    alone = posterior.predictive(model, rows_at(design[::500])).quantile(0.975)
     np.testing.assert_allclose(together[::500], alone, atol=1e-8)
 
 

@@ -1,11 +1,11 @@
 """What the model predicts: plug-in against full predictive, and curves with both uncertainties."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from workbench.analyses.prediction.forecast import Forecast, Predictor, epistemic_share
-from workbench.analyses.prediction.plug_in import FULL, plug_in_against_full
+from workbench.analyses.prediction.forecast import Forecaster, epistemic_share
+from workbench.analyses.prediction.plug_in import FULL, RowPrediction, plug_in_against_full
 from workbench.analyses.prediction.slices import MOST_SLICES, Slice, Slicer
 from workbench.arrays import Array, random_stream
 from workbench.exhibits import Block, Figure, Panel, Section, Series, Study
@@ -13,7 +13,8 @@ from workbench.fits.estimates import Estimate, Point
 from workbench.fits.summary import interval_ends
 from workbench.formatting import percent
 from workbench.model.links import LOG
-from workbench.model.rows import Rows
+from workbench.model.rows import Covariates, Rows
+from workbench.report.sections.plug_in import plug_in_exhibits
 from workbench.verify.analysis import Analysis
 
 _MOST_ROWS = 1500
@@ -36,9 +37,9 @@ def study(analysis: Analysis) -> Study | None:
         else 1.0
     )
 
-    def predictor(estimate: Estimate) -> Predictor:
+    def predictor(estimate: Estimate) -> Forecaster:
         exact = analysis.reference.posterior
-        return Predictor(model, estimate, analysis.seed, 1, exact=exact, rough=True)
+        return Forecaster(model, estimate, analysis.seed, 1, exact=exact, rough=True)
 
     full = predictor(fit.estimate)
     is_point = isinstance(fit.estimate, Point)
@@ -47,12 +48,13 @@ def study(analysis: Analysis) -> Study | None:
     blocks: list[Block] = []
     if (typical := slicer.typical_row()) is not None:
         predictors = {name: predictor(point) for name, point in _points(analysis, centre).items()}
-        exhibits, forecast = plug_in_against_full(
-            model, predictors | ({} if is_point else {FULL: full}), typical, size, analysis.interval
-        )
-        blocks += [_introduction(analysis, slicer, size, forecast), *exhibits]
+        predictors |= {} if is_point else {FULL: full}
+        row = replace(typical, size=np.array([size]))
+        found = plug_in_against_full(model, predictors, row, analysis.interval)
+        blocks += [_introduction(analysis, slicer, size, found[0].best)]
+        blocks += plug_in_exhibits(model.family, found)
     curves = _Curves(full, predictor(Point(centre)), theta, centre, rows, size, analysis.interval)
-    if panels := tuple(map(curves.panel, slicer.slices(centre))):
+    if panels := tuple(map(curves.panel, slicer.slices(model.named(centre)))):
         blocks.append(_figure(analysis, panels, is_point))
     return (
         Study(sections=(Section("prediction", "What does it predict?", tuple(blocks)),))
@@ -65,7 +67,7 @@ def _centre(analysis: Analysis, theta: Array) -> Array:
     """The coefficients' means, which unlike their medians lie along a ridge of the posterior."""
     model, fit = analysis.model, analysis.best
     assert fit is not None
-    means = np.array([fit.parameters[name].get("mean", np.nan) for name in model.names])
+    means = np.array([fit.parameters.get(name, {}).get("mean", np.nan) for name in model.names])
     return means if np.isfinite(means).all() else theta.mean(axis=0)
 
 
@@ -80,7 +82,7 @@ def _points(analysis: Analysis, centre: Array) -> dict[str, Point]:
     return points or ({"map plug-in": mode} if mode else {"posterior mean plug-in": Point(centre)})
 
 
-def _introduction(analysis: Analysis, slicer: Slicer, size: float, forecast: Forecast) -> str:
+def _introduction(analysis: Analysis, slicer: Slicer, size: float, forecast: RowPrediction) -> str:
     model, fit = analysis.model, analysis.best
     assert fit is not None
     values = slicer.typical | ({model.size_column: size} if model.size_column else {})
@@ -88,7 +90,7 @@ def _introduction(analysis: Analysis, slicer: Slicer, size: float, forecast: For
         f"{name} = {v:.4g}" if isinstance(v, float) else f"{name} = {v}"
         for name, v in values.items()
     ]
-    has_dates = any(seen.date_format for seen in model.encoding.inputs.values())
+    has_dates = any(seen.date_format for seen in model.inputs.values())
     row = f" with {', '.join(named)}" if named else ""
     if len(named) > _MOST_VALUES_NAMED or has_dates:
         row = " with each predictor at a typical value"
@@ -96,7 +98,7 @@ def _introduction(analysis: Analysis, slicer: Slicer, size: float, forecast: For
     text += "." if fit.verdict == "pass" else f", whose verdict is {fit.verdict}."
     if isinstance(fit.estimate, Point):
         return f"{text} A point fit gives only the plug-in, which treats it as certain."
-    share = epistemic_share(forecast.epistemic[0], forecast.aleatoric[0])
+    share = epistemic_share(forecast.epistemic, forecast.aleatoric)
     if share is None:
         return f"{text} The tails are so heavy that the variance is infinite, so read the interval."
     which = f" of {model.encoding.responses[0]}" if model.family.multivariate else ""
@@ -110,8 +112,8 @@ def _introduction(analysis: Analysis, slicer: Slicer, size: float, forecast: For
 class _Curves:
     """Draws responses for one trial or unit of exposure, and on the column's own scale."""
 
-    full: Predictor
-    plug_in: Predictor
+    full: Forecaster
+    plug_in: Forecaster
     theta: Array
     centre: Array
     rows: Rows
@@ -121,28 +123,28 @@ class _Curves:
     def _shown(self, values: Array) -> Array:
         return self.full.transform.invert(values) if self.full.transform else values
 
-    def _mean(self, theta: Array, design: Array) -> Array:
+    def _mean(self, theta: Array, rows: Covariates) -> Array:
         model = self.full.model
-        return model.family.link.invert(model.linear_predictor(theta, design))
+        return model.family.link.invert(model.predict(model.named(theta), rows).eta)
 
-    def _ends(self, predictor: Predictor, design: Array) -> list[Array]:
-        forecast = predictor.forecast(design, np.full(len(design), self.size))
+    def _ends(self, predictor: Forecaster, rows: Covariates) -> list[Array]:
+        forecast = predictor.forecast(replace(rows, size=np.full(len(rows), self.size)))
         return [
             self._shown(forecast.quantile(end) / self.size) for end in interval_ends(self.interval)
         ]
 
     def panel(self, part: Slice) -> Panel:
         model, x = self.full.model, part.x
-        curve = self._mean(self.centre, part.design)
+        curve = self._mean(self.centre, part.rows)
         bands: dict[str, tuple[list[Array], str | int]] = {}
         if not model.family.binary:
-            bands["aleatoric: noise alone"] = self._ends(self.plug_in, part.design), 1
+            bands["aleatoric: noise alone"] = self._ends(self.plug_in, part.rows), 1
         if len(self.theta) > 1:
             ends = np.quantile(
-                self._mean(self.theta, part.design), interval_ends(self.interval), axis=0
+                self._mean(self.theta, part.rows), interval_ends(self.interval), axis=0
             )
             bands["epistemic: doubt about the fit"] = list(self._shown(ends)), "posterior"
-        both = self._ends(self.full, part.design) if len(bands) == 2 else []
+        both = self._ends(self.full, part.rows) if len(bands) == 2 else []
         fitted = self._shown(curve)
         if part.levels:
             bands |= {"both together": (both, "neutral")} if both else {}
@@ -171,8 +173,8 @@ class _Curves:
         model, kept = self.full.model, ~np.isnan(part.observed) & (self.rows.size > 0)
         rows, x = self.rows.take(kept), part.observed[kept]
         y = rows.response / rows.size
-        if len(model.encoding.inputs) > 1 and not part.title:
-            here, own = np.interp(x, part.x, curve), self._mean(self.centre, rows.design)
+        if len(model.inputs) > 1 and not part.title:
+            here, own = np.interp(x, part.x, curve), self._mean(self.centre, rows)
             y = y * here / own if model.family.link is LOG else y + here - own
         if model.family.binary and len(x):
             edges = np.unique(x if part.levels else np.quantile(x, np.arange(_BINS) / _BINS))
@@ -193,7 +195,7 @@ class _Curves:
 
 
 def _figure(analysis: Analysis, panels: tuple[Panel, ...], is_point: bool) -> Figure:
-    model, inputs = analysis.model, analysis.model.encoding.inputs
+    model, inputs = analysis.model, analysis.model.inputs
     level = percent(analysis.interval)
     if model.family.binary:
         caption = "Good: the observed shares, in groups of rows, follow the fit."

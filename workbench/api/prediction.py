@@ -7,8 +7,13 @@ from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from workbench.analyses.prediction.columns import Average, Columns, Source, from_average, from_fit
-from workbench.analyses.prediction.new_rows import encode
+from workbench.analyses.prediction.columns import (
+    Columns,
+    FittedModel,
+    ModelAverage,
+    from_average,
+    from_fit,
+)
 from workbench.arrays import Array
 from workbench.data.cells import Table
 from workbench.data.table import read_table
@@ -16,6 +21,7 @@ from workbench.errors import NoAnswerError, WorkbenchError
 from workbench.fits.estimates import Point
 from workbench.fits.fit import Fit
 from workbench.formatting import with_reason
+from workbench.model.new_rows import encode_table
 from workbench.quiet import quiet
 from workbench.spec.schema import DataSpec
 from workbench.store.record import Run
@@ -73,10 +79,10 @@ def predict_from_fit(run: Run, method: str, new: object, draws: int) -> Predicti
     fit = run.fits[method]
     with quiet():
         table = _read(run, new)
-        rows = encode(run.model, table)
+        rows = encode_table(run.model, table)
         _require_draws(draws, len(table) * len(run.model.encoding.responses))
         columns, caveats = from_fit(_source(run, fit), rows, run.interval, draws)
-    notes = [*table.warnings, *rows.warnings, *_doubts(fit), *caveats]
+    notes = [*table.warnings, *rows.warnings, *_fit_warnings(fit), *caveats]
     return Prediction(table, columns, fit.verdict, tuple(dict.fromkeys(notes)))
 
 
@@ -84,10 +90,10 @@ def predict_from_average(models: WeightedRuns, new: object, draws: int) -> Predi
     runs, verdict = models.runs, verdict_of(models.checks)
     with quiet():
         table = _read(runs[0], new)
-        encodings = [encode(run.model, table) for run in runs]
+        encodings = [encode_table(run.model, table) for run in runs]
         _require_draws(draws, len(table) * len(runs[0].model.encoding.responses))
         sources = [_source(run, run.fits[str(run.best)]) for run in runs]
-        average = Average(sources, models.weights, models.original_scale, models.seed)
+        average = ModelAverage(sources, models.weights, models.original_scale, models.seed)
         columns, caveats = from_average(average, encodings, models.interval, draws)
     notes = [*table.warnings, *(note for rows in encodings for note in rows.warnings)]
     if verdict != "pass":
@@ -101,7 +107,7 @@ def _read(run: Run, new: object) -> Table:
         raise WorkbenchError("There are no new rows. Give a path, a frame or a dict of columns.")
     written = run.spec.get("data") or {}
     options = DataSpec(**{key: written[key] for key in _SPELLING_OPTIONS if key in written})
-    table = read_table(options, Path(), new).holding(list(run.model.encoding.inputs))
+    table = read_table(options, Path(), new).holding(list(run.model.inputs))
     had_commas = run.model.data.detected.get("decimal mark") == "comma"
     if had_commas and not table.conventions.decimal_seen:
         return replace(table, conventions=replace(table.conventions, decimal_seen=","))
@@ -119,7 +125,7 @@ def _require_draws(draws: object, values_in_each: int) -> None:
         )
 
 
-def _source(run: Run, fit: Fit) -> Source:
+def _source(run: Run, fit: Fit) -> FittedModel:
     if fit.estimate is None:
         raise NoAnswerError(f"{fit.method}: {fit.error}")
     if (loss := fit.options.get("loss", "log")) != "log":
@@ -127,10 +133,10 @@ def _source(run: Run, fit: Fit) -> Source:
             f"{fit.method}: the {loss} loss fits a boundary, not probabilities, so it has no "
             "predictive distribution. Use `loss: log`, or predict from another method."
         )
-    return Source(run.model, fit.estimate, run.reference.posterior, run.seed)
+    return FittedModel(run.model, fit.estimate, run.reference.posterior, run.seed)
 
 
-def _doubts(fit: Fit) -> Iterable[str]:
+def _fit_warnings(fit: Fit) -> Iterable[str]:
     if fit.verdict != "pass":
         opening = (
             f"These predictions come from the {fit.method} fit, whose verdict is {fit.verdict}."

@@ -1,7 +1,8 @@
 """What a family of response distributions must say about itself."""
 
+import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -27,6 +28,7 @@ class Auxiliary:
     name: str
     meaning: str
     default: Callable[[ResponseScale], Prior]
+    limit: float = math.inf  # a larger value changes no prediction, but costs the formulas digits
 
 
 NOISE = Auxiliary(
@@ -54,6 +56,7 @@ class Family(ABC):
     discrete: ClassVar[bool] = False
     binary: ClassVar[bool] = False
     multivariate: ClassVar[bool] = False
+    normal: ClassVar[bool] = False  # each response is Normal around eta
     always_summarisable: ClassVar[bool] = False  # by sufficient statistics, predictors or not
     statistics: ClassVar[tuple[str, ...]]  # for posterior predictive checks
     remedies: ClassVar[dict[str, str]] = {}  # what to try when one of them is off
@@ -75,6 +78,26 @@ class Family(ABC):
     def working_response(self, y: Array, size: Array) -> tuple[Array, Array] | None:
         """Values and weights whose least squares fit is a fair start. None for y itself."""
         return None
+
+    def scale(self, eta: Array, size: Array, **auxiliary: Any) -> Array:
+        """The response's sd, or something like it that is always finite."""
+        return np.sqrt(self.moments(eta, size, **auxiliary)[1])
+
+    def tail_index(self, **auxiliary: Any) -> Array | float:
+        """The response's moments exist below this order."""
+        return math.inf
+
+    def moment_caveat(self, lowest: Mapping[str, float]) -> str | None:
+        """A warning, if a moment is lost where the free auxiliary parameters are this low."""
+        return None
+
+    def quantile(self, p: float, eta: Array, size: Array, **auxiliary: Any) -> Array | None:
+        """None if there is no formula, and `cdf` must be inverted."""
+        return None
+
+    def marginal(self, of: "ResponseDistribution", response: int) -> "ResponseDistribution":
+        """One response's own distribution, for a multivariate family."""
+        return of
 
     @abstractmethod
     def pymc_arguments(self, pt: Any, eta: Any, size: Any, **auxiliary: Any) -> dict[str, Any]:
@@ -115,6 +138,12 @@ class ResponseDistribution:
 
     def moments(self) -> tuple[Array, Array]:
         return self.family.moments(self.eta, self.size, **self.auxiliary)
+
+    def scale(self) -> Array:
+        return self.family.scale(self.eta, self.size, **self.auxiliary)
+
+    def quantile(self, probability: float) -> Array | None:
+        return self.family.quantile(probability, self.eta, self.size, **self.auxiliary)
 
     def simulate(self, rng: np.random.Generator) -> Array:
         return self.family.simulate(rng, self.eta, self.size, **self.auxiliary)

@@ -12,6 +12,7 @@ from workbench.fits.fit import Reference
 from workbench.fits.marginals import Marginal, TransformedNormal
 from workbench.model.glm import Glm
 from workbench.model.model import Model
+from workbench.model.rows import Covariates
 from workbench.priors.densities import LOG_2PI, inverse_gamma_log_density
 from workbench.priors.prior import CoefficientPrior, Prior
 from workbench.reference import linear
@@ -39,10 +40,10 @@ class NormalPosterior(Posterior):
     def log_density(self, theta: Array) -> Array:
         return _normal_log_density(self.mean, self.root, theta, np.ones(()))
 
-    def predictive(self, model: Glm, design: Array) -> Predictive:
-        noise = np.square(model.known["sigma"])
-        leverage = linear.leverage(self.root, design) / noise
-        return student_predictive(math.inf, design @ self.mean, noise, leverage)
+    def predictive(self, model: Model, rows: Covariates, response: int = 0) -> Predictive:
+        noise = model.known["sigma"] ** 2
+        leverage = linear.leverage(self.root, rows.design) / noise
+        return student_predictive(math.inf, rows.design @ self.mean, noise, leverage)
 
 
 @dataclass(frozen=True)
@@ -75,9 +76,9 @@ class NormalInverseGammaPosterior(Posterior):
             total = given + inverse_gamma_log_density(variance, self.shape, self.scale)
         return np.where(variance > 0, total, -np.inf)
 
-    def predictive(self, model: Glm, design: Array) -> Predictive:
-        noise, leverage = np.array(self.scale / self.shape), linear.leverage(self.root, design)
-        return student_predictive(2 * self.shape, design @ self.mean, noise, leverage)
+    def predictive(self, model: Model, rows: Covariates, response: int = 0) -> Predictive:
+        noise, leverage = self.scale / self.shape, linear.leverage(self.root, rows.design)
+        return student_predictive(2 * self.shape, rows.design @ self.mean, noise, leverage)
 
 
 def _normal_log_density(mean: Array, root: Array, coefficients: Array, variance: Array) -> Array:

@@ -12,7 +12,8 @@ import numpy as np
 from scipy import special
 
 from workbench.arrays import Array
-from workbench.reference.marginals import InverseGamma, StudentT, solve_increasing
+from workbench.quantiles import continuous_quantile
+from workbench.reference.marginals import InverseGamma, StudentT
 
 
 @dataclass(frozen=True)
@@ -54,30 +55,23 @@ class CovarianceEntry:
         gammas = np.where(z < 0, *(inverse(variance.shape, tails) for inverse in inverses))
         return False, variance.scale / gammas, weights
 
-    def _cdf_and_pdf(self, x: Array) -> tuple[Array, Array]:
+    def _given_nodes(self) -> tuple[InverseGamma | StudentT, Array, Array]:
+        """The other factor, and the rule with the entry's sign."""
         over_slope, nodes, weights = self._rule
         other = self._factors[0] if over_slope else self._factors[1]
-        nodes = -nodes if self.between < 0 else nodes
-        ratio = np.asarray(x)[..., None] / nodes
-        below = other.cdf(ratio)
-        return np.where(nodes > 0, below, 1 - below) @ weights, other.pdf(ratio) @ (
-            weights / np.abs(nodes)
-        )
+        return other, -nodes if self.between < 0 else nodes, weights
 
     def cdf(self, x: Array) -> Array:
-        return self._cdf_and_pdf(x)[0]
+        other, nodes, weights = self._given_nodes()
+        below = other.cdf(np.asarray(x)[..., None] / nodes)
+        return np.where(nodes > 0, below, 1 - below) @ weights
 
     def pdf(self, x: Array) -> Array:
-        return self._cdf_and_pdf(x)[1]
+        other, nodes, weights = self._given_nodes()
+        return other.pdf(np.asarray(x)[..., None] / nodes) @ (weights / np.abs(nodes))
 
     def quantile(self, probability: Array) -> Array:
         centre = self.between / self.freedom
         unit = math.sqrt((self.between**2 + self.first * self.second) / self.freedom**3)
-
-        def excess(t: Array) -> tuple[Array, Array]:
-            below, density = self._cdf_and_pdf(centre + unit * np.sinh(t))
-            return below - probability, density * unit * np.cosh(t)
-
-        start = np.arcsinh(special.ndtri(probability))
-        reach = np.full(np.shape(start), 80.0)
-        return centre + unit * np.sinh(solve_increasing(excess, start, -reach, reach))
+        guess = centre + unit * special.ndtri(probability)
+        return continuous_quantile(lambda x, _: self.cdf(x), probability, guess, unit)

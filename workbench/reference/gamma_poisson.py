@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+from scipy import special
 
 from workbench.arrays import Array
 from workbench.fits.estimates import Point, Posterior
@@ -13,8 +14,10 @@ from workbench.fits.fit import Reference
 from workbench.fits.marginals import Marginal
 from workbench.model.glm import Glm
 from workbench.model.model import Model
+from workbench.model.rows import Covariates
 from workbench.priors.prior import Prior
 from workbench.reference.marginals import Gamma
+from workbench.reference.predictive import Predictive, count_predictive
 from workbench.reference.rules import MOST_NODES, gauss_rule
 from workbench.reference.statistics import event_counts
 
@@ -40,6 +43,16 @@ class GammaPosterior(Posterior):
         k = np.arange(min(most, MOST_NODES))
         points, weights = gauss_rule(self.shape + 2 * k, (k * (self.shape + k - 1))[1:])
         return np.maximum(points, 0)[:, None] / self.rate, weights
+
+    def predictive(self, model: Model, rows: Covariates, response: int = 0) -> Predictive:
+        """The negative binomial."""
+        mean, share = rows.size * self.shape / self.rate, rows.size / (self.rate + rows.size)
+
+        def cdf(y: Array, which: Array) -> Array:
+            below = special.betaincc(np.maximum(y, 0) + 1, self.shape, share[which])
+            return np.where(y < 0, 0.0, below)
+
+        return count_predictive(mean, mean * rows.size / self.rate, mean, cdf)
 
 
 def match(model: Glm) -> Reference | str:

@@ -9,25 +9,32 @@ from scipy import special
 
 from workbench.arrays import Array
 from workbench.priors import densities
+from workbench.quantiles import continuous_quantile
+
+_TINY = 1e-280
+_NEAR_ONE = 9.0  # in log odds
 
 
-def solve_increasing(
-    function: Callable[[Array], tuple[Array, Array]], start: Array, low: Array, high: Array
-) -> Array:
-    """Roots in [low, high], on a scale near 1, of a function that gives its value and slope."""
-    x, last_step = np.clip(start, low, high), high - low
-    for _ in range(200):
-        value, slope = function(x)
-        low, high = np.where(value < 0, x, low), np.where(value > 0, x, high)
-        with np.errstate(all="ignore"):
-            step = np.where(value == 0, 0.0, -value / slope)
-        settled = np.abs(step) < 1e-9
-        useful = (x + step > low) & (x + step < high) & (np.abs(step) < 0.7 * last_step)
-        step = np.where(settled | useful, step, (low + high) / 2 - x)
-        x, last_step = x + step, np.abs(step)
-        if not np.any(last_step >= 1e-9):
-            break
-    return x
+def beta_log_odds(alpha: Array | float, beta: Array | float, tail: Array) -> Array:
+    """The log odds of the value that Beta(alpha, beta) is below with probability `tail`."""
+    alpha, beta, tail = np.broadcast_arrays(alpha, beta, tail)
+    with np.errstate(divide="ignore", over="ignore"):
+        # Where x would underflow, the first term of the tail's series is exact.
+        log_odds = np.array((np.log(tail * alpha) + special.betaln(alpha, beta)) / alpha)
+    usual = ~(log_odds <= math.log(_TINY))
+    a, b, p = alpha[usual], beta[usual], tail[usual]
+
+    def cdf(u: Array, which: Array) -> Array:
+        # `betaincc` is far slower, so it is kept for where x has lost the digits of 1 - x.
+        near, below = u > _NEAR_ONE, special.betainc(a[which], b[which], special.expit(u))
+        below[near] = special.betaincc(b[which[near]], a[which[near]], special.expit(-u[near]))
+        return below
+
+    # SciPy's inverse is far out for some shapes, such as (1000, 1e9), so it is only a guess.
+    guess = special.logit(special.betaincinv(a, b, p))
+    guess = np.where(np.isfinite(guess), guess, np.log(a / b))
+    log_odds[usual] = continuous_quantile(cdf, p, guess, np.sqrt(1 / a + 1 / b))
+    return log_odds
 
 
 def _density(log_density: Callable[..., Array], x: Array, upper: float, *shape: float) -> Array:
@@ -51,19 +58,10 @@ class Beta:
         return math.sqrt(self.alpha * self.beta / (total + 1)) / total
 
     def quantile(self, probability: Array) -> Array:
-        x = special.betaincinv(self.alpha, self.beta, probability)
-        # SciPy's inverse is far out for some large shapes, such as (1000, 1e9).
-        below, above = self.cdf(x * (1 - 1e-12) - 1e-300), self.cdf(x * (1 + 1e-12) + 1e-300)
-        wrong = ~((below - 1e-12 <= probability) & (probability <= above + 1e-12))
-        return np.where(wrong, self._solved_quantile(probability), x) if wrong.any() else x
-
-    def _solved_quantile(self, probability: Array) -> Array:
-        def excess(log_odds: Array) -> tuple[Array, Array]:
-            x = special.expit(log_odds)
-            return self.cdf(x) - probability, self.pdf(x) * x * (1 - x)
-
-        start = np.full(np.shape(probability), math.log(self.alpha / self.beta))
-        return special.expit(solve_increasing(excess, start, start - 700, start + 700))
+        upper = np.asarray(probability) > 0.5
+        a, b = np.where(upper, self.beta, self.alpha), np.where(upper, self.alpha, self.beta)
+        log_odds = beta_log_odds(a, b, np.minimum(probability, 1 - np.asarray(probability)))
+        return special.expit(np.where(upper, -log_odds, log_odds))
 
     def cdf(self, x: Array) -> Array:
         return special.betainc(self.alpha, self.beta, np.clip(x, 0, 1))
@@ -178,26 +176,22 @@ class StudentT:
 
 def mixture_quantile(weights: Array, means: Array, sds: Array, probability: Array) -> Array:
     """Quantiles of mixtures of Normals whose components lie along the last axis."""
-    probability = np.asarray(probability, dtype=float)
-    inside = (probability > 0) & (probability < 1)
-    z = special.ndtri(np.where(inside, probability, 0.5))
-    heaviest = np.argmax(weights)
-    centre, unit = means[..., heaviest], sds[..., heaviest]
+    shape = np.broadcast_shapes(np.shape(probability), means.shape[:-1])
+    p = np.broadcast_to(probability, shape).ravel()
+    means, sds = (
+        np.broadcast_to(x, (*shape, len(weights))).reshape(len(p), len(weights))
+        for x in (means, sds)
+    )
     # Upper quantiles are lower ones of the mirror image, which keeps their digits.
-    side, z = np.where(z > 0, -1.0, 1.0), -np.abs(z)
-    offsets = side[..., None] * (means - centre[..., None]) / unit[..., None]
-    scales = sds / unit[..., None]
-    target = special.ndtr(z)
+    side, tail, heaviest = np.where(p > 0.5, -1.0, 1.0), np.minimum(p, 1 - p), np.argmax(weights)
+    centre, spread = means[:, heaviest], sds[:, heaviest]
+    offsets = side[:, None] * (means - centre[:, None])
 
-    def excess(t: Array) -> tuple[Array, Array]:
-        standard = (np.sinh(t)[..., None] - offsets) / scales
-        density = (np.exp(-0.5 * standard**2) / scales) @ weights / math.sqrt(2 * math.pi)
-        return special.ndtr(standard) @ weights - target, density * np.cosh(t)
+    def cdf(x: Array, which: Array) -> Array:
+        return special.ndtr((x[:, None] - offsets[which]) / sds[which]) @ weights
 
-    # On an arcsinh scale, bisection crosses a heavy tail in a few steps.
-    each = np.arcsinh(offsets + scales * z[..., None])
-    root = solve_increasing(excess, each @ weights, each.min(axis=-1), each.max(axis=-1))
-    return np.where(inside, centre + side * unit * np.sinh(root), special.ndtri(probability))
+    found = continuous_quantile(cdf, tail, spread * special.ndtri(tail), spread)
+    return (centre + side * found).reshape(shape)
 
 
 @dataclass(frozen=True)

@@ -2,18 +2,25 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from workbench.arrays import Array
 from workbench.fits.estimates import Posterior
 from workbench.fits.marginals import Marginal
-from workbench.model.glm import Glm
 from workbench.model.model import Model
+from workbench.model.rows import Covariates
 from workbench.reference.conditional import Conditional
 from workbench.reference.marginals import NormalMixture, mixture_quantile
 from workbench.reference.panels import Panels
-from workbench.reference.predictive import Predictive
+from workbench.reference.predictive import (
+    NOISE_CUT,
+    NOISE_NODES,
+    NormalComponents,
+    Predictive,
+    normal_mixture_predictive,
+)
 from workbench.reference.rules import condense_rule
 
 _BLOCK_ROWS = 2000
@@ -107,7 +114,8 @@ class NoiseMixturePosterior(Posterior):
         noise = np.exp((2 if model.has_variance_prior else 1) * log_sigma)
         return np.column_stack([self.conditional.origin + v @ self.conditional.basis.T, noise])
 
-    def predictive(self, model: Glm, design: Array) -> Predictive:
+    def predictive(self, model: Model, rows: Covariates, response: int = 0) -> Predictive:
+        design = rows.design
         loadings, offset = design @ self.conditional.basis, design @ self.conditional.origin
         blocks = np.array_split(loadings, len(design) // _BLOCK_ROWS + 1)
         mean, variance = np.hstack([self._moments(block) for block in blocks])
@@ -116,8 +124,25 @@ class NoiseMixturePosterior(Posterior):
             rule = self._short_rule(loadings, probability)
             return offset + np.concatenate([self._quantile(b, probability, *rule) for b in blocks])
 
+        def normals(which: Array | slice) -> NormalComponents:
+            nodes, weights = self._bulk_rule
+            means, variances = self.conditional.given(nodes)
+            own, noise = loadings[which].T, np.exp(2 * nodes)[:, None]
+            return NormalComponents(weights, offset[which] + means @ own, noise, variances @ own**2)
+
         mean = offset + (mean if self.tail > 1 else np.nan * mean)
-        return Predictive(mean, variance, np.full(len(design), self._noise(2).mean), quantile)
+        moments = mean, variance, np.full(len(design), self._noise(2).mean)
+        return normal_mixture_predictive(
+            moments, lambda y, which: normals(which).cdf(y), quantile, normals
+        )
+
+    @cached_property
+    def _bulk_rule(self) -> tuple[Array, Array]:
+        """A few nodes in log sigma, which leave out its farthest tails."""
+        nodes, weights = self.log_sigma.nodes, self.log_sigma.weights
+        kept = (np.cumsum(weights[::-1])[::-1] > NOISE_CUT) & (np.cumsum(weights) > NOISE_CUT)
+        rule = nodes[kept], weights[kept] / weights[kept].sum()
+        return condense_rule(*rule, NOISE_NODES) if kept.sum() > 2 * NOISE_NODES else rule
 
     def _quantile(self, loadings: Array, probability: float, nodes: Array, weights: Array) -> Array:
         means, variances = self.conditional.given(nodes)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.polynomial import legendre
 
 from workbench.arrays import Array
-from workbench.reference.marginals import solve_increasing
+from workbench.quantiles import continuous_quantile
 
 type LogDensity = Callable[[Array], Array]
 
@@ -46,11 +46,8 @@ class Panels:
         slope = (self.density @ _TO_SERIES).T * np.diff(self.edges) / 2
         return legendre.legint(slope, lbnd=-1), slope
 
-    def _panel(self, starts: Array, x: Array) -> Array:
-        return np.clip(np.searchsorted(starts, x) - 1, 0, len(self.density) - 1)
-
     def _series_at(self, series: Array, x: Array) -> tuple[Array, Array]:
-        panel = self._panel(self.edges, x)
+        panel = np.clip(np.searchsorted(self.edges, x) - 1, 0, len(self.density) - 1)
         position = np.clip(2 * (x - self.edges[panel]) / np.diff(self.edges)[panel] - 1, -1, 1)
         return panel, legendre.legval(position, series[:, panel], tensor=False)
 
@@ -64,17 +61,10 @@ class Panels:
         return np.where(inside, np.maximum(2 * slope / np.diff(self.edges)[panel], 0), 0.0)
 
     def quantile(self, probability: Array) -> Array:
-        panel = self._panel(self._before, probability)
-        mass, slope = (series[:, panel] for series in self._mass_series)
-        wanted = probability - self._before[panel]
-
-        def excess(position: Array) -> tuple[Array, Array]:
-            value = legendre.legval(position, mass, tensor=False) - wanted
-            return value, legendre.legval(position, slope, tensor=False)
-
-        ends = np.ones(np.shape(panel))
-        position = solve_increasing(excess, 0 * ends, -ends, ends)
-        return self.edges[panel] + (position + 1) / 2 * np.diff(self.edges)[panel]
+        guess = np.interp(probability, np.cumsum(self.weights) - self.weights / 2, self.nodes)
+        sd = math.sqrt(self.weights @ (self.nodes - self.weights @ self.nodes) ** 2)
+        found = continuous_quantile(lambda x, _: self.cdf(x), probability, guess, sd)
+        return np.clip(found, self.edges[0], self.edges[-1])
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from workbench.fits.fit import Reference
 from workbench.fits.marginals import Marginal
 from workbench.model.glm import Glm
 from workbench.model.model import Model
+from workbench.model.rows import Covariates
 from workbench.model.space import CholeskySpace
 from workbench.priors.densities import LOG_2PI
 from workbench.priors.prior import NormalInverseWishart
@@ -83,10 +84,9 @@ class NormalInverseWishartPosterior(Posterior):
         values = -(self.nu + d + 2) * log_root - squares / 2 - self.log_integral
         return np.where(valid, values, -np.inf)
 
-    def predictive(self, model: Glm, design: Array) -> Predictive:
-        """Each response's own distribution, with shape (rows, responses)."""
-        location, noise = np.tile(self.mu, (len(design), 1)), np.diagonal(self.psi) / self._freedom
-        return student_predictive(self._freedom, location, noise, np.array(1 / self.kappa))
+    def predictive(self, model: Model, rows: Covariates, response: int = 0) -> Predictive:
+        noise, each = self.psi[response, response] / self._freedom, np.ones(len(rows))
+        return student_predictive(self._freedom, self.mu[response] * each, noise, each / self.kappa)
 
 
 def _log_det(matrix: Array) -> float:

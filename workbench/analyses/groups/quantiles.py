@@ -10,14 +10,18 @@ from workbench.arrays import Array
 from workbench.fits.marginals import Marginal, TransformedNormal
 from workbench.model import space
 from workbench.model.model import Model
-from workbench.reference.marginals import Beta, Gamma, InverseGamma, RootInverseGamma, StudentT
+from workbench.reference.marginals import (
+    Beta,
+    Gamma,
+    InverseGamma,
+    RootInverseGamma,
+    StudentT,
+    beta_log_odds,
+)
 
 type Bounds = tuple[float, float]
 
 _TINY = 1e-280
-_SCORE_TOLERANCE = 1e-7
-_HALVINGS = 64
-_NEAR_ONE = 9.0  # in log odds
 
 
 def _by_tail(
@@ -28,36 +32,8 @@ def _by_tail(
     return np.hstack([lower(*shapes, tails[z <= 0]), upper(*shapes, tails[z > 0])])
 
 
-def _beta_below(alpha: Array, beta: Array, log_odds: Array) -> Array:
-    """The distribution function, from whichever of x and 1 - x has the digits."""
-    small, below = special.expit(-np.abs(log_odds)), np.empty(log_odds.shape)
-    # `betaincc` is far slower, so it is kept for where x itself is close to 1.
-    near = log_odds > _NEAR_ONE
-    below[near] = special.betaincc(beta[near], alpha[near], small[near])
-    below[~near] = special.betainc(alpha[~near], beta[~near], special.expit(log_odds[~near]))
-    return below
-
-
-def _lower_log_odds(alpha: Array, beta: Array, tail: Array) -> Array:
-    u = special.logit(special.betaincinv(alpha, beta, tail))
-    alpha, beta, tail = np.broadcast_arrays(alpha, beta, tail)
-    # SciPy's inverse is wrong for some shapes, such as (1000, 1e9), so each value is verified.
-    gaps = special.ndtri(_beta_below(alpha, beta, u)) - special.ndtri(tail)
-    if (wrong := ~(np.abs(gaps) < _SCORE_TOLERANCE)).any():
-        a, b, p = alpha[wrong], beta[wrong], tail[wrong]
-        low, high = np.full(len(a), -700.0), np.full(len(a), 700.0)
-        for _ in range(_HALVINGS):
-            middle = (low + high) / 2
-            below = _beta_below(a, b, middle) < p
-            low, high = np.where(below, middle, low), np.where(below, high, middle)
-        u[wrong] = middle
-    # Where x would underflow, the first term of the tail's series is exact.
-    leading_term = (np.log(tail * alpha) + special.betaln(alpha, beta)) / alpha
-    return np.where(u > np.log(_TINY), u, leading_term)
-
-
 def _beta(z: Array, alpha: Array, beta: Array) -> Array:
-    return _by_tail(_lower_log_odds, lambda a, b, p: -_lower_log_odds(b, a, p), z, alpha, beta)
+    return _by_tail(beta_log_odds, lambda a, b, p: -beta_log_odds(b, a, p), z, alpha, beta)
 
 
 def _gamma(z: Array, shape: Array, rate: Array) -> Array:

@@ -4,14 +4,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from workbench.analyses.prediction.forecast import Forecast
-from workbench.analyses.prediction.quantiles import continuous_quantile, count_quantile
+from workbench.analyses.prediction.forecast import quantile_function
 from workbench.arrays import Array
+from workbench.model.links import IDENTITY
+from workbench.reference.predictive import Predictive
 
 
 def average(
-    forecasts: Sequence[Forecast], weights: Array, discrete: bool
-) -> tuple[Forecast, Array]:
+    forecasts: Sequence[Predictive], weights: Array, discrete: bool
+) -> tuple[Predictive, Array]:
     """The mixture, and the share of its variance that is the models' disagreement.
 
     That disagreement counts as epistemic, since more data would settle it.
@@ -28,9 +29,8 @@ def average(
     epistemic = mixed([f.epistemic for f in forecasts]) + between
     aleatoric = mixed([f.aleatoric for f in forecasts])
     spread = np.sqrt(mixed([f.spread**2 + (f.centre - centre) ** 2 for f in forecasts]))
-    solve = count_quantile if discrete else continuous_quantile
-    mixture = Forecast(
-        mean, epistemic, aleatoric, centre, spread, cdf, lambda p: solve(cdf, p, centre, spread)
-    )
+    link = forecasts[0].link if len({f.link for f in forecasts}) == 1 else IDENTITY
+    quantile = quantile_function(cdf, centre, spread, None if discrete else link)
+    mixture = Predictive(mean, epistemic, aleatoric, centre, spread, cdf, quantile, link=link)
     total = epistemic + aleatoric
     return mixture, np.where(np.isfinite(total), between / total, np.nan)

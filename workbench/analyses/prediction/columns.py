@@ -1,18 +1,21 @@
 """The columns of a table of predictions, from one fit or from an average of models."""
 
+import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from workbench import progress
 from workbench.analyses.prediction.averaging import average
-from workbench.analyses.prediction.forecast import Forecast, Predictor
-from workbench.analyses.prediction.new_rows import EncodedRows, distinct, in_common
+from workbench.analyses.prediction.forecast import Forecaster
 from workbench.arrays import Array, random_stream
 from workbench.fits.estimates import Estimate
 from workbench.fits.summary import interval_ends
 from workbench.model.model import Model
+from workbench.model.new_rows import EncodedTable
+from workbench.model.rows import Covariates
+from workbench.reference.predictive import Predictive
 
 _BLOCK_ROWS = 10_000
 
@@ -20,7 +23,7 @@ type Columns = dict[str, Array]
 
 
 @dataclass(frozen=True)
-class Source:
+class FittedModel:
     """A fit to predict from. `exact` is the model's exact posterior, if it has one."""
 
     model: Model
@@ -28,62 +31,62 @@ class Source:
     exact: Estimate | None
     seed: int
 
-    def predictor(self, row_count: int) -> Predictor:
-        return Predictor(self.model, self.estimate, self.seed, row_count, exact=self.exact)
+    def forecaster(self, row_count: int) -> Forecaster:
+        return Forecaster(self.model, self.estimate, self.seed, row_count, exact=self.exact)
 
 
 @dataclass(frozen=True)
-class Average:
-    sources: Sequence[Source]
+class ModelAverage:
+    sources: Sequence[FittedModel]
     weights: Array
     original_scale: bool  # their responses are different transforms of one column
     seed: int
 
 
 def from_fit(
-    source: Source, rows: EncodedRows, interval: float, draws: int
+    source: FittedModel, table: EncodedTable, interval: float, draws: int
 ) -> tuple[Columns, list[str]]:
     """Each column has a value for every row, valid or not. The texts are warnings."""
-    first, copies = distinct([rows])
-    predictor = source.predictor(len(first))
-    notes = predictor.caveats()
+    first, copies = _distinct([table.rows])
+    forecaster = source.forecaster(len(first))
+    notes = forecaster.caveats()
 
     def summarise(block: Array) -> Columns:
-        design, size = rows.design[block], rows.size[block]
         columns: Columns = {}
         for j, suffix in enumerate(_suffixes(source.model)):
-            forecast = predictor.forecast(design, size, j)
+            forecast = forecaster.forecast(table.rows.take(block), j)
             columns |= _summary(forecast, interval, suffix)
-        if predictor.transform:
-            original = predictor.on_original_scale(forecast, design, size)
+        if forecaster.transform:
+            original = forecaster.on_original_scale(forecast)
             notes.extend(original.caveats)
             columns["original_mean"], columns["original_sd"] = original.mean, original.sd
             for name in ("lower", "upper", "median"):
-                columns[f"original_{name}"] = predictor.transform.invert(columns[name])
+                columns[f"original_{name}"] = forecaster.transform.invert(columns[name])
         return columns
 
     columns = _in_blocks(summarise, first, copies)
     rng = random_stream(source.seed, "predictive draws")
-    drawn = predictor.draws(rows.design, rows.size, draws, rng) if draws else None
-    return _laid_out(source.model, rows, columns, drawn), notes + _lacking(columns)
+    drawn = forecaster.draws(table.rows, draws, rng) if draws else None
+    return _laid_out(source.model, table, columns, drawn), notes + _lacking(columns)
 
 
 def from_average(
-    models: Average, encodings: Sequence[EncodedRows], interval: float, draws: int
+    models: ModelAverage, encodings: Sequence[EncodedTable], interval: float, draws: int
 ) -> tuple[Columns, list[str]]:
     """As `from_fit`, given each model's own encoding of the rows."""
-    model, encodings = models.sources[0].model, in_common(encodings)
-    first, copies = distinct(encodings)
+    model, encodings = models.sources[0].model, _in_common(encodings)
+    first, copies = _distinct([table.rows for table in encodings])
     members = [
-        (source.predictor(len(first)), rows)
-        for source, rows in zip(models.sources, encodings, strict=True)
+        (source.forecaster(len(first)), table.rows)
+        for source, table in zip(models.sources, encodings, strict=True)
     ]
-    notes = [note for predictor, _ in members for note in predictor.caveats()]
+    notes = [note for forecaster, _ in members for note in forecaster.caveats()]
 
-    def forecast(predictor: Predictor, rows: EncodedRows, block: Array, response: int) -> Forecast:
-        design, size = rows.design[block], rows.size[block]
-        own = predictor.forecast(design, size, response)
-        return predictor.on_original_scale(own, design, size) if models.original_scale else own
+    def forecast(
+        forecaster: Forecaster, rows: Covariates, block: Array, response: int
+    ) -> Predictive:
+        own = forecaster.forecast(rows.take(block), response)
+        return forecaster.on_original_scale(own) if models.original_scale else own
 
     def summarise(block: Array) -> Columns:
         columns: Columns = {}
@@ -100,15 +103,34 @@ def from_average(
     return _laid_out(model, encodings[0], columns, drawn), notes + _lacking(columns)
 
 
+def _in_common(encodings: Sequence[EncodedTable]) -> list[EncodedTable]:
+    """Several models' encodings of one table, each cut to the rows that all of them can use."""
+    valid = np.all([table.valid for table in encodings], axis=0)
+    outside = valid & np.any([table.extrapolated for table in encodings], axis=0)
+    return [
+        replace(table, rows=table.rows.take(valid[table.valid]), valid=valid, extrapolated=outside)
+        for table in encodings
+    ]
+
+
+def _distinct(encodings: Sequence[Covariates]) -> tuple[Array, Array]:
+    """The first row of each kind, and which of those each row repeats."""
+    parts = [part for rows in encodings for part in (*rows.encoded.values(), rows.size)]
+    flat = [part.reshape(len(part), math.prod(part.shape[1:])) for part in parts]
+    table = np.ascontiguousarray(np.hstack(flat))
+    as_bytes = table.view(f"V{table.shape[1] * table.itemsize}").ravel()
+    return np.unique(as_bytes, return_index=True, return_inverse=True)[1:]
+
+
 def _draw_from_average(
-    models: Average, members: list[tuple[Predictor, EncodedRows]], count: int
+    models: ModelAverage, members: list[tuple[Forecaster, Covariates]], count: int
 ) -> Array:
     rng, drawn = random_stream(models.seed, "predictive draws"), []
     shares = rng.multinomial(count, models.weights)
-    for (predictor, rows), share in zip(members, shares, strict=True):
+    for (forecaster, rows), share in zip(members, shares, strict=True):
         if share:
-            values = predictor.draws(rows.design, rows.size, share, rng)
-            back = predictor.transform if models.original_scale else None
+            values = forecaster.draws(rows, share, rng)
+            back = forecaster.transform if models.original_scale else None
             drawn.append(back.invert(values) if back else values)
     return rng.permutation(np.concatenate(drawn))
 
@@ -117,7 +139,7 @@ def _suffixes(model: Model) -> list[str]:
     return [f"[{name}]" for name in model.encoding.responses] if model.family.multivariate else [""]
 
 
-def _summary(forecast: Forecast, interval: float, suffix: str) -> Columns:
+def _summary(forecast: Predictive, interval: float, suffix: str) -> Columns:
     lower, upper = interval_ends(interval).tolist()
     columns = {
         "mean": forecast.mean,
@@ -140,12 +162,17 @@ def _in_blocks(summarise: Callable[[Array], Columns], first: Array, copies: Arra
     return {name: np.concatenate([block[name] for block in blocks])[copies] for name in blocks[0]}
 
 
-def _laid_out(model: Model, rows: EncodedRows, columns: Columns, drawn: Array | None) -> Columns:
-    placed = {name: rows.in_place(values) for name, values in columns.items()}
-    placed["extrapolated"] = rows.extrapolated
+def _laid_out(model: Model, table: EncodedTable, columns: Columns, drawn: Array | None) -> Columns:
+    def in_place(values: Array) -> Array:
+        among_all = np.full(len(table.valid), np.nan)
+        among_all[table.valid] = values
+        return among_all
+
+    placed = {name: in_place(values) for name, values in columns.items()}
+    placed["extrapolated"] = table.extrapolated
     for number, draw in enumerate([] if drawn is None else np.atleast_3d(drawn), 1):
         for j, suffix in enumerate(_suffixes(model)):
-            placed[f"draw_{number}{suffix}"] = rows.in_place(draw[:, j])
+            placed[f"draw_{number}{suffix}"] = in_place(draw[:, j])
     return placed
 
 

@@ -1,6 +1,7 @@
 """Rows that move one of the user's columns and hold the others at typical values."""
 
 import re
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,7 +10,10 @@ from workbench.arrays import Array
 from workbench.data.dataset import Dataset
 from workbench.errors import WorkbenchError
 from workbench.model.model import Model
-from workbench.model.rows import Rows
+from workbench.model.new_rows import encode_values
+from workbench.model.rows import Covariates, Rows
+from workbench.model.terms.linear import Linear
+from workbench.model.variables import NamedDraws
 
 MOST_SLICES = 6
 _GRID_POINTS = 41
@@ -23,7 +27,7 @@ class Slice:
     name: str
     x: Array  # for a categorical column, the positions of `levels`
     levels: tuple[str, ...]
-    design: Array
+    rows: Covariates  # one for each x, with a size of one
     # Each training row's place on the x axis, NaN if it is not shown; None if that is not known.
     observed: Array | None
     title: str = ""
@@ -33,37 +37,38 @@ class Slicer:
     """`dataset` holds the raw columns of `rows`, unless they were streamed."""
 
     def __init__(self, model: Model, rows: Rows, dataset: Dataset | None) -> None:
-        self._encoding, self._rows, self._dataset = model.encoding, rows, dataset
+        self._model, self._rows, self._dataset = model, rows, dataset
         self.typical: dict[str, object] = {
             name: self._commonest(name)[0] if seen.levels else seen.mean
-            for name, seen in model.encoding.inputs.items()
+            for name, seen in model.inputs.items()
         }
         # The overall means can lie far from every row of the commonest group.
         if dataset is not None and (grouping := self._grouping()):
             alike = self._codes(grouping[0], (str(self.typical[grouping[0]]),)) == 0
-            moving = (name for name in model.encoding.inputs if name not in grouping)
+            moving = (name for name in model.inputs if name not in grouping)
             self.typical |= {name: float(dataset.numbers(name)[alike].mean()) for name in moving}
 
     def _grouping(self) -> list[str]:
-        return [name for name, seen in self._encoding.inputs.items() if seen.levels]
+        return [name for name, seen in self._model.inputs.items() if seen.levels]
 
-    def typical_row(self) -> Array | None:
+    def typical_row(self) -> Covariates | None:
         """None where the formula is undefined there, as 1 / x is at a mean of zero."""
-        return self._design({})
+        return self._encoded({})
 
-    def slices(self, coefficients: Array) -> list[Slice]:
-        inputs, grouping = self._encoding.inputs, self._grouping()
+    def slices(self, values: NamedDraws) -> list[Slice]:
+        """`values` is one estimate, by which the strongest columns are chosen."""
+        inputs, grouping = self._model.inputs, self._grouping()
         levels = (inputs[grouping[0]].levels or ()) if len(grouping) == 1 else ()
         if len(inputs) == 2 and 0 < len(levels) <= _MOST_FACETS:
             (moving,) = set(inputs) - set(grouping)
             found = [self._facet(moving, grouping[0], level) for level in levels]
         else:
-            found = [self._along(name, {}) for name in self._strongest(coefficients)]
+            found = [self._along(name, {}) for name in self._strongest(values)]
         return [each for each in found if each]
 
-    def _design(self, changes: dict[str, object]) -> Array | None:
+    def _encoded(self, changes: dict[str, object]) -> Covariates | None:
         try:
-            return self._encoding.design_at(self.typical | changes)
+            return encode_values(self._model, self.typical | changes)
         except WorkbenchError:
             return None
 
@@ -71,33 +76,35 @@ class Slicer:
         return None if self._dataset is None else self._dataset.labels(name).recoded(levels).codes
 
     def _commonest(self, name: str) -> list[str]:
-        levels = self._encoding.inputs[name].levels or ()
+        levels = self._model.inputs[name].levels or ()
         if (codes := self._codes(name, levels)) is None:
             return list(levels)
         counts = np.bincount(codes[codes >= 0], minlength=len(levels))
         return [levels[j] for j in np.argsort(-counts, kind="stable")]
 
-    def _strongest(self, coefficients: Array) -> list[str]:
+    def _strongest(self, values: NamedDraws) -> list[str]:
         """The columns in the terms that vary most across the rows."""
-        names = list(self._encoding.inputs)
+        names = list(self._model.inputs)
         if len(names) <= MOST_SLICES:
             return names
-        design, chosen = self._rows.design, []
-        spread = {
-            term: float(np.std(design[:, list(columns)] @ coefficients[list(columns)]))
-            for term, columns in self._encoding.terms.items()
-        }
-        for term in sorted(spread, key=spread.__getitem__, reverse=True):
-            chosen += [
-                name
-                for name in names
-                if name in term
-                and name not in chosen
-                and re.search(rf"(?<![\w.]){re.escape(name)}(?![\w.])", term)
-            ]
+        chosen: list[str] = []
+        for _, label, inputs in sorted(self._spreads(values), key=lambda each: -each[0]):
+            chosen += [name for name in inputs if name not in chosen and _mentions(label, name)]
             if len(chosen) >= MOST_SLICES:
                 break
         return chosen[:MOST_SLICES]
+
+    def _spreads(self, values: NamedDraws) -> Iterator[tuple[float, str | None, Iterable[str]]]:
+        """Each term's sd, label and inputs. A linear term's parts have labels, and count apart."""
+        for term in self._model.terms:
+            encoded = self._rows.encoded[term.name]
+            if isinstance(term, Linear):
+                coefficients = values[term.coefficients.name]
+                for label, columns in term.encoding.terms.items():
+                    part = encoded[:, list(columns)] @ coefficients[list(columns)]
+                    yield float(np.std(part)), label, term.inputs
+            else:
+                yield float(np.std(term.evaluate(values, encoded))), None, term.inputs
 
     def _facet(self, name: str, group: str, level: str) -> Slice | None:
         if (found := self._along(name, {group: level})) is None:
@@ -108,27 +115,35 @@ class Slicer:
         return replace(found, observed=observed, title=f"{group} = {level}")
 
     def _along(self, name: str, held: dict[str, object]) -> Slice | None:
-        seen = self._encoding.inputs[name]
+        seen = self._model.inputs[name]
         if seen.levels:
             shown = set(self._commonest(name)[:_MOST_LEVELS])
             levels = tuple(level for level in seen.levels if level in shown)
             codes = self._codes(name, levels)
             observed = None if codes is None else np.where(codes < 0, np.nan, codes)
-            design = self._design(held | {name: levels})
+            rows = self._encoded(held | {name: levels})
             x = np.arange(len(levels), dtype=float)
-            return None if design is None else Slice(name, x, levels, design, observed)
+            return None if rows is None else Slice(name, x, levels, rows, observed)
         if seen.low is None or seen.high is None or seen.low == seen.high:
             return None
         x, observed = np.linspace(seen.low, seen.high, _GRID_POINTS), self._numbers(name)
-        if (design := self._design(held | {name: x})) is None:
+        if (rows := self._encoded(held | {name: x})) is None:
             return None
         if seen.date_format:
             x, name = 1970 + x / _DAYS_IN_A_YEAR, f"{name} (year)"
             observed = None if observed is None else 1970 + observed / _DAYS_IN_A_YEAR
-        return Slice(name, x, (), design, observed)
+        return Slice(name, x, (), rows, observed)
 
     def _numbers(self, name: str) -> Array | None:
         if self._dataset is not None:
             return self._dataset.numbers(name)
-        columns = self._encoding.columns
-        return self._rows.design[:, columns.index(name)] if name in columns else None
+        for term in self._model.terms:
+            if isinstance(term, Linear) and name in term.encoding.columns:
+                return self._rows.encoded[term.name][:, term.encoding.columns.index(name)]
+        return None
+
+
+def _mentions(label: str | None, name: str) -> bool:
+    if label is None:
+        return True
+    return name in label and bool(re.search(rf"(?<![\w.]){re.escape(name)}(?![\w.])", label))

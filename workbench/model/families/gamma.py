@@ -57,6 +57,9 @@ class Gamma(Family):
         mean = np.exp(eta)
         return mean, mean**2 / auxiliary["alpha"]
 
+    def quantile(self, p: float, eta: Array, size: Array, **auxiliary: Any) -> Array:
+        return np.exp(eta) * special.gammaincinv(auxiliary["alpha"], p) / auxiliary["alpha"]
+
     def simulate(
         self, rng: np.random.Generator, eta: Array, size: Array, **auxiliary: Any
     ) -> Array:

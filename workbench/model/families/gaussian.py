@@ -18,6 +18,7 @@ class Gaussian(Family):
     equation = "Normal({mean}, σ)"
     pymc_name = "Normal"
     link = IDENTITY
+    normal = True
     always_summarisable = True
     auxiliary = (NOISE,)
     statistics = ("spread", "minimum", "maximum", "skew", "tails", "uneven_noise", "curvature")
@@ -35,6 +36,12 @@ class Gaussian(Family):
 
     def moments(self, eta: Array, size: Array, **auxiliary: Any) -> tuple[Array, Array]:
         return eta, np.broadcast_to(np.square(auxiliary["sigma"]), np.shape(eta))
+
+    def scale(self, eta: Array, size: Array, **auxiliary: Any) -> Array:
+        return auxiliary["sigma"]
+
+    def quantile(self, p: float, eta: Array, size: Array, **auxiliary: Any) -> Array:
+        return eta + auxiliary["sigma"] * special.ndtri(p)
 
     def simulate(
         self, rng: np.random.Generator, eta: Array, size: Array, **auxiliary: Any

@@ -9,7 +9,8 @@ import numpy as np
 from scipy import special
 
 from workbench.arrays import Array
-from workbench.model.family import Family
+from workbench.model.families import gaussian
+from workbench.model.family import Family, ResponseDistribution
 from workbench.model.links import IDENTITY
 
 
@@ -21,6 +22,7 @@ class MultivariateGaussian(Family):
     link = IDENTITY
     always_summarisable = True
     multivariate = True
+    normal = True
     statistics = ("spread", "minimum", "maximum", "skew", "tails")
 
     def pymc_arguments(self, pt: Any, eta: Any, size: Any, **auxiliary: Any) -> dict[str, Any]:
@@ -39,6 +41,12 @@ class MultivariateGaussian(Family):
     def moments(self, eta: Array, size: Array, **auxiliary: Any) -> tuple[Array, Array]:
         variances = np.diagonal(auxiliary["cov"], axis1=-2, axis2=-1)[..., None, :]
         return eta, np.broadcast_to(variances, eta.shape)
+
+    def marginal(self, of: ResponseDistribution, response: int) -> ResponseDistribution:
+        sigma = np.sqrt(of.auxiliary["cov"][..., response, [response]])
+        return ResponseDistribution(
+            gaussian.FAMILY, of.eta[..., response], of.size, {"sigma": sigma}
+        )
 
     def simulate(
         self, rng: np.random.Generator, eta: Array, size: Array, **auxiliary: Any

@@ -14,6 +14,7 @@ _SHAPE = Auxiliary(
     "alpha",
     "the shape; small values mean much more variation than a Poisson's",
     lambda scale: Prior("Exponential", {"lam": 0.1}),
+    limit=1e8,
 )
 
 

@@ -1,5 +1,6 @@
 """Student t noise around a linear mean, for data with outliers."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ _DEGREES_OF_FREEDOM = Auxiliary(
     "nu",
     "the degrees of freedom; small values mean heavy tails",
     lambda scale: Prior("Gamma", {"alpha": 2.0, "beta": 0.1}),
+    limit=1e8,
 )
 
 
@@ -43,6 +45,24 @@ class StudentT(Family):
         inflation = np.divide(nu, nu - 2, out=np.full(nu.shape, np.inf), where=nu > 2)
         # The centre stands in for the mean, which does not exist for nu <= 1.
         return eta, np.broadcast_to(np.square(auxiliary["sigma"]) * inflation, np.shape(eta))
+
+    def scale(self, eta: Array, size: Array, **auxiliary: Any) -> Array:
+        return auxiliary["sigma"]
+
+    def tail_index(self, **auxiliary: Any) -> Array:
+        return auxiliary["nu"]
+
+    def moment_caveat(self, lowest: Mapping[str, float]) -> str | None:
+        if lowest.get("nu", np.inf) > 2:
+            return None
+        return (
+            "A Student t has no sd if nu is 2 or less, and no mean if it is 1 or less, and the "
+            "prior allows that. Any mean or sd given holds only for the values of nu that the "
+            "fit reached. The median and the interval always exist."
+        )
+
+    def quantile(self, p: float, eta: Array, size: Array, **auxiliary: Any) -> Array:
+        return eta + auxiliary["sigma"] * special.stdtrit(auxiliary["nu"], p)
 
     def simulate(
         self, rng: np.random.Generator, eta: Array, size: Array, **auxiliary: Any

@@ -1,0 +1,62 @@
+"""The table and figure of plug-in predictions beside the full predictive distribution."""
+
+import math
+from collections.abc import Sequence
+
+from workbench.analyses.prediction.plug_in import FULL, RowPrediction, RowPredictions
+from workbench.exhibits import Cell, Figure, Number, Panel, Series, Table
+from workbench.model.family import Family
+
+_MOST_BARS = 40
+_COLOURS = {"mle plug-in": "mle", FULL: "posterior"}
+
+
+def plug_in_exhibits(family: Family, responses: Sequence[RowPredictions]) -> tuple[Table, Figure]:
+    header = ("chance of 1", "chance of 0") if family.binary else ("mean", "sd", "lower", "upper")
+    table = Table(
+        "The prediction for that row",
+        ("prediction", *header, "epistemic sd", "aleatoric sd"),
+        tuple(
+            (f"{each.response}: {name}" if len(responses) > 1 else name, *_cells(family, found))
+            for each in responses
+            for name, found in each.by_fit.items()
+        ),
+    )
+    figure = Figure(
+        "plug-in-and-predictive",
+        "Plug-in against full predictive" if FULL in responses[0].by_fit else "Plug-in prediction",
+        "A plug-in treats one estimate as certain. With little data it is too narrow, and can rule "
+        "out what is quite possible; with plenty, the two agree.",
+        "The distribution of a new response, from point estimates and from the whole posterior.",
+        tuple(_panel(family, each) for each in responses),
+    )
+    return table, figure
+
+
+def _cells(family: Family, found: RowPrediction) -> Sequence[Cell]:
+    parts = (math.sqrt(found.epistemic), math.sqrt(found.aleatoric))
+    if family.binary:
+        return (found.mean, 1 - found.mean, *parts)
+    ends = (found.lower, found.upper)
+    values = (found.mean, math.sqrt(found.epistemic + found.aleatoric), *ends, *parts)
+    cells: list[Cell] = [Number(value, found.spread / 10) for value in values]
+    if family.discrete:
+        cells[2:4] = [int(end) if math.isfinite(end) else end for end in ends]
+    return cells
+
+
+def _panel(family: Family, predictions: RowPredictions) -> Panel:
+    x, series = predictions.x, []
+    if not len(x):
+        return Panel((), predictions.response)
+    for name, found in predictions.by_fit.items():
+        colour, y = _COLOURS.get(name, "map"), found.density
+        if family.discrete and len(x) <= _MOST_BARS:
+            is_best = found is predictions.best
+            layer = Series("bars" if is_best else "points", x, y, label=name, colour=colour)
+        else:
+            layer = Series("line", x, y, label=name, colour=colour, dashed=name != FULL)
+        series.append(layer)
+    y_label = "probability" if family.discrete else "density"
+    labels = ("0", "1") if family.binary else ()
+    return Panel(tuple(series), predictions.response, y_label, x_categories=labels)
