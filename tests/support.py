@@ -1,5 +1,8 @@
 """Helpers shared by the tests."""
 
+import html
+import re
+
 import numpy as np
 
 from workbench.model.build import build_model
@@ -23,6 +26,12 @@ def rows_at(design, size=None):
     """New rows of a model whose one term is linear."""
     size = np.ones(len(design)) if size is None else np.asarray(size, float)
     return Covariates({DESIGN: np.asarray(design, float)}, size)
+
+
+def text_of(markup):
+    """A page's words, with no tags or styles."""
+    markup = re.sub(r"<style>.*?</style>|<wbr>", "", markup, flags=re.DOTALL)
+    return " ".join(html.unescape(re.sub(r"<[^>]+>", " ", markup)).split())
 
 
 def check_named(fit, name):

@@ -146,6 +146,19 @@ def test_init_writes_a_spec_that_checks_as_it_is_and_uncommented(
     assert command("init", "my houses.csv", "--formula", formula)[0] == 2
 
 
+def test_init_writes_a_gamma_spec_on_the_log_scale(command, tmp_path):
+    (tmp_path / "d.csv").write_text("cost,age\n3,1\n5,2\n4,3\n9,4\n")
+    assert command("init", "d.csv", "--formula", "cost ~ age", "--family", "gamma")[0] == 0
+    path = tmp_path / "d.yaml"
+    text = path.read_text()
+    assert "gamma" in text.partition("family: gamma")[0]
+    assert "by 2.5 on the log scale" in text
+    assert "# the shape" in text.partition("# alpha: ")[2]
+    path.write_text(text.replace("\n  # ", "\n  "))
+    code, out, _ = command("check", path.name)
+    assert (code, "gamma, log link" in out, "(default)" in out) == (0, True, False)
+
+
 def test_init_takes_the_option_that_an_ambiguous_file_needs(command, tmp_path):
     (tmp_path / "d.tsv").write_text("y\tx\n1,250\t1\n2,500\t2\n2,125\t3\n")
     code, _, err = command("init", "d.tsv", "--formula", "y ~ x")

@@ -1,6 +1,5 @@
 """What a report holds, and how results look in a notebook."""
 
-import html
 import re
 from dataclasses import replace
 
@@ -8,6 +7,7 @@ import matplotlib as mpl
 import numpy as np
 import pytest
 from matplotlib.figure import Figure
+from support import text_of
 
 import workbench
 from workbench.exhibits import Table
@@ -17,11 +17,6 @@ from workbench.report.plots.canvas import drawing
 from workbench.report.plots.colours import colour_of
 from workbench.report.plots.sampler import sampler_plots
 from workbench.report.sufficient import sufficient_table
-
-
-def text_of(markup):
-    markup = re.sub(r"<style>.*?</style>|<wbr>", "", markup, flags=re.DOTALL)
-    return " ".join(html.unescape(re.sub(r"<[^>]+>", " ", markup)).split())
 
 
 @pytest.fixture

@@ -61,7 +61,3 @@ def is_known_limit(fit: Fit) -> bool:
     """Whether the fit falls short, but only in ways that its method is known to."""
     flagged = [check for check in fit.checks if check.verdict in ("warn", "fail")]
     return not fit.error and bool(flagged) and all(check.expected for check in flagged)
-
-
-def listed(items: list[str]) -> str:
-    return " and ".join(filter(None, (", ".join(items[:-1]), *items[-1:])))

@@ -4,13 +4,13 @@ from collections import defaultdict
 
 from workbench.fits.estimates import Draws, Posterior
 from workbench.fits.fit import Fit
-from workbench.formatting import counted, percent
+from workbench.formatting import counted, listed, percent
 from workbench.model.links import IDENTITY, LOGIT
 from workbench.model.model import Model
 from workbench.report.cards.judgements import was_compared_with_data
 from workbench.report.equations import latent_priors, prior_text
 from workbench.report.estimates import best_fit
-from workbench.report.labels import METHODS, label_of, listed
+from workbench.report.labels import METHODS, label_of
 from workbench.report.software import computation, libraries_used
 from workbench.store.record import Run
 
@@ -59,7 +59,7 @@ def _model(run: Run) -> str:
     kind = f"Bayesian {model_title(run)}" if uses_priors(run) else model_title(run)
     formula = " ".join(model.encoding.formula.split())
     if len(formula) > _LONGEST_FORMULA:
-        formula = f"{listed(list(model.encoding.responses))} on {len(model.encoding.terms):,} terms"
+        formula = f"{listed(model.encoding.responses)} on {len(model.encoding.terms):,} terms"
     text = f"We fitted a {kind} ({formula})"
     text += "" if link in (IDENTITY, LOGIT) else f" with a {link.name} link"
     text += f" to {counted(model.row_count, 'observation')}"

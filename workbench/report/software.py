@@ -4,7 +4,8 @@ import math
 from collections import defaultdict
 
 from workbench.fits.fit import Fit
-from workbench.report.labels import METHODS, listed
+from workbench.formatting import listed
+from workbench.report.labels import METHODS
 from workbench.store.record import Run
 
 _TITLES = {
@@ -50,8 +51,8 @@ def versions_used(run: Run) -> dict[str, str]:
     used = {"python", "bayes-workbench", "numpy", "scipy"}.union(
         *map(_libraries, run.fits.values())
     )
-    if sensitivity := run.studies.get("sensitivity"):
-        used |= {"arviz"} if sensitivity.results else set()  # its power scaling
+    if "sensitivity" in run.studies and run.studies["sensitivity"].results:
+        used.add("arviz")  # for power scaling
     return {name: version for name, version in run.versions.items() if name in used}
 
 
@@ -94,4 +95,4 @@ def _log_density(fit: Fit) -> str:
     if fit.engine == "pymc":
         return "the PyMC model"
     compared = " and compared with the PyMC model's" * _was_compared_with_pymc(fit)
-    return f"bayes-workbench's own log density, compiled with Numba{compared}"
+    return f"a log density compiled with Numba{compared}"

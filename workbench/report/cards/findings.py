@@ -7,7 +7,7 @@ import numpy as np
 from workbench.exhibits import Study
 from workbench.fits.estimates import Point, Posterior
 from workbench.fits.fit import Fit
-from workbench.formatting import counted, percent
+from workbench.formatting import counted, listed, percent
 from workbench.model.links import IDENTITY, LOGIT
 from workbench.report.cards.effects import effect_of, steps_of, success_event
 from workbench.report.cards.judgements import study_verdict
@@ -22,7 +22,6 @@ from workbench.report.estimates import (
     selection_note,
     slope_names,
 )
-from workbench.report.labels import listed
 from workbench.report.templating import number
 from workbench.store.record import Run
 
@@ -120,7 +119,7 @@ def _caution(run: Run, fit: Fit) -> str:
     if any(check.verdict == "fail" for check in run.model_checks):
         cautions.append("This assumes a model that failed a check against the data.")
     if isinstance(fit.estimate, Point) and fit.estimate.on_boundary:
-        cautions.append(f"At the edge of the range: {listed(list(fit.estimate.on_boundary))}.")
+        cautions.append(f"At the edge of the range: {listed(fit.estimate.on_boundary)}.")
     return " ".join(cautions)
 
 

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field, replace
 from workbench.exhibits import Study
 from workbench.fits.estimates import Draws, Posterior
 from workbench.fits.fit import Fit
-from workbench.formatting import counted
+from workbench.formatting import counted, listed
 from workbench.report.estimates import best_fit
-from workbench.report.labels import is_known_limit, label_of, listed
+from workbench.report.labels import is_known_limit, label_of
 from workbench.store.record import Run
 from workbench.verdicts import Check, Verdict, verdict_of, worst
 

@@ -4,8 +4,7 @@ import math
 
 from workbench.analyses.groups import GroupAnalysis
 from workbench.analyses.groups.group import FEW
-from workbench.formatting import counted, odds
-from workbench.report.labels import listed
+from workbench.formatting import counted, listed, odds
 from workbench.report.sections.groups.parameter import ParameterView, label, lift_text
 from workbench.report.sections.questions import finding
 
