@@ -10,6 +10,7 @@ from workbench.errors import NoAnswerError, WorkbenchError
 from workbench.fits.estimates import Draws
 from workbench.model.build import build_model
 from workbench.reference.density import draw_prior
+from workbench.report.sections.calibration import describe
 from workbench.spec.load import load_spec
 
 _A, _B = np.random.default_rng(0).standard_normal((2, 30))
@@ -23,7 +24,8 @@ CONJUGATE = {
 
 def calibrated(method, replicates=100, scheduler=None, **keys):
     spec = load_spec({"family": "gaussian", "formula": "y ~ a + b", "priors": CONJUGATE} | keys)
-    return calibration.calibrate(spec, build_model(spec, DATA), method, replicates, scheduler)
+    model = build_model(spec, DATA)
+    return describe(calibration.calibrate(spec, model, method, replicates, scheduler))
 
 
 def results_of(*arguments, **keys):
@@ -58,7 +60,7 @@ def test_mean_field_advi_fails_on_correlated_predictors():
 
 
 def test_a_method_that_returns_the_prior_is_caught_by_the_log_likelihood(monkeypatch):
-    def prior(model, method, options, seed):
+    def prior(model, method, options, seed, engine):
         return Draws(draw_prior(model, 500, np.random.default_rng(seed))[None])
 
     monkeypatch.setattr(calibration, "_fit", prior)

@@ -5,7 +5,7 @@ from support import model_of
 
 from workbench.analyses.comparison import loo
 from workbench.analyses.comparison.bridge import bridge_sample
-from workbench.analyses.comparison.evidence import data_scaled_priors
+from workbench.analyses.default_priors import data_scaled_priors
 from workbench.errors import NoAnswerError
 from workbench.fits.estimates import Draws
 from workbench.fits.fit import Fit, Reference

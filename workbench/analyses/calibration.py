@@ -5,17 +5,16 @@ posterior probability below each true value is uniform over the replicates.
 """
 
 from collections import Counter
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
 from workbench import progress
 from workbench.arrays import Array, random_stream
-from workbench.checks.uniformity import POINTS, Uniformity, assess
+from workbench.checks.uniformity import Uniformity, assess
 from workbench.data.cluster import map_tasks
 from workbench.errors import NoAnswerError, WorkbenchError, suggest
-from workbench.exhibits import Badge, Figure, Panel, Section, Series, Study, Table
 from workbench.fits.estimates import Draws, Posterior
 from workbench.model.model import Model
 from workbench.quiet import quiet
@@ -24,7 +23,7 @@ from workbench.reference.find import find_reference
 from workbench.spec.limits import MOST_SEED
 from workbench.spec.methods import OPTIONS, Options
 from workbench.spec.schema import Spec
-from workbench.verdicts import Check, grade, verdict_of, worst
+from workbench.verdicts import Check, grade
 from workbench.verify.methods import require_suitable, unjudged_estimate
 
 LEAST_REPLICATES, MOST_REPLICATES = 20, 100_000
@@ -35,8 +34,21 @@ _JOINT = "log likelihood"
 _JOINT_DRAWS = 400
 _LARGEST_COUNT = 2.0**53
 _FAILED_SHARE = 0.05
-_MOST_SHOWN = 12
 _NARROWER_PRIORS = "Priors that imply extreme data are the usual cause: narrow them."
+
+
+@dataclass(frozen=True)
+class Calibration:
+    model: Model
+    method: str
+    options: Options
+    replicates: int
+    ranks: Array  # (replicates that gave an answer, quantities)
+    failures: Counter[str]  # the reasons why the others gave none
+    uniformity: Uniformity | None  # None if too few gave an answer
+    checks: tuple[Check, ...]
+    warnings: tuple[str, ...]
+    errors: tuple[str, ...]
 
 
 def require_calibrable(method: str, replicates: int) -> None:
@@ -58,7 +70,7 @@ def require_calibrable(method: str, replicates: int) -> None:
 
 def calibrate(
     spec: Spec, model: Model, method: str, replicates: int, scheduler: str | None = None
-) -> Study:
+) -> Calibration:
     """The method takes its options from the spec. Priors and predictors stay as they are."""
     require_calibrable(method, replicates)
     options = spec.methods.get(method, OPTIONS[method]())
@@ -75,8 +87,23 @@ def calibrate(
             else:
                 ranks.append(outcome)
             advance(done)
-    with quiet():
-        return _study(spec, model, _Outcomes(method, options, np.array(ranks), failures))
+    warnings = (*model.data.warnings, *model.warnings)
+    if not model.has_all_rows:
+        warnings += (
+            f"Each replicate uses a seeded sample of {len(model.rows):,} of the "
+            f"{model.row_count:,} rows.",
+        )
+    table, completion = np.array(ranks), _completion(failures, replicates)
+    found, checks, errors = None, [completion], []
+    if len(ranks) < LEAST_REPLICATES:
+        errors.append(f"{method}: too few replicates were fitted to judge it. {completion.message}")
+    else:
+        with quiet():
+            found = assess((*_ranked_names(model), _JOINT), table, spec.interval)
+            checks[:0] = _with_advice(found.rank_check(), method), found.coverage_check()
+    return Calibration(
+        model, method, options, replicates, table, failures, found, (*checks,), warnings, (*errors,)
+    )
 
 
 def _require_suitable(spec: Spec, model: Model, method: str, options: Options) -> None:
@@ -136,12 +163,18 @@ def _fit(model: Model, method: str, options: Options, seed: int, engine: str) ->
     return estimate
 
 
+def _ranked_names(model: Model) -> tuple[str, ...]:
+    """A latent variable has no marginal of its own, and is tested through the log likelihood."""
+    return model.names_of("coefficient", "auxiliary", "hyperparameter")
+
+
 def _ranks(model: Model, posterior: Posterior, truth: Array, rng: np.random.Generator) -> Array:
+    columns = {name: model.names.index(name) for name in _ranked_names(model)}
     if isinstance(posterior, Draws):
-        ranks = [_rank(x, draws, rng) for x, draws in zip(truth, posterior.flat.T, strict=True)]
+        ranks = [_rank(truth[j], posterior.flat[:, j], rng) for j in columns.values()]
     else:
         marginals = posterior.marginals(model)
-        ranks = [float(marginals[name].cdf(truth[[j]])[0]) for j, name in enumerate(model.names)]
+        ranks = [float(marginals[name].cdf(truth[[j]])[0]) for name, j in columns.items()]
     theta = np.vstack([truth, posterior.draw(model, _JOINT_DRAWS, rng)])
     fits = summed_log_likelihood(model, theta, model.rows)
     fits[np.isnan(fits)] = -np.inf  # an approximation may put draws outside the support
@@ -156,92 +189,17 @@ def _rank(value: float, draws: Array, rng: np.random.Generator) -> float:
     return float(below + rng.random() * (ties + 1)) / (len(draws) + 1)
 
 
-@dataclass(frozen=True)
-class _Outcomes:
-    method: str
-    options: Options
-    ranks: Array  # (replicates that gave an answer, quantities)
-    failures: Counter[str]
-
-    @property
-    def total(self) -> int:
-        return len(self.ranks) + self.failures.total()
-
-
-def _completion(outcomes: _Outcomes) -> Check:
-    failed, total = outcomes.failures.total(), outcomes.total
+def _completion(failures: Counter[str], total: int) -> Check:
+    failed = failures.total()
     message = f"All {total:,} replicates gave an answer."
     if failed:
         message = (
             f"{failed:,} of {total:,} replicates gave no answer, which may distort the ranks of "
-            f"the rest. The commonest reason: {outcomes.failures.most_common(1)[0][0]} "
+            f"the rest. The commonest reason: {failures.most_common(1)[0][0]} "
             f"{_NARROWER_PRIORS}"
         )
     verdict = grade(failed, warn_above=0, fail_above=_FAILED_SHARE * total)
     return Check("replicates", verdict, failed, 0, message)
-
-
-def _study(spec: Spec, model: Model, outcomes: _Outcomes) -> Study:
-    method, completion = outcomes.method, _completion(outcomes)
-    results = {
-        "method": method,
-        "options": outcomes.options.model_dump(exclude_none=True),
-        "replicates": outcomes.total,
-        "failed": outcomes.failures.total(),
-        "failures": dict(outcomes.failures),
-        "rows": len(model.rows),
-        "priors": model.described_priors(),
-    }
-    warnings = (*model.data.warnings, *model.warnings)
-    if not model.has_all_rows:
-        warnings += (
-            f"Each replicate uses a seeded sample of {len(model.rows):,} of the "
-            f"{model.row_count:,} rows.",
-        )
-    if len(outcomes.ranks) < LEAST_REPLICATES:
-        results |= {"verdict": "fail", "quantities": {}, "checks": [asdict(completion)]}
-        error = f"{method}: too few replicates were fitted to judge it. {completion.message}"
-        return Study(
-            {"calibration": results}, warnings=warnings, checks=(completion,), errors=(error,)
-        )
-
-    found = assess((*model.names, _JOINT), outcomes.ranks, spec.interval)
-    checks = (_with_advice(found.rank_check(), method), found.coverage_check(), completion)
-    results |= {
-        "verdict": verdict_of(checks),
-        "quantities": {
-            q.name: {
-                "verdict": q.verdict,
-                "coverage": q.coverage,
-                "mean_rank": q.mean_rank,
-                "ranks": outcomes.ranks[:, j].tolist(),
-            }
-            for j, q in enumerate(found.quantities)
-        },
-        "checks": [asdict(check) for check in checks],
-    }
-    table = _table(found)
-    text = (
-        f"Each of {outcomes.total:,} replicates drew true values from the prior, simulated a "
-        f"response for the {len(model.rows):,} rows and fitted it by {method}. A true value's "
-        "rank is the posterior probability below it. For a correct method the ranks are uniform. "
-        "The log likelihood is ranked too, as it shows faults in the joint distribution."
-    )
-    priors = Table(
-        "The priors, held fixed", ("Parameter", "Prior"), tuple(model.described_priors().items())
-    )
-    sections = (
-        Section("calibration", "Is the method calibrated?", (text, table, _figure(found), *checks)),
-        Section("priors", "The priors", (priors,), folded=True),
-    )
-    return Study(
-        {"calibration": results},
-        sections,
-        _findings(method, found, completion),
-        warnings=warnings,
-        table=table,
-        checks=checks,
-    )
 
 
 def _with_advice(check: Check, method: str) -> Check:
@@ -254,53 +212,3 @@ def _with_advice(check: Check, method: str) -> Check:
     }.get(method, "Use `nuts`.")
     chance = " Confirm it with more replicates." if check.verdict == "warn" else ""
     return replace(check, message=f"{check.message} {advice}{chance}")
-
-
-def _findings(method: str, found: Uniformity, completion: Check) -> tuple[str, ...]:
-    verdict = worst(quantity.verdict for quantity in found.quantities)
-    if verdict != "pass":
-        return (f"{method} {'is not' if verdict == 'fail' else 'may not be'} calibrated here.",)
-    scope = "" if completion.verdict == "pass" else " where it gave an answer"
-    low, high = found.accepted_coverage
-    return (
-        f"{method} shows no sign of miscalibration{scope}.",
-        f"With {found.count:,} replicates, a {100 * found.interval:g}% interval passes if it "
-        f"holds the truth in {low:.1%} to {high:.1%} of them. Smaller faults need more replicates.",
-    )
-
-
-def _table(found: Uniformity) -> Table:
-    rows = tuple(
-        (q.name, f"{q.coverage:.1%}", f"{q.mean_rank:.2f}", Badge(q.verdict))
-        for q in (found.worst_first if len(found.quantities) > _MOST_SHOWN else found.quantities)
-    )
-    header = ("Quantity", f"Coverage of {100 * found.interval:g}% interval", "Mean rank", "Verdict")
-    return Table("A calibrated method covers as it claims, with a mean rank of 0.5", header, rows)
-
-
-def _figure(found: Uniformity) -> Figure:
-    def excess(shares: Array) -> Array:
-        return np.pad(shares - POINTS, 1)
-
-    x, (low, high) = np.r_[0, POINTS, 1], map(excess, found.band)
-    panels = tuple(
-        Panel(
-            (
-                Series("band", x, low=low, high=high, label="calibrated", colour="neutral"),
-                Series("line", x, excess(q.ecdf), label="observed", colour="observed"),
-            ),
-            "rank of the true value",
-            "ECDF − uniform",
-            q.name,
-        )
-        for q in found.worst_first[:_MOST_SHOWN]
-    )
-    return Figure(
-        "calibration",
-        "Ranks of the true values",
-        "Good: every curve stays inside the band, which allows for all the quantities at once. "
-        "Up then down means that the posterior is too narrow, and down then up too wide. A hump "
-        "means that it is too high, and a dip too low. The worst come first.",
-        "For each quantity, the distribution function of its ranks less the uniform one.",
-        panels,
-    )

@@ -1,14 +1,14 @@
 """Compare several models of the same rows, and predict from their average."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
 from workbench import progress
-from workbench.analyses.comparison.footing import Entrant, common_footing
-from workbench.analyses.comparison.presentation import present
-from workbench.analyses.comparison.scores import Comparison, Fitted, compare_fits
+from workbench.analyses.comparison.observations import CandidateModel, common_observations
+from workbench.analyses.comparison.scores import FittedModel, compare_fits
 from workbench.analyses.prediction.transforms import transform_of
 from workbench.api.entries import Source, distinct_names, read_entries, read_source
 from workbench.api.prediction import Prediction, WeightedRuns, predict_from_average
@@ -17,6 +17,7 @@ from workbench.api.running import SpecSource
 from workbench.errors import WorkbenchError
 from workbench.model.model import Model
 from workbench.quiet import quiet
+from workbench.report.sections.comparison import describe
 from workbench.spec.formula import parse_factor
 from workbench.spec.load import load_spec
 from workbench.store.record import Run, StudyRun, versions
@@ -29,7 +30,7 @@ _MOST_MODELS = 50
 _NEGLIGIBLE_WEIGHT = 1e-9
 
 
-class _Compared(Result):
+class _ComparisonResult(Result):
     """The fitted models stay with this object, and are not saved with its report."""
 
     def __init__(self, record: StudyRun, average: WeightedRuns) -> None:
@@ -47,7 +48,12 @@ class _Compared(Result):
         return predict_from_average(self._average, new, draws)
 
     def predict(self, new: object, *, draws: int = 0) -> "pd.DataFrame":
-        """Predict from the weighted average of the models. See `Fit.predict`."""
+        """Predict from the weighted average of the models.
+
+        Args:
+            new: The rows to predict for, in any form that `Fit.predict` takes.
+            draws: How many columns of simulated responses to add.
+        """
         return self._prediction(new, draws).deliver(new)
 
 
@@ -84,7 +90,7 @@ def compare_sources(
     weights: str | None,
     seed: int | None,
     engine: str | None = None,
-) -> _Compared:
+) -> _ComparisonResult:
     if not 2 <= len(given) <= _MOST_MODELS:
         raise WorkbenchError(f"Give from 2 to {_MOST_MODELS} models to compare, not {len(given)}.")
     if weights not in (None, "evidence", "stacking"):
@@ -94,25 +100,32 @@ def compare_sources(
         own_seed, names = _seed(sources[0], seed), distinct_names(sources)
         with progress.task("Reading the data"):
             entries, warnings = read_entries(sources, names, data, common_rows)
-        footing = common_footing([entry.entrant for entry in entries])
+        observations = common_observations(entries)
         if weights == "evidence":
-            _require_proper([entry.entrant for entry in entries])
+            _require_proper(entries)
         runs = [entry.fitted(seed, engine) for entry in entries]
         fitted = [
-            Fitted(name, run.model, run.reference, run.fits[str(run.best)], entry.is_tuned)
+            FittedModel(name, run.model, run.reference, run.fits[str(run.best)], entry.is_tuned)
             for name, run, entry in zip(names, runs, entries, strict=True)
         ]
-        comparison = compare_fits(fitted, footing, own_seed)
-        by = "stacking" if comparison.probabilities is None else weights or "evidence"
-        if weights not in (None, by):
-            warnings.append("Not every model has an evidence, so predictions use stacking weights.")
-        study = present(comparison, by, (*warnings, *_model_warnings(fitted)))
+        comparison = compare_fits(fitted, observations, weights, own_seed)
+        study = describe(replace(comparison, warnings=(*warnings, *comparison.warnings)))
     interval = runs[0].interval
     texts = (f"# {name}\n{run.spec_text.strip()}\n" for name, run in zip(names, runs, strict=True))
     record = StudyRun(
         NAME, own_seed, interval, ", ".join(names), study, "---\n".join(texts), versions()
     )
-    return _Compared(record, _weighted(comparison, runs, by, own_seed, interval))
+    shares, checks = comparison.weights()
+    kept = np.flatnonzero(shares > _NEGLIGIBLE_WEIGHT)
+    average = WeightedRuns(
+        [runs[m] for m in kept],
+        shares[kept] / shares[kept].sum(),
+        comparison.original_scale,
+        own_seed,
+        interval,
+        checks,
+    )
+    return _ComparisonResult(record, average)
 
 
 def _seed(first: Source, seed: int | None) -> int:
@@ -121,34 +134,10 @@ def _seed(first: Source, seed: int | None) -> int:
     return first.seed
 
 
-def _require_proper(entrants: Sequence[Entrant]) -> None:
-    for entrant in entrants:
-        if not entrant.model.is_proper:
+def _require_proper(candidates: Sequence[CandidateModel]) -> None:
+    for candidate in candidates:
+        if not candidate.model.is_proper:
             raise WorkbenchError(
-                f"weights: {entrant.name} has an improper prior, so its evidence is undefined. "
+                f"weights: {candidate.name} has an improper prior, so its evidence is undefined. "
                 "Give it proper priors, or use stacking weights."
             )
-
-
-def _model_warnings(fitted: Sequence[Fitted]) -> list[str]:
-    """Each once, with the models that it applies to."""
-    names: dict[str, list[str]] = {}
-    for each in fitted:
-        for text in (*each.model.data.warnings, *each.model.warnings):
-            names.setdefault(text, []).append(each.name)
-    return [f"{', '.join(subjects)}: {text}" for text, subjects in names.items()]
-
-
-def _weighted(
-    comparison: Comparison, runs: list[Run], by: str, seed: int, interval: float
-) -> WeightedRuns:
-    weights, checks = comparison.weights(by)
-    kept = np.flatnonzero(weights > _NEGLIGIBLE_WEIGHT)
-    return WeightedRuns(
-        [runs[m] for m in kept],
-        weights[kept] / weights[kept].sum(),
-        comparison.original_scale,
-        seed,
-        interval,
-        checks,
-    )

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from workbench.analyses.comparison.footing import Entrant, shared_ids
+from workbench.analyses.comparison.observations import CandidateModel, shared_ids
 from workbench.api.preparation import Prepared, prepare, prepare_rows
 from workbench.api.result import Result
 from workbench.api.running import record_of
@@ -69,11 +69,10 @@ def distinct_names(sources: Sequence[Source]) -> list[str]:
 
 
 @dataclass(frozen=True)
-class Entry:
+class ModelEntry(CandidateModel):
     """Until it is fitted, a spec with an `auto` penalty stands under the default priors."""
 
     source: Source
-    entrant: Entrant
 
     @property
     def is_tuned(self) -> bool:
@@ -83,7 +82,7 @@ class Entry:
 
     def fitted(self, seed: int | None, engine: str | None) -> Run:
         """A run whose `best` fit is exact or a sampler's. Approximations are never scored."""
-        source, model, name = self.source, self.entrant.model, self.entrant.name
+        source, model, name = self.source, self.model, self.name
         if isinstance(source, Run):
             if (run := _with_posterior(source)) is not None:
                 return run
@@ -93,8 +92,8 @@ class Entry:
                     "one. Compare its spec instead."
                 )
             source = load_spec(source.spec, seed=seed, engine=engine)
-        elif source.has_auto_penalty() and self.entrant.dataset is not None:
-            prepared = prepare_rows(source, self.entrant.dataset)
+        elif source.has_auto_penalty() and self.dataset is not None:
+            prepared = prepare_rows(source, self.dataset)
             source, model = prepared.spec, prepared.model
         analysis = _posterior(source, model)
         if (run := _with_posterior(record_of(analysis, {}))) is None:
@@ -122,7 +121,7 @@ def _posterior(spec: Spec, model: Model) -> Analysis:
 
 def read_entries(
     sources: Sequence[Source], names: Sequence[str], data: object, common_rows: bool
-) -> tuple[list[Entry], list[str]]:
+) -> tuple[list[ModelEntry], list[str]]:
     """Read every model's rows, fitting nothing. Returns warnings too."""
     runs = {n: source for n, source in zip(names, sources, strict=True) if isinstance(source, Run)}
     specs = {
@@ -146,13 +145,12 @@ def read_entries(
     entries = []
     for name, source in zip(names, sources, strict=True):
         if isinstance(source, Run):
-            entrant = Entrant(name, source.model)
+            entries.append(ModelEntry(name, source.model, None, source))
         else:
             prepared = (
                 _unfitted(source, datasets[name]) if name in datasets else prepare(source, data)
             )
-            entrant = Entrant(name, prepared.model, prepared.dataset)
-        entries.append(Entry(source, entrant))
+            entries.append(ModelEntry(name, prepared.model, prepared.dataset, source))
     return entries, warnings
 
 

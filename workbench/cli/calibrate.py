@@ -29,20 +29,16 @@ def calibrate(
     scheduler: options.Scheduler = None,
 ) -> None:
     """Test a method on data simulated from a spec's priors."""
-    from workbench.analyses import calibration
-    from workbench.api.preparation import prepare
+    from workbench.analyses.calibration import require_calibrable
+    from workbench.api.calibration import run_calibration
     from workbench.cli.finishing import Delivery
     from workbench.spec.load import load_spec
-    from workbench.store.record import StudyRun, versions
 
-    calibration.require_calibrable(method, replicates)
+    require_calibrable(method, replicates)
     loaded = load_spec(spec, seed=seed, engine=engine)
     delivery = Delivery(out, no_report, as_json, strict, quiet, open_report)
     name = f"{loaded.name}-calibration-{method}"
     folder = delivery.folder_for(name)
     with progress.shown_on_terminal(not quiet):
-        prepared = prepare(loaded, data, scheduler)
-        study = calibration.calibrate(prepared.spec, prepared.model, method, replicates, scheduler)
-    subtitle = f"{loaded.formula}, fitted by {method} to {replicates:,} simulated data sets"
-    record = StudyRun(name, loaded.seed, loaded.interval, subtitle, study, loaded.text, versions())
+        record = run_calibration(name, loaded, method, replicates, data, scheduler)
     raise typer.Exit(delivery.finish(record, folder))

@@ -14,6 +14,7 @@ from scipy import special
 from workbench.arrays import Array
 from workbench.errors import NoAnswerError
 from workbench.fits.normal import NormalApproximation
+from workbench.model.glm import Glm, as_glm
 from workbench.model.model import Model
 from workbench.reference.density import log_prior, summed_log_likelihood
 from workbench.reference.statistics import condensed_rows, triangle
@@ -27,16 +28,17 @@ _WARN_ERRORS_APART, _FAIL_ERRORS_APART = 4.0, 6.0
 
 
 @dataclass(frozen=True)
-class Estimate:
+class BridgeEstimate:
     value: float
     error: float
 
 
 def bridge_sample(
     model: Model, theta: Array, rng: np.random.Generator
-) -> tuple[Estimate, tuple[Check, ...]]:
+) -> tuple[BridgeEstimate, tuple[Check, ...]]:
     """The log evidence and its checks, from draws of shape (chain, draw, parameter)."""
-    rows, weights = condensed_rows(model)
+    glm = as_glm(model)
+    rows, weights = condensed_rows(glm) if isinstance(glm, Glm) else (model.rows, None)
     chains, length, width = theta.shape
     most = min(max(_MOST_CELLS // (2 * len(rows)), _LEAST_DRAWS), _MOST_DRAWS)
     u = model.space.unconstrain(theta[:, :: math.ceil(chains * length / most)])
@@ -58,13 +60,13 @@ def bridge_sample(
         _bridge(log_joint, *halves, rng) for halves in ((early, late), (late, early))
     )
     # Each half shapes the other's proposal, so their errors are not taken to be independent.
-    estimate = Estimate((a.value + b.value) / 2, (a.error + b.error) / 2)
+    estimate = BridgeEstimate((a.value + b.value) / 2, (a.error + b.error) / 2)
     return estimate, (_precision(estimate), _agreement(estimate, a, b, np.r_[weights_a, weights_b]))
 
 
 def _bridge(
     log_joint: Callable[[Array], Array], fitting: Array, draws: Array, rng: np.random.Generator
-) -> tuple[Estimate, Array]:
+) -> tuple[BridgeEstimate, Array]:
     """Also returns the log importance weights of the proposal's own draws."""
     from arviz_stats.base import array_stats
     from scipy.optimize import brentq
@@ -95,17 +97,19 @@ def _bridge(
         float(array_stats.ess(from_draws.reshape(draws.shape[:2]), method="mean")), len(z)
     )
     variance = from_proposal.var() / len(z) + from_draws.var() / effective
-    return Estimate(value, float(np.sqrt(variance) / from_draws.mean())), proposed
+    return BridgeEstimate(value, float(np.sqrt(variance) / from_draws.mean())), proposed
 
 
-def _precision(estimate: Estimate) -> Check:
+def _precision(estimate: BridgeEstimate) -> Check:
     verdict = grade(estimate.error, warn_above=_WARN_ERROR, fail_above=_FAIL_ERROR)
     message = f"Bridge sampling gives the log evidence to within about {estimate.error:.2g}."
     advice = "" if verdict == "pass" else " That is too rough to rely on. Raise `draws`."
     return Check("evidence_error", verdict, estimate.error, _WARN_ERROR, message + advice)
 
 
-def _agreement(estimate: Estimate, a: Estimate, b: Estimate, log_weights: Array) -> Check:
+def _agreement(
+    estimate: BridgeEstimate, a: BridgeEstimate, b: BridgeEstimate, log_weights: Array
+) -> Check:
     """Plain importance sampling is right even if the draws are not from the posterior."""
     apart = abs(a.value - b.value) / math.hypot(a.error, b.error)
     subject = "The two halves of the draws"

@@ -8,14 +8,13 @@ from workbench.analyses.comparison.bridge import bridge_sample
 from workbench.errors import NoAnswerError
 from workbench.fits.estimates import Draws
 from workbench.fits.fit import Fit, Reference
-from workbench.model.links import LOGIT
 from workbench.model.model import Model
 from workbench.model.rows import Rows
 from workbench.verdicts import Check
 
 
 @dataclass(frozen=True)
-class Evidence:
+class LogEvidence:
     value: float | None = None
     error: float | None = None
     source: str | None = None  # closed_form, quadrature or bridge_sampling
@@ -25,23 +24,23 @@ class Evidence:
 
 def evidence_of(
     model: Model, reference: Reference, fit: Fit, original_scale: bool, rng: np.random.Generator
-) -> Evidence:
+) -> LogEvidence:
     if not model.is_proper:
         improper = [p for p in model.parameters if p.prior and not p.prior.kind.proper]
-        return Evidence(
+        return LogEvidence(
             reason=f"{improper[0].name} ~ {improper[0].prior} is improper, so the evidence is "
             "undefined. Give every parameter a proper prior, or compare by leave-one-out."
         )
     try:
         jacobian = _log_jacobian(model) if original_scale else 0.0
         if reference.log_normaliser is not None:
-            return Evidence(reference.log_normaliser + jacobian, reference.error, reference.kind)
+            return LogEvidence(reference.log_normaliser + jacobian, reference.error, reference.kind)
         _require_rows(model)
         assert isinstance(fit.estimate, Draws)
         estimate, checks = bridge_sample(model, fit.estimate.theta, rng)
     except NoAnswerError as error:
-        return Evidence(reason=str(error))
-    return Evidence(estimate.value + jacobian, estimate.error, "bridge_sampling", checks)
+        return LogEvidence(reason=str(error))
+    return LogEvidence(estimate.value + jacobian, estimate.error, "bridge_sampling", checks)
 
 
 def _require_rows(model: Model) -> None:
@@ -61,11 +60,3 @@ def _log_jacobian(model: Model) -> float:
         return 0.0
     _require_rows(model)
     return float(model.reduce(_summed_jacobian, np.add))
-
-
-def data_scaled_priors(model: Model) -> list[str]:
-    """The parameters whose default priors take their centre or scale from the data."""
-    fixed = {"nu", "alpha"} & set(model.names[model.coefficient_count :])
-    if model.family.link is LOGIT and not model.encoding.terms:
-        fixed.add(model.names[0])
-    return [p.name for p in model.parameters if p.is_default and p.name not in fixed]

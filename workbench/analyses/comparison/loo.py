@@ -27,13 +27,13 @@ class Loo:
     """The arrays have a value for each row that was scored."""
 
     elpd: Array
-    penalty: Array  # sums to the effective number of parameters
+    p_loo: Array  # sums to the effective number of parameters
     pareto_k: Array
     refitted: Array
     k_limit: float
 
     @property
-    def doubtful(self) -> Array:
+    def unreliable(self) -> Array:
         return ~(self.pareto_k <= self.k_limit) & ~self.refitted
 
 
@@ -49,18 +49,19 @@ def leave_one_out(
     """`scored` are positions in `model.rows`. Densities are of the formula's response."""
     theta, efficiency = _draws(model, fit, rng)
     rows = model.rows.take(scored)
-    table = np.column_stack([rows.design, rows.response, rows.size])
+    parts = *rows.encoded.values(), rows.response, rows.size
+    table = np.column_stack([own.reshape(len(rows), -1) for own in parts])
     _, first, copies = np.unique(table, axis=0, return_index=True, return_inverse=True)
     found = []
     for start in range(0, len(first), _BLOCK_ROWS):
         block = model.log_likelihood(theta, rows.take(first[start : start + _BLOCK_ROWS]))
         found += [_smoothed(column, efficiency) for column in block.T]
-    elpd, k, penalty = np.array(found).T
+    elpd, k, p_loo = np.array(found).T
     limit, refitted = min(1 - 1 / math.log10(len(theta)), _WORST_GOOD_K), np.zeros(len(k), bool)
     for j in np.argsort(-k)[:_MOST_REFITS]:
         if k[j] > limit and (exact := _refitted(model, reference, scored[first[j]])) is not None:
-            elpd[j], penalty[j], refitted[j] = exact, penalty[j] + elpd[j] - exact, True
-    return Loo(elpd[copies], penalty[copies], k[copies], refitted[copies], limit)
+            elpd[j], p_loo[j], refitted[j] = exact, p_loo[j] + elpd[j] - exact, True
+    return Loo(elpd[copies], p_loo[copies], k[copies], refitted[copies], limit)
 
 
 def _draws(model: Model, fit: Fit, rng: np.random.Generator) -> tuple[Array, float]:
@@ -81,12 +82,12 @@ def _smoothed(log_likelihood: Array, efficiency: float) -> tuple[float, float, f
     if np.ptp(log_likelihood) < 1e-9:
         return float(log_likelihood.mean()), 0.0, 0.0
     try:
-        elpd, k, penalty = array_stats.loo(log_likelihood[None], r_eff=efficiency)
+        elpd, k, p_loo = array_stats.loo(log_likelihood[None], r_eff=efficiency)
     except ValueError:  # the largest weights are tied, as when a chain sticks
         scale = 1 / len(log_likelihood)
         elpd, k = -special.logsumexp(-log_likelihood, b=scale), math.inf
-        penalty = special.logsumexp(log_likelihood, b=scale) - elpd
-    return float(elpd), math.inf if np.isnan(k) else float(k), float(penalty)
+        p_loo = special.logsumexp(log_likelihood, b=scale) - elpd
+    return float(elpd), math.inf if np.isnan(k) else float(k), float(p_loo)
 
 
 def _refitted(model: Model, reference: Reference, row: int) -> float | None:
@@ -101,7 +102,7 @@ def _refitted(model: Model, reference: Reference, row: int) -> float | None:
 
 
 def pareto_check(loo: Loo, ids: Array) -> Check:
-    doubtful, refits = loo.doubtful, int(loo.refitted.sum())
+    unreliable, refits = loo.unreliable, int(loo.refitted.sum())
     largest = float(loo.pareto_k[~loo.refitted].max(initial=-math.inf))
     verdict: Verdict = "pass"
     message = "No row is so influential that leaving it out is hard to approximate."
@@ -110,11 +111,11 @@ def pareto_check(loo: Loo, ids: Array) -> Check:
             f"Leave-one-out is reliable, after exact refits for {counted(refits, 'row')} with a "
             "high Pareto k."
         )
-    if doubtful.any():
+    if unreliable.any():
         verdict = "warn" if largest <= _WORST_USABLE_K else "fail"
-        worst = int(ids[np.argmax(np.where(doubtful, loo.pareto_k, -np.inf))]) + 1
+        worst = int(ids[np.argmax(np.where(unreliable, loo.pareto_k, -np.inf))]) + 1
         message = (
-            f"Pareto k is above {loo.k_limit:.2g} for {counted(int(doubtful.sum()), 'row')}, and "
+            f"Pareto k is above {loo.k_limit:.2g} for {counted(int(unreliable.sum()), 'row')}, and "
             f"highest for data row {worst:,}, so the leave-one-out score may be too kind. Check "
             "those rows, or use a model that they sway less."
         )

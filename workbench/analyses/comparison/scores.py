@@ -1,4 +1,4 @@
-"""Score each fitted model, and set the scores against each other."""
+"""ModelScore each fitted model, and set the scores against each other."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -8,8 +8,10 @@ from scipy import special
 
 from workbench import progress
 from workbench.analyses.comparison import loo
-from workbench.analyses.comparison.evidence import Evidence, data_scaled_priors, evidence_of
-from workbench.analyses.comparison.footing import Footing, positions
+from workbench.analyses.comparison.evidence import LogEvidence, evidence_of
+from workbench.analyses.comparison.loo import Loo
+from workbench.analyses.comparison.observations import Observations, positions
+from workbench.analyses.default_priors import data_scaled_priors
 from workbench.arrays import Array, random_stream
 from workbench.errors import NoAnswerError
 from workbench.fits.fit import Fit, Reference
@@ -19,7 +21,7 @@ from workbench.verdicts import Check, Verdict, verdict_of
 
 
 @dataclass(frozen=True)
-class Fitted:
+class FittedModel:
     name: str
     model: Model
     reference: Reference
@@ -28,16 +30,21 @@ class Fitted:
 
 
 @dataclass(frozen=True)
-class Score:
-    fitted: Fitted
-    evidence: Evidence
-    loo: loo.Loo
-    fit_check: Check
-    pareto_check: Check
+class ModelScore:
+    fitted: FittedModel
+    evidence: LogEvidence
+    log_bayes_factor: float  # against the highest evidence; NaN without an evidence
+    probability: float | None  # unless some model has no evidence
+    loo: Loo
+    elpd: tuple[float, float]  # and its standard error
+    elpd_difference: tuple[float, float]  # likewise, from the best model's
+    p_loo: float
+    stacking_weight: float
+    checks: tuple[Check, ...]  # of the fit, then of the evidence, and last of leave-one-out
 
     @property
-    def checks(self) -> tuple[Check, ...]:
-        return (self.fit_check, *self.evidence.checks, self.pareto_check)
+    def name(self) -> str:
+        return self.fitted.name
 
     @property
     def verdict(self) -> Verdict:
@@ -45,60 +52,72 @@ class Score:
 
 
 @dataclass(frozen=True)
-class Comparison:
-    """Arrays have a value for each model, in the order given."""
-
-    scores: tuple[Score, ...]
+class ModelComparison:
+    scores: tuple[ModelScore, ...]  # in the order given
     row_count: int
     ids: Array  # of the rows scored by leave-one-out
     original_scale: bool
-    log_bayes_factors: Array  # against the highest evidence; NaN without an evidence
-    probabilities: Array | None  # unless some model has no evidence
-    elpd: Array  # (models, 2): the value and its standard error
-    elpd_differences: Array  # likewise, from the best model's
-    stacking: Array
     stacking_check: Check
+    weighted_by: str  # in an average: evidence or stacking
     warnings: tuple[str, ...]
 
-    def weights(self, by: str) -> tuple[Array, tuple[Check, ...]]:
+    @property
+    def checks(self) -> tuple[Check, ...]:
+        return (*(check for score in self.scores for check in score.checks), self.stacking_check)
+
+    def weights(self) -> tuple[Array, tuple[Check, ...]]:
         """Each model's weight in an average, with the checks that the weights rest on."""
-        checks = [(score, score.fit_check) for score in self.scores]
-        if by == "evidence":
-            assert self.probabilities is not None
-            checks += [(score, check) for score in self.scores for check in score.evidence.checks]
-            return self.probabilities, tuple(named(*pair) for pair in checks)
-        checks += [(score, score.pareto_check) for score in self.scores]
-        return self.stacking, (*(named(*pair) for pair in checks), self.stacking_check)
+        checks = [score.checks[0] for score in self.scores]
+        if self.weighted_by == "evidence":
+            checks += [check for score in self.scores for check in score.checks[1:-1]]
+            return np.array([score.probability for score in self.scores]), tuple(checks)
+        checks += [*(score.checks[-1] for score in self.scores), self.stacking_check]
+        return np.array([score.stacking_weight for score in self.scores]), tuple(checks)
 
 
-def named(score: Score, check: Check) -> Check:
-    name = score.fitted.name
-    return replace(check, name=f"{check.name}[{name}]", message=f"{name}: {check.message}")
-
-
-def compare_fits(models: Sequence[Fitted], footing: Footing, seed: int) -> Comparison:
-    ids, row_count = footing.ids, models[0].model.row_count
+def compare_fits(
+    models: Sequence[FittedModel], observations: Observations, weights: str | None, seed: int
+) -> ModelComparison:
+    """`weights` says how to average. By default it is the evidence, if every model has one."""
+    ids, row_count = observations.ids, models[0].model.row_count
     if len(ids) > loo.MOST_ROWS:
         ids = np.sort(random_stream(seed, "scored rows").choice(ids, loo.MOST_ROWS, replace=False))
-    scores = tuple(_score(fitted, ids, footing.original_scale, seed) for fitted in models)
-    evidence = np.array([score.evidence.value for score in scores], float)
-    pointwise = np.array([score.loo.elpd for score in scores])
+    found = [_score(fitted, ids, observations.original_scale, seed) for fitted in models]
+    log_evidences = np.array([evidence.value for evidence, _ in found], float)
+    has_evidences = bool(np.isfinite(log_evidences).all())
+    pointwise = np.array([own.elpd for _, own in found])
     best = pointwise[np.argmax(pointwise.sum(axis=1))]
-    return Comparison(
-        scores,
-        row_count,
-        ids,
-        footing.original_scale,
-        evidence - np.fmax.reduce(evidence),
-        special.softmax(evidence) if np.isfinite(evidence).all() else None,
-        np.array([loo.total(row, row_count) for row in pointwise]),
-        np.array([loo.total(row - best, row_count) for row in pointwise]),
-        *loo.stacking_weights(pointwise.T),
-        (*footing.warnings, *_warnings(scores)),
+    stacking, stacking_check = loo.stacking_weights(pointwise.T)
+    scores = tuple(
+        ModelScore(
+            fitted,
+            evidence,
+            float(log_evidences[m] - np.fmax.reduce(log_evidences)),
+            float(special.softmax(log_evidences)[m]) if has_evidences else None,
+            own,
+            loo.total(own.elpd, row_count),
+            loo.total(own.elpd - best, row_count),
+            float(own.p_loo.mean() * row_count),
+            float(stacking[m]),
+            tuple(
+                replace(c, name=f"{c.name}[{fitted.name}]", message=f"{fitted.name}: {c.message}")
+                for c in (_fit_check(fitted.fit), *evidence.checks, loo.pareto_check(own, ids))
+            ),
+        )
+        for m, (fitted, (evidence, own)) in enumerate(zip(models, found, strict=True))
+    )
+    by, warnings = (weights or "evidence") if has_evidences else "stacking", []
+    if weights not in (None, by):
+        warnings.append("Not every model has an evidence, so predictions use stacking weights.")
+    warnings += [*_model_warnings(models), *observations.warnings, *_score_warnings(scores)]
+    return ModelComparison(
+        scores, row_count, ids, observations.original_scale, stacking_check, by, tuple(warnings)
     )
 
 
-def _score(fitted: Fitted, ids: Array, original_scale: bool, seed: int) -> Score:
+def _score(
+    fitted: FittedModel, ids: Array, original_scale: bool, seed: int
+) -> tuple[LogEvidence, Loo]:
     model, reference, fit = fitted.model, fitted.reference, fitted.fit
     with progress.task(f"Scoring {fitted.name}"):
         rng = random_stream(seed, "evidence")
@@ -113,7 +132,7 @@ def _score(fitted: Fitted, ids: Array, original_scale: bool, seed: int) -> Score
             f"{fitted.name} gives data row {row:,} no finite density. Check that row and the "
             "priors."
         )
-    return Score(fitted, evidence, found, _fit_check(fit), loo.pareto_check(found, ids))
+    return evidence, found
 
 
 def _fit_check(fit: Fit) -> Check:
@@ -123,9 +142,18 @@ def _fit_check(fit: Fit) -> Check:
     return Check("fit", fit.verdict, None, None, message)
 
 
-def _warnings(scores: Sequence[Score]) -> list[str]:
+def _model_warnings(models: Sequence[FittedModel]) -> list[str]:
+    """Each once, with the models that it applies to."""
+    names: dict[str, list[str]] = {}
+    for each in models:
+        for text in (*each.model.data.warnings, *each.model.warnings):
+            names.setdefault(text, []).append(each.name)
+    return [f"{', '.join(subjects)}: {text}" for text, subjects in names.items()]
+
+
+def _score_warnings(scores: Sequence[ModelScore]) -> list[str]:
     found = [
-        f"{score.fitted.name} has no evidence. {score.evidence.reason}"
+        f"{score.name} has no evidence. {score.evidence.reason}"
         for score in scores
         if score.evidence.reason
     ]
@@ -136,7 +164,7 @@ def _warnings(scores: Sequence[Score]) -> list[str]:
             "depends strongly on a prior's width, so write every prior before trusting a Bayes "
             "factor, or go by leave-one-out."
         )
-    if tuned := [score.fitted.name for score in scores if score.fitted.tuned]:
+    if tuned := [score.name for score in scores if score.fitted.tuned]:
         found.append(
             f"The penalty in {', '.join(tuned)} was chosen from these same rows, which flatters "
             "the scores."

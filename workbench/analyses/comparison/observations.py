@@ -18,14 +18,14 @@ _ROUNDING = 1e-9  # as a share of the response's range
 
 
 @dataclass(frozen=True)
-class Entrant:
+class CandidateModel:
     name: str
     model: Model
-    dataset: Dataset | None = None
+    dataset: Dataset | None  # its raw rows, if they are in memory
 
 
 @dataclass(frozen=True)
-class Footing:
+class Observations:
     ids: Array  # the rows that every model holds in memory
     original_scale: bool  # the responses differ, so each density needs its Jacobian
     warnings: tuple[str, ...]
@@ -40,35 +40,35 @@ def positions(model: Model, ids: Array) -> Array:
     return order[np.searchsorted(model.rows.ids, ids, sorter=order)]
 
 
-def common_footing(entrants: Sequence[Entrant]) -> Footing:
-    first, *others = entrants
+def common_observations(candidates: Sequence[CandidateModel]) -> Observations:
+    first, *others = candidates
     for other in others:
         _require_same_kind(first, other)
         _require_same_rows(first, other)
-    ids = shared_ids([each.model.rows.ids for each in entrants])
+    ids = shared_ids([each.model.rows.ids for each in candidates])
     if not len(ids):
         raise WorkbenchError(
             "These runs keep only samples of their rows, and the samples have no row in common. "
             "Compare their specs instead."
         )
-    responses = [each.model.rows.response[positions(each.model, ids)] for each in entrants]
+    responses = [each.model.rows.response[positions(each.model, ids)] for each in candidates]
     differing = [
         other
         for other, response in zip(others, responses[1:], strict=True)
         if _first_difference(responses[0], response) is not None
     ]
     if differing:
-        _require_one_column(entrants, differing[0], ids)
+        _require_one_column(candidates, differing[0], ids)
     warnings: tuple[str, ...] = ()
     if len(ids) < first.model.row_count:
         warnings = (
             f"Only {len(ids):,} of the {first.model.row_count:,} rows are kept with every model, "
             "so only those were confirmed to be the same.",
         )
-    return Footing(ids, bool(differing), warnings)
+    return Observations(ids, bool(differing), warnings)
 
 
-def _require_same_kind(a: Entrant, b: Entrant) -> None:
+def _require_same_kind(a: CandidateModel, b: CandidateModel) -> None:
     families = a.model.family, b.model.family
     if families[0].discrete != families[1].discrete:
         raise WorkbenchError(
@@ -83,7 +83,7 @@ def _require_same_kind(a: Entrant, b: Entrant) -> None:
         )
 
 
-def _require_same_rows(a: Entrant, b: Entrant) -> None:
+def _require_same_rows(a: CandidateModel, b: CandidateModel) -> None:
     counts = a.model.row_count, b.model.row_count
     strays = [
         np.setdiff1d(one.model.rows.ids, other.model.rows.ids)
@@ -103,39 +103,45 @@ def _require_same_rows(a: Entrant, b: Entrant) -> None:
     )
 
 
-def _require_one_column(entrants: Sequence[Entrant], culprit: Entrant, ids: Array) -> None:
-    first = entrants[0]
+def _require_one_column(
+    candidates: Sequence[CandidateModel], differing: CandidateModel, ids: Array
+) -> None:
+    first = candidates[0]
     if first.model.family.discrete:
-        ours, theirs = (e.model.rows.response[positions(e.model, ids)] for e in (first, culprit))
-        _require_equal(first, ours, culprit, theirs, ids)
-    columns = [_raw_response(each, first, culprit)[positions(each.model, ids)] for each in entrants]
-    for other, column in zip(entrants[1:], columns[1:], strict=True):
+        ours, theirs = (e.model.rows.response[positions(e.model, ids)] for e in (first, differing))
+        _require_equal(first, ours, differing, theirs, ids)
+    columns = [
+        _raw_response(each, first, differing)[positions(each.model, ids)] for each in candidates
+    ]
+    for other, column in zip(candidates[1:], columns[1:], strict=True):
         _require_equal(first, columns[0], other, column, ids)
 
 
-def _raw_response(entrant: Entrant, a: Entrant, b: Entrant) -> Array:
+def _raw_response(candidate: CandidateModel, a: CandidateModel, b: CandidateModel) -> Array:
     """The column that the response was made from."""
-    model, dataset = entrant.model, entrant.dataset
+    model, dataset = candidate.model, candidate.dataset
     sources = [parse_factor(source) for source in model.encoding.response_sources]
     if all(source.kind == "name" for source in sources):
         return model.rows.response
     problem = f"{a.name} models {_response(a)} and {b.name} models {_response(b)}"
     if model.rows.log_jacobian is None:
         raise WorkbenchError(
-            f"{problem}. {_response(entrant)} is not a smooth, monotone function of one column, so "
-            "they cannot be put on one scale. Give them the same response."
+            f"{problem}. {_response(candidate)} is not a smooth, monotone function of one "
+            "column, so they cannot be put on one scale. Give them the same response."
         )
     if dataset is not None:
         return dataset.numbers(names_in(sources[0])[0])
     if transform := transform_of(model):
         return transform.invert(model.rows.response)
     raise WorkbenchError(
-        f"{problem}, and {entrant.name} does not keep the column behind {_response(entrant)}. "
+        f"{problem}, and {candidate.name} does not keep the column behind {_response(candidate)}. "
         "Compare its spec, with the rows in memory, in place of its run."
     )
 
 
-def _require_equal(a: Entrant, ours: Array, b: Entrant, theirs: Array, ids: Array) -> None:
+def _require_equal(
+    a: CandidateModel, ours: Array, b: CandidateModel, theirs: Array, ids: Array
+) -> None:
     if (row := _first_difference(ours, theirs)) is not None:
         raise WorkbenchError(
             f"{a.name} and {b.name} describe different observations: in data row {ids[row] + 1:,}, "
@@ -151,5 +157,5 @@ def _first_difference(a: Array, b: Array) -> int | None:
     return int(apart.argmax()) if apart.any() else None
 
 
-def _response(entrant: Entrant) -> str:
-    return " + ".join(entrant.model.encoding.responses)
+def _response(candidate: CandidateModel) -> str:
+    return " + ".join(candidate.model.encoding.responses)
