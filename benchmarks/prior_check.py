@@ -6,11 +6,10 @@ from typing import Any
 import numpy as np
 
 from benchmarks.verdict_rates import share
-from workbench.analyses import prior_check
+from workbench.api.catalogue import run_study
 from workbench.arrays import Array, random_stream
 from workbench.model.build import build_model
 from workbench.model.families import family_named
-from workbench.quiet import quiet
 from workbench.spec.load import load_spec
 from workbench.verdicts import verdict_of
 from workbench.verify.analysis import analyse
@@ -69,8 +68,7 @@ def _is_flagged(problem: Problem, seed: int) -> bool:
     spec = load_spec(keys | {"formula": "y ~ .", "methods": "map", "seed": seed})
     model = build_model(spec, {f"x{j}": column for j, column in enumerate(x.T)} | {"y": y})
     analysis = analyse(spec, model, confirm=False)
-    with quiet():
-        study = prior_check.study(analysis)
+    study = run_study("prior_check", analysis)
     assert study is not None
     return verdict_of(study.model_checks) in ("warn", "fail")
 

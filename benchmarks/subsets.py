@@ -18,7 +18,7 @@ def measure(terms: int = subsets.MOST_TERMS, rows: int = 1000) -> list[tuple[str
     spec = load_spec({"family": "gaussian", "formula": "y ~ .", "methods": ["exact"]})
     analysis = analyse(spec, build_model(spec, data))
     start = time.perf_counter()
-    found = subsets.study(analysis).results["subsets"]
+    found = subsets.compute(analysis)
     seconds = time.perf_counter() - start
-    label = f"All {found['count']:,} subsets of {terms} terms, {rows:,} rows"
-    return [(label, f"{seconds:.2f} s ({found['verdict']})")]
+    label = f"All {found.count:,} subsets of {terms} terms, {rows:,} rows"
+    return [(label, f"{seconds:.2f} s ({found.check.verdict})")]

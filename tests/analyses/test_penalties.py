@@ -5,7 +5,7 @@ import pytest
 from sklearn import linear_model
 from support import simulated_regression
 
-from workbench.analyses import penalties
+from workbench.api.catalogue import run_study
 from workbench.model.build import build_model
 from workbench.spec.load import load_spec
 from workbench.verify.analysis import analyse
@@ -21,7 +21,7 @@ SOLVERS = {
 def studied(data, priors, family="gaussian", methods="map", formula="y ~ ."):
     spec = load_spec({"family": family, "formula": formula, "priors": priors, "methods": methods})
     analysis = analyse(spec, build_model(spec, data), confirm=False)
-    return analysis, penalties.study(analysis)
+    return analysis, run_study("penalties", analysis)
 
 
 def assert_scikit_learn_agrees(family, prior, columns, others):

@@ -15,6 +15,7 @@ from workbench.analyses.penalty_choice.folds import assign_folds, make_folds
 from workbench.analyses.penalty_choice.setting import resolve_at_unit_strength, setting_of
 from workbench.model.build import load_dataset
 from workbench.quiet import quiet
+from workbench.report.sections.penalty_choice import describe
 from workbench.spec.load import load_spec
 
 pytestmark = pytest.mark.filterwarnings("ignore:'C' was deprecated")
@@ -31,7 +32,7 @@ def spec_of(kind="Lasso", formula="y ~ .", family="gaussian", priors=None, **cho
 def chosen(spec, data, scheduler=None):
     loaded = load_spec(spec)
     with quiet():
-        _, study = choose(loaded, load_dataset(loaded, data), scheduler)
+        study = describe(*choose(loaded, load_dataset(loaded, data), scheduler))
     return study.results["penalty_choice"] | {"warnings": study.warnings}
 
 

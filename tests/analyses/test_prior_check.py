@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 from scipy import stats
 from support import model_of
 
-from workbench.analyses import prior_check
 from workbench.analyses.calibration import simulate_replicate
-from workbench.analyses.priors import conflict
-from workbench.analyses.priors.data_alone import data_alone
+from workbench.analyses.prior_check import conflict
+from workbench.analyses.prior_check.data_alone import data_alone
+from workbench.api.catalogue import run_study
 from workbench.fits.fit import Fit, Reference
 from workbench.model.build import build_model
 from workbench.model.variables import Parameter
@@ -44,8 +44,7 @@ FAMILIES = ("gaussian", "studentt", "bernoulli", "binomial", "poisson", "negativ
 def studied(data, method="exact", **keys):
     spec = load_spec({"family": "gaussian", "formula": "y ~ .", "methods": method} | keys)
     analysis = analyse(spec, build_model(spec, data), confirm=False)
-    with quiet():
-        return prior_check.study(analysis)
+    return run_study("prior_check", analysis)
 
 
 def checks_of(data, method="exact", **keys):
@@ -203,8 +202,7 @@ def test_an_earlier_posterior_in_conflict():
     earlier = CoefficientPrior(np.array([0.5, -0.8, -0.3, 0]), 10 * np.eye(4), 0)
     unwritten = tuple(Parameter(name, None) for name in model.names)
     model = model.with_priors(parameters=unwritten, joint_prior=earlier, centre=None)
-    with quiet():
-        study = prior_check.study(analyse(load_spec(keys | {"methods": "exact"}), model))
+    study = run_study("prior_check", analyse(load_spec(keys | {"methods": "exact"}), model))
     assert study.model_checks[0].verdict == "fail"
     assert "earlier run" in study.model_checks[0].message
 
@@ -298,9 +296,8 @@ def test_any_small_model_gets_a_verdict(family, rows, formula, prior, is_constan
     key = "Intercept" if formula == "y ~ 1" else "coefficients"
     spec = load_spec(keys | {"formula": formula, "priors": {key: prior} if prior else {}})
     unfitted = {"map": Fit("map", None, error="none")}
-    with quiet():
-        study = prior_check.study(
-            Analysis(spec, build_model(spec, data), Reference("none", ""), unfitted)
-        )
+    study = run_study(
+        "prior_check", Analysis(spec, build_model(spec, data), Reference("none", ""), unfitted)
+    )
     assert "prior_predictive" in [check.name for check in study.model_checks]
     assert not any("nan" in check.message.split() for check in study.model_checks)

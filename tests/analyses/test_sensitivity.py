@@ -4,9 +4,8 @@ import numpy as np
 import pytest
 from scipy import integrate, special, stats
 
-from workbench.analyses import sensitivity
+from workbench.api.catalogue import run_study
 from workbench.model.build import build_model
-from workbench.quiet import quiet
 from workbench.spec.load import load_spec
 from workbench.verify.analysis import analyse
 
@@ -32,8 +31,7 @@ def rate(prior, likelihood):
 def studied(y, keys, **columns):
     spec = load_spec({"formula": "y ~ 1", "methods": "exact"} | keys)
     analysis = analyse(spec, build_model(spec, {"y": y} | columns), confirm=False)
-    with quiet():
-        return sensitivity.study(analysis)
+    return run_study("sensitivity", analysis)
 
 
 def exact_sensitivity(base, refit, step):

@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 from support import simulated_regression
 
-from workbench.analyses import updating
+from workbench.api.catalogue import run_study
 from workbench.exhibits import Figure, Table
 from workbench.model.build import build_model
 from workbench.spec.load import load_spec
@@ -16,7 +16,7 @@ Y = np.array([4.1, 5.3, 3.8, 6.0, 4.9])
 
 def study_of(data, **spec):
     loaded = load_spec({"formula": "y ~ 1", "methods": ["exact"], **spec})
-    return updating.study(analyse(loaded, build_model(loaded, data)))
+    return run_study("updating", analyse(loaded, build_model(loaded, data)))
 
 
 def blocks(study, kind):

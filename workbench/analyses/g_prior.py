@@ -14,13 +14,13 @@ import numpy as np
 from scipy import special
 
 from workbench.arrays import Array
-from workbench.model.model import Model
+from workbench.model.glm import Glm
 from workbench.model.rows import Rows
 from workbench.reference.statistics import regression_factor
 from workbench.verdicts import Check, grade
 
 _BATCH_CELLS = 1_000_000
-_WARN_GAP, _FAIL_GAP = 1e-3, 0.1
+_WARN_ABOVE, _FAIL_ABOVE = 1e-3, 0.1
 
 
 @dataclass(frozen=True)
@@ -46,13 +46,13 @@ class Subsets:
         return mean, np.sqrt(probability @ (self.variances + (self.means - mean) ** 2))
 
 
-def centred_factor(model: Model) -> tuple[Array, Array]:
+def centred_factor(model: Glm) -> tuple[Array, Array]:
     """The means of [X y] without the intercept's column, and the R factor once they are removed."""
     factor = regression_factor(model)
     return factor[0, 1:] / factor[0, 0], factor[1:, 1:]
 
 
-def all_subsets(model: Model) -> Subsets:
+def all_subsets(model: Glm) -> Subsets:
     """Each subset gets its own QR decomposition, so that no rounding passes from one to another."""
     n, width, count = model.row_count, model.coefficient_count - 1, len(model.encoding.terms)
     centres, factor = centred_factor(model)
@@ -107,27 +107,27 @@ def _penalised_fit(centres: Array, slopes: Array, g: int, rows: Rows) -> Array:
     return np.vstack([subsets, np.append(y @ y, np.sum(x**2, axis=0))])
 
 
-def check_against_rows(model: Model, found: Subsets, chosen: Array) -> Check:
+def check_against_rows(model: Glm, found: Subsets, chosen: Array) -> Check:
     """Work the chosen subsets out again row by row, by another formula and no decomposition."""
     n = model.row_count
     centres = model.reduce(_column_sums, operator.add) / n
     sums = model.reduce(partial(_penalised_fit, centres, found.means[chosen, 1:], n), operator.add)
-    squares, pulls, total, spreads = sums[:-1, 0], sums[:-1, 1:], sums[-1, 0], sums[-1, 1:]
+    squares, gradients, total, spreads = sums[:-1, 0], sums[:-1, 1:], sums[-1, 0], sums[-1, 1:]
     columns = found.columns[chosen]
     expected = -(columns.sum(axis=1) * math.log1p(n) + (n - 1) * np.log(squares / total)) / 2
-    # At the posterior mean, nothing pulls on a coefficient that is in. This is in posterior sds.
-    off_centre = columns * pulls / np.sqrt(spreads * squares[:, None] / n)
-    gap = float(
+    # At the posterior mean, the gradient is 0 for each coefficient that is in. This is in sds.
+    off_centre = columns * gradients / np.sqrt(spreads * squares[:, None] / n)
+    error = float(
         np.abs(np.column_stack([expected - found.log_bayes_factor[chosen], off_centre])).max()
     )
-    verdict = grade(gap, warn_above=_WARN_GAP, fail_above=_FAIL_GAP)
+    verdict = grade(error, warn_above=_WARN_ABOVE, fail_above=_FAIL_ABOVE)
     message = (
         f"The Bayes factors and coefficients of {len(chosen)} subsets, worked out again row "
         "by row, "
     )
     if verdict == "pass":
-        return Check("subsets", verdict, gap, _WARN_GAP, message + "agree.")
+        return Check("subsets", verdict, error, _WARN_ABOVE, message + "agree.")
     message += (
-        f"differ by {gap:.2g}. Centre the predictors, or remove those that nearly repeat others."
+        f"differ by {error:.2g}. Centre the predictors, or remove those that nearly repeat others."
     )
-    return Check("subsets", verdict, gap, _WARN_GAP, message)
+    return Check("subsets", verdict, error, _WARN_ABOVE, message)

@@ -1,15 +1,17 @@
 """Which terms matter? Average a Gaussian regression over every subset of them."""
 
-from dataclasses import asdict
+from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 
-from workbench.analyses.g_prior import Subsets, all_subsets, centred_factor, check_against_rows
-from workbench.arrays import Array, random_stream
+from workbench.analyses.g_prior import all_subsets, centred_factor, check_against_rows
+from workbench.arrays import random_stream
 from workbench.errors import WorkbenchError
-from workbench.exhibits import Figure, Number, Panel, Section, Series, Study, Table
+from workbench.model.glm import Glm, as_glm
 from workbench.model.model import Model
 from workbench.spec.schema import Spec
+from workbench.verdicts import Check
 from workbench.verify.analysis import Analysis
 
 MOST_TERMS = 15
@@ -19,12 +21,45 @@ _CHECKED_AT_RANDOM = 5
 _COLLINEAR = 1e-11
 
 
+@dataclass(frozen=True)
+class AveragedCoefficient:
+    name: str
+    inclusion: float
+    mean: float
+    sd: float
+
+
+@dataclass(frozen=True)
+class RankedSubset:
+    terms: list[str]
+    probability: float
+    log_bayes_factor: float
+    r_squared: float
+
+
+@dataclass(frozen=True)
+class ModelAverage:
+    count: int  # of subsets
+    inclusion: dict[str, float]  # by term
+    coefficients: list[AveragedCoefficient]
+    best: list[RankedSubset]
+    check: Check
+
+
 def require_suitable(spec: Spec, model: Model) -> None:
-    if obstacle := _obstacle(model):
-        raise WorkbenchError(f"{spec.place('studies')}: `subsets` {obstacle}")
+    _suitable_view(spec, model)
 
 
-def _obstacle(model: Model) -> str | None:
+def _suitable_view(spec: Spec, model: Model) -> Glm:
+    opening = f"{spec.place('studies')}: `subsets`"
+    if isinstance(glm := as_glm(model), str):
+        raise WorkbenchError(f"{opening} is for a plain regression, but {glm}. Remove it.")
+    if obstacle := _obstacle(glm):
+        raise WorkbenchError(f"{opening} {obstacle}")
+    return glm
+
+
+def _obstacle(model: Glm) -> str | None:
     terms, width = len(model.encoding.terms), model.coefficient_count
     if model.family_name != "gaussian":
         return (
@@ -62,118 +97,31 @@ def _obstacle(model: Model) -> str | None:
     return None
 
 
-def study(analysis: Analysis) -> Study:
-    model, terms = analysis.model, tuple(analysis.model.encoding.terms)
-    found = all_subsets(model)
-    probability = found.probability
+def compute(analysis: Analysis) -> ModelAverage:
+    model = _suitable_view(analysis.spec, analysis.model)
+    terms, found = tuple(model.encoding.terms), all_subsets(model)
+    probability, count = found.probability, len(found.terms)
     inclusion, (means, sds) = np.minimum(probability @ found.terms, 1), found.averaged()
+    included = np.ones(len(means))
+    for chance, columns in zip(inclusion, model.encoding.terms.values(), strict=True):
+        included[list(columns)] = chance
     best = np.argsort(-found.log_bayes_factor, kind="stable")[:_BEST]
-    others = random_stream(analysis.seed, "subsets").integers(
-        len(probability), size=_CHECKED_AT_RANDOM
-    )
-    check = check_against_rows(model, found, np.unique([*best, *others, len(probability) - 1]))
-    results = {
-        "verdict": check.verdict,
-        "g": model.row_count,
-        "count": len(probability),
-        "inclusion": dict(zip(terms, inclusion.tolist(), strict=True)),
-        "coefficients": {
-            name: {"mean": float(mean), "sd": float(sd)}
-            for name, mean, sd in zip(model.encoding.columns, means, sds, strict=True)
-        },
-        "best": [
-            {
-                "terms": _terms_in(found, terms, m),
-                "probability": float(probability[m]),
-                "log_bayes_factor": float(found.log_bayes_factor[m]),
-                "r_squared": float(found.r_squared[m]),
-            }
+    others = random_stream(analysis.seed, "subsets").integers(count, size=_CHECKED_AT_RANDOM)
+    return ModelAverage(
+        count,
+        dict(zip(terms, inclusion.tolist(), strict=True)),
+        [
+            AveragedCoefficient(name, float(included[j]), float(means[j]), float(sds[j]))
+            for j, name in enumerate(model.encoding.columns)
+        ],
+        [
+            RankedSubset(
+                list(compress(terms, found.terms[m])),
+                float(probability[m]),
+                float(found.log_bayes_factor[m]),
+                float(found.r_squared[m]),
+            )
             for m in best
         ],
-        "checks": [asdict(check)],
-    }
-    text = (
-        f"All {len(probability):,} subsets of the terms were fitted exactly and averaged, each "
-        "being equally likely beforehand. In place of the spec's priors they use Zellner's g-prior "
-        f"with g = {model.row_count:,}, which holds as much information as one row."
+        check_against_rows(model, found, np.unique([*best, *others, count - 1])),
     )
-    blocks = (
-        text,
-        _inclusion_figure(terms, inclusion),
-        _coefficients_table(model, inclusion, means, sds),
-        _best_table(found, terms, best),
-        check,
-    )
-    return Study(
-        {"subsets": results},
-        (Section("subsets", "Which terms matter?", blocks),),
-        (_finding(terms, inclusion),),
-        warnings=() if check.verdict == "pass" else (check.message,),
-        checks=(check,),
-    )
-
-
-def _terms_in(found: Subsets, terms: tuple[str, ...], subset: int) -> list[str]:
-    return [terms[j] for j in np.flatnonzero(found.terms[subset])]
-
-
-def _finding(terms: tuple[str, ...], inclusion: Array) -> str:
-    likely = [
-        f"{terms[j]} ({inclusion[j]:.2f})" for j in np.argsort(-inclusion) if inclusion[j] > 0.5
-    ]
-    if not likely:
-        return "Over all subsets of the terms, none is more likely in the model than out."
-    return f"Over all subsets, these terms are more likely in than out: {', '.join(likely)}."
-
-
-def _inclusion_figure(terms: tuple[str, ...], inclusion: Array) -> Figure:
-    order, heights = np.argsort(-inclusion, kind="stable"), np.arange(len(terms))
-    series = (
-        Series("vline", np.array([0.5]), label="before the data", colour="prior", dashed=True),
-        Series(
-            "intervals",
-            inclusion[order],
-            heights,
-            0 * heights,
-            inclusion[order],
-            colour="posterior",
-        ),
-    )
-    return Figure(
-        "inclusion",
-        "The probability that each term belongs in the model",
-        "Near 1, the data need the term. Terms that can stand in for each other share their "
-        "probability, so each may look doubtful although one of them is needed.",
-        "Each term's posterior inclusion probability, against its prior value of a half.",
-        (Panel(series, "inclusion probability", y_categories=tuple(terms[j] for j in order)),),
-    )
-
-
-def _coefficients_table(model: Model, inclusion: Array, means: Array, sds: Array) -> Table:
-    included = np.ones(len(means))
-    for probability, columns in zip(inclusion, model.encoding.terms.values(), strict=True):
-        included[list(columns)] = probability
-    rows = tuple(
-        (
-            name,
-            Number(float(chance), 0.01),
-            Number(float(mean), float(sd)),
-            Number(float(sd), float(sd)),
-        )
-        for name, chance, mean, sd in zip(model.encoding.columns, included, means, sds, strict=True)
-    )
-    caption = "Averaged coefficients, counting each as 0 in the subsets that leave it out"
-    return Table(caption, ("coefficient", "inclusion", "mean", "sd"), rows)
-
-
-def _best_table(found: Subsets, terms: tuple[str, ...], best: Array) -> Table:
-    probability = found.probability
-    rows = tuple(
-        (
-            " + ".join(_terms_in(found, terms, m)) or "the intercept alone",
-            Number(float(probability[m]), 0.01),
-            Number(float(found.r_squared[m]), 0.01),
-        )
-        for m in best
-    )
-    return Table("The most probable subsets", ("terms", "probability", "R²"), rows)

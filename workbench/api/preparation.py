@@ -46,6 +46,8 @@ def prepare_rows(spec: Spec, dataset: Dataset, scheduler: str | None = None) -> 
         studies = {}
         if spec.has_auto_penalty():
             from workbench.analyses.penalty_choice import choose
+            from workbench.report.sections.penalty_choice import describe
 
-            spec, studies["penalty_choice"] = choose(spec, dataset, scheduler)
+            spec, selection = choose(spec, dataset, scheduler)
+            studies["penalty_choice"] = describe(spec, selection)
         return Prepared(spec, resolve(spec, dataset), dataset, studies)

@@ -6,7 +6,7 @@ from workbench import progress
 from workbench.arrays import Array
 from workbench.errors import WorkbenchError
 from workbench.fits.fit import Reference
-from workbench.model.model import Model
+from workbench.model.glm import Glm
 from workbench.model.variables import Parameter
 from workbench.priors.prior import Penalty, Prior
 from workbench.reference.find import find_reference
@@ -16,7 +16,7 @@ from workbench.verdicts import Check
 from workbench.verify import exact
 
 
-def require_exact(spec: Spec, model: Model) -> None:
+def require_exact(spec: Spec, model: Glm) -> None:
     if reason := why_not_linear(model):
         raise WorkbenchError(
             f"{spec.place('choose_penalty', 'by')}: the evidence is exact only for a gaussian "
@@ -24,7 +24,7 @@ def require_exact(spec: Spec, model: Model) -> None:
         )
 
 
-def log_evidences(spec: Spec, model: Model, chosen: Array, strengths: Array) -> Array:
+def log_evidences(spec: Spec, model: Glm, chosen: Array, strengths: Array) -> Array:
     """A flat prior counts as 1, which shifts every strength's log evidence alike."""
     values = []
     with progress.task("Choosing the penalty", len(strengths)) as advance:
@@ -35,7 +35,7 @@ def log_evidences(spec: Spec, model: Model, chosen: Array, strengths: Array) -> 
     return np.array(values)
 
 
-def evidence_checks(model: Model, chosen: Array, strength: float) -> tuple[Check, ...]:
+def evidence_checks(model: Glm, chosen: Array, strength: float) -> tuple[Check, ...]:
     model = _at_strength(model, chosen, strength)
     reference = find_reference(model)
     return exact.identity_with_rows(model, reference) + exact.numerical_checks(reference)
@@ -50,7 +50,7 @@ def _log_normaliser(spec: Spec, reference: Reference, strength: float) -> float:
     return reference.log_normaliser
 
 
-def _at_strength(model: Model, chosen: Array, strength: float) -> Model:
+def _at_strength(model: Glm, chosen: Array, strength: float) -> Glm:
     prior = Penalty("Ridge", float(strength)).as_prior()
     if "sigma" in model.known:
         prior = Prior(prior.distribution, prior.given_noise(model.known["sigma"]))

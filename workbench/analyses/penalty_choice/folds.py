@@ -9,7 +9,7 @@ from workbench.arrays import Array, random_stream
 from workbench.data.dataset import Dataset
 from workbench.data.encoding import Encoding, learn_encoding
 from workbench.errors import WorkbenchError
-from workbench.model.model import Model
+from workbench.model.glm import Glm
 from workbench.model.rows import Rows
 from workbench.spec.schema import Spec
 from workbench.verify.splits import HELD_OUT_PARTS, Standardised, fold_numbers
@@ -18,7 +18,7 @@ _BLOCK_CELLS = 250_000  # a QR factorisation is fastest on a block that fits in 
 
 
 @dataclass(frozen=True)
-class Part:
+class FoldRows:
     """`count` rows or, for least squares, fewer rows with the same cross-products."""
 
     design: Array
@@ -27,7 +27,7 @@ class Part:
     count: int
 
     @classmethod
-    def of(cls, rows: Rows, which: Array | slice = slice(None)) -> "Part":
+    def of(cls, rows: Rows, which: Array | slice = slice(None)) -> "FoldRows":
         response = rows.response[which]
         return cls(rows.design[which], response, rows.size[which], len(response))
 
@@ -36,11 +36,11 @@ class Part:
 class RescaledFold:
     """Rows that are encoded already, and need only their centres and scales set again."""
 
-    training: Part
-    held_out: Part
+    training: FoldRows
+    held_out: FoldRows
     standardised: Standardised
 
-    def parts(self) -> tuple[Part, Part]:
+    def parts(self) -> tuple[FoldRows, FoldRows]:
         training, held_out = self.standardised.relearned(
             self.training.design, self.held_out.design, self.training.count
         )
@@ -56,12 +56,12 @@ class RawFold:
     held: Array
     like: Encoding
 
-    def parts(self) -> tuple[Part, Part]:
+    def parts(self) -> tuple[FoldRows, FoldRows]:
         training, held_out = self.dataset.take(~self.held), self.dataset.take(self.held)
         try:
             encoding = learn_encoding(training, like=self.like)
             first, second = (
-                Part(encoding.design(rows), encoding.response(rows), self.size[mask], len(rows))
+                FoldRows(encoding.design(rows), encoding.response(rows), self.size[mask], len(rows))
                 for rows, mask in ((training, ~self.held), (held_out, self.held))
             )
         except WorkbenchError as error:
@@ -75,7 +75,7 @@ class RawFold:
 type Fold = RescaledFold | RawFold
 
 
-def assign_folds(spec: Spec, model: Model) -> tuple[Array, int]:
+def assign_folds(spec: Spec, model: Glm) -> tuple[Array, int]:
     """Each row's fold, and how many of the folds, from the first, take a turn at being held out."""
     options, rows = spec.choose_penalty, model.rows
     is_split = options.by == "validation"
@@ -102,28 +102,29 @@ def assign_folds(spec: Spec, model: Model) -> tuple[Array, int]:
 
 
 def make_folds(
-    model: Model, dataset: Dataset, numbers: Array, turns: int
-) -> tuple[Part, Iterator[Fold]]:
+    model: Glm, dataset: Dataset, numbers: Array, turns: int
+) -> tuple[FoldRows, Iterator[Fold]]:
     """All the rows, and the folds. A fold is made only when it is asked for, to save memory."""
     rows, standardised = model.rows, Standardised.of(model.encoding)
     is_gaussian = model.family_name == "gaussian"
     masks = (numbers == number for number in range(turns))
     if is_gaussian and standardised.is_everything and turns > 1:
         # One pass over the rows serves every fold.
-        pieces = [compressed([Part.of(rows, held)]) for held in masks]
+        pieces = [compressed([FoldRows.of(rows, held)]) for held in masks]
         return compressed(pieces), (
             RescaledFold(training, held_out, standardised)
             for training, held_out in zip(_all_but_each(pieces, []), pieces, strict=True)
         )
-    everything = compressed([Part.of(rows)]) if is_gaussian else Part.of(rows)
+    everything = compressed([FoldRows.of(rows)]) if is_gaussian else FoldRows.of(rows)
     if standardised.is_everything:
         return everything, (
-            RescaledFold(Part.of(rows, ~held), Part.of(rows, held), standardised) for held in masks
+            RescaledFold(FoldRows.of(rows, ~held), FoldRows.of(rows, held), standardised)
+            for held in masks
         )
     return everything, (RawFold(dataset, rows.size, held, model.encoding) for held in masks)
 
 
-def compressed(parts: Sequence[Part]) -> Part:
+def compressed(parts: Sequence[FoldRows]) -> FoldRows:
     """The parts together, as the R factor of [X y] if that is the smaller."""
     table = np.vstack([np.column_stack([part.design, part.response]) for part in parts])
     width = table.shape[1]
@@ -131,10 +132,10 @@ def compressed(parts: Sequence[Part]) -> Part:
     while len(table) > width:
         blocks = (table[start : start + step] for start in range(0, len(table), step))
         table = np.vstack([np.linalg.qr(block, mode="r") for block in blocks])
-    return Part(table[:, :-1], table[:, -1], np.ones(len(table)), sum(p.count for p in parts))
+    return FoldRows(table[:, :-1], table[:, -1], np.ones(len(table)), sum(p.count for p in parts))
 
 
-def _all_but_each(pieces: Sequence[Part], outside: list[Part]) -> Iterator[Part]:
+def _all_but_each(pieces: Sequence[FoldRows], outside: list[FoldRows]) -> Iterator[FoldRows]:
     """For each piece, all the others. Halving shares the work, and nothing is subtracted."""
     if len(pieces) == 1:
         yield outside[0]
@@ -144,7 +145,7 @@ def _all_but_each(pieces: Sequence[Part], outside: list[Part]) -> Iterator[Part]
     yield from _all_but_each(second, [compressed([*outside, *first])])
 
 
-def unseen_levels(model: Model, dataset: Dataset, numbers: Array, turns: int) -> list[str]:
+def unseen_levels(model: Glm, dataset: Dataset, numbers: Array, turns: int) -> list[str]:
     """The levels that some fold holds out entirely, as `column = level`."""
     found = []
     for name, seen in model.encoding.inputs.items():

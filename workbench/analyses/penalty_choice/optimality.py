@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import special
 
-from workbench.analyses.penalty_choice.folds import Part
+from workbench.analyses.penalty_choice.folds import FoldRows
 from workbench.analyses.penalty_choice.setting import Setting
 from workbench.arrays import Array
 from workbench.verdicts import Check, grade
@@ -16,7 +16,9 @@ _IDLE_PENALTY = 1e-3  # a penalty below this share of a column's natural scale i
 _BLOCK_CELLS = 1_000_000
 
 
-def row_losses(is_gaussian: bool, part: Part, path: Array) -> Iterator[tuple[slice, Array, Array]]:
+def row_losses(
+    is_gaussian: bool, part: FoldRows, path: Array
+) -> Iterator[tuple[slice, Array, Array]]:
     """For blocks of rows: the block, its losses and its residuals, each (strengths, rows).
 
     The loss is the squared error, or the log loss in nats.
@@ -31,27 +33,27 @@ def row_losses(is_gaussian: bool, part: Part, path: Array) -> Iterator[tuple[sli
             yield block, size * np.logaddexp(0, eta) - y * eta, y - size * special.expit(eta)
 
 
-def violations(setting: Setting, part: Part, strengths: Array, path: Array) -> Array:
-    """At each strength, the largest force left on any coefficient.
+def violations(setting: Setting, part: FoldRows, strengths: Array, path: Array) -> Array:
+    """At each strength, the largest gradient left along any coefficient.
 
     Under the lasso it is a share of λ, so the estimate is exact for penalties that close to λ.
     Elsewhere its square is the share of the objective that moving the coefficient could save.
     """
     strengths = strengths[:, None]
-    force = -2 * setting.weights * (path - setting.anchors)
+    descent = -2 * setting.weights * (path - setting.anchors)
     total = (path - setting.anchors) ** 2 @ setting.weights
     for block, losses, residuals in row_losses(setting.is_gaussian, part, path):
-        force += 2 * residuals @ part.design[block]
+        descent += 2 * residuals @ part.design[block]
         total += losses.sum(axis=1)
     lengths = np.linalg.norm(part.design, axis=0)
     sizes = np.abs(path) @ lengths + np.linalg.norm(part.response)
     rounding = _ROUNDING * sizes[:, None] * lengths
     bend = lengths**2 if setting.is_gaussian else part.size @ part.design**2 / 4
     if setting.kind == "Ridge":
-        force -= 2 * strengths * path * setting.chosen
+        descent -= 2 * strengths * path * setting.chosen
         total += strengths[:, 0] * (path**2 @ setting.chosen)
     limit = strengths * setting.chosen * (setting.kind == "Lasso")
-    left = np.where(path == 0, np.abs(force) - limit, np.abs(force - limit * np.sign(path)))
+    left = np.where(path == 0, np.abs(descent) - limit, np.abs(descent - limit * np.sign(path)))
     scale = 2 * np.sqrt(total[:, None] * (bend + setting.weights))
     penalty = strengths if setting.kind == "Lasso" else 2 * np.sqrt(total[:, None] * strengths)
     scale = np.where(setting.chosen, penalty + _IDLE_PENALTY * scale, scale)

@@ -6,10 +6,11 @@ from functools import partial
 import numpy as np
 from scipy import special
 
-from workbench.analyses.penalty_choice.folds import Part, compressed
+from workbench.analyses.penalty_choice.folds import FoldRows, compressed
 from workbench.analyses.penalty_choice.optimality import violations
 from workbench.analyses.penalty_choice.setting import Setting
 from workbench.arrays import Array
+from workbench.formatting import significant
 from workbench.model.assign_priors import DEFAULT_WIDTH
 from workbench.verify.penalised import Objective, graded_svd, minimise, principal_axes
 
@@ -21,20 +22,20 @@ _COLLINEAR_BELOW = 1e-12
 
 
 @dataclass(frozen=True)
-class Path:
+class CoefficientPath:
     coefficients: Array
     violation: float  # the worst failure of the optimality conditions
 
 
-def solve_path(setting: Setting, part: Part, strengths: Array) -> Path:
+def solve_path(setting: Setting, part: FoldRows, strengths: Array) -> CoefficientPath:
     setting, part, means = _centred(setting, part)
     solver = _least_squares_path if setting.is_gaussian else _logistic_path
     path, misses = solver(setting, part, strengths)
     path[:, 0] -= path @ means
-    return Path(path, float(misses.max()))
+    return CoefficientPath(path, float(misses.max()))
 
 
-def _centred(setting: Setting, part: Part) -> tuple[Setting, Part, Array]:
+def _centred(setting: Setting, part: FoldRows) -> tuple[Setting, FoldRows, Array]:
     """These rows' default priors, and their means taken off unless a written prior forbids it."""
     if setting.is_gaussian:
         part = compressed([part])
@@ -54,7 +55,7 @@ def _centred(setting: Setting, part: Part) -> tuple[Setting, Part, Array]:
     return replace(setting, weights=weights), part, means
 
 
-def _reduced(setting: Setting, part: Part) -> tuple[Array, Array]:
+def _reduced(setting: Setting, part: FoldRows) -> tuple[Array, Array]:
     """[X y] for the chosen columns once the others are fitted, and the others' coefficients."""
     held = np.flatnonzero(setting.weights)
     prior_rows = np.zeros((len(held), len(setting.chosen) + 1))
@@ -71,7 +72,7 @@ def _reduced(setting: Setting, part: Part) -> tuple[Array, Array]:
     return left, fitted
 
 
-def _least_squares_path(setting: Setting, part: Part, strengths: Array) -> tuple[Array, Array]:
+def _least_squares_path(setting: Setting, part: FoldRows, strengths: Array) -> tuple[Array, Array]:
     table, fitted = _reduced(setting, part)
     design, response = table[:, :-1], table[:, -1]
 
@@ -123,14 +124,14 @@ def _squares(response: Array, eta: Array) -> tuple[float, Array, Array]:
     return float(residuals @ residuals), 2 * residuals, np.full(len(eta), 2.0)
 
 
-def _deviance(part: Part, eta: Array) -> tuple[float, Array, Array]:
+def _deviance(part: FoldRows, eta: Array) -> tuple[float, Array, Array]:
     p, q = special.expit(eta), special.expit(-eta)
     successes, failures = part.response, part.size - part.response
     total = failures @ np.logaddexp(0, eta) + successes @ np.logaddexp(0, -eta)
     return 2 * float(total), 2 * (failures * p - successes * q), 2 * part.size * p * q
 
 
-def _logistic_path(setting: Setting, part: Part, strengths: Array) -> tuple[Array, Array]:
+def _logistic_path(setting: Setting, part: FoldRows, strengths: Array) -> tuple[Array, Array]:
     design, chosen = part.design, setting.chosen
     weights, anchors, basis = setting.weights, setting.anchors, None
     if setting.kind == "Ridge":
@@ -147,13 +148,13 @@ def _logistic_path(setting: Setting, part: Part, strengths: Array) -> tuple[Arra
     return path, violations(setting, part, strengths, path)
 
 
-def default_grid(setting: Setting, part: Part) -> Array:
+def default_grid(setting: Setting, part: FoldRows) -> Array:
     """From a strength that flattens every chosen coefficient to one that barely touches any."""
     setting, part, _ = _centred(setting, part)
     if setting.is_gaussian:
         table, _ = _reduced(setting, part)
         design, slopes = table[:, :-1], 2 * table[:, -1]
-        pulls = slopes @ design
+        gradient = slopes @ design
     else:
         others, design = ~setting.chosen, part.design[:, setting.chosen]
         weights, anchors, w = (
@@ -163,12 +164,12 @@ def default_grid(setting: Setting, part: Part) -> Array:
         )
         null = Objective(part.design[:, others], partial(_deviance, part), 0 * w, weights, anchors)
         _, slopes, curvatures = null.at(minimise(null, w) if len(w) else w)
-        pulls, design = slopes @ design, design * np.sqrt(curvatures / 2)[:, None]
+        gradient, design = slopes @ design, design * np.sqrt(curvatures / 2)[:, None]
     lengths = np.linalg.norm(design, axis=0)
     if not lengths.any() or not slopes.any():
         high, low = 1e3, 1e-3  # every strength gives the same fit
     elif setting.kind == "Lasso":
-        high = 1.001 * max(np.abs(pulls).max(), 1e-8 * lengths.max() * np.linalg.norm(slopes))
+        high = 1.001 * max(np.abs(gradient).max(), 1e-8 * lengths.max() * np.linalg.norm(slopes))
         reach = 1e-4 if part.count > design.shape[1] else 1e-3
         low = high * max(reach * lengths[lengths > 0].min() / lengths.max(), 1e-14)
     else:
@@ -177,4 +178,4 @@ def default_grid(setting: Setting, part: Part) -> Array:
         high = 1e3 * squares[0] * lengths.max() ** 2
         low = 1e-3 * shortest * min(squares[squares > 1e-12].min(), 1 / part.count)
     # Four digits, so that the chosen strength can be copied into a spec exactly.
-    return np.array([float(f"{value:.4g}") for value in np.geomspace(high, low, _GRID_POINTS)])
+    return np.array([significant(value, 4) for value in np.geomspace(high, low, _GRID_POINTS)])

@@ -8,7 +8,7 @@ from workbench.arrays import Array
 from workbench.data.dataset import Dataset
 from workbench.errors import WorkbenchError
 from workbench.model.build import resolve
-from workbench.model.model import Model
+from workbench.model.glm import Glm, as_glm
 from workbench.model.variables import Parameter
 from workbench.priors.prior import Penalty
 from workbench.spec.schema import Spec
@@ -48,7 +48,7 @@ def with_penalty(spec: Spec, penalty: Penalty) -> Spec:
     return spec.model_copy(update={"priors": priors})
 
 
-def resolve_at_unit_strength(spec: Spec, dataset: Dataset) -> tuple[Model, Array, str]:
+def resolve_at_unit_strength(spec: Spec, dataset: Dataset) -> tuple[Glm, Array, str]:
     """The model with λ = 1, a mask of the coefficients under that λ, and Ridge or Lasso."""
     keys = _auto_keys(spec)
     kind, *others = dict.fromkeys(str(spec.priors[key]).removesuffix("(auto)") for key in keys)
@@ -64,7 +64,11 @@ def resolve_at_unit_strength(spec: Spec, dataset: Dataset) -> tuple[Model, Array
             f"Give a number, such as {kind}(1), and try several with `workbench compare`."
         )
     unit = Penalty(kind, 1.0)
-    model = resolve(with_penalty(spec, unit), dataset)
+    if isinstance(model := as_glm(resolve(with_penalty(spec, unit), dataset)), str):
+        raise WorkbenchError(
+            f"{place}: {kind}(auto) is for a plain regression, but {model}. Give a number, such "
+            f"as {kind}(1)."
+        )
     chosen = np.array([p.penalty is unit for p in model.parameters[: model.coefficient_count]])
     if not chosen.any():
         raise WorkbenchError(
@@ -74,7 +78,7 @@ def resolve_at_unit_strength(spec: Spec, dataset: Dataset) -> tuple[Model, Array
     return model, chosen, kind
 
 
-def setting_of(spec: Spec, model: Model, chosen: Array, kind: str) -> Setting:
+def setting_of(spec: Spec, model: Glm, chosen: Array, kind: str) -> Setting:
     """Priors whose weight depends on an unknown sigma, and Gaussian defaults, are left out."""
     is_gaussian = model.family_name == "gaussian"
     weights, anchors = np.zeros((2, len(chosen)))
@@ -101,12 +105,12 @@ def setting_of(spec: Spec, model: Model, chosen: Array, kind: str) -> Setting:
     )
 
 
-def with_every_prior(setting: Setting, model: Model, sigma: float) -> Setting:
+def with_every_prior(setting: Setting, model: Glm, sigma: float) -> Setting:
     """A Gaussian setting with the Normal priors that it left out, weighted as at this sigma."""
     weights = setting.weights.copy()
     for j in np.flatnonzero(~setting.chosen & (weights == 0)):
         parameter = model.parameters[j]
-        # The default intercept is centred on the mean response, so it never pulls on the mode.
+        # The default intercept is centred on the mean response, so it never moves the mode.
         is_idle = j == 0 and model.centre is not None
         if parameter.prior and parameter.prior.distribution == "Normal" and not is_idle:
             weights[j] = _weight(parameter, sigma)

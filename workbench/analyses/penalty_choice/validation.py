@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from workbench import progress
-from workbench.analyses.penalty_choice.folds import Fold, Part
+from workbench.analyses.penalty_choice.folds import Fold, FoldRows
 from workbench.analyses.penalty_choice.optimality import row_losses
 from workbench.analyses.penalty_choice.paths import solve_path
 from workbench.analyses.penalty_choice.setting import Setting
@@ -17,15 +17,15 @@ from workbench.quiet import quiet
 
 
 @dataclass(frozen=True)
-class Curve:
+class RiskCurve:
     mean: Array
     se: Array
 
 
 @dataclass(frozen=True)
 class Risks:
-    training: Curve
-    validation: Curve
+    training: RiskCurve
+    validation: RiskCurve
     violation: float
 
 
@@ -59,16 +59,18 @@ def _fold_risks(setting: Setting, strengths: Array, fold: Fold) -> Risks:
         )
 
 
-def _risk(setting: Setting, part: Part, path: Array) -> Curve:
+def _risk(setting: Setting, part: FoldRows, path: Array) -> RiskCurve:
     """The standard error is meaningful only for rows that have not been compressed."""
     total, squares = np.zeros((2, len(path)))
     for _, losses, _ in row_losses(setting.is_gaussian, part, path):
         total += losses.sum(axis=1)
         squares += np.sum(losses**2, axis=1)
     mean = total / part.count
-    return Curve(mean, np.sqrt(np.maximum(squares / part.count - mean**2, 0) / (part.count - 1)))
+    return RiskCurve(
+        mean, np.sqrt(np.maximum(squares / part.count - mean**2, 0) / (part.count - 1))
+    )
 
 
-def _across(curves: list[Curve]) -> Curve:
+def _across(curves: list[RiskCurve]) -> RiskCurve:
     means = np.array([curve.mean for curve in curves])
-    return Curve(means.mean(axis=0), means.std(axis=0, ddof=1) / np.sqrt(len(curves)))
+    return RiskCurve(means.mean(axis=0), means.std(axis=0, ddof=1) / np.sqrt(len(curves)))

@@ -1,22 +1,28 @@
 """How the data turned the prior into the posterior."""
 
-from workbench.analyses.updating.coin import coin_blocks, coin_results
-from workbench.analyses.updating.curves import updating_figure
-from workbench.analyses.updating.sums import conjugate_update
-from workbench.exhibits import Section, Study
+from dataclasses import dataclass
+
+from workbench.analyses.updating.conjugate import ConjugateUpdate, conjugate_update
+from workbench.analyses.updating.curves import Densities, densities
 from workbench.fits.estimates import Posterior
-from workbench.reference.beta_binomial import BetaPosterior
+from workbench.fits.fit import Fit
+from workbench.model.glm import as_glm
 from workbench.verify.analysis import Analysis
 
 
-def study(analysis: Analysis) -> Study | None:
-    best = analysis.best
-    if best is None or not isinstance(best.estimate, Posterior):
+@dataclass(frozen=True)
+class Updating:
+    fit: Fit
+    densities: tuple[Densities, ...]  # of the first few parameters
+    conjugate: ConjugateUpdate | None
+
+
+def compute(analysis: Analysis) -> Updating | str | None:
+    """A string is the reason why the model has no GLM view."""
+    fit = analysis.best
+    if fit is None or not isinstance(fit.estimate, Posterior):
         return None
-    model, exact = analysis.model, analysis.reference.posterior
-    figure = updating_figure(model, best.estimate, best, analysis.seed)
-    blocks, results = [figure, *conjugate_update(model, exact)], {}
-    if isinstance(exact, BetaPosterior):
-        results["coin"] = coin_results(analysis, exact)
-        blocks += coin_blocks(results["coin"], exact.marginals(model)[model.names[0]].sd)
-    return Study(results, (Section("updating", "From prior to posterior", tuple(blocks)),))
+    if isinstance(model := as_glm(analysis.model), str):
+        return model
+    found = densities(model, fit.estimate, analysis.seed)
+    return Updating(fit, found, conjugate_update(model, analysis.reference))

@@ -1,19 +1,18 @@
-"""The choice of a strength, as results, figures and warnings."""
+"""How strong should the penalty be?"""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 
-from workbench.analyses.penalty_choice.setting import Setting
-from workbench.analyses.penalty_choice.validation import Curve, Risks
+from workbench.analyses.penalty_choice import PenaltySelection
+from workbench.analyses.penalty_choice.validation import RiskCurve
 from workbench.arrays import Array
 from workbench.exhibits import Block, Figure, Panel, Section, Series, Study
 from workbench.formatting import first_few
-from workbench.model.model import Model
 from workbench.priors.prior import Penalty
 from workbench.spec.schema import Spec
-from workbench.verdicts import Check, verdict_of
+from workbench.verdicts import verdict_of
 
 _NAMED_CURVES = 7
 _FAINT_CURVES = 200
@@ -23,31 +22,13 @@ _MOST_LEVELS_NAMED = 5
 _STRENGTH = "penalty strength λ"
 
 
-@dataclass(frozen=True)
-class Outcome:
-    setting: Setting
-    strengths: Array  # strongest first
-    path: Array  # (strengths, coefficients), fitted to all the rows
-    best: int
-    picked: int  # differs from `best` under the one-standard-error rule
-    checks: tuple[Check, ...]
-    risks: Risks | None = None
-    folds: int = 0
-    log_evidence: Array | None = None
-    unseen_levels: tuple[str, ...] = ()
-
-    @property
-    def strength(self) -> float:
-        return float(self.strengths[self.picked])
-
-
-def describe(spec: Spec, model: Model, outcome: Outcome) -> Study:
-    penalty = Penalty(outcome.setting.kind, outcome.strength)
-    finding = f"{penalty} was chosen from {len(outcome.strengths)} strengths {_how(spec, outcome)}."
+def describe(spec: Spec, found: PenaltySelection) -> Study:
+    penalty = Penalty(found.setting.kind, found.strength)
+    finding = f"{penalty} was chosen from {len(found.strengths)} strengths {_how(spec, found)}."
     warnings = (
-        *_edge_warnings(spec, outcome),
-        *_level_warnings(outcome.unseen_levels),
-        *(check.message for check in outcome.checks if check.verdict != "pass"),
+        *_edge_warnings(spec, found),
+        *_level_warnings(found.unseen_levels),
+        *(check.message for check in found.checks if check.verdict != "pass"),
     )
     caveat = (
         "Every method was then fitted to all the rows at that strength. The posterior treats it "
@@ -55,56 +36,56 @@ def describe(spec: Spec, model: Model, outcome: Outcome) -> Study:
     )
     blocks: tuple[Block, ...] = (
         f"{finding} {caveat}",
-        _score_figure(model, outcome),
-        _path_figure(model, outcome),
-        *outcome.checks,
+        _score_figure(found),
+        _path_figure(found),
+        *found.checks,
     )
     return Study(
-        {"penalty_choice": _results(spec, outcome)},
+        {"penalty_choice": _results(spec, found)},
         (Section("penalty-choice", "How strong should the penalty be?", blocks),),
         findings=(finding,),
         warnings=warnings,
-        checks=outcome.checks,
+        checks=found.checks,
     )
 
 
-def _how(spec: Spec, outcome: Outcome) -> str:
+def _how(spec: Spec, found: PenaltySelection) -> str:
     options = spec.choose_penalty
     if options.by == "evidence":
         return "by the exact evidence"
-    method = f"{outcome.folds}-fold cross-validation" if options.by == "cv" else "an 80/20 split"
+    method = f"{found.folds}-fold cross-validation" if options.by == "cv" else "an 80/20 split"
     if options.rule == "min":
         return f"by {method}, as the one with the lowest risk"
     return f"by {method}, as the strongest within one standard error of the lowest risk"
 
 
-def _results(spec: Spec, outcome: Outcome) -> dict[str, Any]:
+def _results(spec: Spec, found: PenaltySelection) -> dict[str, Any]:
     options = spec.choose_penalty
     results: dict[str, Any] = {
-        "penalty": outcome.setting.kind,
-        "strength": outcome.strength,
+        "penalty": found.setting.kind,
+        "strength": found.strength,
         "by": options.by,
-        "at_edge": outcome.best in (0, len(outcome.strengths) - 1),
-        "grid": outcome.strengths.tolist(),
+        "at_edge": found.best in (0, len(found.strengths) - 1),
+        "grid": found.strengths.tolist(),
     }
-    if outcome.log_evidence is not None:
-        results["log_evidence"] = outcome.log_evidence.tolist()
-    if risks := outcome.risks:
-        results |= {"rule": options.rule} | ({"folds": outcome.folds} if outcome.folds > 1 else {})
+    if found.log_evidence is not None:
+        results["log_evidence"] = found.log_evidence.tolist()
+    if risks := found.risks:
+        results |= {"rule": options.rule} | ({"folds": found.folds} if found.folds > 1 else {})
         for name, curve in (("training", risks.training), ("validation", risks.validation)):
             results |= {f"{name}_risk": curve.mean.tolist(), f"{name}_se": curve.se.tolist()}
-    checks = [asdict(check) for check in outcome.checks]
-    return results | {"verdict": verdict_of(outcome.checks), "checks": checks}
+    checks = [asdict(check) for check in found.checks]
+    return results | {"verdict": verdict_of(found.checks), "checks": checks}
 
 
-def _edge_warnings(spec: Spec, outcome: Outcome) -> list[str]:
-    best = outcome.best
-    if 0 < best < len(outcome.strengths) - 1:
+def _edge_warnings(spec: Spec, found: PenaltySelection) -> list[str]:
+    best = found.best
+    if 0 < best < len(found.strengths) - 1:
         return []
-    opening = f"The best λ, {outcome.strengths[best]:g}, is at the edge of the grid"
-    if len(outcome.strengths) == 1:
+    opening = f"The best λ, {found.strengths[best]:g}, is at the edge of the grid"
+    if len(found.strengths) == 1:
         return [f"{opening}, which holds no other. Add more to `choose_penalty.grid`."]
-    is_flattened = not spec.choose_penalty.grid or not outcome.path[0, outcome.setting.chosen].any()
+    is_flattened = not spec.choose_penalty.grid or not found.path[0, found.setting.chosen].any()
     if best == 0 and is_flattened:
         return [f"{opening}, where the penalised terms vanish: they do not help to predict."]
     side = "weaker" if best else "stronger"
@@ -121,15 +102,15 @@ def _level_warnings(levels: tuple[str, ...]) -> list[str]:
     ]
 
 
-def _marks(outcome: Outcome) -> tuple[Series, ...]:
-    chosen = Series("vline", np.array([outcome.strength]), label="chosen λ", colour="observed")
-    if outcome.best == outcome.picked:
+def _marks(found: PenaltySelection) -> tuple[Series, ...]:
+    chosen = Series("vline", np.array([found.strength]), label="chosen λ", colour="observed")
+    if found.best == found.picked:
         return (chosen,)
-    lowest = outcome.strengths[[outcome.best]]
+    lowest = found.strengths[[found.best]]
     return chosen, Series("vline", lowest, label="lowest risk", colour="neutral", dashed=True)
 
 
-def _with_bars(x: Array, curve: Curve, label: str, colour: int) -> tuple[Series, Series]:
+def _with_bars(x: Array, curve: RiskCurve, label: str, colour: int) -> tuple[Series, Series]:
     some = slice(None, None, -(-len(x) // _MOST_BARS))
     mean, se = curve.mean[some], curve.se[some]
     return (
@@ -138,11 +119,11 @@ def _with_bars(x: Array, curve: Curve, label: str, colour: int) -> tuple[Series,
     )
 
 
-def _score_figure(model: Model, outcome: Outcome) -> Figure:
-    x, risks = outcome.strengths, outcome.risks
+def _score_figure(found: PenaltySelection) -> Figure:
+    x, risks = found.strengths, found.risks
     if risks is None:
-        series = (Series("line", x, outcome.log_evidence, colour="exact"), *_marks(outcome))
-        label = "log evidence" if model.is_proper else "log evidence, up to a constant"
+        series = (Series("line", x, found.log_evidence, colour="exact"), *_marks(found))
+        label = "log evidence" if found.model.is_proper else "log evidence, up to a constant"
         return Figure(
             "penalty-evidence",
             "The evidence for each strength",
@@ -153,9 +134,9 @@ def _score_figure(model: Model, outcome: Outcome) -> Figure:
     series = (
         *_with_bars(x, risks.training, "training", 0),
         *_with_bars(x, risks.validation, "validation", 1),
-        *_marks(outcome),
+        *_marks(found),
     )
-    label = "mean squared error" if outcome.setting.is_gaussian else "mean log loss (nats)"
+    label = "mean squared error" if found.setting.is_gaussian else "mean log loss (nats)"
     validation = risks.validation.mean
     # Wild overfitting at one end would flatten the part of the curve that matters.
     is_wide = validation.max() > 20 * validation.min() > 0
@@ -169,26 +150,26 @@ def _score_figure(model: Model, outcome: Outcome) -> Figure:
     )
 
 
-def _path_figure(model: Model, outcome: Outcome) -> Figure:
-    x, path = outcome.strengths, outcome.path
-    columns = np.flatnonzero(outcome.setting.chosen)
+def _path_figure(found: PenaltySelection) -> Figure:
+    x, path = found.strengths, found.path
+    columns = np.flatnonzero(found.setting.chosen)
     sizes = np.abs(path[:, columns])
-    columns = columns[np.lexsort((-sizes.max(axis=0), -sizes[outcome.picked]))]
-    reach = _MOST_TIMES * sizes[[outcome.picked, len(x) // 2]].max() or np.inf
+    columns = columns[np.lexsort((-sizes.max(axis=0), -sizes[found.picked]))]
+    reach = _MOST_TIMES * sizes[[found.picked, len(x) // 2]].max() or np.inf
     path = np.where(np.abs(path) <= reach, path, np.nan)
     named, faint = columns[:_NAMED_CURVES], columns[_NAMED_CURVES:][:_FAINT_CURVES]
     series = [
-        Series("line", x, path[:, j].copy(), label=model.names[j], colour=colour)
+        Series("line", x, path[:, j].copy(), label=found.model.names[j], colour=colour)
         for colour, j in enumerate(named)
     ]
     if len(faint):
         label = f"{len(faint)} others"
         series.insert(0, Series("lines", x, path[:, faint].T, label=label, colour="neutral"))
-    ending = "reach exactly 0 one by one" if outcome.setting.kind == "Lasso" else "shrink towards 0"
+    ending = "reach exactly 0 one by one" if found.setting.kind == "Lasso" else "shrink towards 0"
     return Figure(
         "penalty-path",
         "The coefficient path",
         f"Each curve is a penalised coefficient, fitted to all the rows. As λ grows they {ending}.",
         "Each penalised coefficient against the penalty's strength, with the choice marked.",
-        (Panel((*series, *_marks(outcome)), _STRENGTH, "coefficient", x_log=True),),
+        (Panel((*series, *_marks(found)), _STRENGTH, "coefficient", x_log=True),),
     )

@@ -6,40 +6,45 @@ prior, blurred by the estimate's own sampling error.
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import special
 
-from workbench.analyses.priors.data_alone import (
+from workbench.analyses.parameters import central_value, marginal_priors
+from workbench.analyses.prior_check.data_alone import (
     LARGEST_SHAPE,
     MIDDLE,
     ONE_SD,
     SCORES,
     DataAlone,
     Regression,
+    data_alone,
 )
 from workbench.arrays import Array
-from workbench.model.links import IDENTITY
+from workbench.fits.fit import Fit
+from workbench.formatting import first_few, format_value, significant
+from workbench.model.glm import Glm, as_glm
 from workbench.model.model import Model
 from workbench.model.variables import Parameter
-from workbench.priors.prior import CoefficientPrior, NormalInverseWishart, Prior
+from workbench.priors.prior import NormalInverseWishart, Prior
 from workbench.reference import linear
 from workbench.reference.density import draw_prior
-from workbench.verdicts import Verdict
+from workbench.verdicts import BEST_TO_WORST, Check, Verdict
 
 # The chance that data simulated from the priors are flagged, over all the parameters together.
 FALSE_WARNING, _FALSE_FAILURE = 0.005, 1e-6
-# How far the posterior lies from the data's own estimate, in that estimate's standard errors.
-_HARMLESS_PULL, _HARMFUL_PULL, _SHRINKAGE_PULL = 0.5, 2.0, 6.0
+_HARMLESS_SHIFT, _HARMFUL_SHIFT, _SHRINKAGE_SHIFT = 0.5, 2.0, 6.0
 _NOISE_STRIDE = 6
+_MOST_NAMED = 4
 _JOINT_DRAWS, _JOINT_MARGIN = 300, 1.5
 _WEIGHTS = special.softmax(-(SCORES**2) / 2)
 
 
 @dataclass(frozen=True)
-class Comparison:
+class ConflictTest:
     parameter: Parameter
+    is_centred: bool  # the prior is on the prediction at the predictors' means
     prior: Prior  # of this parameter alone
     estimate: float
     error: float
@@ -48,7 +53,21 @@ class Comparison:
     probability: float  # two-sided, of an estimate so far out
 
     @property
-    def pull(self) -> float:
+    def title(self) -> str:
+        return self.parameter.name + " at the predictors' means" * self.is_centred
+
+    @property
+    def prior_text(self) -> str:
+        rounded = {name: significant(value, 5) for name, value in self.prior.arguments.items()}
+        return str(self.parameter.penalty or replace(self.prior, arguments=rounded))
+
+    @property
+    def lower_limit(self) -> str | None:
+        return None if self.least is None else f"at least {self.least:.3g}"
+
+    @property
+    def shift(self) -> float:
+        """How far the posterior lies from the data's own estimate, in its standard errors."""
         if self.fitted is None or self.least is not None:
             return math.nan
         return abs(self.fitted - self.estimate) / self.error
@@ -59,28 +78,50 @@ class Comparison:
         is_gross = self.probability < _FALSE_FAILURE / tests
         # A shrinkage prior expects its few large coefficients to lie far out in its tails.
         if self.parameter.penalty:
-            return "pass"  # `joint_excess` catches one that removes most of the signal
-        if self.prior.distribution == "Laplace" and self.pull <= _SHRINKAGE_PULL:
+            return "pass"  # `_joint_check` catches one that removes most of the signal
+        if self.prior.distribution == "Laplace" and self.shift <= _SHRINKAGE_SHIFT:
             return "pass"
         if is_gross:
-            return "fail" if self.pull > _HARMFUL_PULL else "warn"
-        return "pass" if self.pull < _HARMLESS_PULL else "warn"
+            return "fail" if self.shift > _HARMFUL_SHIFT else "warn"
+        return "pass" if self.shift < _HARMLESS_SHIFT else "warn"
 
 
-def compare(model: Model, alone: DataAlone, fitted: Array | None) -> list[Comparison]:
+def check_conflict(
+    model: Model, fit: Fit | None, rng: np.random.Generator
+) -> tuple[list[ConflictTest], Check]:
+    """Each parameter's test, and the verdict on them all. `fit` is one that used the priors."""
+    if isinstance(glm := as_glm(model), str):
+        message = f"The priors were not set against the data alone, because {glm}."
+        return [], Check("prior_conflict", "unchecked", None, None, message)
+    alone, fitted = data_alone(glm, rng), None
+    if fit is not None and fit.parameters:
+        fitted = np.array([central_value(fit.parameters[name]) for name in glm.names])
+    tests = compare(glm, alone, fitted)
+    check = _separate_check(glm, worst_first(tests))
+    if check.verdict == "pass" and alone.regression and fitted is not None:
+        check = _joint_check(glm, alone.regression, fitted, rng) or check
+    return tests, check
+
+
+def worst_first(tests: list[ConflictTest]) -> list[ConflictTest]:
+    return sorted(tests, key=lambda t: (-BEST_TO_WORST.index(t.verdict(len(tests))), t.probability))
+
+
+def compare(model: Glm, alone: DataAlone, fitted: Array | None) -> list[ConflictTest]:
     """One for each parameter that has a proper prior and an estimate. `fitted` is a theta."""
-    comparisons = []
+    tests = []
     for j, prior, ends, sigma in _cases(model, alone):
         if not prior.kind.proper:
             continue
         central = ends[len(ends) // 2]
         estimate, error = central[MIDDLE], (central[MIDDLE + ONE_SD] - central[MIDDLE - ONE_SD]) / 2
         value = None if fitted is None else float(fitted[j])
-        if fitted is not None and j == 0 and model.centre is not None:
+        is_centred = j == 0 and model.centre is not None
+        if fitted is not None and is_centred:
             value = float(fitted[: model.coefficient_count] @ model.centre)
         probability = _probability(prior, ends, sigma)
         least = None
-        if j >= model.coefficient_count and model.names[j] in _shapes(model):
+        if j >= model.coefficient_count and model.names[j] in alone.limiting:
             if central[MIDDLE + 2 * ONE_SD] > LARGEST_SHAPE / 2:
                 least, error = float(central[MIDDLE - 2 * ONE_SD]), math.inf
             # A large shape only says that the family is near its Gaussian or Poisson limit.
@@ -88,15 +129,11 @@ def compare(model: Model, alone: DataAlone, fitted: Array | None) -> list[Compar
                 continue
         if math.isfinite(probability) and error > 0:
             numbers = float(estimate), float(error), least, value, probability
-            comparisons.append(Comparison(model.parameters[j], prior, *numbers))
-    return comparisons
+            tests.append(ConflictTest(model.parameters[j], is_centred, prior, *numbers))
+    return tests
 
 
-def _shapes(model: Model) -> set[str]:
-    return {aux.name for aux in model.family.auxiliary} - {"sigma"}
-
-
-def _cases(model: Model, alone: DataAlone) -> Iterator[tuple[int, Prior, Array, Array | None]]:
+def _cases(model: Glm, alone: DataAlone) -> Iterator[tuple[int, Prior, Array, Array | None]]:
     """A parameter's position and prior; its interval ends, a row for each sigma; those sigmas."""
     if isinstance(model.joint_prior, NormalInverseWishart):
         yield from _multivariate_cases(model, model.joint_prior, alone)
@@ -108,28 +145,19 @@ def _cases(model: Model, alone: DataAlone) -> Iterator[tuple[int, Prior, Array, 
         noise = regression.noise[::_NOISE_STRIDE, None]
         if noise[-1, 0] < 1.5 * noise[0, 0]:  # as good as known
             noise = regression.noise[[MIDDLE], None]
-        errors = np.linalg.norm(inverse, axis=1)
-        for j, prior in enumerate(_coefficient_priors(model)):
+        errors, priors = np.linalg.norm(inverse, axis=1), marginal_priors(model)
+        for j, name in enumerate(model.names_of("coefficient")):
             ends = estimates[j] + errors[j] * noise * SCORES
-            yield j, prior, (model.family.link if model.direct else IDENTITY).invert(ends), noise
+            ends = model.family.link.invert(ends) if model.direct else ends
+            yield j, priors[name], ends, noise
     for name, ends in alone.scalars.items():
         j = model.names.index(name)
         if own := model.parameters[j].prior:
             yield j, own, ends[None], None
 
 
-def _coefficient_priors(model: Model) -> list[Prior]:
-    if isinstance(joint := model.joint_prior, CoefficientPrior):
-        sds = np.linalg.norm(linear.invert_triangle(joint.root), axis=1).tolist()
-        return [
-            Prior("Normal", {"mu": mean, "sigma": sd}).times_noise(joint.noise_power)
-            for mean, sd in zip(joint.mean.tolist(), sds, strict=True)
-        ]
-    return [p.prior for p in model.parameters[: model.coefficient_count] if p.prior]
-
-
 def _multivariate_cases(
-    model: Model, joint: NormalInverseWishart, alone: DataAlone
+    model: Glm, joint: NormalInverseWishart, alone: DataAlone
 ) -> Iterator[tuple[int, Prior, Array, Array | None]]:
     shape = (joint.nu - len(joint.mu) + 1) / 2
     for j, response in enumerate(model.encoding.responses):
@@ -167,10 +195,51 @@ def _probability(prior: Prior, ends: Array, sigma: Array | None) -> float:
     return probability
 
 
-def joint_excess(
-    model: Model, regression: Regression, fitted: Array, rng: np.random.Generator
-) -> float | None:
-    """The predictors' combined effect over the most that the priors allow, if that is a conflict.
+def _separate_check(model: Glm, ranked: list[ConflictTest]) -> Check:
+    count = len(ranked)
+    if not count:
+        message = (
+            "No prior could be set against the data. That takes a proper prior, and enough rows "
+            "to estimate the parameters without it."
+        )
+        return Check("prior_conflict", "unchecked", None, None, message)
+    first, threshold = ranked[0], FALSE_WARNING / count
+    if (verdict := first.verdict(count)) == "pass":
+        message = "No prior conflicts with the data."
+        if first.probability < threshold:
+            message = (
+                f"The data put {first.title} far out in its prior's tail, but the prior moves it "
+                "little, or no more than is usual for shrinkage."
+            )
+        return Check("prior_conflict", verdict, first.probability, threshold, message)
+    estimate, error = significant(first.estimate, 4), significant(first.error, 2)
+    alone = first.lower_limit or f"{format_value(estimate)} ± {format_value(error)}"
+    message = (
+        f"The prior of {first.title}, {first.prior_text}, conflicts with the data, which alone "
+        f"give {alone}."
+    )
+    if first.fitted is not None:
+        message += f" With the priors it is {format_value(significant(first.fitted, 4))}."
+    message += f" {_remedy(model, first.parameter)}"
+    if others := [test.parameter.name for test in ranked[1:] if test.verdict(count) != "pass"]:
+        message += f" Also in conflict: {first_few(others, _MOST_NAMED)}."
+    return Check("prior_conflict", verdict, first.probability, threshold, message)
+
+
+def _remedy(model: Glm, parameter: Parameter) -> str:
+    if parameter.is_default:
+        return "This is the default prior: write a wider one."
+    if model.family.multivariate:
+        return "Check the units, then change mu_cov or leave it out for the default."
+    if parameter.prior is None:
+        return "The new rows disagree with the earlier run's: check that they belong together."
+    return "Check the units, then widen the prior or leave it out for the default."
+
+
+def _joint_check(
+    model: Glm, regression: Regression, fitted: Array, rng: np.random.Generator
+) -> Check | None:
+    """A warning if the predictors' combined effect is more than the priors allow.
 
     With correlated predictors no single estimate need be surprising, though their sum is.
     """
@@ -191,4 +260,14 @@ def joint_excess(
     simulated = draw_prior(given_noise, _JOINT_DRAWS, rng)[:, first:] @ root.T
     simulated += noise * rng.standard_normal(simulated.shape)
     excess = explained / float(np.linalg.norm(simulated, axis=1).max())
-    return excess if excess > _JOINT_MARGIN else None
+    if not excess > _JOINT_MARGIN:
+        return None
+    remedy = "Widen those priors, or leave them out for the defaults."
+    if penalty := next((p.penalty for p in slopes if p.penalty), None):
+        remedy = f"Unless that much shrinkage is meant, use {penalty.kind}(auto)."
+    message = (
+        f"The priors of {first_few([p.name for p in slopes], _MOST_NAMED)} conflict with the "
+        f"data: the predictors' combined effect is {excess:.3g} times the largest simulated from "
+        f"them, and the fit keeps less than half of it. {remedy}"
+    )
+    return Check("prior_conflict", "warn", excess, 1.0, message)

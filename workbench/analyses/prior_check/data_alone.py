@@ -5,14 +5,14 @@ the misfit, and the posterior then agrees with the prior.
 """
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
 from scipy import special
 
 from workbench.arrays import Array
-from workbench.model.model import Model
+from workbench.model.family import NOISE, Family
+from workbench.model.glm import Glm
 from workbench.model.rows import Rows
 from workbench.reference import linear, statistics
 from workbench.reference.marginals import Beta
@@ -26,6 +26,7 @@ LARGEST_SHAPE = 1e6  # stands for infinity
 _MOST_ROWS, _ROWS_A_COEFFICIENT = 1000, 10
 _RIDGE = 1e-12  # on unit columns; gives what the rows cannot pin down a huge error, not none
 _MOST_STEPS, _SETTLED = 40, 0.05
+_MOST_HALVINGS = 30
 _LOG_STEPS = 0.02 * np.sinh(np.linspace(-6.3, 6.3, 19))
 _FINE_LOG_STEPS = 0.002 * np.sinh(np.linspace(-9.5, 9.5, 61))
 _SHAPE_RANGE = (0.01, LARGEST_SHAPE)
@@ -44,9 +45,10 @@ class Regression:
 class DataAlone:
     regression: Regression | None = None
     scalars: dict[str, Array] = field(default_factory=dict)  # by name, at SCORES
+    limiting: tuple[str, ...] = ()  # the shapes whose large values the rows cannot tell apart
 
 
-def data_alone(model: Model, rng: np.random.Generator) -> DataAlone:
+def data_alone(model: Glm, rng: np.random.Generator) -> DataAlone:
     """A parameter that the rows are too few to estimate is left out."""
     if model.family.multivariate:
         return _multivariate(model)
@@ -68,11 +70,11 @@ def _solve(table: Array) -> tuple[Array, Array, float]:
     return linear.least_squares(np.vstack([table, ridge]))
 
 
-def _named_noise(model: Model, sigma: Array) -> dict[str, Array]:
+def _named_noise(model: Glm, sigma: Array) -> dict[str, Array]:
     return {"sigma2": sigma**2} if model.has_variance_prior else {"sigma": sigma}
 
 
-def _least_squares(model: Model) -> DataAlone:
+def _least_squares(model: Glm) -> DataAlone:
     factor = statistics.regression_factor(model)
     coefficients, root, squares = _solve(factor)
     if "sigma" in model.known:
@@ -84,7 +86,7 @@ def _least_squares(model: Model) -> DataAlone:
     return DataAlone(Regression(coefficients, root, sigma), _named_noise(model, sigma))
 
 
-def _multivariate(model: Model) -> DataAlone:
+def _multivariate(model: Glm) -> DataAlone:
     data, scalars = statistics.response_scatter(model), {}
     for j, name in enumerate(model.encoding.responses):
         if (squares := float(np.sum(data.root[:, j] ** 2))) > 0:
@@ -93,7 +95,7 @@ def _multivariate(model: Model) -> DataAlone:
     return DataAlone(None, scalars)
 
 
-def _one_rate(model: Model) -> DataAlone:
+def _one_rate(model: Glm) -> DataAlone:
     """The exact intervals of Clopper and Pearson, or of Garwood."""
     levels, is_upper = special.ndtr(SCORES), SCORES > 0
     if math.isinf(model.family.link.domain[1]):
@@ -113,38 +115,62 @@ def _one_rate(model: Model) -> DataAlone:
     return DataAlone(None, {model.names[0]: ends})
 
 
-def _reweighted(model: Model, rows: Rows) -> DataAlone:
+def _has_limit(family: Family, name: str) -> bool:
+    """Whether the variance levels off as the parameter grows, as a Student t's does with nu.
+
+    If not, the parameter sets the size of the noise, as sigma and a gamma's shape do.
+    """
+    ones = {aux.name: 1.0 for aux in family.auxiliary}
+    large, larger = (
+        family.moments(np.zeros(1), np.ones(1), **ones | {name: LARGEST_SHAPE**power})[1][0]
+        for power in (1, 2)
+    )
+    return math.isclose(large, larger, rel_tol=0.01)
+
+
+def _reweighted(model: Glm, rows: Rows) -> DataAlone:
     """Reweighted least squares for the coefficients, in turn with a search for the others."""
     family, count, width = model.family, len(rows), model.coefficient_count
     free = [aux.name for aux in family.auxiliary if aux.name not in model.known]
     if count <= (3 * width + 2 if free else width):
         return DataAlone()
     y, size = rows.response.astype(float), rows.size
-    auxiliary: dict[str, float] = {name: y.std() if name == "sigma" else 10.0 for name in free}
+    limiting = tuple(name for name in free if _has_limit(family, name))
+    auxiliary: dict[str, float] = {name: y.std() if name == NOISE.name else 10.0 for name in free}
     auxiliary |= model.known
-    eta = np.full(count, np.median(y))
+    # Fisher scoring can overshoot, unless pseudo-rows or the EM weights hold it back.
+    can_overshoot = not family.discrete and NOISE not in family.auxiliary
     if family.discrete:
         # Half a row for each coefficient keeps the estimates finite under separation.
         rate = (y.sum() + 0.5) / (size.sum() + 1)
         y = y + (rate * size - y) * width / (2 * count + width)
         eta = family.link.apply((y + rate * size) / (2 * size))
+    elif start := family.working_response(y, size):
+        eta = rows.design @ _solve(np.column_stack([rows.design, start[0]]))[0]
+    else:
+        eta = np.full(count, family.link.apply(np.median(y)))
 
-    def fit_along(name: str, values: Array) -> Array:
-        trial = auxiliary | {name: values[:, None]}
-        fits = family.log_likelihood(rows.response, eta, size, **trial).sum(axis=-1)
+    def log_likelihood(at: Array, changes: dict[str, Array]) -> Array:
+        fits = family.log_likelihood(rows.response, at, size, **auxiliary | changes).sum(axis=-1)
         return np.where(np.isnan(fits), -np.inf, fits)
 
+    def fit_along(name: str, values: Array) -> Array:
+        return log_likelihood(eta, {name: values[:, None]})
+
     for _ in range(_MOST_STEPS):
-        weights, residuals = _working_rows(model, y, eta, size, auxiliary)
+        weights, residuals = _working_rows(family, y, eta, size, auxiliary)
         table = np.column_stack([rows.design, eta + residuals]) * np.sqrt(weights)[:, None]
         if not np.isfinite(table).all():
             return DataAlone()
         coefficients, root, _ = _solve(table)
-        step = rows.design @ coefficients - eta
-        eta, before = eta + step, dict(auxiliary)
+        step, share = rows.design @ coefficients - eta, 1.0
+        if can_overshoot:
+            shares = 0.5 ** np.arange(_MOST_HALVINGS)
+            share = shares[np.argmax(log_likelihood(eta + shares[:, None] * step, {}))]
+        eta, before = eta + share * step, dict(auxiliary)
         for name in free:
             values = auxiliary[name] * np.exp(_LOG_STEPS)
-            values = values if name == "sigma" else np.clip(values, *_SHAPE_RANGE)
+            values = np.clip(values, *_SHAPE_RANGE) if name in limiting else values
             auxiliary[name] = float(values[np.argmax(fit_along(name, values))])
         if math.sqrt(weights @ step**2) < _SETTLED and auxiliary == before:
             break
@@ -155,9 +181,9 @@ def _reweighted(model: Model, rows: Rows) -> DataAlone:
     scalars = {}
     if count >= _ROWS_A_COEFFICIENT * width:  # with fewer, overfitting biases them
         # Each is varied with the others fixed, so its interval is widened for their correlation.
-        scalars = {
-            n: _deviance_ends(fit_along, n, auxiliary[n], len(free) * inflation) for n in free
-        }
+        for name in free:
+            values = _trial_values(auxiliary[name], has_limit=name in limiting)
+            scalars[name] = _deviance_ends(values, fit_along(name, values), len(free) * inflation)
     noise = np.ones(len(SCORES))
     if "sigma" in auxiliary:
         sigma = auxiliary["sigma"]
@@ -167,19 +193,19 @@ def _reweighted(model: Model, rows: Rows) -> DataAlone:
         noise = sigma * (_noise_ends(freedom, freedom) if "sigma" in free else noise)
     if "sigma" in scalars:
         scalars |= _named_noise(model, scalars.pop("sigma"))
-    return DataAlone(Regression(coefficients, root / inflation, noise), scalars)
+    return DataAlone(Regression(coefficients, root / inflation, noise), scalars, limiting)
 
 
 def _working_rows(
-    model: Model, y: Array, eta: Array, size: Array, auxiliary: dict[str, float]
+    family: Family, y: Array, eta: Array, size: Array, auxiliary: dict[str, float]
 ) -> tuple[Array, Array]:
     """Each row's weight, and its residual on the link's scale."""
-    family = model.family
-    if family.discrete:
+    if NOISE not in family.auxiliary:
         (mean, variance), h = family.moments(eta, size, **auxiliary), 1e-4
         above, below = (family.moments(eta + s * h, size, **auxiliary)[0] for s in (1, -1))
-        slope = np.maximum((above - below) / (2 * h), 1e-12)
-        return slope**2 / np.maximum(variance, 1e-12), (y - mean) / slope
+        least = 1e-12 if family.discrete else 0.0  # a count has a scale of its own; an amount, none
+        slope = np.maximum((above - below) / (2 * h), least)
+        return slope**2 / np.maximum(variance, least), (y - mean) / slope
     # The score divided by the residual, as in the EM algorithm for scale mixtures of Normals.
     distance = np.maximum(np.abs(y - eta), 1e-3 * auxiliary["sigma"])
     near, far = (
@@ -189,15 +215,14 @@ def _working_rows(
     return (near - far) / (0.02 * distance**2), y - eta
 
 
-def _deviance_ends(
-    fit_along: Callable[[str, Array], Array], name: str, estimate: float, widening: float
-) -> Array:
+def _trial_values(estimate: float, *, has_limit: bool) -> Array:
+    if not has_limit:
+        return estimate * np.exp(_FINE_LOG_STEPS)
+    return np.sort(np.append(np.geomspace(*_SHAPE_RANGE, 25), estimate * np.exp(_LOG_STEPS[2:-2])))
+
+
+def _deviance_ends(values: Array, fits: Array, widening: float) -> Array:
     """Likelihood-ratio intervals, which stay open where the rows allow any large value."""
-    values = estimate * np.exp(_FINE_LOG_STEPS)
-    if name != "sigma":
-        values = np.geomspace(*_SHAPE_RANGE, 25)
-        values = np.sort(np.append(values, estimate * np.exp(_LOG_STEPS[2:-2])))
-    fits = fit_along(name, values)
     best = int(np.argmax(fits))
     roots = np.sqrt(np.minimum(2 * (fits[best] - fits), 1e6) / widening)
     scores = np.maximum.accumulate(np.where(np.arange(len(values)) < best, -roots, roots))
