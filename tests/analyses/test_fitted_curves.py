@@ -4,13 +4,12 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from workbench.analyses.fitted_curves import study
+from workbench.api.catalogue import run_study
 from workbench.api.preparation import prepare
 from workbench.exhibits import Figure, Table
 from workbench.fits.estimates import Draws, Point
 from workbench.fits.fit import Fit
 from workbench.fits.summary import summarise
-from workbench.quiet import quiet
 from workbench.spec.load import load_spec
 from workbench.verdicts import Check
 from workbench.verify.analysis import analyse
@@ -27,8 +26,8 @@ def analysed(data, family="gaussian", **spec):
 
 
 def blocks(analysis, kind):
-    with quiet():
-        return [block for block in study(analysis).sections[0].blocks if isinstance(block, kind)]
+    (section,) = run_study("fitted_curves", analysis).sections
+    return [block for block in section.blocks if isinstance(block, kind)]
 
 
 def layers(panel):
@@ -107,4 +106,6 @@ def test_every_family_is_drawn_from_draws_unless_they_failed(family, auxiliary):
     band = layers(panels[0])["epistemic"]
     assert np.all((band.low < layers(panels[0])["fit"].y) & (band.low < band.high))
     assert panels[2].x_categories == tuple("abcde")
-    assert study(with_fit(analysis, "nuts", Draws(theta[None]), "fail")) is None
+    assert (
+        run_study("fitted_curves", with_fit(analysis, "nuts", Draws(theta[None]), "fail")) is None
+    )

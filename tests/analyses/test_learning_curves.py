@@ -9,7 +9,8 @@ from support import simulated_regression
 
 import workbench
 from workbench.analyses import learning_curves
-from workbench.analyses.learning_curves import curves, refits
+from workbench.analyses.learning_curves import refits
+from workbench.api.catalogue import run_study
 from workbench.model.build import load_dataset, resolve
 from workbench.spec.load import load_spec
 from workbench.verdicts import Check
@@ -69,9 +70,13 @@ def test_a_model_with_no_exact_answer_is_sampled(family, prior):
     assert 0 < found["predictive"].values["epistemic"] < found["predictive"].values["aleatoric"]
 
 
-def test_an_infinite_noise_variance_is_not_called_0_percent_epistemic():
-    found = {"predictive": {"epistemic": np.array([0.3]), "aleatoric": np.array([np.inf])}}
-    assert curves._findings(np.array([40]), found) == ()
+def test_an_infinite_noise_variance_is_not_called_0_percent_epistemic(monkeypatch):
+    scores = refits._scores
+    monkeypatch.setattr(learning_curves, "_SIZES", 1)
+    analysis = analysis_of(simulated_regression(20)[0], priors=KNOWN_NOISE)
+    assert "% of the predictive variance" in run_study("learning_curves", analysis).findings[0]
+    monkeypatch.setattr(refits, "_scores", lambda *given: scores(*given) | {"aleatoric": np.inf})
+    assert run_study("learning_curves", analysis).findings == ()
 
 
 def test_epistemic_uncertainty_shrinks_and_aleatoric_does_not():
@@ -98,9 +103,9 @@ def test_failed_and_impossible_refits_leave_gaps(monkeypatch):
         return found
 
     monkeypatch.setattr(refits, "_fits", with_a_fault)
-    monkeypatch.setattr(curves, "_SIZES", 2)
+    monkeypatch.setattr(learning_curves, "_SIZES", 2)
     data, _ = simulated_regression(20, np.ones(10))
-    study = learning_curves.study(analysis_of(data, priors=KNOWN_NOISE))
+    study = run_study("learning_curves", analysis_of(data, priors=KNOWN_NOISE))
     found = study.results["learning_curves"]
     assert (found["rows"], found["verdict"]) == ([8, 16], "warn")
     for name, gaps in (("mle", [True, False]), ("map", [True, False]), ("predictive", [False] * 2)):

@@ -64,10 +64,8 @@ def run_study(name: str, analysis: Analysis) -> Study | None:
     with quiet(), progress.task(f"Studying: {name.replace('_', ' ')}"):
         if CATALOGUE[name].section_only:
             return import_module(f"workbench.report.sections.{name}").describe(analysis)
-        module = import_module(f"workbench.analyses.{name}")
-        if hasattr(module, "study"):
-            return module.study(analysis)
-        if (numbers := module.compute(analysis)) is None:
+        numbers = import_module(f"workbench.analyses.{name}").compute(analysis)
+        if numbers is None:
             return None
         return import_module(f"workbench.report.sections.{name}").describe(analysis, numbers)
 

@@ -25,7 +25,6 @@ from workbench.analyses.penalty_choice.validation import Risks, validate
 from workbench.arrays import Array
 from workbench.data.dataset import Dataset
 from workbench.errors import WorkbenchError
-from workbench.exhibits import Study
 from workbench.model.glm import Glm
 from workbench.priors.prior import Penalty
 from workbench.spec.schema import Spec

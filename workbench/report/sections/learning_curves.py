@@ -1,11 +1,12 @@
-"""The figures of the learning curves."""
+"""Would more data help?"""
+
+from dataclasses import asdict
 
 import numpy as np
 
-from workbench.arrays import Array
-from workbench.exhibits import Figure, Panel, Series
-
-type Curves = dict[str, dict[str, Array]]  # by estimator, then by quantity
+from workbench.analyses.learning_curves import MOST_ROWS, LearningCurves
+from workbench.exhibits import Figure, Panel, Section, Series, Study
+from workbench.verify.analysis import Analysis
 
 _LOOKS = {
     "mle": ("MLE", "mle"),
@@ -17,7 +18,46 @@ _ROWS = "training rows"
 _MOST_TIMES, _MOST_NATS = 1e4, 5.0
 
 
-def error_figure(sizes: Array, curves: Curves) -> Figure:
+def describe(analysis: Analysis, found: LearningCurves) -> Study:
+    sizes, check = found.sizes, found.check
+    text = (
+        f"Each fifth of the rows was held out in turn, and the model refitted to {len(sizes)} "
+        "nested samples of the rest. Each point is the mean of the five turns. A point is missing "
+        "where some turn had no answer, as when the rows are too few for the MLE."
+    )
+    if analysis.model.row_count > MOST_ROWS:
+        text += f" The study uses a seeded sample of {MOST_ROWS:,} rows."
+    blocks = (text, _error_figure(found), _uncertainty_figure(found), check)
+    curves = {
+        name: {key: curve.tolist() for key, curve in each.items()}
+        for name, each in found.curves.items()
+    }
+    results = {
+        "rows": sizes.tolist(),
+        **curves,
+        "verdict": check.verdict,
+        "checks": [asdict(check)],
+    }
+    return Study(
+        {"learning_curves": results},
+        (Section("learning-curves", "Would more data help?", blocks),),
+        findings=_findings(found),
+        warnings=() if check.verdict == "pass" else (check.message,),
+        checks=(check,),
+    )
+
+
+def _findings(found: LearningCurves) -> tuple[str, ...]:
+    if found.epistemic_share is None:
+        return ()
+    return (
+        f"With {found.sizes[-1]:,} rows, {100 * found.epistemic_share:.2g}% of the predictive "
+        "variance is epistemic, which more rows would reduce. The rest is noise, which they would "
+        "not.",
+    )
+
+
+def _error_figure(found: LearningCurves) -> Figure:
     return Figure(
         "learning-curves",
         "Error against the number of rows",
@@ -25,13 +65,14 @@ def error_figure(sizes: Array, curves: Curves) -> Figure:
         "overfitting, which closes as rows are added. Errors far off the scale are not drawn.",
         "Training and held-out error of the MLE, MAP and posterior predictive against rows.",
         (
-            _error_panel(sizes, curves, "squared_error", "mean squared error"),
-            _error_panel(sizes, curves, "log_loss", "mean log loss (nats)"),
+            _error_panel(found, "squared_error", "mean squared error"),
+            _error_panel(found, "log_loss", "mean log loss (nats)"),
         ),
     )
 
 
-def _error_panel(sizes: Array, curves: Curves, loss: str, title: str) -> Panel:
+def _error_panel(found: LearningCurves, loss: str, title: str) -> Panel:
+    sizes, curves = found.sizes, found.curves
     held_out = np.array([each[f"held_out_{loss}"] for each in curves.values()])
     lowest = held_out[np.isfinite(held_out)].min(initial=np.inf)
     is_log = loss == "squared_error" and 0 < lowest < np.inf
@@ -49,8 +90,9 @@ def _error_panel(sizes: Array, curves: Curves, loss: str, title: str) -> Panel:
     return Panel(tuple(series), _ROWS, title, x_log=True, y_log=bool(is_log))
 
 
-def uncertainty_figure(sizes: Array, curves: Curves) -> Figure:
-    epistemic, aleatoric = curves["predictive"]["epistemic"], curves["predictive"]["aleatoric"]
+def _uncertainty_figure(found: LearningCurves) -> Figure:
+    sizes, variances = found.sizes, found.curves["predictive"]
+    epistemic, aleatoric = variances["epistemic"], variances["aleatoric"]
     series = (
         Series("line", sizes, epistemic, label="epistemic (the parameters)", colour=0),
         Series("points", sizes, epistemic, colour=0),
