@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from scipy import special, stats
 from support import model_of
 
-from workbench.inference.plain import PlainModel
-from workbench.inference.problem import Problem, tuned_density
+from workbench.inference.problem import Problem, density_of
+from workbench.inference.pymc_engine.plain import plain_log_density
 
 RNG = np.random.default_rng(0)
 X, SIZE = RNG.normal(size=150), RNG.integers(1, 9, 150)
@@ -68,8 +68,8 @@ def family_model(family):
 
 def assert_both_paths_give(model, u, log_joint):
     expected = log_joint + model.space.log_jacobian(u)
-    assert tuned_density(model)(u)[0] == pytest.approx(expected, abs=1e-8)
-    assert PlainModel(model).log_density(u[None])[0] == pytest.approx(expected, abs=1e-8)
+    assert density_of(model)(u)[0] == pytest.approx(expected, abs=1e-8)
+    assert plain_log_density(model, u[None])[0] == pytest.approx(expected, abs=1e-8)
 
 
 def assert_gradient_matches(function, u):
@@ -88,7 +88,7 @@ def test_each_prior_means_what_scipy_says(prior):
     (slope,) = model.space.constrain(u)
     expected = PRIORS[prior].logpdf(slope) + stats.norm.logpdf(NOISY, slope * X, 2).sum()
     assert_both_paths_give(model, u, expected)
-    assert_gradient_matches(tuned_density(model), u)
+    assert_gradient_matches(density_of(model), u)
 
 
 @pytest.mark.parametrize("family", FAMILIES)
@@ -105,7 +105,7 @@ def test_each_likelihood_means_what_scipy_says(family):
 @given(st.sampled_from(list(FAMILIES)), st.lists(st.floats(-2, 2), min_size=4, max_size=4))
 def test_gradients_match_the_values(family, values):
     model = family_model(family)
-    assert_gradient_matches(tuned_density(model), np.array(values[: len(model.names)]))
+    assert_gradient_matches(density_of(model), np.array(values[: len(model.names)]))
 
 
 def test_scales_tied_to_sigma_and_the_centred_default():
@@ -146,17 +146,17 @@ def test_the_cholesky_form_is_the_normal_inverse_wishart():
         + stats.multivariate_normal.logpdf(y, u[:3], cov).sum()
     )
     assert_both_paths_give(model, u, expected)
-    assert_gradient_matches(tuned_density(model), u)
+    assert_gradient_matches(density_of(model), u)
 
 
 def test_the_sampling_coordinates_have_the_jacobian_they_claim():
     data = {"y": NOISY[:12], "a": X[:12] + 30, "b": X[12:24] - 10}
     priors = {"a": "HalfNormal(1)", "b": "Uniform(-1, 1)"}
     problem = Problem(model_of(data=data, family="gaussian", formula="y ~ a + b", priors=priors))
-    frame, z = problem.frame, np.array([0.7, -1.1, 0.4, 0.9])
+    preconditioner, z = problem.preconditioner, np.array([0.7, -1.1, 0.4, 0.9])
     steps = 1e-6 * np.eye(4)
-    jacobian = (frame.unwhiten(z + steps) - frame.unwhiten(z - steps)) / 2e-6
-    expected = np.linalg.slogdet(jacobian)[1] - np.linalg.slogdet(frame.root)[1]
-    assert frame.shear is not None
-    assert frame.log_jacobian(z) == pytest.approx(expected, abs=1e-5)
-    assert_gradient_matches(frame.whitened(problem.density), z)
+    jacobian = (preconditioner.unwhiten(z + steps) - preconditioner.unwhiten(z - steps)) / 2e-6
+    expected = np.linalg.slogdet(jacobian)[1] - np.linalg.slogdet(preconditioner.root)[1]
+    assert preconditioner.shear is not None
+    assert preconditioner.log_jacobian(z) == pytest.approx(expected, abs=1e-5)
+    assert_gradient_matches(preconditioner.whitened(problem.density), z)

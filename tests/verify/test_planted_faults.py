@@ -3,11 +3,12 @@
 from dataclasses import replace
 
 import numpy as np
+import pymc as pm
 import pytest
 from support import check_named, fits_of, simulated_regression
 
 from workbench.fits.estimates import Draws
-from workbench.inference import kernels, linear_density, plain
+from workbench.inference.kernels import linear, priors
 from workbench.inference.methods import laplace, mle, nuts
 from workbench.inference.methods import map as map_method
 from workbench.priors import kernel_forms
@@ -64,33 +65,33 @@ def test_a_variance_passed_as_an_sd_in_the_kernel(monkeypatch):
 
 def test_the_same_fault_in_the_pymc_model_too_breaks_the_evidence_identity(monkeypatch):
     plant_variance_as_sd(monkeypatch)
-    honest = plain.pm.Normal
+    honest = pm.Normal
 
     def faulty(name, mu, sigma, **rest):
-        return honest(name, mu, sigma if rest else sigma**2, **rest)
+        return honest(name, mu, sigma if "observed" in rest else sigma**2, **rest)
 
-    monkeypatch.setattr(plain.pm, "Normal", faulty)
+    monkeypatch.setattr(pm, "Normal", faulty)
     fit = fits_of(**GAUSSIAN, methods="map")["map"]
     assert check_named(fit, "density").verdict == "pass"
     assert check_named(fit, "evidence_identity").verdict == "fail"
 
 
 def test_a_dropped_jacobian(monkeypatch):
-    honest = kernels.add_priors
-    monkeypatch.setattr(kernels, "add_priors", lambda *arguments: honest(*arguments[:-1], False))
+    honest = priors.add_priors
+    monkeypatch.setattr(priors, "add_priors", lambda *arguments: honest(*arguments[:-1], False))
     fit = fits_of(**GAUSSIAN, methods="nuts")["nuts"]
     assert check_named(fit, "density").verdict == "fail"
     assert check_named(fit, "agreement").verdict == "fail"
 
 
 def test_a_wrong_gradient(monkeypatch):
-    honest = linear_density.LinearDensity.__call__
+    honest = linear.LinearDensity.__call__
 
     def faulty(self, u):
         value, gradient = honest(self, u)
         return value, 1.05 * gradient
 
-    monkeypatch.setattr(linear_density.LinearDensity, "__call__", faulty)
+    monkeypatch.setattr(linear.LinearDensity, "__call__", faulty)
     assert check_named(fits_of(**GAUSSIAN, methods="map")["map"], "gradient").verdict == "fail"
 
 

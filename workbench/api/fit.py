@@ -1,9 +1,11 @@
 """One method's answer, as users see it."""
 
+import warnings
 from dataclasses import asdict
+from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
-from workbench.errors import NoAnswerError
+from workbench.errors import NoAnswerError, WorkbenchError
 from workbench.fits.estimates import Estimate
 from workbench.quiet import quiet
 from workbench.store.record import Run
@@ -45,17 +47,31 @@ class Fit:
         self._estimate()
         return pd.DataFrame.from_dict(self._fit.parameters, orient="index").rename_axis("parameter")
 
-    def to_datatree(self) -> "xarray.DataTree":
-        """Draws, observed data, posterior predictive draws and log likelihood, for ArviZ."""
-        from workbench.fits.datatree import to_datatree
+    def to_datatree(self, *, draws: int | None = None) -> "xarray.DataTree":
+        """The fit in ArviZ's groups, under the names of `Model.to_pymc`.
 
+        Args:
+            draws: Keep at most this many evenly spaced draws of each chain. Past 200 million rows
+                times draws, the groups with a value for each are left out, with a warning.
+        """
+        if draws is not None and (
+            isinstance(draws, bool) or not isinstance(draws, Integral) or draws < 1
+        ):
+            raise WorkbenchError(f"draws: expected a whole number, 1 or more, but found {draws!r}.")
         with quiet():
-            return to_datatree(self._run.model, self._estimate(), self._run.seed, predictive=True)
+            from workbench.store.datatree import to_datatree
+
+            tree, warning = to_datatree(self._run.model, self._estimate(), self._run.seed, draws)
+        if warning:
+            warnings.warn(warning, stacklevel=2)
+        return tree
 
     def predict(self, new: object, *, draws: int = 0) -> "pd.DataFrame":
-        """Predict the response for each row of `new`: a path, a frame or a dict of columns.
+        """Predict the response for each new row.
 
-        `draws` adds that many columns of predictive draws.
+        Args:
+            new: A path, a pandas or Polars frame, or a dict of columns.
+            draws: How many columns of predictive draws to add.
         """
         from workbench.api.prediction import predict
 

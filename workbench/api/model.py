@@ -12,7 +12,7 @@ from workbench.spec.methods import parse_options
 from workbench.verify.analysis import analyse
 
 if TYPE_CHECKING:
-    from workbench.inference.plain import PyMCModel
+    from workbench.inference.pymc_engine.plain import PymcModel
 
 
 class Model:
@@ -26,8 +26,8 @@ class Model:
         """Every parameter's prior, the defaults included."""
         return self._prepared.model.described_priors()
 
-    def to_pymc(self) -> "PyMCModel":
-        """A new, plain `pm.Model` with one observation for each row."""
+    def to_pymc(self) -> "PymcModel":
+        """A new, plain `pm.Model` with one observation for each row, held in `pm.Data`."""
         spec, model = self._prepared.spec, self._prepared.model
         if not model.has_all_rows:
             raise NoAnswerError(
@@ -35,12 +35,17 @@ class Model:
                 "`stream: false` under `data`."
             )
         with quiet():
-            from workbench.inference.plain import PlainModel
+            from workbench.inference.pymc_engine.plain import to_pymc
 
-            return PlainModel(model).pymc
+            return to_pymc(model)
 
     def fit(self, method: str = "nuts", **options: Any) -> Fit:
-        """Fit by one method and check the fit. `options` add to those that the spec gives it."""
+        """Fit by one method, and check the fit.
+
+        Args:
+            method: Any name that a spec's `methods` may hold.
+            **options: That method's options. They add to those that the spec gives it.
+        """
         spec = self._prepared.spec
         written = spec.methods[method].model_dump() if method in list(spec.methods) else {}
         methods = {method: parse_options(method, written | options)}
@@ -55,5 +60,11 @@ class Model:
 
 
 def load(spec: SpecSource, *, data: object = None, seed: int | None = None) -> Model:
-    """Read a spec and its data, and resolve the model. The arguments are as for `run`."""
+    """Read a spec and its data, and resolve the model.
+
+    Args:
+        spec: The path of a YAML, TOML or JSON file, or a dict.
+        data: A path, a pandas or Polars frame or a dict of columns, in place of the spec's data.
+        seed: In place of the spec's seed.
+    """
     return Model(prepare(load_spec(spec, seed=seed), data))

@@ -58,7 +58,12 @@ class Result:
         return pd.DataFrame([map(_value, row) for row in table.rows], columns=list(table.header))
 
     def predict(self, new: object, *, draws: int = 0) -> "pd.DataFrame":
-        """Predict with the exact fit, else the most trustworthy one. See `Fit.predict`."""
+        """Predict with the exact fit, else the most trustworthy one.
+
+        Args:
+            new: A path, a pandas or Polars frame, or a dict of columns.
+            draws: How many columns of predictive draws to add.
+        """
         record = self._record
         if not isinstance(record, Run):
             raise WorkbenchError(
@@ -78,12 +83,21 @@ class Result:
             return run_figures(record) if isinstance(record, Run) else study_figures(record.study)
 
     def report(self, path: PathLike) -> Path:
-        """Write the report as one self-contained HTML file. It replaces only an earlier report."""
+        """Write the report as one self-contained HTML file.
+
+        Args:
+            path: Where to write it. Only an earlier report is ever replaced.
+        """
         output.write_report(self._record, Path(path))
         return Path(path)
 
     def save(self, folder: PathLike, *, report: bool = True) -> Path:
-        """Write the folder that the command writes, which `load_run` reads back."""
+        """Write the folder that the command writes, which `load_run` reads back.
+
+        Args:
+            folder: Where to write. An earlier run there is replaced.
+            report: Whether to draw the report and its plots too.
+        """
         for message in output.save(self._record, Path(folder), report=report):
             warnings.warn(message, stacklevel=2)
         return Path(folder)
@@ -105,7 +119,11 @@ def _value(cell: Cell) -> object:
 
 
 def load_run(folder: PathLike) -> Result:
-    """Open a saved run. It needs neither the data file nor a refit."""
+    """Open a saved run. It needs neither the data file nor a refit.
+
+    Args:
+        folder: One that the command or `Result.save` wrote, in this or any earlier release.
+    """
     if not isinstance(folder, str | os.PathLike):
         raise WorkbenchError(f"load_run: expected the path of a saved run, but found {folder!r}.")
     with quiet():

@@ -34,6 +34,16 @@ def tuned_density(
     return tuple(checks)
 
 
+def same_model(error: float, rounding: float) -> Check:
+    """PyMC's log joint density against the same one written in NumPy and SciPy."""
+    threshold = _LOG_DENSITY_TOLERANCE + rounding
+    if error <= threshold:
+        message = "PyMC's log density equals that of the same model written in NumPy and SciPy."
+        return Check("same_model", "pass", error, threshold, message)
+    message = f"PyMC's log density is {error:.2g} away from the one in NumPy. {_REPORT_IT}"
+    return Check("same_model", "fail", error, threshold, message)
+
+
 def evidence_identity(
     log_joint: Array, log_posterior: Array, log_normaliser: float, allowance: float, source: str
 ) -> Check:

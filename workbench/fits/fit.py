@@ -21,6 +21,7 @@ class Answer:
     notes: tuple[str, ...] = ()
     details: dict[str, Any] = field(default_factory=dict)  # further keys for results.json
     traces: dict[str, Array] = field(default_factory=dict)  # curves for the report, such as `elbo`
+    engine: Engine | None = None  # if not that of the log density which the method was given
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ class Fit:
     options: dict[str, Any] = field(default_factory=dict)
     seconds: float = 0.0
     error: str | None = None
-    engine: Engine = "numpy"
+    engine: Engine | None = None  # None if the method gave no answer
 
     @property
     def verdict(self) -> Verdict:

@@ -40,10 +40,12 @@ class NormalApproximation(Posterior):
             bounds = model.space.bounds
         else:
             return self._by_simulation(model)
+        reported = set(model.reported_names)
         scales = np.linalg.norm(self.root, axis=1)
         marginals: dict[str, Marginal] = {
             name: TransformedNormal(float(self.mean[j]), float(scales[j]), bounds[j])
             for j, name in enumerate(model.names)
+            if name in reported
         }
         if model.has_variance_prior:
             j = model.names.index("sigma2")

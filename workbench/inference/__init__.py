@@ -1,1 +1,1 @@
-"""The PyMC side: the plain model, a tuned density confirmed against it, and the methods."""
+"""Fit a model from its log density: PyMC's own, or a compiled kernel that is held against it."""

@@ -21,7 +21,7 @@ _CLOSE = 1e-4  # sds; from here on, rounding may hide any further gain
 
 
 @dataclass(frozen=True)
-class Summit:
+class Optimum:
     u: Array
     value: float
     root: Array  # a square root of the inverse of the negative Hessian
@@ -52,7 +52,7 @@ def curvature(density: Density, u: Array, root: Array, noise: float = 0.0) -> Ar
     )
 
 
-def maximise(density: Density, u: Array, basis: Array) -> Summit:
+def maximise(density: Density, u: Array, basis: Array) -> Optimum:
     """Climb from `u` within the span of `basis`, whose columns should be about one sd long."""
     moving = np.linalg.norm(basis, axis=1) > 0
     noise = rounding_noise(u, basis)
@@ -67,7 +67,7 @@ def maximise(density: Density, u: Array, basis: Array) -> Summit:
         x, landing = _step(u, root, root.T @ smooth(u)[1], corners, moving)
         previous, length = length, float(np.linalg.norm(x))
         step = np.where(landing == u, 0.0, root @ x)  # rounding must not lift it off its corner
-        fraction = _LONGEST_LOG_STEP / np.abs(step[density.transformed]).max(
+        fraction = _LONGEST_LOG_STEP / np.abs(step[density.space.transformed]).max(
             initial=_LONGEST_LOG_STEP
         )
         for _ in range(60):
@@ -84,15 +84,15 @@ def maximise(density: Density, u: Array, basis: Array) -> Summit:
         if length < 1e-9 or (length < max(_CLOSE, 100 * noise) and length > previous / 2):
             break
     converged = length < max(_CLOSE, 100 * noise)
-    return Summit(u, value, root, converged, bool(eigenvalues[0] > 10 * _LEAST_CURVATURE))
+    return Optimum(u, value, root, converged, bool(eigenvalues[0] > 10 * _LEAST_CURVATURE))
 
 
 def _step(
-    u: Array, root: Array, pull: Array, corners: Corners, moving: Array
+    u: Array, root: Array, gradient: Array, corners: Corners, moving: Array
 ) -> tuple[Array, Array]:
     """The whitened step, and the corner on which each coordinate lands (NaN for none).
 
-    Each corner exerts a force within limits. `pull` already holds the force of a kink that the
+    Each corner exerts a force within limits. `gradient` already holds the force of a kink that the
     coordinate is not on, so the limits are relative to that.
     """
     kinked = corners.weight > 0
@@ -104,30 +104,32 @@ def _step(
 
     lengths = np.linalg.norm(root, axis=1)
     # A corner far beyond the longest possible step cannot matter, and would cost precision.
-    reach = 10 * (np.linalg.norm(pull) + 1) * lengths
+    reach = 10 * (np.linalg.norm(gradient) + 1) * lengths
     close = np.flatnonzero(moving & (np.abs(u - corner) < reach))
     landing = np.full(len(u), np.nan)
     if not len(close):
-        return pull, landing
+        return gradient, landing
     rows = root[close] / lengths[close, None]
-    gaps = (u - corner)[close] / lengths[close]
+    distances = (u - corner)[close] / lengths[close]
     low, high = low[close] * lengths[close], high[close] * lengths[close]
-    force = _forces(rows, pull, gaps, low, high)
+    force = _forces(rows, gradient, distances, low, high)
     on_corner = close[(low < force) & (force < high)]
     landing[on_corner] = corner[on_corner]
-    return pull - rows.T @ force, landing
+    return gradient - rows.T @ force, landing
 
 
-def _forces(rows: Array, pull: Array, gaps: Array, low: Array, high: Array) -> Array:
-    """Minimise ‖pull - rowsᵀ f‖² / 2 - gaps · f within the limits."""
+def _forces(rows: Array, gradient: Array, distances: Array, low: Array, high: Array) -> Array:
+    """Minimise ‖gradient - rowsᵀ f‖² / 2 - distances · f within the limits."""
     # Usually the coordinates that are on their corners stay there, and no others arrive.
-    on, force = gaps == 0, np.zeros(len(gaps))
-    force[on] = np.linalg.lstsq(rows[on].T, pull)[0]
-    new_gaps = gaps + rows @ (pull - rows.T @ force)
-    if np.all((low < force) & (force < high), where=on) and np.all(new_gaps * gaps > 0, where=~on):
+    on, force = distances == 0, np.zeros(len(distances))
+    force[on] = np.linalg.lstsq(rows[on].T, gradient)[0]
+    new_distances = distances + rows @ (gradient - rows.T @ force)
+    if np.all((low < force) & (force < high), where=on) and np.all(
+        new_distances * distances > 0, where=~on
+    ):
         return force
-    target = pull + np.linalg.lstsq(rows, gaps)[0]
+    target = gradient + np.linalg.lstsq(rows, distances)[0]
     solution = lsq_linear(
-        rows.T, target, (low, high), method="bvls", tol=1e-15, max_iter=20 * len(gaps) + 100
+        rows.T, target, (low, high), method="bvls", tol=1e-15, max_iter=20 * len(distances) + 100
     )
     return np.select([solution.active_mask < 0, solution.active_mask > 0], [low, high], solution.x)

@@ -8,8 +8,8 @@ from workbench.arrays import Array
 from workbench.errors import NoAnswerError
 from workbench.fits.estimates import Point
 from workbench.inference.density import Density
-from workbench.inference.frame import Frame
-from workbench.inference.newton import Summit, maximise
+from workbench.inference.newton import Optimum, maximise
+from workbench.inference.preconditioner import Preconditioner
 from workbench.inference.problem import Problem
 from workbench.model.space import BoxSpace
 
@@ -18,34 +18,50 @@ _COLLAPSED = 12.0  # a fall in log sigma that no sound fit comes near
 
 
 @dataclass(frozen=True)
-class Optimum:
+class Mode:
     point: Point
     value: float
     root: Array | None  # of the inverse curvature in theta; None on a bound or a ridge
 
 
-def find_optimum(problem: Problem, frame: Frame, u: Array, *, with_prior: bool) -> Optimum:
-    """Climb from `u`, which is in the frame's unconstrained space. No Jacobian is included."""
+def find_mode(problem: Problem, points: list[Array] | None = None) -> Mode:
+    """The highest mode that these points lead to. By default they are the posterior's centres."""
+    regions, modes, failure = problem.preconditioners, [], None
+    for u in points or [region.centre for region in regions]:
+        nearest = min(regions, key=lambda r: np.abs(np.linalg.solve(r.root, u - r.centre)).max())
+        try:
+            modes.append(find_optimum(problem, nearest, u, with_prior=True))
+        except NoAnswerError as error:
+            failure = error
+    if not modes and failure:
+        raise failure
+    return max(modes, key=lambda mode: mode.value)
+
+
+def find_optimum(
+    problem: Problem, preconditioner: Preconditioner, u: Array, *, with_prior: bool
+) -> Mode:
+    """Climb from `u`, in the model's unconstrained space. No Jacobian is included."""
     sampling, names = problem.density, problem.model.names
     density = sampling.for_optimum(with_prior=with_prior)
-    centre = _recoordinate(sampling, density, frame.centre)
+    centre = _recoordinate(sampling, density, preconditioner.centre)
     basis = np.linalg.solve(
-        density.push_forward(centre, np.eye(frame.size)),
-        sampling.push_forward(frame.centre, frame.root),
+        density.space.push_forward(centre, np.eye(preconditioner.size)),
+        sampling.space.push_forward(preconditioner.centre, preconditioner.root),
     )
-    u = _recoordinate(sampling, density, np.clip(u, *_limits(sampling, frame.centre)))
-    summit = maximise(density, u, basis)
-    if density.noise is not None and summit.u[density.noise] < centre[density.noise] - _COLLAPSED:
+    u = _recoordinate(sampling, density, np.clip(u, *_limits(sampling, preconditioner.centre)))
+    optimum = maximise(density, u, basis)
+    if density.noise is not None and optimum.u[density.noise] < centre[density.noise] - _COLLAPSED:
         raise NoAnswerError(
             "The density rises without limit as sigma goes to 0, where the coefficients fit the "
             "rows exactly, so it has no peak. Use Ridge or Lasso priors, or a known sigma."
         )
-    u, escaped, unbounded = _escapes(density, summit, centre)
+    u, escaped, unbounded = _escapes(density, optimum, centre)
     if escaped.any() and not escaped.all():
         basis = basis @ np.linalg.svd(basis[escaped != 0])[2][np.count_nonzero(escaped) :].T
         basis[escaped != 0] = 0.0
-        summit = maximise(density, u, basis)
-        u = summit.u
+        optimum = maximise(density, u, basis)
+        u = optimum.u
 
     corners = density.corners(u)
     side = escaped + (u >= corners.upper) - (u <= corners.lower).astype(int)
@@ -60,13 +76,13 @@ def find_optimum(problem: Problem, frame: Frame, u: Array, *, with_prior: bool) 
                 "more than the simpler family (gaussian or poisson). Use that, or `map`."
             )
     point = Point(theta, None, tuple(names[j] for j in np.flatnonzero(side)), unbounded)
-    interior = summit.is_peak and not side.any()
-    root = density.push_forward(u, summit.root) if interior else None
-    return Optimum(point, density(u)[0], root)
+    interior = optimum.is_peak and not side.any()
+    root = density.space.push_forward(u, optimum.root) if interior else None
+    return Mode(point, density(u)[0], root)
 
 
 def _limits(density: Density, centre: Array) -> tuple[Array, Array]:
-    reach = np.where(density.transformed, _FAR / 2, np.inf)
+    reach = np.where(density.space.transformed, _FAR / 2, np.inf)
     return centre - reach, centre + reach
 
 
@@ -77,9 +93,9 @@ def _recoordinate(source: Density, target: Density, u: Array) -> Array:
     return np.where(same, u, target.space.unconstrain(source.space.constrain(u)))
 
 
-def _escapes(density: Density, summit: Summit, centre: Array) -> tuple[Array, Array, bool]:
+def _escapes(density: Density, optimum: Optimum, centre: Array) -> tuple[Array, Array, bool]:
     """Move each coordinate that does at least as well at an end of its range to that end."""
-    u, escaped, unbounded = summit.u.copy(), np.zeros(len(centre), dtype=int), False
+    u, escaped, unbounded = optimum.u.copy(), np.zeros(len(centre), dtype=int), False
     if not isinstance(density.space, BoxSpace):
         return u, escaped, unbounded
     corners = density.corners(u)
@@ -89,12 +105,12 @@ def _escapes(density: Density, summit: Summit, centre: Array) -> tuple[Array, Ar
         moved[j] = position
         return density(moved)[0]
 
-    for j in np.flatnonzero(density.transformed).tolist():
+    for j in np.flatnonzero(density.space.transformed).tolist():
         side = 1 if u[j] > centre[j] else -1
         far = centre[j] + side * _FAR
         if not corners.lower[j] <= far <= corners.upper[j]:
             continue
-        value, slack = value_at(j, far), 1e-9 * (1 + abs(summit.value))
+        value, slack = value_at(j, far), 1e-9 * (1 + abs(optimum.value))
         if side * (u[j] - far) > 0 or value >= density(u)[0] - slack:
             unbounded |= value - value_at(j, far - 5 * side) > 1e3 * slack
             u[j], escaped[j] = far, side

@@ -22,7 +22,7 @@ class Shear:
     centre: Array  # of those coordinates
     slopes: Array  # (all coordinates, bounded): each one's change for a change in a bounded one
 
-    def _curve(self, v: Array) -> tuple[Array, Array]:
+    def curve(self, v: Array) -> tuple[Array, Array]:
         """The bounded coefficients, up to a shift and scale, and their derivatives."""
         share, growth = expit(v), np.exp(np.where(self.two_sided, 0.0, v - self.centre))
         return (
@@ -33,7 +33,7 @@ class Shear:
     def apply(self, u: Array) -> tuple[Array, Array]:
         """The moved point, and the rates at which the bend grows."""
         v = u[..., self.bounded]
-        (value, rate), (origin, unit) = self._curve(v), self._curve(self.centre)
+        (value, rate), (origin, unit) = self.curve(v), self.curve(self.centre)
         return u + ((value - origin) / unit - (v - self.centre)) @ self.slopes.T, rate / unit - 1
 
     def log_density(self, density: Density, u: Array) -> tuple[float, Array]:
@@ -44,8 +44,8 @@ class Shear:
 
 
 def find_shear(density: Density, centre: Array, root: Array) -> Shear | None:
-    bounded = np.flatnonzero(density.transformed[: density.width])
-    free = np.flatnonzero(~density.transformed[: density.width])
+    transformed = density.space.transformed[: len(density.model.names_of("coefficient"))]
+    bounded, free = np.flatnonzero(transformed), np.flatnonzero(~transformed)
     if not (len(bounded) and len(free) and isinstance(density.space, BoxSpace)):
         return None
     whiten = np.linalg.inv(root)

@@ -1,31 +1,36 @@
 """Where to begin the search for a mode, whatever the scale of the data.
 
-The likelihood's working least squares problem is joined with a Normal stand-in for each prior.
+The likelihood's working least squares problem is joined with a Normal in place of each prior.
 With unknown noise, a scan over sigma finds each region that holds mass: a prior in conflict with
 the data can give two.
 """
 
 import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.linalg import solve_triangular
 from scipy.optimize import minimize_scalar
 
-from workbench.arrays import Array
-from workbench.inference import kernels
-from workbench.inference.density import Start
-from workbench.model.space import constrain, log_slope, unconstrain
+from workbench.arrays import Array, random_stream
+from workbench.inference.density import Density
+from workbench.inference.least_squares import with_wishart_rows
+from workbench.model.space import BoxSpace, CholeskySpace, constrain, log_slope, unconstrain
 from workbench.priors.kernel_forms import ABSOLUTE, NO_CORE, OF_VALUE
-from workbench.priors.prior import CoefficientPrior
-
-if TYPE_CHECKING:
-    from workbench.inference.linear_density import LinearDensity
+from workbench.priors.prior import CoefficientPrior, NormalInverseWishart, Prior
 
 _SCAN_STEP = 0.5  # in the unconstrained coordinate of the noise
 _NEGLIGIBLE = 30.0  # a region this far below the best, in log mass, is ignored
-_TYPICAL_SHAPE = 5.0  # for nu and alpha
+_TYPICAL_SHAPE = 5.0  # for an auxiliary parameter other than sigma
+_PRIOR_DRAWS = 201
+
+
+@dataclass(frozen=True)
+class Start:
+    """A rough centre and square root of the covariance, to begin a search from."""
+
+    u: Array
+    root: Array
 
 
 @dataclass(frozen=True)
@@ -34,7 +39,10 @@ class _Candidate:
     log_mass: float
 
 
-def find_starts(density: "LinearDensity") -> list[Start]:
+def find_starts(density: Density) -> list[Start]:
+    """One for each region that may hold a mode, the likeliest first."""
+    if isinstance(prior := density.model.variables[0].joint_prior, NormalInverseWishart):
+        return [_multivariate_start(density, prior)]
     guess = _Guesser(density)
     if density.noise is None:
         return [guess.at(0.0).start]
@@ -47,6 +55,18 @@ def find_starts(density: "LinearDensity") -> list[Start]:
     return [c.start for c in found[:3] if c.log_mass >= found[0].log_mass - _NEGLIGIBLE]
 
 
+def _multivariate_start(density: Density, prior: NormalInverseWishart) -> Start:
+    d = len(prior.mu)
+    space, factor = CholeskySpace(d), np.linalg.qr(with_wishart_rows(density.factor, prior), "r")
+    weight = density.model.row_count + prior.nu + (d + 1) / 2
+    chol = factor[1:, 1:].T * np.sign(np.diag(factor)[1:]) / math.sqrt(weight)
+    u = space.pack(factor[0, 1:] / factor[0, 0], chol)
+    u[space.transformed] = np.log(u[space.transformed])
+    sds = np.linalg.norm(chol, axis=1)
+    scales = np.where(space.transformed, 1, space.pack(sds, np.outer(sds, np.ones(d))))
+    return Start(u, np.diag(scales) / math.sqrt(weight))
+
+
 def _inside(value: float, margin: float, lower: float, upper: float) -> float:
     """The coordinate of `value`, moved at least `margin` inside its bounds."""
     margin = min(margin, (upper - lower) / 4)
@@ -54,26 +74,53 @@ def _inside(value: float, margin: float, lower: float, upper: float) -> float:
 
 
 class _Guesser:
-    def __init__(self, density: "LinearDensity") -> None:
-        self.density, self.model, self.width = density.rounded(), density.model, density.width
-        self.data = density.likelihood.triangle
-        self.bounds = density.space.bounds
-        self.prior_rows, self.prior_powers = self._stand_ins(density.table[: self.width])
+    """The coefficients of the mean's linear term come first in theta, and are solved for."""
 
-    def _stand_ins(self, table: Array) -> tuple[Array, Array]:
+    def __init__(self, density: Density) -> None:
+        assert isinstance(density.space, BoxSpace)
+        self.density, self.model, self.data = density.rounded(), density.model, density.factor
+        self.bounds, self.width = density.space.bounds, self.data.shape[1] - 1
+        self.typical, self.spreads = self._typical_values()
+        self.prior_rows, self.prior_powers = self._normal_priors()
+
+    def _typical_values(self) -> tuple[Array, Array]:
+        """A coordinate and its spread for each parameter that least squares leaves out."""
+        model, rng = self.model, random_stream(0, "starts")
+        u = np.zeros(len(self.bounds))
+        spreads = np.full(len(u), 1 / math.sqrt(model.row_count))
+        for variable in model.parents_first:
+            values = model.named(model.space.constrain(u))
+            for j, parameter in enumerate(variable.parameters, model.spans[variable.name].start):
+                prior = parameter.prior
+                if variable.role == "auxiliary":
+                    u[j] = _inside(_TYPICAL_SHAPE, 1, *self.bounds[j])
+                elif variable.role != "coefficient" and prior and prior.kind.proper:
+                    draws = unconstrain(prior.draw(rng, _PRIOR_DRAWS, values), *self.bounds[j])
+                    low, u[j], high = np.quantile(draws, [0.25, 0.5, 0.75])
+                    spreads[j] = (high - low) / 2
+        return u, spreads
+
+    def _normal_priors(self) -> tuple[Array, Array]:
         """Rows [a, b] for terms exp(-(a·w - b)² / 2), and the power of sigma that divides each."""
-        joint = self.model.joint_prior
-        if isinstance(joint, CoefficientPrior):
+        variable = self.model.variables[0]
+        if isinstance(joint := variable.joint_prior, CoefficientPrior):
             rows = np.column_stack([joint.root, joint.root @ joint.mean])
             return rows, np.full(self.width, joint.noise_power)
-        rows = np.column_stack([np.eye(self.width), table[:, kernels.LOCATION]])
-        if self.model.centre is not None:
-            rows[0, :-1] = self.model.centre
-        core = table[:, kernels.CORE]
-        usable = (core != NO_CORE) & (table[:, kernels.ARGUMENT] == OF_VALUE)
-        usable &= (table[:, kernels.LOG_WEIGHT] == 0) & (not self._is_linked_rate)
-        sds = table[:, kernels.SCALE] * np.where(core == ABSOLUTE, math.sqrt(2), 1)
-        return (rows / sds[:, None])[usable], table[usable, kernels.NOISE_POWER]
+        directions, kept, powers = np.eye(self.width), [], []
+        if variable.centre is not None:
+            directions[0] = variable.centre
+        values = self.model.named(self.model.space.constrain(self.typical))
+        for direction, parameter in zip(directions, variable.parameters, strict=True):
+            prior = parameter.prior
+            if prior and prior.has_hyperparameters:
+                prior = Prior(prior.distribution, prior.given(values))
+            if not prior or not (form := prior.kernel_form) or self._is_linked_rate:
+                continue
+            if form.core != NO_CORE and form.argument == OF_VALUE and not form.log_weight:
+                sd = form.scale * (math.sqrt(2) if form.core == ABSOLUTE else 1)
+                kept.append(np.append(direction, form.location) / sd)
+                powers.append(prior.noise_power)
+        return np.reshape(kept, (-1, self.width + 1)), np.array(powers, float)
 
     @property
     def _is_linked_rate(self) -> bool:
@@ -94,7 +141,7 @@ class _Guesser:
         )
         lengths = np.linalg.norm(stacked[:, :-1], axis=0)
         lengths[lengths == 0] = 1.0
-        # A trace of ridge, for directions that only a prior with no stand-in pins down.
+        # A trace of ridge, for directions that only a prior unlike a Normal pins down.
         ridge = np.column_stack([np.diag(1e-14 * lengths), np.zeros(width)])
         factor = np.linalg.qr(np.vstack([stacked, ridge]), mode="r")
         if not np.isfinite(factor).all():
@@ -102,12 +149,9 @@ class _Guesser:
         precision = factor[:width, :width]
         estimate = solve_triangular(precision, factor[:width, -1])
 
-        u, root = (
-            np.empty(len(self.bounds)),
-            np.eye(len(self.bounds)) / math.sqrt(self.model.row_count),
-        )
+        u, root = self.typical.copy(), np.diag(self.spreads)
         u[:width] = estimate
-        bounded = np.flatnonzero(self.density.transformed[:width])
+        bounded = np.flatnonzero(self.model.space.transformed[:width])
         for j in bounded.tolist():
             if self._is_linked_rate:
                 rate = float(self.model.family.link.invert(estimate[j]))
@@ -118,8 +162,8 @@ class _Guesser:
         if len(bounded):
             precision = np.linalg.qr(np.vstack([precision, np.eye(width)[bounded]]), mode="r")
         root[:width, :width] = solve_triangular(precision, np.eye(width))
-        for j in range(width, len(u)):
-            u[j] = v if j == self.density.noise else _inside(_TYPICAL_SHAPE, 1, *self.bounds[j])
+        if self.density.noise is not None:
+            u[self.density.noise] = v
         log_mass = self.density(u)[0] - np.log(np.abs(np.diag(precision))).sum()
         return _Candidate(Start(u, root), log_mass if np.isfinite(log_mass) else -np.inf)
 

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import special
@@ -40,6 +41,16 @@ class BoxSpace:
 
     bounds: tuple[tuple[float, float], ...]
 
+    @cached_property
+    def transformed(self) -> Array:
+        """Which coordinates are logs or log odds."""
+        return np.isfinite([lower for lower, _ in self.bounds])
+
+    def push_forward(self, u: Array, directions: Array) -> Array:
+        """The change in theta along each column of `directions`."""
+        slopes = [log_slope(u[j], *ends) for j, ends in enumerate(self.bounds)]
+        return np.exp(slopes)[:, None] * directions
+
     def constrain(self, u: Array) -> Array:
         return np.stack([constrain(u[..., j], *ends) for j, ends in enumerate(self.bounds)], -1)
 
@@ -56,6 +67,15 @@ class CholeskySpace:
     """A mean, then a covariance's lower triangle as its Cholesky factor with a log diagonal."""
 
     dimension: int
+
+    @cached_property
+    def transformed(self) -> Array:
+        return self.pack(np.zeros(self.dimension), np.eye(self.dimension)) > 0
+
+    def push_forward(self, u: Array, directions: Array) -> Array:
+        changes = directions.T * np.where(self.transformed, np.exp(u * self.transformed), 1)
+        half = self.lower_triangle(changes) @ self.root(u).T
+        return self.pack(changes[:, : self.dimension], half + half.mT).T
 
     def lower_triangle(self, values: Array) -> Array:
         """The entries after the mean, row by row, as a lower triangular matrix."""

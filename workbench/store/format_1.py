@@ -110,7 +110,8 @@ def _run(fields: Fields) -> Fields:
     if fields["model"]["family"] == "gaussian":
         in_numpy.add("mle")
     for method, fit in fields["fits"].items():
-        fit["engine"] = "numpy" if method in in_numpy else "kernel"
+        if fit["estimate"]:
+            fit["engine"] = "numpy" if method in in_numpy else "kernel"
     return {"run": fields}
 
 

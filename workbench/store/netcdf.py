@@ -3,23 +3,28 @@
 import io
 
 import h5netcdf
+import h5py
 import numpy as np
 
-from workbench.fits.datatree import coordinates_of, groups_of
 from workbench.fits.estimates import Estimate
+from workbench.model.layout import Layout
 from workbench.model.model import Model
+from workbench.store.arviz_groups import Chains, coordinates, fit_groups, root_attributes
 
 
 def netcdf_bytes(model: Model, estimate: Estimate, seed: int) -> bytes:
-    groups, attributes = groups_of(model, estimate, seed)
+    layout = Layout(model)
+    groups = fit_groups(model, layout, Chains.of(model, estimate, seed))
     buffer = io.BytesIO()
     with h5netcdf.File(buffer, "w") as file:
-        file.attrs.update(attributes)
+        file.attrs.update(root_attributes(model))
         for group_name, variables in groups.items():
             group = file.create_group(group_name)
-            for dimension, values in coordinates_of(variables).items():
+            for dimension, values in coordinates(model, layout, variables).items():
                 group.dimensions[dimension] = len(values)
-                group.create_variable(dimension, (dimension,), data=values)
+                is_text = values.dtype.kind == "U"
+                labels = values.astype(h5py.string_dtype()) if is_text else values
+                group.create_variable(dimension, (dimension,), labels.dtype, labels)
             for name, (dimensions, values) in variables.items():
                 is_flag = values.dtype == bool
                 stored = values.astype(np.int8) if is_flag else values

@@ -28,13 +28,12 @@ def record_files(record: Record) -> dict[str, bytes]:
     if isinstance(record, Run):
         from workbench.store.netcdf import netcdf_bytes
 
-        model = record.model
+        most = _MOST_SAVED_CELLS // record.model.rows.width
+        rows = record.model.rows.sample(most, random_stream(record.seed, "saved rows"))
+        record = replace(record, model=replace(record.model, rows=rows))
         for name, fit in record.fits.items():
             if isinstance(fit.estimate, Posterior):
-                files[f"draws/{name}.nc"] = netcdf_bytes(model, fit.estimate, record.seed)
-        most = _MOST_SAVED_CELLS // model.rows.width
-        rows = model.rows.sample(most, random_stream(record.seed, "saved rows"))
-        record = replace(record, model=replace(model, rows=rows))
+                files[f"draws/{name}.nc"] = netcdf_bytes(record.model, fit.estimate, record.seed)
     arrays: Arrays = {}
     encoded, buffer = RUN.write(record, arrays), io.BytesIO()
     np.savez(buffer, allow_pickle=False, **arrays)

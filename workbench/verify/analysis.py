@@ -3,7 +3,7 @@
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from functools import cached_property
 
 import numpy as np
 
@@ -22,11 +22,8 @@ from workbench.spec.methods import GibbsOptions, Options
 from workbench.spec.schema import Spec
 from workbench.verdicts import BEST_TO_WORST, Check
 from workbench.verify import exact
-from workbench.verify.judges import Evidence
-from workbench.verify.methods import METHODS, require_suitable
-
-if TYPE_CHECKING:
-    from workbench.inference.problem import Problem
+from workbench.verify.judges import Grounds
+from workbench.verify.methods import METHODS, problem_for, require_suitable
 
 _POINT_METHODS = ("map", "mle", "erm")
 _SAMPLER_TITLES = {"gibbs": "the Gibbs reference", "nuts": "the NUTS fit"}
@@ -83,16 +80,20 @@ def analyse(
     asked = dict(spec.methods if methods is None else methods)
     require_suitable(model, asked, spec.place)
     with quiet():
-        run = _Runner(model, spec.interval, spec.seed if seed is None else seed, confirm)
+        run = _Runner(
+            model, spec.interval, spec.seed if seed is None else seed, spec.engine, confirm
+        )
         fits = run.all(asked)
     return Analysis(spec, model, run.reference, fits)
 
 
 class _Runner:
-    def __init__(self, model: Model, interval: float, seed: int, confirm: bool) -> None:
+    def __init__(
+        self, model: Model, interval: float, seed: int, engine: str, confirm: bool
+    ) -> None:
         self.model, self.interval, self.seed, self.confirm = model, interval, seed, confirm
         self.standard: Standard | None = None
-        self.problem: Problem | None = None
+        self.problem = problem_for(model, engine)
         self.identity: tuple[Check, ...] = ()
         start = time.perf_counter()
         with progress.task("Finding the exact answer"):
@@ -126,6 +127,7 @@ class _Runner:
             "exact",
             reference.posterior,
             summarise(self.model, reference.posterior, self.interval),
+            engine="numpy",
             checks=identity + exact.numerical_checks(reference),
             seconds=self.reference_seconds + time.perf_counter() - start,
         )
@@ -135,18 +137,17 @@ class _Runner:
         settings = options.model_dump(exclude_none=True)
         try:
             with progress.task(f"Fitting by {name}"):
-                subject = self._problem() if method.compiled else self.model
-                answer = method.load()(subject, options, self.seed)
+                answer = method.run(self.model, self.problem, options, self.seed)
                 fit = Fit(
                     name,
                     parameters=summarise(self.model, answer.estimate, self.interval),
                     options=settings,
                     **vars(answer),
                 )
-                evidence = Evidence(self.model, self.reference, self.standard, self.interval)
-                fit = method.judge(fit, evidence)
-                if method.compiled:
-                    fit = replace(fit, checks=fit.checks + self._confirmation())
+                grounds = Grounds(self.model, self.reference, self.standard, self.interval)
+                fit = method.judge(fit, grounds)
+                if self.confirm and fit.engine != "numpy":
+                    fit = replace(fit, checks=fit.checks + self._confirmation)
         except NoAnswerError as error:
             fit = Fit(name, None, options=settings, error=str(error))
         except (ArithmeticError, np.linalg.LinAlgError) as error:
@@ -154,10 +155,7 @@ class _Runner:
             fit = Fit(name, None, options=settings, error=message)
         if self.standard is None and isinstance(fit.estimate, Draws) and fit.verdict == "pass":
             self._adopt(fit)
-        compiled = method.compiled and self._problem().is_tuned
-        return replace(
-            fit, engine="kernel" if compiled else "numpy", seconds=time.perf_counter() - start
-        )
+        return replace(fit, seconds=time.perf_counter() - start)
 
     def _adopt(self, fit: Fit) -> None:
         """A sampler that passed its diagnostics becomes the standard for the fits after it."""
@@ -169,17 +167,16 @@ class _Runner:
         if fit.method == "gibbs":
             self.reference = Reference("gibbs", fit.notes[0], fit.estimate)
 
-    def _problem(self) -> "Problem":
-        from workbench.inference.problem import Problem
-
-        self.problem = self.problem or Problem(self.model)
-        return self.problem
-
+    @cached_property
     def _confirmation(self) -> tuple[Check, ...]:
-        # Least squares never touches the tuned density, so has nothing to confirm.
-        if not (self.confirm and self._problem().is_tuned):
-            return ()
-        found = self._problem().confirmation
-        self.identity = self.identity or exact.identity_with_pymc(self.reference, found)
-        checks = density_checks.tuned_density(found.density_gap, found.gradient_gap, found.rounding)
+        from workbench.inference.confirmation import confirm
+
+        found = confirm(self.problem())
+        self.identity = exact.identity_with_pymc(self.reference, found)
+        checks = density_checks.tuned_density(
+            found.density_error, found.gradient_error, found.rounding
+        )
+        if self.problem().engine == "pymc" and not self.identity:
+            # With no kernel and no exact answer, nothing else has yet been held against PyMC.
+            return (*checks, exact.agreement_with_pymc(self.model, found))
         return checks + self.identity

@@ -14,7 +14,7 @@ from workbench.reference.density import log_joint
 from workbench.verdicts import Check
 
 if TYPE_CHECKING:
-    from workbench.inference.problem import Confirmation
+    from workbench.inference.confirmation import Confirmation
 
 _POINTS = 4
 
@@ -32,6 +32,12 @@ def identity_with_pymc(reference: Reference, confirmation: "Confirmation") -> tu
     return (check,)
 
 
+def agreement_with_pymc(model: Model, confirmation: "Confirmation") -> Check:
+    """PyMC's log density against the one that the family and the priors give in NumPy."""
+    error = np.abs(confirmation.log_joint - log_joint(model, confirmation.theta)).max()
+    return density_checks.same_model(float(error), confirmation.rounding)
+
+
 def identity_with_rows(model: Model, reference: Reference) -> tuple[Check, ...]:
     """Without PyMC, the posterior's algebra is held against prior times likelihood, row by row."""
     posterior = reference.posterior
@@ -42,7 +48,7 @@ def identity_with_rows(model: Model, reference: Reference) -> tuple[Check, ...]:
         return ()
     theta = posterior.draw(model, _POINTS, random_stream(0, "identity"))
     # Draws round onto a bound where the density is infinite.
-    bounds = np.array([p.prior.support if p.prior else (-np.inf, np.inf) for p in model.parameters])
+    bounds = np.array([parameter.support for parameter in model.parameters])
     if np.any((theta <= bounds[:, 0]) | (theta >= bounds[:, 1])):
         theta = np.array([[marginal.mean for marginal in posterior.marginals(model).values()]])
         theta = theta[:, : len(model.names)]

@@ -1,4 +1,4 @@
-"""For each kind of fit, gather the independent evidence and apply the checks to it."""
+"""For each kind of fit, gather the independent answers and apply the checks to it."""
 
 import math
 from collections.abc import Callable
@@ -20,32 +20,34 @@ from workbench.verdicts import verdict_of
 
 
 @dataclass(frozen=True)
-class Evidence:
+class Grounds:
+    """What a fit is judged against."""
+
     model: Model
     reference: Reference
     standard: Standard | None
     interval: float
 
 
-type Judge = Callable[[Fit, Evidence], Fit]
+type Judge = Callable[[Fit, Grounds], Fit]
 
 
-def by_itself(fit: Fit, evidence: Evidence) -> Fit:
+def by_itself(fit: Fit, grounds: Grounds) -> Fit:
     """For a method that brings its own independent checks."""
     return fit
 
 
-def sampler(fit: Fit, evidence: Evidence) -> Fit:
+def sampler(fit: Fit, grounds: Grounds) -> Fit:
     assert isinstance(fit.estimate, Draws)
-    names, values = evidence.model.reported_names, evidence.model.reported(fit.estimate.theta)
+    names, values = grounds.model.reported_names, grounds.model.reported(fit.estimate.theta)
     diagnostics = sampler_checks.diagnose(names, values)
     checks = sampler_checks.convergence(diagnostics)
     if "diverging" in fit.estimate.sampler_statistics:
         checks += sampler_checks.trajectories(fit.estimate.sampler_statistics)
     notes = fit.notes
     parameters = {name: fit.parameters[name] | diagnostics[name] for name in names}
-    if standard := evidence.standard:
-        checks = (sampler_checks.agreement(names, values, standard, evidence.interval), *checks)
+    if standard := grounds.standard:
+        checks = (sampler_checks.agreement(names, values, standard, grounds.interval), *checks)
         for name in names:
             # A sample has a mean and an sd even where the posterior has none.
             true = standard.marginals[name]
@@ -58,30 +60,30 @@ def sampler(fit: Fit, evidence: Evidence) -> Fit:
     return replace(fit, parameters=parameters, checks=fit.checks + checks, notes=notes)
 
 
-def approximation(fit: Fit, evidence: Evidence) -> Fit:
+def approximation(fit: Fit, grounds: Grounds) -> Fit:
     assert isinstance(fit.estimate, Posterior)
-    marginals = fit.estimate.marginals(evidence.model)
-    checks = approximation_checks.accuracy(marginals, evidence.standard, evidence.interval)
+    marginals = fit.estimate.marginals(grounds.model)
+    checks = approximation_checks.accuracy(marginals, grounds.standard, grounds.interval)
     if verdict_of(fit.checks) == "pass" or not fit.checks:
         checks = approximation_checks.with_cause(
-            checks, _cause(fit, evidence), expected=isinstance(fit.estimate, NormalApproximation)
+            checks, _cause(fit, grounds), expected=isinstance(fit.estimate, NormalApproximation)
         )
     traces, details = dict(fit.traces), dict(fit.details)
     if (log_weights := traces.pop("log_weights", None)) is not None:
-        normaliser = evidence.reference.log_normaliser
+        normaliser = grounds.reference.log_normaliser
         details |= approximation_checks.importance_diagnostics(log_weights, normaliser)
     return replace(fit, checks=fit.checks + checks, traces=traces, details=details)
 
 
-def _cause(fit: Fit, evidence: Evidence) -> str:
+def _cause(fit: Fit, grounds: Grounds) -> str:
     """Why a fit that converged is still off, and what to use instead."""
     better = (
-        "the exact answer" if evidence.reference.kind in ("closed_form", "quadrature") else "`nuts`"
+        "the exact answer" if grounds.reference.kind in ("closed_form", "quadrature") else "`nuts`"
     )
     if not isinstance(fit.estimate, NormalApproximation):
         return f"Raise `points`, or use {better}."
     root = fit.estimate.root
-    if len(root) > 1 and np.array_equal(root, np.diag(np.diag(root))) and _narrowed(fit, evidence):
+    if len(root) > 1 and np.array_equal(root, np.diag(np.diag(root))) and _narrowed(fit, grounds):
         if fit.method == "laplace":
             return f"A diagonal Hessian ignores correlation. Use `hessian: full`, or {better}."
         return (
@@ -91,35 +93,35 @@ def _cause(fit: Fit, evidence: Evidence) -> str:
     return f"The posterior is too skewed, bounded or heavy-tailed for a Normal. Use {better}."
 
 
-def _narrowed(fit: Fit, evidence: Evidence) -> bool:
+def _narrowed(fit: Fit, grounds: Grounds) -> bool:
     """Whether some coefficient is narrower than its shape alone would make it."""
-    if evidence.standard is None:
+    if grounds.standard is None:
         return False
-    model = evidence.model
+    model = grounds.model
     names = model.names if model.family.multivariate else model.names_of("coefficient")
     return len(names) > 1 and any(
-        fit.parameters[n]["sd"] < 0.85 * width(evidence.standard.marginals[n]) for n in names
+        fit.parameters[n]["sd"] < 0.85 * width(grounds.standard.marginals[n]) for n in names
     )
 
 
-def posterior_mode(fit: Fit, evidence: Evidence) -> Fit:
+def posterior_mode(fit: Fit, grounds: Grounds) -> Fit:
     from workbench.reference.optimum import optimality_gap
 
     assert isinstance(fit.estimate, Point)
-    model, exact = evidence.model, evidence.reference.mode
-    if exact is not None and evidence.standard:
-        sds = np.array([width(evidence.standard.marginals[name]) for name in model.names])
+    model, exact = grounds.model, grounds.reference.mode
+    if exact is not None and grounds.standard:
+        sds = np.array([width(grounds.standard.marginals[name]) for name in model.names])
         check = point_checks.distance(model.names, fit.estimate, exact, sds)
     else:
         check = point_checks.optimality(optimality_gap(model, fit.estimate, with_prior=True))
     return _with_boundary(replace(fit, checks=(*fit.checks, check)), model)
 
 
-def maximum_likelihood(fit: Fit, evidence: Evidence) -> Fit:
+def maximum_likelihood(fit: Fit, grounds: Grounds) -> Fit:
     from workbench.reference.optimum import exact_mle, optimality_gap, sufficient_statistics
 
     assert isinstance(fit.estimate, Point)
-    model, found = evidence.model, fit.estimate
+    model, found = grounds.model, fit.estimate
     exact = exact_mle(model)
     if exact is None:
         checks = [point_checks.optimality(optimality_gap(model, found, with_prior=False))]

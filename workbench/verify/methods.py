@@ -1,9 +1,10 @@
 """The table of methods."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from importlib import import_module
-from typing import Any
+from dataclasses import dataclass, replace
+from functools import cache
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any
 
 from workbench.errors import WorkbenchError
 from workbench.fits.estimates import Estimate
@@ -12,6 +13,9 @@ from workbench.model.model import Model
 from workbench.spec.limits import MOST_DRAW_VALUES
 from workbench.verify import judges
 from workbench.verify.judges import Judge
+
+if TYPE_CHECKING:
+    from workbench.inference.problem import Problem
 
 _MOST_GRID_PARAMETERS = 3
 _MOST_GRID_NODES = 5_000_000
@@ -69,41 +73,60 @@ def _refuse_erm(model: Model, options: Any) -> str | None:
 
 @dataclass(frozen=True)
 class Method:
-    """`function` takes the backend's Problem if `compiled`, else the model; then options, seed."""
+    """`function` takes the Problem if `needs_density`, else the model; then options and a seed."""
 
-    function: str
+    function: str  # imported on first use, as most of the libraries behind them are slow to load
     judge: Judge
-    compiled: bool = True
+    needs_density: bool = True
     refuse: Callable[[Model, Any], str | None] = lambda model, options: None
 
-    def load(self) -> Callable[..., Answer]:
-        module, _, name = self.function.rpartition(".")
-        return getattr(import_module(f"workbench.{module}"), name)
+    def run(
+        self, model: Model, problem: Callable[[], "Problem"], options: Any, seed: int
+    ) -> Answer:
+        subject = problem() if self.needs_density else model
+        answer: Answer = resolve_name(self.function)(subject, options, seed)
+        engine = answer.engine or (problem().engine if self.needs_density else "numpy")
+        return replace(answer, engine=engine)
+
+
+def problem_for(model: Model, engine: str) -> Callable[[], "Problem"]:
+    """Gives the one Problem that a model's methods share, made when it is first needed."""
+
+    @cache
+    def problem() -> "Problem":
+        from workbench.inference.problem import Problem
+
+        return Problem(model, engine)
+
+    return problem
 
 
 # Methods run in this order, so that a sampler is there to judge the approximations. It is also
 # the order of preference among fits with the same verdict.
 METHODS = {
-    "gibbs": Method("verify.gibbs.fit", judges.sampler, compiled=False, refuse=_refuse_gibbs),
-    "nuts": Method("inference.methods.nuts.fit", judges.sampler, refuse=_refuse_many_draws),
-    "grid": Method("inference.methods.grid.fit", judges.approximation, refuse=_refuse_large_grid),
-    "fullrank_advi": Method("inference.methods.advi.fit_full_rank", judges.approximation),
-    "laplace": Method("inference.methods.laplace.fit", judges.approximation),
-    "advi": Method("inference.methods.advi.fit", judges.approximation),
-    "map": Method("inference.methods.map.fit", judges.posterior_mode),
-    "mle": Method("inference.methods.mle.fit", judges.maximum_likelihood),
-    "erm": Method("verify.erm.fit", judges.by_itself, compiled=False, refuse=_refuse_erm),
+    "gibbs": Method(
+        "workbench.verify.gibbs:fit", judges.sampler, needs_density=False, refuse=_refuse_gibbs
+    ),
+    "nuts": Method(
+        "workbench.inference.methods.nuts:fit", judges.sampler, refuse=_refuse_many_draws
+    ),
+    "grid": Method(
+        "workbench.inference.methods.grid:fit", judges.approximation, refuse=_refuse_large_grid
+    ),
+    "fullrank_advi": Method("workbench.inference.methods.advi:fit_full_rank", judges.approximation),
+    "laplace": Method("workbench.inference.methods.laplace:fit", judges.approximation),
+    "advi": Method("workbench.inference.methods.advi:fit", judges.approximation),
+    "map": Method("workbench.inference.methods.map:fit", judges.posterior_mode),
+    "mle": Method("workbench.inference.methods.mle:fit", judges.maximum_likelihood),
+    "erm": Method(
+        "workbench.verify.erm:fit", judges.by_itself, needs_density=False, refuse=_refuse_erm
+    ),
 }
 
 
 def unjudged_estimate(model: Model, method: str, options: Any, seed: int, engine: str) -> Estimate:
     """A method's answer with no reference and no checks, for analyses that refit many times."""
-    subject: object = model
-    if METHODS[method].compiled:
-        from workbench.inference.problem import Problem
-
-        subject = Problem(model)
-    return METHODS[method].load()(subject, options, seed).estimate
+    return METHODS[method].run(model, problem_for(model, engine), options, seed).estimate
 
 
 def require_suitable(model: Model, methods: dict[str, Any], place: Callable[..., str]) -> None:

@@ -1,8 +1,8 @@
 """ADVI (Kucukelbir et al., 2017), mean-field and full-rank.
 
-The ELBO is averaged over one fixed set of draws, as in Giordano, Ingram and Broderick (2024), so
-L-BFGS applies and there is no learning rate. Convergence is then measured, not assumed: it is the
-gradient that remains on a fresh set of draws.
+PyMC's engine runs `pm.fit`. On a kernel, the ELBO is averaged over one fixed set of draws, as in
+Giordano, Ingram and Broderick (2024), so L-BFGS applies and there is no learning rate. Either way
+convergence is measured, not assumed: it is the gradient that remains on a fresh set of draws.
 """
 
 from dataclasses import dataclass
@@ -15,8 +15,8 @@ from scipy.stats import qmc
 from workbench.arrays import Array, random_stream
 from workbench.fits.fit import Answer
 from workbench.fits.normal import NormalApproximation
-from workbench.inference.frame import log_volume
 from workbench.inference.importance import log_weights
+from workbench.inference.preconditioner import Preconditioner, log_volume
 from workbench.inference.problem import Problem
 from workbench.spec.methods import AdviOptions
 from workbench.verdicts import Check, grade
@@ -41,44 +41,53 @@ class _Elbo:
         return np.zeros(2 * self.size + self.full_rank * self.size * (self.size - 1) // 2)
 
     def approximation(self, x: Array) -> NormalApproximation:
-        frame, d = self.problem.frame, self.size
+        preconditioner, d = self.problem.preconditioner, self.size
         factor = np.diag(np.exp(x[d : 2 * d]))
         if self.full_rank:
             factor[np.tril_indices(d, -1)] = x[2 * d :]
-        return NormalApproximation(frame.centre + frame.root @ x[:d], self.base @ factor)
+        return NormalApproximation(
+            preconditioner.centre + preconditioner.root @ x[:d], self.base @ factor
+        )
 
     def __call__(self, x: Array, draws: Array) -> tuple[float, Array]:
         d = self.size
         values, gradients = self.problem.density.at_many(self.approximation(x).at(draws))
         in_factor = self.base.T @ (gradients.T @ draws) / len(draws)
         parts = [
-            self.problem.frame.root.T @ gradients.mean(axis=0),
+            self.problem.preconditioner.root.T @ gradients.mean(axis=0),
             np.diag(in_factor) * np.exp(x[d : 2 * d]) + 1,
             in_factor[np.tril_indices(d, -1)] if self.full_rank else np.empty(0),
         ]
         entropy = log_volume(self.base) + x[d : 2 * d].sum() + d / 2
         return float(values.mean() + entropy), np.concatenate(parts)
 
+    def measure(self, x: Array, draws: Array) -> tuple[float, float]:
+        """The ELBO, and the largest move that remains in a mean or a scale."""
+        value, gradient = self(x, draws)
+        means, scales = np.abs(gradient[: 2 * self.size]).reshape(2, -1)
+        return value, float(max(means.max(), scales.max() / 2))
+
 
 def fit(problem: Problem, options: AdviOptions, seed: int) -> Answer:
     return _fit(problem, options, seed, full_rank=False)
 
 
+def fit_full_rank(problem: Problem, options: AdviOptions, seed: int) -> Answer:
+    return _fit(problem, options, seed, full_rank=True)
+
+
 def _fit(problem: Problem, options: AdviOptions, seed: int, *, full_rank: bool) -> Answer:
-    root, d = problem.frame.root, problem.frame.size
+    root, d = problem.preconditioner.root, problem.preconditioner.size
     # Mean-field scales start from each parameter's sd with the others held fixed.
     base = root if full_rank else np.diag(1 / np.linalg.norm(np.linalg.inv(root), axis=0))
     elbo, rng = _Elbo(problem, full_rank, base), random_stream(seed, "advi")
     count = problem.affordable(max(512, 4 * d), least=max(64, 2 * d + 2), budget=1e8)
-    x, trace = elbo.start(), list[float]()
-    for round_number in range(_MOST_ROUNDS):
-        x = _climb(elbo, x, _balanced_draws(count, d, rng), options.steps, trace)
-        gradient = elbo(x, _balanced_draws(2 * count, d, rng))[1]
-        remaining = float(max(np.abs(gradient[:d]).max(), np.abs(gradient[d : 2 * d]).max() / 2))
-        too_costly = count * problem.density.cost > 2e9 and round_number
-        if remaining < _CONVERGED_BELOW / 2 or len(trace) > options.steps or too_costly:
-            break
-        count *= 4
+    if problem.engine == "pymc":
+        x, trace = _by_pymc(elbo, options.steps, seed)
+        value, remaining = elbo.measure(x, _balanced_draws(8 * count, d, rng))
+        trace.append(value)
+    else:
+        x, trace, remaining = _by_fixed_draws(elbo, options.steps, count, rng)
     approximation = elbo.approximation(x)
     return Answer(
         approximation,
@@ -88,8 +97,39 @@ def _fit(problem: Problem, options: AdviOptions, seed: int, *, full_rank: bool) 
     )
 
 
-def fit_full_rank(problem: Problem, options: AdviOptions, seed: int) -> Answer:
-    return _fit(problem, options, seed, full_rank=True)
+def _by_pymc(elbo: _Elbo, steps: int, seed: int) -> tuple[Array, list[float]]:
+    from workbench.inference.pymc_engine.routines import fit_advi
+
+    problem, below = elbo.problem, np.tril_indices(elbo.size, -1)
+    centre, root = problem.preconditioner.centre, problem.preconditioner.root
+    # Shifted and scaled, but rotated only for the full rank.
+    root_in_z = np.eye(elbo.size) if elbo.full_rank else root / np.diag(elbo.base)[:, None]
+    found = fit_advi(
+        problem.density,
+        Preconditioner.linear(centre, elbo.base),
+        root_in_z,
+        full_rank=elbo.full_rank,
+        steps=steps,
+        draws=problem.affordable(16, least=4, budget=3e7),
+        seed=int(random_stream(seed, "pm.fit").integers(2**30)),
+    )
+    parts = [np.linalg.solve(root_in_z, found.mean), np.log(np.diag(found.factor))]
+    x = np.concatenate([*parts, found.factor[below] if elbo.full_rank else []])
+    return x, (found.elbo + np.linalg.slogdet(elbo.base)[1]).tolist()
+
+
+def _by_fixed_draws(
+    elbo: _Elbo, steps: int, count: int, rng: np.random.Generator
+) -> tuple[Array, list[float], float]:
+    x, trace = elbo.start(), list[float]()
+    for round_number in range(_MOST_ROUNDS):
+        x = _climb(elbo, x, _balanced_draws(count, elbo.size, rng), steps, trace)
+        remaining = elbo.measure(x, _balanced_draws(2 * count, elbo.size, rng))[1]
+        too_costly = count * elbo.problem.density.cost > 2e9 and round_number
+        if remaining < _CONVERGED_BELOW / 2 or len(trace) > steps or too_costly:
+            break
+        count *= 4
+    return x, trace, remaining
 
 
 def _balanced_draws(count: int, size: int, rng: np.random.Generator) -> Array:

@@ -14,7 +14,7 @@ from workbench.errors import NoAnswerError
 from workbench.fits.estimates import Lattice
 from workbench.fits.fit import Answer
 from workbench.fits.marginals import Tabulated
-from workbench.inference.frame import Frame
+from workbench.inference.preconditioner import Preconditioner
 from workbench.inference.problem import Problem
 from workbench.spec.methods import GridOptions
 
@@ -26,12 +26,16 @@ _JITTERED = 2**17
 
 
 def fit(problem: Problem, options: GridOptions, seed: int) -> Answer:
-    model, frame, d = problem.model, _grid_frame(problem), problem.frame.size
+    model, preconditioner, d = (
+        problem.model,
+        _grid_preconditioner(problem),
+        problem.preconditioner.size,
+    )
     points = options.points or max(
         15, min(_USUAL_POINTS[d], int((3e10 / problem.density.cost) ** (1 / d)))
     )
-    ends = _extent(problem, frame)
-    nodes, log_masses = _evaluate(problem, frame, ends, points)
+    ends = _extent(problem, preconditioner)
+    nodes, log_masses = _evaluate(problem, preconditioner, ends, points)
     spacing = (ends[1] - ends[0]) / (points - 1)
     total = logsumexp(log_masses)
     if not np.isfinite(total):
@@ -40,14 +44,14 @@ def fit(problem: Problem, options: GridOptions, seed: int) -> Answer:
     nodes, weights = nodes[weights > 1e-16], weights[weights > 1e-16]
 
     def theta_at(t: Array) -> Array:
-        return model.space.constrain(frame.unwhiten(_BEND * np.sinh(t / _BEND)))
+        return model.space.constrain(preconditioner.unwhiten(_BEND * np.sinh(t / _BEND)))
 
     rng = random_stream(seed, "grid")
     jittered = theta_at(_spread_over_cells(nodes, weights, spacing, rng))
     theta = theta_at(nodes)
     columns = zip(model.reported(theta).T, model.reported(jittered).T, strict=True)
     tables = [_tabulate(on_nodes, weights, spread) for on_nodes, spread in columns]
-    evidence = total + np.log(spacing).sum() + np.linalg.slogdet(frame.root)[1]
+    evidence = total + np.log(spacing).sum() + np.linalg.slogdet(preconditioner.root)[1]
     return Answer(
         Lattice(
             dict(zip(model.reported_names, tables, strict=True)),
@@ -59,29 +63,35 @@ def fit(problem: Problem, options: GridOptions, seed: int) -> Answer:
     )
 
 
-def _grid_frame(problem: Problem) -> Frame:
+def _grid_preconditioner(problem: Problem) -> Preconditioner:
     """The spread stops growing where a bounded sigma does, so the axes must not keep stretching."""
-    frame, noise = problem.frame, problem.density.noise
+    preconditioner, noise = problem.preconditioner, problem.density.noise
     prior = None if noise is None else problem.model.parameters[noise].prior
     bounded = prior is not None and np.isfinite(prior.support[1])
-    return replace(frame, stretch=np.zeros(frame.size)) if bounded else frame
+    return (
+        replace(preconditioner, stretch=np.zeros(preconditioner.size))
+        if bounded
+        else preconditioner
+    )
 
 
-def _evaluate(problem: Problem, frame: Frame, ends: Array, points: int) -> tuple[Array, Array]:
+def _evaluate(
+    problem: Problem, preconditioner: Preconditioner, ends: Array, points: int
+) -> tuple[Array, Array]:
     """The nodes, on the evenly spaced scale, and the log density on that scale."""
     axes = np.meshgrid(*np.linspace(ends[0], ends[1], points).T, indexing="ij")
-    nodes = np.stack(axes, axis=-1).reshape(-1, frame.size)
+    nodes = np.stack(axes, axis=-1).reshape(-1, preconditioner.size)
     z = _BEND * np.sinh(nodes / _BEND)
-    values = problem.density.at_many(frame.unwhiten(z))[0] + frame.log_jacobian(z)
+    values = problem.density.at_many(preconditioner.unwhiten(z))[0] + preconditioner.log_jacobian(z)
     values += np.log(np.cosh(nodes / _BEND)).sum(axis=1)
     return nodes, np.where(np.isnan(values), -np.inf, values)
 
 
-def _extent(problem: Problem, frame: Frame) -> Array:
-    d = frame.size
+def _extent(problem: Problem, preconditioner: Preconditioner) -> Array:
+    d = preconditioner.size
     ends = np.array([[-5.0] * d, [5.0] * d])
     for _ in range(10):
-        nodes, values = _evaluate(problem, frame, ends, _SCOUT_POINTS[d])
+        nodes, values = _evaluate(problem, preconditioner, ends, _SCOUT_POINTS[d])
         weighty = nodes[values > values.max() - _NEGLIGIBLE]
         short = np.array([(weighty <= ends[0]).any(axis=0), (weighty >= ends[1]).any(axis=0)])
         if not short.any():

@@ -6,10 +6,10 @@ from workbench.arrays import Array
 from workbench.errors import NoAnswerError
 from workbench.fits.fit import Answer
 from workbench.fits.normal import NormalApproximation
-from workbench.inference.frame import log_volume
 from workbench.inference.importance import log_weights
-from workbench.inference.methods.map import find_mode
 from workbench.inference.newton import maximise
+from workbench.inference.optimum import find_mode
+from workbench.inference.preconditioner import log_volume
 from workbench.inference.problem import Problem
 from workbench.spec.methods import LaplaceOptions
 
@@ -22,7 +22,7 @@ def fit(problem: Problem, options: LaplaceOptions, seed: int) -> Answer:
     if options.hessian == "diagonal":
         root = np.diag(1 / np.linalg.norm(np.linalg.inv(root), axis=0))
     approximation = NormalApproximation(mode, root, natural)
-    corners = problem.density.corners(problem.frame.centre)
+    corners = problem.density.corners(problem.preconditioner.centre)
     notes: tuple[str, ...] = ()
     if np.any((corners.weight > 0) & (mode == corners.location)):
         notes = ("The mode is on the kink of a Laplace prior, which the curvature leaves out.",)
@@ -36,10 +36,10 @@ def fit(problem: Problem, options: LaplaceOptions, seed: int) -> Answer:
 
 
 def _unconstrained_peak(problem: Problem) -> tuple[Array, float, Array]:
-    summit = maximise(problem.density, problem.frame.centre, problem.frame.root)
-    if not (summit.converged and summit.is_peak):
+    optimum = maximise(problem.density, problem.preconditioner.centre, problem.preconditioner.root)
+    if not (optimum.converged and optimum.is_peak):
         raise NoAnswerError(_NO_PEAK)
-    return summit.u, summit.value, summit.root
+    return optimum.u, optimum.value, optimum.root
 
 
 def _natural_peak(problem: Problem) -> tuple[Array, float, Array]:

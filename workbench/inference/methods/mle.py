@@ -10,33 +10,39 @@ from workbench.arrays import Array
 from workbench.errors import NoAnswerError
 from workbench.fits.estimates import Point
 from workbench.fits.fit import Answer
-from workbench.inference.likelihoods.blocks import triangle
+from workbench.inference.least_squares import triangle
 from workbench.inference.optimum import find_optimum
 from workbench.inference.problem import Problem
+from workbench.model.glm import Glm, as_glm
 from workbench.model.identifiability import why_no_mle
-from workbench.model.model import Model
 from workbench.spec.methods import Options
 
 _MOST_CELLS_REFINED = 2_000_000
 
 
 def fit(problem: Problem, options: Options, seed: int) -> Answer:
-    model = problem.model
-    if cause := why_no_mle(model):
+    model, glm = problem.model, as_glm(problem.model)
+    if unseen := model.names_of("hyperparameter", "latent"):
         raise NoAnswerError(
-            f"There is no maximum likelihood estimate: {cause}. A proper prior still gives an "
-            "answer: use `map` or `nuts`."
+            f"There is no maximum likelihood estimate: {unseen[0]} is defined by a prior, and the "
+            "priors play no part. Use `nuts`."
         )
-    if model.family_name == "gaussian":
-        return _least_squares(model)
-    frame = problem.frame
-    optimum = find_optimum(problem, frame, frame.centre, with_prior=False)
+    if isinstance(glm, Glm):
+        if cause := why_no_mle(glm):
+            raise NoAnswerError(
+                f"There is no maximum likelihood estimate: {cause}. A proper prior still gives an "
+                "answer: use `map` or `nuts`."
+            )
+        if glm.family_name == "gaussian":
+            return _least_squares(glm)
+    preconditioner = problem.preconditioner
+    optimum = find_optimum(problem, preconditioner, preconditioner.centre, with_prior=False)
     errors = None if optimum.root is None else np.linalg.norm(optimum.root, axis=1)
     point = replace(optimum.point, standard_errors=errors)
     return Answer(point, details={"log_likelihood": optimum.value})
 
 
-def _least_squares(model: Model) -> Answer:
+def _least_squares(model: Glm) -> Answer:
     width, count = model.coefficient_count, model.row_count
     factor = triangle(model)
     upper = factor[:width, :width]
@@ -58,10 +64,10 @@ def _least_squares(model: Model) -> Answer:
         # As regression tables and NIST give them: from the unbiased estimate of the variance.
         errors = np.append(unit_errors * math.sqrt(squares / (count - width)), noise_error)
     details["log_likelihood"] = -(squares / variance + count * math.log(2 * math.pi * variance)) / 2
-    return Answer(Point(theta, errors), details=details)
+    return Answer(Point(theta, errors), details=details, engine="numpy")
 
 
-def _refined(model: Model, upper: Array, estimate: Array) -> tuple[Array, float]:
+def _refined(model: Glm, upper: Array, estimate: Array) -> tuple[Array, float]:
     """Iterative refinement with residuals in extended precision, for badly conditioned designs."""
     design, precise = model.rows.design.astype(np.longdouble), estimate.astype(np.longdouble)
     for _ in range(3):

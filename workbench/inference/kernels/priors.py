@@ -9,7 +9,8 @@ import math
 import numpy as np
 
 from workbench.arrays import Array
-from workbench.inference.jit import kernel
+from workbench.inference.density import ROUNDED, SHARP
+from workbench.inference.kernels.jit import kernel
 from workbench.priors.kernel_forms import (
     ABSOLUTE,
     LINEAR,
@@ -26,8 +27,6 @@ NOISE_POWER, LOWER, UPPER, ROLE, SLOT, CENTRE, KINK = range(8, 15)
 COLUMNS = len(Form._fields) + 7
 # How a parameter becomes a linked value.
 AS_IS, AS_LOG, AS_HALF_LOG, AS_LOGIT = range(4)
-# How |x| is read: a KINK of -1, 0 or 1 is a slope held fixed.
-SHARP, ROUNDED = 2, 3
 # Columns of the working array. Each quantity is followed by its derivative in u.
 _VALUE, _LOG, _LOG_COMPLEMENT, _LINKED, _LOG_JACOBIAN = 0, 2, 4, 6, 8
 
@@ -100,9 +99,9 @@ def _core(row: Array, t: float) -> tuple[float, float]:
 
 @kernel
 def add_priors(
-    work: Array, table: Array, log_sigma: float, sigma_slot: int, pull: Array, jacobian: bool
+    work: Array, table: Array, log_sigma: float, sigma_slot: int, score: Array, jacobian: bool
 ) -> tuple[float, Array]:
-    """The log prior, and the whole gradient in u given the likelihood's `pull` on `linked`."""
+    """The log prior, and the whole gradient in u given the likelihood's `score` in `linked`."""
     count = len(work)
     total, gradient = 0.0, np.zeros(count)
     for j in range(count):
@@ -131,7 +130,7 @@ def add_priors(
             gradient[j] += derivative / scale * slope
         if power:
             total -= power * log_sigma
-            pull[sigma_slot] -= power * (1 + t * derivative)
+            score[sigma_slot] -= power * (1 + t * derivative)
         for weight, column in (
             (row[LOG_WEIGHT], _LOG),
             (row[COMPLEMENT_WEIGHT], _LOG_COMPLEMENT),
@@ -140,30 +139,5 @@ def add_priors(
             total += weight * state[column]
             gradient[j] += weight * state[column + 1]
     for j in range(count):
-        gradient[j] += pull[int(table[j, SLOT])] * work[j, _LINKED + 1]
+        gradient[j] += score[int(table[j, SLOT])] * work[j, _LINKED + 1]
     return total, gradient
-
-
-@kernel
-def unwhiten(z: Array, centre: Array, root: Array, stretch: Array) -> Array:
-    stretched = z * np.exp(stretch * z[0])
-    u = np.empty(len(z))
-    for i in range(len(z)):
-        total = 0.0
-        for j in range(len(z)):
-            total += root[i, j] * stretched[j]
-        u[i] = centre[i] + total
-    return u
-
-
-@kernel
-def whiten_gradient(z: Array, root: Array, stretch: Array, gradient: Array) -> Array:
-    """The gradient in z, including that of the stretch's log Jacobian."""
-    result = np.zeros(len(z))
-    for i in range(len(z)):
-        for j in range(len(z)):
-            result[j] += root[i, j] * gradient[i]
-    for j in range(1, len(z)):
-        result[j] *= math.exp(stretch[j] * z[0])
-        result[0] += stretch[j] * (result[j] * z[j] + 1)
-    return result

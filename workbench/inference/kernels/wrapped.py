@@ -1,4 +1,4 @@
-"""A whitened density as a PyMC model, so that PyMC's own algorithms share the compiled kernel."""
+"""A whitened density as a PyMC model, so that PyMC's own NUTS can sample a kernel."""
 
 from typing import Any
 
@@ -7,7 +7,7 @@ import pymc as pm
 import pytensor.tensor as pt
 from pytensor.graph import Op
 
-from workbench.inference.frame import LogDensity
+from workbench.inference.preconditioner import LogDensity
 
 
 class _ValueAndGradient(Op):
@@ -27,7 +27,7 @@ class _ValueAndGradient(Op):
 
 def as_pymc(log_density: LogDensity, size: int) -> pm.Model:
     """A model whose one variable, `z`, has this log density."""
-    with pm.Model() as model:
+    with pm.Model(model=None) as model:
         z = pm.Flat("z", shape=size)
         node = _ValueAndGradient(log_density).make_node(pt.specify_shape(z, None))
         pm.Potential("log_density", node.outputs[0])

@@ -2,48 +2,36 @@
 
 import math
 from functools import partial
-from typing import Any
 
 import numpy as np
 from scipy.special import gammaln
 
 from workbench.arrays import Array
-from workbench.inference.jit import kernel
-from workbench.inference.likelihoods import Likelihood
-from workbench.inference.likelihoods.blocks import (
+from workbench.inference.kernels.blocks import (
+    add_block_gradient,
     in_blocks,
     merge_repeats,
     predict_block,
-    pull_block,
-    triangle,
 )
-from workbench.model.model import Model
+from workbench.inference.kernels.jit import kernel
+from workbench.inference.kernels.linear import Likelihood, LinearDensity
+from workbench.model.glm import Glm
 from workbench.model.rows import Rows
 
 
-def observed(name: str, eta: Any, size: Array, auxiliary: dict[str, Any], y: Array) -> None:
-    import pymc as pm
-
-    pm.Poisson(name, mu=pm.math.exp(eta) * size, observed=y)
-
-
-def tuned(model: Model) -> Likelihood:
+def _likelihood(model: Glm, factor: Array) -> Likelihood:
     totals = merge_repeats(model, _constant)
     blocks = in_blocks(totals.design, totals.response, totals.size)
     evaluate = partial(_log_likelihood, blocks, totals.constant)
-    return Likelihood(evaluate, triangle(model, empirical_log_rates), 3 * blocks.size)
+    return Likelihood(evaluate, 3 * blocks.size)
 
 
 def _constant(rows: Rows) -> float:
     return float(np.sum(rows.response * np.log(rows.size) - gammaln(rows.response + 1)))
 
 
-def empirical_log_rates(rows: Rows) -> tuple[Array, Array]:
-    return np.log((rows.response + 0.5) / rows.size), rows.response + 0.5
-
-
 @kernel
-def _log_likelihood(blocks: Array, constant: float, linked: Array, pull: Array) -> float:
+def _log_likelihood(blocks: Array, constant: float, linked: Array, score: Array) -> float:
     width = blocks.shape[1] - 2
     eta = np.empty(blocks.shape[2])
     total = 0.0
@@ -54,5 +42,8 @@ def _log_likelihood(blocks: Array, constant: float, linked: Array, pull: Array) 
             count, mean = block[width, i], block[width + 1, i] * math.exp(eta[i])
             total += count * eta[i] - mean
             eta[i] = count - mean
-        pull_block(block, width, eta, pull)
+        add_block_gradient(block, width, eta, score)
     return total + constant
+
+
+density = partial(LinearDensity, likelihood=_likelihood)

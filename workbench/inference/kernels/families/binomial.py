@@ -2,22 +2,20 @@
 
 import math
 from functools import partial
-from typing import Any
 
 import numpy as np
 from scipy.special import gammaln
 
 from workbench.arrays import Array
-from workbench.inference.jit import kernel
-from workbench.inference.likelihoods import Likelihood
-from workbench.inference.likelihoods.blocks import (
+from workbench.inference.kernels.blocks import (
+    add_block_gradient,
     in_blocks,
     merge_repeats,
     predict_block,
-    pull_block,
-    triangle,
 )
-from workbench.model.model import Model
+from workbench.inference.kernels.jit import kernel
+from workbench.inference.kernels.linear import Likelihood, LinearDensity
+from workbench.model.glm import Glm
 from workbench.model.rows import Rows
 
 # Calls to exp and log1p would stop the loop from vectorising, so both are series, good to 1e-14.
@@ -26,28 +24,16 @@ _ATANH_SERIES = tuple(1 / (2 * n + 1) for n in range(16))
 _SATURATED = 44.0  # beyond it, exp(-|eta|) is under 1e-19
 
 
-def observed(name: str, eta: Any, size: Array, auxiliary: dict[str, Any], y: Array) -> None:
-    import pymc as pm
-
-    # PyMC would wrap whole numbers round at 2³¹, so the counts go in as floats.
-    pm.Binomial(name, n=size.astype(np.int64), logit_p=eta, observed=y)
-
-
-def tuned(model: Model) -> Likelihood:
+def _likelihood(model: Glm, factor: Array) -> Likelihood:
     totals = merge_repeats(model, _log_combinations)
     blocks = in_blocks(totals.design, totals.response, totals.size)
     evaluate = partial(_log_likelihood, blocks, totals.constant)
-    return Likelihood(evaluate, triangle(model, _empirical_logits), blocks.size)
+    return Likelihood(evaluate, blocks.size)
 
 
 def _log_combinations(rows: Rows) -> float:
     y, n = rows.response, rows.size
     return float(np.sum(gammaln(n + 1) - gammaln(y + 1) - gammaln(n - y + 1)))
-
-
-def _empirical_logits(rows: Rows) -> tuple[Array, Array]:
-    p = (rows.response + 0.5) / (rows.size + 1)
-    return np.log(p / (1 - p)), rows.size * p * (1 - p)
 
 
 @kernel
@@ -63,7 +49,7 @@ def _polynomial(c: tuple[float, ...], x: float) -> float:
 
 
 @kernel
-def _log_likelihood(blocks: Array, constant: float, linked: Array, pull: Array) -> float:
+def _log_likelihood(blocks: Array, constant: float, linked: Array, score: Array) -> float:
     width, length = blocks.shape[1] - 2, blocks.shape[2]
     eta, odds, slopes = np.empty(length), np.empty(length), np.empty(length)
     total = 0.0
@@ -85,5 +71,8 @@ def _log_likelihood(blocks: Array, constant: float, linked: Array, pull: Array) 
             subtotal += surplus * eta[i] - trials * log1p
             slopes[i] = surplus + (trials if eta[i] > 0 else -trials) * rarer
         total += subtotal
-        pull_block(block, width, slopes, pull)
+        add_block_gradient(block, width, slopes, score)
     return total + constant
+
+
+density = partial(LinearDensity, likelihood=_likelihood)

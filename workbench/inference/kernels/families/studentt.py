@@ -1,41 +1,35 @@
 """The Student t likelihood."""
 
 import math
-from typing import Any
+from functools import partial
 
 import numpy as np
 from scipy.special import betaln, digamma
 
 from workbench.arrays import Array
-from workbench.inference.jit import kernel
-from workbench.inference.likelihoods import Likelihood
-from workbench.inference.likelihoods.blocks import in_blocks, predict_block, pull_block, triangle
-from workbench.model.model import Model
+from workbench.inference.kernels.blocks import add_block_gradient, in_blocks, predict_block
+from workbench.inference.kernels.jit import kernel
+from workbench.inference.kernels.linear import Likelihood, LinearDensity
+from workbench.model.glm import Glm
 
 
-def observed(name: str, eta: Any, size: Array, auxiliary: dict[str, Any], y: Array) -> None:
-    import pymc as pm
-
-    pm.StudentT(name, nu=auxiliary["nu"], mu=eta, sigma=auxiliary["sigma"], observed=y)
-
-
-def tuned(model: Model) -> Likelihood:
+def _likelihood(model: Glm, factor: Array) -> Likelihood:
     rows, count = model.rows, model.row_count
     blocks = in_blocks(rows.design, rows.response)
 
-    def evaluate(linked: Array, pull: Array) -> float:
+    def evaluate(linked: Array, score: Array) -> float:
         log_sigma, log_nu = linked[-2:]
         half = np.exp(log_nu) / 2
-        pull[-2] -= count
-        pull[-1] += count * (half * (digamma(half + 0.5) - digamma(half)) - 0.5)
+        score[-2] -= count
+        score[-1] += count * (half * (digamma(half + 0.5) - digamma(half)) - 0.5)
         constant = -count * (betaln(half, 0.5) + log_nu / 2 + log_sigma)
-        return constant + _by_row(blocks, linked, pull)
+        return constant + _by_row(blocks, linked, score)
 
-    return Likelihood(evaluate, triangle(model), 4 * blocks.size)
+    return Likelihood(evaluate, 4 * blocks.size)
 
 
 @kernel
-def _by_row(blocks: Array, linked: Array, pull: Array) -> float:
+def _by_row(blocks: Array, linked: Array, score: Array) -> float:
     width = blocks.shape[1] - 1
     nu = math.exp(linked[width + 1])
     spread = nu * math.exp(2 * linked[width])
@@ -49,7 +43,10 @@ def _by_row(blocks: Array, linked: Array, pull: Array) -> float:
             logs += math.log1p(residual * residual / spread)
             eta[i] = (nu + 1) * residual / (spread + residual * residual)
             shares += eta[i] * residual
-        pull_block(block, width, eta, pull)
-    pull[width] += shares
-    pull[width + 1] += (shares - nu * logs) / 2
+        add_block_gradient(block, width, eta, score)
+    score[width] += shares
+    score[width + 1] += (shares - nu * logs) / 2
     return -(nu + 1) / 2 * logs
+
+
+density = partial(LinearDensity, likelihood=_likelihood)

@@ -5,42 +5,13 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
-from scipy.linalg import qr
 
 from workbench.arrays import Array
-from workbench.inference.jit import kernel
-from workbench.model.model import Model
+from workbench.inference.kernels.jit import kernel
+from workbench.model.glm import Glm
 from workbench.model.rows import Rows
 
 BLOCK = 128  # rows; a block of a typical design stays in the first-level cache
-
-type Working = Callable[[Rows], tuple[Array, Array]]
-
-
-def _upper(matrix: Array) -> Array:
-    (_, _), triangle = qr(matrix, mode="raw", overwrite_a=True, check_finite=False)
-    return np.ascontiguousarray(triangle)
-
-
-def _triangle_of(working: Working | None, rows: Rows) -> Array:
-    width, responses = rows.design.shape[1], rows.response.reshape(len(rows), -1)
-    matrix = np.empty((len(rows), width + responses.shape[1]), order="F")
-    matrix[:, :width] = rows.design
-    if working is None:
-        matrix[:, width:] = responses
-    else:
-        matrix[:, -1], weights = working(rows)
-        matrix *= np.sqrt(weights)[:, None]
-    return _upper(matrix)
-
-
-def _stacked(a: Array, b: Array) -> Array:
-    return _upper(np.vstack([a, b]))
-
-
-def triangle(model: Model, working: Working | None = None) -> Array:
-    """The R factor of [X y], or of the working response and weights that `working` gives."""
-    return model.reduce(partial(_triangle_of, working), _stacked)
 
 
 @dataclass(frozen=True)
@@ -73,7 +44,7 @@ def _joined(a: Totals, b: Totals) -> Totals:
     return _added_up(Totals(design, response, size, a.constant + b.constant))
 
 
-def merge_repeats(model: Model, constant: Callable[[Rows], float]) -> Totals:
+def merge_repeats(model: Glm, constant: Callable[[Rows], float]) -> Totals:
     summarise = partial(_totals_of, constant)
     return model.reduce(summarise, _joined) if model.stream else summarise(model.rows)
 
@@ -108,7 +79,7 @@ def predict_block(block: Array, width: int, linked: Array, eta: Array) -> None:
 
 
 @kernel
-def pull_block(block: Array, width: int, slopes: Array, pull: Array) -> None:
+def add_block_gradient(block: Array, width: int, slopes: Array, score: Array) -> None:
     """Add the gradient in the coefficients, given each row's derivative in eta."""
     paired = width - width % 4
     for j in range(0, paired, 4):
@@ -118,12 +89,12 @@ def pull_block(block: Array, width: int, slopes: Array, pull: Array) -> None:
             b += slopes[i] * block[j + 1, i]
             c += slopes[i] * block[j + 2, i]
             d += slopes[i] * block[j + 3, i]
-        pull[j] += a
-        pull[j + 1] += b
-        pull[j + 2] += c
-        pull[j + 3] += d
+        score[j] += a
+        score[j + 1] += b
+        score[j + 2] += c
+        score[j + 3] += d
     for j in range(paired, width):
         a = 0.0
         for i in range(len(slopes)):
             a += slopes[i] * block[j, i]
-        pull[j] += a
+        score[j] += a

@@ -1,0 +1,117 @@
+"""The kernel of any family with one linear predictor."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from workbench.arrays import Array
+from workbench.inference.density import Density
+from workbench.inference.kernels import priors
+from workbench.inference.kernels.jit import kernel
+from workbench.model.glm import Glm
+from workbench.model.space import BoxSpace
+from workbench.priors.kernel_forms import Form
+from workbench.priors.prior import CoefficientPrior
+
+_ROLES = {"identity": priors.AS_IS, "log": priors.AS_LOG, "logit": priors.AS_LOGIT}
+
+# Takes the linked values, adds its gradient to the second array, and returns its value.
+type LogTerm = Callable[[Array, Array], float]
+
+
+@dataclass(frozen=True)
+class Likelihood:
+    evaluate: LogTerm
+    cost: int  # roughly, multiplications in one evaluation
+
+
+class LinearDensity(Density):
+    """`likelihood` takes the model and the triangular factor of its rows."""
+
+    engine = "kernel"
+
+    def __init__(self, model: Glm, likelihood: Callable[[Glm, Array], Likelihood]) -> None:
+        super().__init__(model)
+        found, width = likelihood(model, self.factor), model.coefficient_count
+        self.cost = found.cost + len(model.names) ** 2
+        auxiliary = [aux.name for aux in model.family.auxiliary]
+        self._linked = np.log([1.0] * width + [model.known.get(name, 1.0) for name in auxiliary])
+        self._sigma_slot = width + auxiliary.index("sigma") if "sigma" in auxiliary else 0
+        self._full_table = _parameter_table(model, auxiliary)
+        self._all_terms = [found.evaluate, *_joint_prior_terms(model)]
+        self._prepare()
+
+    def _prepare(self) -> None:
+        target = self.target
+        assert isinstance(target.space, BoxSpace)
+        self._table, self._terms = self._full_table.copy(), self._all_terms
+        self._table[:, [priors.LOWER, priors.UPPER]] = target.space.bounds
+        self._table[:, priors.KINK] = target.kinks
+        self._jacobian = target.jacobian
+        if not target.with_prior:
+            self._table[:, : len(Form._fields)] = Form()
+            self._table[:, [priors.NOISE_POWER, priors.CENTRE]] = 0
+            self._terms = self._all_terms[:1]
+
+    def __call__(self, u: Array) -> tuple[float, Array]:
+        linked, score = self._linked.copy(), np.zeros(len(self._linked))
+        work = priors.link(u, self._table, linked)
+        value = 0.0
+        for term in self._terms:
+            value += term(linked, score)
+        slot = self._sigma_slot
+        prior, gradient = priors.add_priors(
+            work, self._table, linked[slot], slot, score, self._jacobian
+        )
+        return value + prior, gradient
+
+
+def _parameter_table(model: Glm, auxiliary: list[str]) -> Array:
+    width = model.coefficient_count
+    table = np.zeros((len(model.parameters), priors.COLUMNS))
+    if model.centre is not None:
+        table[:width, priors.CENTRE] = model.centre
+    for j, (row, parameter) in enumerate(zip(table, model.parameters, strict=True)):
+        row[: len(Form._fields)] = parameter.prior.kernel_form if parameter.prior else Form()
+        row[priors.NOISE_POWER] = parameter.prior.noise_power if parameter.prior else 0
+        if j < width:
+            role, slot = _ROLES[model.family.link.name if model.direct else "identity"], j
+        elif parameter.name == "sigma2":
+            role, slot = priors.AS_HALF_LOG, width + auxiliary.index("sigma")
+        else:
+            role, slot = priors.AS_LOG, width + auxiliary.index(parameter.name)
+        row[priors.ROLE], row[priors.SLOT] = role, slot
+    return table
+
+
+def _joint_prior_terms(model: Glm) -> list[LogTerm]:
+    prior = model.joint_prior
+    if not isinstance(prior, CoefficientPrior):
+        return []
+    factor = np.ascontiguousarray(np.column_stack([prior.root, prior.root @ prior.mean]))
+    rows = partial(normal_rows, factor, float(len(factor)), float(prior.noise_power))
+    constant = math.fsum(np.log(np.abs(np.diag(prior.root))))
+    return [lambda linked, score: rows(linked, score) + constant]
+
+
+@kernel
+def normal_rows(factor: Array, count: float, power: float, linked: Array, score: Array) -> float:
+    """`count` Normal terms of sd sigma ** power whose squares add up to ‖R [w, -1]‖²."""
+    width = factor.shape[1] - 1
+    log_sd = power * linked[width] if power else 0.0
+    precision = math.exp(-2 * log_sd)
+    squares = 0.0
+    for i in range(len(factor)):
+        row, coefficients, gradient = factor[i, i:width], linked[i:width], score[i:width]
+        residual = factor[i, width]
+        for j in range(len(row)):
+            residual -= row[j] * coefficients[j]
+        squares += residual * residual
+        for j in range(len(row)):
+            gradient[j] += precision * residual * row[j]
+    if power:
+        score[width] += power * (precision * squares - count)
+    return -precision * squares / 2 - count * (log_sd + math.log(2 * math.pi) / 2)

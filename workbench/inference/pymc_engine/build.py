@@ -1,0 +1,147 @@
+"""Add a model's priors, predictors and observations to the current PyMC model."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+
+from workbench.model.layout import BARTLETT_BELOW, BARTLETT_DIAGONAL, ROW, Block, Layout
+from workbench.model.model import Model
+from workbench.model.terms import Predictor
+from workbench.model.variables import Variable
+from workbench.priors.prior import CoefficientPrior, NormalInverseWishart
+
+type Tensor = Any
+# Gives the tensor for a block, from the name and the arguments of its PyMC distribution.
+type Declare = Callable[[Block, str, dict[str, Tensor]], Tensor]
+# Gives the tensor for some data, from its name, values and dims.
+type Hold = Callable[[str, np.ndarray, tuple[str, ...]], Tensor]
+
+
+def in_pm_data(name: str, values: np.ndarray, dims: tuple[str, ...]) -> Tensor:
+    return pm.Data(name, values, dims=dims)
+
+
+def add_priors(model: Model, layout: Layout, declare: Declare) -> dict[str, Tensor]:
+    """Every variable's tensor by name, with the known values and a derived sigma."""
+    values = {name: pt.as_tensor(value, dtype="float64") for name, value in model.known.items()}
+    if isinstance(joint := model.variables[0].joint_prior, NormalInverseWishart):
+        return _bartlett(joint, {block.name: block for block in layout.blocks}, declare)
+    for variable in model.parents_first:
+        blocks = [block for block in layout.blocks if block.variable == variable.name]
+        values[variable.name] = _add_variable(model, variable, blocks, values, declare)
+        if variable.name == "sigma2":
+            values["sigma"] = pt.sqrt(values["sigma2"])
+    return values
+
+
+def _add_variable(
+    model: Model,
+    variable: Variable,
+    blocks: list[Block],
+    values: dict[str, Tensor],
+    declare: Declare,
+) -> Tensor:
+    if isinstance(joint := variable.joint_prior, CoefficientPrior):
+        # The Cholesky factor of the covariance, by rotating the inverse of the root.
+        upper = np.linalg.qr(np.linalg.inv(joint.root).T, mode="r")
+        scale = values["sigma"] ** joint.noise_power if joint.noise_power else 1.0
+        chol = scale * pt.as_tensor(upper.T * np.sign(np.diag(upper)))
+        return declare(blocks[0], "MvNormal", {"mu": joint.mean, "chol": chol})
+
+    def add(block: Block, shift: Tensor = None) -> Tensor:
+        distribution, arguments = _prior_of(model, block, values)
+        if shift is not None:
+            arguments["mu"] -= shift
+        return declare(block, distribution, arguments)
+
+    if variable.centre is None:
+        if not variable.dims:
+            return add(blocks[0])
+        joined = _joined(blocks, [add(block) for block in blocks])
+        return joined if joined.ndim == len(variable.dims) else joined.reshape(variable.shape)
+    # The default intercept's prior is on the prediction at the means: Intercept + centre @ slopes.
+    slopes = _joined(blocks[1:], [add(block) for block in blocks[1:]])
+    return pt.concatenate([add(blocks[0], pt.dot(variable.centre[1:], slopes))[None], slopes])
+
+
+def _joined(blocks: list[Block], tensors: list[Tensor]) -> Tensor:
+    """One vector in the order of theta, or the tensor of a lone array."""
+    if not any(block.dims for block in blocks):
+        return pt.stack(tensors)
+    if len(blocks) == 1:
+        return tensors[0]
+    joined = pt.concatenate([pt.atleast_1d(tensor) for tensor in tensors])
+    order = np.argsort(np.concatenate([block.positions for block in blocks]))
+    return joined if np.all(np.diff(order) > 0) else joined[order]
+
+
+def _prior_of(model: Model, block: Block, values: dict[str, Tensor]) -> tuple[str, dict[str, Any]]:
+    """The distribution that a block's parameters share, and each one's arguments to it."""
+    priors = [prior for j in block.positions if (prior := model.parameters[j].prior)]
+    arguments = {}
+    for name in priors[0].kind.arguments:
+        numbers = np.reshape([prior.arguments[name] for prior in priors], block.shape)
+        arguments[name] = pt.as_tensor(numbers, dtype="float64")
+        parents = np.reshape([prior.parents.get(name, "") for prior in priors], block.shape)
+        for parent in filter(None, np.unique(parents).tolist()):
+            tied = parents == parent
+            factor = values["sigma"] ** 2 if parent == "sigma2" else values[parent]
+            arguments[name] *= factor if tied.all() else pt.where(tied, factor, 1.0)
+    return priors[0].distribution, arguments
+
+
+def _bartlett(
+    prior: NormalInverseWishart, blocks: dict[str, Block], declare: Declare
+) -> dict[str, Tensor]:
+    """`pm.Wishart` is very slow, so this is Bartlett's decomposition of the same prior.
+
+    cov = L Lᵀ with L = chol(psi) T⁻¹, where T is lower triangular, T[i, i]² is chi-squared and the
+    entries below the diagonal are standard Normal.
+    """
+    d = len(prior.mu)
+    freedom = prior.nu - d + np.arange(1, d + 1)
+    diagonal = declare(blocks[BARTLETT_DIAGONAL], "ChiSquared", {"nu": freedom})
+    below = declare(blocks[BARTLETT_BELOW], "Normal", {"mu": np.zeros(d * (d - 1) // 2)})
+    factor = pt.diag(pt.sqrt(diagonal))[np.tril_indices(d, -1)].set(below)
+    inverse = pt.linalg.solve_triangular(factor, pt.eye(d), lower=True)
+    chol = pt.dot(np.linalg.cholesky(prior.psi), inverse)
+    on_mean = {"mu": np.array(prior.mu, float), "chol": chol / np.sqrt(prior.kappa)}
+    mu = declare(blocks["mu"], "MvNormal", on_mean)
+    return {"mu": mu, "cov": chol @ chol.T, "cov_root": chol}
+
+
+def add_likelihood(model: Model, layout: Layout, values: dict[str, Tensor], hold: Hold) -> None:
+    rows, family = model.rows, model.family
+    encoded = {
+        term: hold(name, rows.encoded[term], dims) for term, (name, dims) in layout.terms.items()
+    }
+
+    def total(predictor: Predictor) -> Tensor:
+        first, *others = (t.to_pymc(pt, values, encoded[t.name]) for t in predictor.terms)
+        return sum(others, first)
+
+    eta = total(model.mean)
+    if model.mean.link is not family.link:
+        eta = family.link.pymc_apply(pt, model.mean.link.pymc_invert(pt, eta))
+    auxiliary = values | {
+        name: argument.link.pymc_invert(pt, total(argument))
+        for name, argument in model.auxiliary.items()
+        if isinstance(argument, Predictor)
+    }
+    size = (
+        hold(layout.size, rows.size, (ROW,))
+        if model.size_column
+        else pt.as_tensor(1.0, dtype="float64")
+    )
+    # As floats, because PyMC would wrap whole numbers round at 2³¹.
+    y = hold(layout.observed, rows.response.astype(float), layout.response_dims)
+    getattr(pm, family.pymc_name)(
+        layout.response,
+        **family.pymc_arguments(pt, eta, size, **auxiliary),
+        observed=y,
+        shape=(encoded[model.terms[0].name].shape[0], *rows.response.shape[1:]),
+        dims=layout.response_dims,
+    )

@@ -1,0 +1,72 @@
+"""The PyMC model as one would write it by hand. It defines what every method fits."""
+
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+
+from workbench.arrays import Array
+from workbench.inference.pymc_engine import INTERPRETED, pymc_settings
+from workbench.inference.pymc_engine.build import (
+    Hold,
+    Tensor,
+    add_likelihood,
+    add_priors,
+    in_pm_data,
+)
+from workbench.model.layout import BARTLETT_DIAGONAL, ROW, Block, Layout
+from workbench.model.model import Model
+from workbench.priors.prior import NormalInverseWishart
+
+PymcModel = pm.Model
+
+
+def _declare(block: Block, distribution: str, arguments: dict[str, Tensor]) -> Tensor:
+    return getattr(pm, distribution)(block.name, **arguments, dims=tuple(block.dims) or None)
+
+
+def _build(model: Model, layout: Layout, rows: Array | None, hold: Hold) -> pm.Model:
+    # Without `model=None` it would nest inside any model that the caller has open.
+    with pm.Model(coords=layout.coords, model=None) as built:
+        built.add_coord(ROW, rows, length=len(model.rows))
+        values = add_priors(model, layout, _declare)
+        if model.has_variance_prior:
+            pm.Deterministic("sigma", values["sigma"])
+        for variable in model.variables:
+            if variable.is_covariance:
+                pm.Deterministic(variable.name, values[variable.name], dims=tuple(variable.dims))
+        add_likelihood(model, layout, values, hold)
+    return built
+
+
+def to_pymc(model: Model) -> pm.Model:
+    """With copies of the rows in `pm.Data`, under the labels that `to_datatree` gives them."""
+    with pymc_settings():
+        return _build(model, Layout(model), model.rows.ids, in_pm_data)
+
+
+def plain_log_density(model: Model, points: Array) -> Array:
+    """At each unconstrained point, with PyMC's own transforms and their Jacobian."""
+    layout = Layout(model)
+    with pymc_settings():
+        built = _build(model, layout, None, lambda name, values, dims: pt.as_tensor(values))
+        logp = built.compile_fn(built.logp(), mode=INTERPRETED)
+    if isinstance(prior := model.variables[0].joint_prior, NormalInverseWishart):
+        return np.array([_by_bartlett(model, layout, prior, logp, u) for u in points])
+    inputs = {built.rvs_to_values[built[block.name]].name: block for block in layout.blocks}
+    return np.array([logp({name: block.of(u) for name, block in inputs.items()}) for u in points])
+
+
+def _by_bartlett(
+    model: Model, layout: Layout, prior: NormalInverseWishart, logp: Any, u: Array
+) -> float:
+    """PyMC's coordinates are not `u`, so its density is carried over by two Jacobians."""
+    d, theta = len(prior.mu), model.space.constrain(u)
+    point = layout.values(theta)
+    log_squares = point[f"{BARTLETT_DIAGONAL}_log__"] = np.log(point.pop(BARTLETT_DIAGONAL))
+    log_psi_root = np.log(np.diag(np.linalg.cholesky(prior.psi)))
+    log_root = log_psi_root - log_squares / 2
+    to_covariance = (np.arange(d) + 2) @ log_squares / 2
+    to_covariance += (d + 1) * (2 * log_root.sum() - log_psi_root.sum())
+    return float(logp(point) + model.space.log_jacobian(u) - to_covariance)

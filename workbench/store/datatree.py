@@ -1,0 +1,132 @@
+"""A fit as an `xarray.DataTree`. It holds every row under its own label, or no row at all."""
+
+from collections.abc import Callable
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+import xarray
+from xarray.backends import BackendArray
+from xarray.core import indexing
+
+from workbench.arrays import Array, random_stream
+from workbench.fits.estimates import Estimate
+from workbench.model.family import ResponseDistribution
+from workbench.model.layout import ROW, Layout
+from workbench.model.model import Model
+from workbench.quiet import quiet
+from workbench.reference.density import draw_prior, log_prior
+from workbench.store.arviz_groups import (
+    DRAWS,
+    SAMPLES,
+    Chains,
+    Group,
+    as_response,
+    coordinates,
+    fit_groups,
+    parameter_group,
+    root_attributes,
+)
+
+# In rows × draws, at 8 bytes each.
+MOST_CELLS = 200_000_000
+_MOST_CELLS_AT_ONCE = 5_000_000  # more are computed only when they are first read
+_JACOBIAN = (
+    "The log likelihood is that of the response as the formula writes it. For that of the column "
+    "itself, pass constant_data.log_jacobian to arviz.loo as log_jacobian."
+)
+
+type Quantity = Callable[[Model, ResponseDistribution, np.random.Generator], Array]
+
+
+def _simulated(model: Model, at: ResponseDistribution, rng: np.random.Generator) -> Array:
+    return as_response(model, at.simulate(rng))
+
+
+def _log_likelihood(model: Model, at: ResponseDistribution, rng: np.random.Generator) -> Array:
+    return at.log_density(model.rows.response)
+
+
+def _moment(which: int, model: Model, at: ResponseDistribution, rng: np.random.Generator) -> Array:
+    return at.moments()[which]
+
+
+class _ByRow(BackendArray):
+    """A quantity at every draw and row."""
+
+    def __init__(self, model: Model, theta: Array, seed: int, quantity: Quantity) -> None:
+        self._model, self._theta, self._seed, self._quantity = model, theta, seed, quantity
+        first = self._at(theta[0, :1], random_stream(seed, "predictive"))
+        self.shape, self.dtype = theta.shape[:2] + first.shape[1:], first.dtype
+
+    def _at(self, theta: Array, rng: np.random.Generator) -> Array:
+        model = self._model
+        with quiet():
+            return self._quantity(model, model.predict(model.named(theta), model.rows), rng)
+
+    @cached_property
+    def values(self) -> Array:
+        values, rng = np.empty(self.shape, self.dtype), random_stream(self._seed, "predictive")
+        step = max(_MOST_CELLS_AT_ONCE // self._model.rows.response.size, 1)
+        for chain, theta in zip(values, self._theta, strict=True):
+            for start in range(0, len(theta), step):
+                chain[start : start + step] = self._at(theta[start : start + step], rng)
+        return values
+
+    def __getitem__(self, key: Any) -> Array:
+        basic = indexing.IndexingSupport.BASIC
+        return indexing.explicit_indexing_adapter(key, self.shape, basic, self.values.__getitem__)
+
+
+def _row_groups(model: Model, layout: Layout, theta: Array, seed: int) -> dict[str, Group]:
+    def by_row(quantity: Quantity) -> tuple[tuple[str, ...], Any]:
+        found = _ByRow(model, theta, seed, quantity)
+        is_small = found.size <= _MOST_CELLS_AT_ONCE
+        dims = (*SAMPLES, *layout.response_dims)[: len(found.shape)]
+        return dims, found.values if is_small else indexing.LazilyIndexedArray(found)
+
+    return {
+        "posterior_predictive": {layout.response: by_row(_simulated)},
+        "log_likelihood": {layout.response: by_row(_log_likelihood)},
+        # Not in the posterior, where ArviZ would summarise and plot every row.
+        "fitted": {"mean": by_row(partial(_moment, 0)), "variance": by_row(partial(_moment, 1))},
+    }
+
+
+def _why_no_rows(model: Model, chains: Chains) -> str | None:
+    opening = "The log likelihood, predictive draws and fitted values are left out, because"
+    if not model.has_all_rows:
+        return (
+            f"{opening} this run keeps only a sample of its {model.row_count:,} rows. To get them, "
+            "run the spec in Python with `stream: false` under `data`."
+        )
+    count, length = chains.theta.shape[:2]
+    if (most := MOST_CELLS // (count * model.rows.response.size)) >= length:
+        return None
+    return (
+        f"{opening} {model.row_count:,} rows at {count * length:,} draws pass the limit of "
+        f"{MOST_CELLS:,} values. To get them, call to_datatree(draws={max(most, 1)})."
+    )
+
+
+def to_datatree(
+    model: Model, estimate: Estimate, seed: int, draws: int | None = None
+) -> tuple[xarray.DataTree, str | None]:
+    """The tree, and a warning if anything is left out of it."""
+    layout, chains = Layout(model), Chains.of(model, estimate, seed)
+    chains = chains.thinned(draws or chains.theta.shape[1])  # also a copy, for the caller to keep
+    groups, attributes = fit_groups(model, layout, chains), root_attributes(model)
+    groups["log_prior"] = {"joint": (SAMPLES, log_prior(model, chains.theta))}
+    if model.is_proper:
+        prior = draw_prior(model, 4 * DRAWS, random_stream(seed, "prior"))
+        groups["prior"] = parameter_group(model, layout, prior[None])
+    if (warning := _why_no_rows(model, chains)) is None:
+        groups |= _row_groups(model, layout, chains.theta.copy(), seed)
+        if (jacobian := model.rows.log_jacobian) is not None and jacobian.any():
+            groups["constant_data"] = {"log_jacobian": ((ROW,), jacobian.copy())}
+            attributes["jacobian"] = _JACOBIAN
+    datasets = {
+        name: xarray.Dataset(group, coordinates(model, layout, group))
+        for name, group in groups.items()
+    }
+    return xarray.DataTree.from_dict({"/": xarray.Dataset(attrs=attributes), **datasets}), warning
