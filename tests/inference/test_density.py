@@ -1,6 +1,7 @@
-"""The tuned density and the plain PyMC model, against SciPy's distributions."""
+"""The kernel, and the reparameterised and plain PyMC models, against SciPy's distributions."""
 
 import numpy as np
+import pytensor
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -28,6 +29,7 @@ PRIORS = {
     "LogNormal(0.5, 2)": stats.lognorm(2, scale=np.exp(0.5)),
     "HalfNormal(2)": stats.halfnorm(scale=2),
     "HalfCauchy(2)": stats.halfcauchy(scale=2),
+    "HalfStudentT(1, 2)": stats.halfcauchy(scale=2),
 }
 
 # Each family's spec keys, response, and log likelihood of the linear predictor and auxiliary.
@@ -66,9 +68,14 @@ def family_model(family):
     return model_of(data=data, family=family, formula="y ~ x", priors=priors, **keys)
 
 
-def assert_both_paths_give(model, u, log_joint):
+def assert_every_path_gives(model, u, log_joint):
     expected = log_joint + model.space.log_jacobian(u)
-    assert density_of(model)(u)[0] == pytest.approx(expected, abs=1e-8)
+    value, gradient = density_of(model)(u)
+    assert value == pytest.approx(expected, abs=1e-8)
+    with pytensor.config.change_flags(mode="FAST_COMPILE"):
+        by_pymc = density_of(model, "pymc")(u)
+    assert by_pymc[0] == pytest.approx(expected, abs=1e-8)
+    np.testing.assert_allclose(by_pymc[1], gradient, rtol=1e-7, atol=1e-8)
     assert plain_log_density(model, u[None])[0] == pytest.approx(expected, abs=1e-8)
 
 
@@ -87,7 +94,7 @@ def test_each_prior_means_what_scipy_says(prior):
     u = np.array([-0.4])
     (slope,) = model.space.constrain(u)
     expected = PRIORS[prior].logpdf(slope) + stats.norm.logpdf(NOISY, slope * X, 2).sum()
-    assert_both_paths_give(model, u, expected)
+    assert_every_path_gives(model, u, expected)
     assert_gradient_matches(density_of(model), u)
 
 
@@ -97,7 +104,7 @@ def test_each_likelihood_means_what_scipy_says(family):
     u = np.array([0.2, -0.7, 0.4, 1.1])[: len(model.names)]
     auxiliary = np.exp(u[2:])
     rows = FAMILIES[family][2](u[0] + u[1] * X, *auxiliary)
-    assert_both_paths_give(model, u, rows.sum() - auxiliary.sum())
+    assert_every_path_gives(model, u, rows.sum() - auxiliary.sum())
     np.testing.assert_allclose(model.log_likelihood(model.space.constrain(u), model.rows), rows)
 
 
@@ -119,14 +126,14 @@ def test_scales_tied_to_sigma_and_the_centred_default():
         + stats.invgamma.logpdf(variance, 3, scale=2)
         + stats.norm.logpdf(NOISY, intercept + slope * x, np.sqrt(variance)).sum()
     )
-    assert_both_paths_give(model, np.array([intercept, slope, np.log(variance)]), expected)
+    assert_every_path_gives(model, np.array([intercept, slope, np.log(variance)]), expected)
 
 
 def test_extreme_log_odds_keep_their_digits():
     model = family_model("bernoulli")
     eta = 60 * X
     expected = special.log_expit(np.where(COUNTS % 2, eta, -eta)).sum()
-    assert_both_paths_give(model, np.array([0.0, 60.0]), expected)
+    assert_every_path_gives(model, np.array([0.0, 60.0]), expected)
 
 
 def test_the_cholesky_form_is_the_normal_inverse_wishart():
@@ -145,7 +152,7 @@ def test_the_cholesky_form_is_the_normal_inverse_wishart():
         + stats.multivariate_normal.logpdf(u[:3], [1, 0, -1], cov / 2)
         + stats.multivariate_normal.logpdf(y, u[:3], cov).sum()
     )
-    assert_both_paths_give(model, u, expected)
+    assert_every_path_gives(model, u, expected)
     assert_gradient_matches(density_of(model), u)
 
 
