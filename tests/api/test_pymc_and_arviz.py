@@ -148,5 +148,7 @@ def test_bayesian_r2(counts):
     posterior = counts["posterior"].to_dataset().stack(sample=("chain", "draw"))
     means = np.exp(posterior["Intercept"].to_numpy()[:, None] + np.outer(posterior["x"], X))
     explained = means.var(axis=1, ddof=1)
-    found = arviz.bayesian_r2(counts, "mean", "variance", "var", group="fitted", summary=False)
+    found = arviz.bayesian_r2(
+        counts, "mean", "residual_variance", "var", group="fitted", summary=False
+    )
     np.testing.assert_allclose(found, explained / (explained + means.mean(axis=1)))

@@ -23,22 +23,29 @@ def noise_sd(model: Model, theta: Array) -> Any:
     return model.named(theta).get("sigma")
 
 
-def log_prior(model: Model, theta: Array) -> Array:
-    """A flat prior counts as 1."""
-    theta = np.asarray(theta, dtype=float)
+def log_prior_terms(model: Model, theta: Array) -> dict[str, Array]:
+    """By parameter, or by variable if that is latent or has a joint prior. A flat one gives 0."""
     if isinstance(joint := model.variables[0].joint_prior, NormalInverseWishart):
-        return NormalInverseWishartPosterior.from_prior(joint).log_density(theta)
-    values, total = model.named(theta), np.zeros(theta.shape[:-1])
+        return {"mu_cov": NormalInverseWishartPosterior.from_prior(joint).log_density(theta)}
+    values, terms = model.named(theta), dict[str, Array]()
     with np.errstate(all="ignore"):
         for variable in model.variables:
             own = theta[..., model.spans[variable.name]]
-            if isinstance(variable.joint_prior, CoefficientPrior):
-                total = total + _joint_log_density(variable.joint_prior, own, values.get("sigma"))
+            if isinstance(joint := variable.joint_prior, CoefficientPrior):
+                terms[variable.name] = _joint_log_density(joint, own, values.get("sigma"))
             for j, parameter in enumerate(variable.parameters):
                 if parameter.prior is not None:
                     centred = j == 0 and variable.centre is not None
                     x = own @ variable.centre if centred else own[..., j]
-                    total = total + parameter.prior.log_density(x, values)
+                    name = variable.name if variable.role == "latent" else parameter.name
+                    terms[name] = terms.get(name, 0) + parameter.prior.log_density(x, values)
+    return terms
+
+
+def log_prior(model: Model, theta: Array) -> Array:
+    theta = np.asarray(theta, dtype=float)
+    with np.errstate(invalid="ignore"):
+        total = sum(log_prior_terms(model, theta).values(), np.zeros(theta.shape[:-1]))
     return np.where(np.isnan(total), -np.inf, total)
 
 

@@ -1,7 +1,7 @@
 """A fit as an `xarray.DataTree`. It holds every row under its own label, or no row at all."""
 
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,7 @@ from workbench.model.family import ResponseDistribution
 from workbench.model.layout import ROW, Layout
 from workbench.model.model import Model
 from workbench.quiet import quiet
-from workbench.reference.density import draw_prior, log_prior
+from workbench.reference.density import draw_prior, log_prior_terms
 from workbench.store.arviz_groups import (
     DRAWS,
     SAMPLES,
@@ -47,12 +47,16 @@ def _log_likelihood(model: Model, at: ResponseDistribution, rng: np.random.Gener
     return at.log_density(model.rows.response)
 
 
-def _moment(which: int, model: Model, at: ResponseDistribution, rng: np.random.Generator) -> Array:
-    return at.moments()[which]
+def _mean(model: Model, at: ResponseDistribution, rng: np.random.Generator) -> Array:
+    return at.moments()[0]
 
 
-class _ByRow(BackendArray):
-    """A quantity at every draw and row."""
+def _residual_variance(model: Model, at: ResponseDistribution, rng: np.random.Generator) -> Array:
+    return at.moments()[1].mean(axis=1)
+
+
+class _FromRows(BackendArray):
+    """A quantity that takes every row, at every draw."""
 
     def __init__(self, model: Model, theta: Array, seed: int, quantity: Quantity) -> None:
         self._model, self._theta, self._seed, self._quantity = model, theta, seed, quantity
@@ -79,17 +83,21 @@ class _ByRow(BackendArray):
 
 
 def _row_groups(model: Model, layout: Layout, theta: Array, seed: int) -> dict[str, Group]:
-    def by_row(quantity: Quantity) -> tuple[tuple[str, ...], Any]:
-        found = _ByRow(model, theta, seed, quantity)
-        is_small = found.size <= _MOST_CELLS_AT_ONCE
-        dims = (*SAMPLES, *layout.response_dims)[: len(found.shape)]
-        return dims, found.values if is_small else indexing.LazilyIndexedArray(found)
+    is_small = theta[..., 0].size * model.rows.response.size <= _MOST_CELLS_AT_ONCE
+    each = layout.response_dims
+
+    def at_draws(quantity: Quantity, dims: tuple[str, ...]) -> tuple[tuple[str, ...], Any]:
+        found = _FromRows(model, theta, seed, quantity)
+        return (*SAMPLES, *dims), found.values if is_small else indexing.LazilyIndexedArray(found)
 
     return {
-        "posterior_predictive": {layout.response: by_row(_simulated)},
-        "log_likelihood": {layout.response: by_row(_log_likelihood)},
+        "posterior_predictive": {layout.response: at_draws(_simulated, each)},
+        "log_likelihood": {layout.response: at_draws(_log_likelihood, (ROW,))},
         # Not in the posterior, where ArviZ would summarise and plot every row.
-        "fitted": {"mean": by_row(partial(_moment, 0)), "variance": by_row(partial(_moment, 1))},
+        "fitted": {
+            "mean": at_draws(_mean, each),
+            "residual_variance": at_draws(_residual_variance, each[1:]),
+        },
     }
 
 
@@ -116,7 +124,9 @@ def to_datatree(
     layout, chains = Layout(model), Chains.of(model, estimate, seed)
     chains = chains.thinned(draws or chains.theta.shape[1])  # also a copy, for the caller to keep
     groups, attributes = fit_groups(model, layout, chains), root_attributes(model)
-    groups["log_prior"] = {"joint": (SAMPLES, log_prior(model, chains.theta))}
+    names = dict(zip(model.reported_names, layout.reported, strict=True))
+    terms = log_prior_terms(model, chains.theta).items()
+    groups["log_prior"] = {names.get(name, name): (SAMPLES, values) for name, values in terms}
     if model.is_proper:
         prior = draw_prior(model, 4 * DRAWS, random_stream(seed, "prior"))
         groups["prior"] = parameter_group(model, layout, prior[None])

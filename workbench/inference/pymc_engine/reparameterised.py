@@ -33,7 +33,7 @@ def reparameterise(model: Model, target: Target, preconditioner: Preconditioner)
         held = pm.Data(layout.fresh("preconditioner"), packed, shape=packed.shape)
         centre, stretch, root = held[0], held[1], held[2:]
         if preconditioner.stretch.any():
-            pm.Potential(layout.fresh("stretch"), target.jacobian * stretch.sum() * z[0])
+            pm.Potential(layout.fresh("stretch"), float(target.jacobian) * stretch.sum() * z[0])
             z = z * pt.exp(stretch * z[0])
         u = centre + root @ z
         u = _sheared(preconditioner.shear, u) if preconditioner.shear else u
