@@ -8,6 +8,7 @@ import numpy as np
 from scipy import special
 
 from workbench.arrays import Array, random_stream
+from workbench.formatting import percent
 from workbench.verdicts import Check, Verdict, grade, worst
 
 POINTS = np.arange(1, 40) / 40  # where the ECDF is compared
@@ -72,7 +73,7 @@ class Uniformity:
 
     def coverage_check(self) -> Check:
         off = min(self.quantities, key=lambda q: q.coverage_p)
-        level = f"{100 * self.interval:g}%"
+        level = percent(self.interval)
         message = f"The {level} intervals hold the true values as often as they should."
         if off.coverage_verdict != "pass":
             message = (
