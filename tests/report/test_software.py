@@ -55,3 +55,17 @@ def test_a_kernel_credits_pymc_only_for_the_comparison(coin, report_of):
 def test_pymcs_sampler_on_a_kernel_credits_no_nutpie(coin):
     run = only(coin._record, "nuts", options={"sampler": "pymc"}, checks=())
     assert credited(run) == {"PyMC", "ArviZ", "Numba"}
+
+
+def test_the_pymc_engine_credits_pymcs_routines():
+    spec = {"family": "bernoulli", "formula": "y ~ 1", "engine": "pymc"}
+    methods = {"map": {}, "laplace": {}, "advi": {"steps": 200}, "nuts": {"draws": 200}}
+    run = workbench.run(spec, data={"y": [1, 0, 1, 1, 0, 1]}, methods=methods)._record
+    assert credited(run) == {"PyMC", "nutpie", "ArviZ"}
+    assert credited(only(run, "map")) == {"PyMC"}
+    assert (
+        "We ran MAP (PyMC's find_MAP, finished by Newton steps), the Laplace approximation "
+        "(bayes-workbench's own routine), mean-field ADVI (PyMC's ADVI) and NUTS (nutpie, through "
+        "PyMC) on the PyMC model."
+    ) in methods_paragraph(run)
+    assert text_of(render_run(run).html).count("Engine pymc") == len(methods)
