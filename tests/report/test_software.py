@@ -57,6 +57,11 @@ def test_pymcs_sampler_on_a_kernel_credits_no_nutpie(coin):
     assert credited(run) == {"PyMC", "ArviZ", "Numba"}
 
 
+def test_a_fit_with_no_answer_earns_no_credit(coin):
+    run = only(coin._record, "nuts", estimate=None, parameters={}, checks=(), error="Why.")
+    assert credited(replace(run, best=None)) == set()
+
+
 def test_the_pymc_engine_credits_pymcs_routines():
     spec = {"family": "bernoulli", "formula": "y ~ 1", "engine": "pymc"}
     methods = {"map": {}, "laplace": {}, "advi": {"steps": 200}, "nuts": {"draws": 200}}

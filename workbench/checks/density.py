@@ -12,13 +12,13 @@ _QUADRATURE_TOLERANCE = 0.01  # posterior sds
 _REPORT_IT = "Do not use these numbers: this is a fault in the workbench, so please report it."
 
 
-def tuned_density(
+def fitted_density(
     density_error: float, gradient_error: float, rounding: float
 ) -> tuple[Check, ...]:
-    """The fast density against the plain PyMC model, and its gradient against its own values."""
+    """The density that was fitted against the plain PyMC model, and its gradient against its own values."""
     threshold = _LOG_DENSITY_TOLERANCE + rounding
     if not density_error <= threshold:
-        message = f"The fast log density is {density_error:.2g} away from PyMC's. {_REPORT_IT}"
+        message = f"The fitted log density is {density_error:.2g} away from PyMC's. {_REPORT_IT}"
         return (Check("density", "fail", density_error, threshold, message),)
     if not gradient_error <= _GRADIENT_TOLERANCE:
         message = f"The gradient does not match the log density. {_REPORT_IT}"

@@ -47,10 +47,9 @@ def computation(run: Run) -> list[str]:
 
 
 def versions_used(run: Run) -> dict[str, str]:
-    """Of Python, and of the libraries that the workbench itself called."""
-    used = {"python", "bayes-workbench", "numpy", "scipy"}.union(
-        *map(_libraries, run.fits.values())
-    )
+    """Of Python, and of the libraries that the workbench itself called for an answer."""
+    answered = (fit for fit in run.fits.values() if not fit.error)
+    used = {"python", "bayes-workbench", "numpy", "scipy"}.union(*map(_libraries, answered))
     if "sensitivity" in run.studies and run.studies["sensitivity"].results:
         used.add("arviz")  # for power scaling
     return {name: version for name, version in run.versions.items() if name in used}

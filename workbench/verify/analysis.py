@@ -173,7 +173,7 @@ class _Runner:
 
         found = confirm(self.problem())
         self.identity = exact.identity_with_pymc(self.reference, found)
-        checks = density_checks.tuned_density(
+        checks = density_checks.fitted_density(
             found.density_error, found.gradient_error, found.rounding
         )
         if self.problem().engine == "pymc" and not self.identity:
