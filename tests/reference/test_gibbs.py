@@ -1,11 +1,13 @@
 """The Gibbs sampler, against the quadrature and the exact answers."""
 
+import hierarchy
 import numpy as np
 import pytest
 from support import model_of
 
 from workbench.checks import sampler
 from workbench.checks.standard import Standard
+from workbench.errors import NoAnswerError
 from workbench.reference import gibbs
 from workbench.reference.find import find_reference
 
@@ -103,3 +105,10 @@ def test_it_says_which_models_it_cannot_sample():
     assert "x0 has a HalfNormal prior" in gibbs.why_not(regression(5, 1, {"x0": "HalfNormal(1)"}))
     coin = model_of(family="bernoulli", formula="y ~ 1", data={"y": [0, 1]})
     assert "bernoulli" in gibbs.why_not(coin)
+
+
+def test_a_model_with_no_glm_view_is_declined_with_the_reason():
+    model = hierarchy.hierarchical().model
+    assert "the term group_index" in gibbs.why_not(model)
+    with pytest.raises(NoAnswerError, match="the term group_index"):
+        gibbs.sample(model, draws=10, chains=2, seed=0)

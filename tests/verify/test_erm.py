@@ -15,7 +15,7 @@ from support import check_named, fits_of, simulated_regression
 import workbench
 from workbench.arrays import random_stream
 from workbench.verify.erm import method, stopping
-from workbench.verify.erm.problem import Problem
+from workbench.verify.erm.problem import RiskProblem
 from workbench.verify.splits import fold_numbers
 
 pytestmark = pytest.mark.filterwarnings("ignore:'C' was deprecated")
@@ -137,7 +137,7 @@ def test_descent_on_squared_error_follows_its_closed_form():
     left, values, right = np.linalg.svd((x - x.mean(axis=0)) / x.std(axis=0), full_matrices=False)
     learned = 1 - (1 - 0.5 * values**2 / values[0] ** 2) ** 12
     expected = (learned * (y @ left) / values) @ right / x.std(axis=0)
-    found = stopping.after_steps(Problem(design, y, True, "squared", "l2", 0.0), 12)
+    found = stopping.after_steps(RiskProblem(design, y, True, "squared", "l2", 0.0), 12)
     assert found == pytest.approx(np.append(y.mean() - x.mean(axis=0) @ expected, expected))
 
 
@@ -147,7 +147,7 @@ def test_descent_that_is_not_stopped_reaches_the_minimum(loss, penalty):
     data, x = classes()
     design = np.column_stack([np.ones(100), x])
     found = stopping.after_steps(
-        Problem(design, 2.0 * data["y"] - 1, True, loss, penalty, 0.05), 9999
+        RiskProblem(design, 2.0 * data["y"] - 1, True, loss, penalty, 0.05), 9999
     )
     best = erm(data, loss=loss, penalty=penalty, strength=0.05).estimate.theta
     assert found == pytest.approx(best, abs=2e-3)
@@ -177,7 +177,7 @@ def test_early_stopping_cures_an_overfitted_polynomial():
 
 def test_stopping_too_soon_or_too_late_is_flagged(monkeypatch):
     data = classes(300, 150)[0]
-    monkeypatch.setattr(stopping.Curves, "best_step", 3000)
+    monkeypatch.setattr(stopping.RiskCurves, "best_step", 3000)
     monkeypatch.setattr(stopping, "_LEAST_STEPS", 3000)
     late = erm(data, strength=0, early_stopping=True)
     assert check_named(late, "held_out_risk").verdict == "fail"

@@ -43,6 +43,15 @@ class Prior:
         return self.kind.tail(**self.arguments)
 
     @property
+    def location(self) -> float | None:
+        return self.arguments[self.kind.location] if self.kind.location else None
+
+    @property
+    def kink(self) -> float | None:
+        """Where the log density has a corner."""
+        return self.location if self.kind.kinked else None
+
+    @property
     def kernel_form(self) -> Form | None:
         return self.kind.kernel_form(**self.arguments) if self.kind.kernel_form else None
 

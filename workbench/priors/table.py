@@ -41,9 +41,16 @@ class Distribution:
     positive: tuple[str, ...] = ()
     defaults: dict[str, float] = field(default_factory=dict)
     scale: str | None = None  # the argument that may be written `k * sigma`
+    location: str | None = None  # the argument that is its centre, on the whole line
+    kinked: bool = False  # the log density has a corner there, and is linear on each side
+    log_concave: bool = False  # whatever its arguments
     # PyMC's other parameterisations. Every one of their arguments must be positive.
     alternatives: dict[tuple[str, ...], Conversion] = field(default_factory=dict)
     tail: Callable[..., float] = lambda **_: math.inf  # the density falls as |x| ** -(tail + 1)
+    # Of the log or log odds, with the Jacobian. Quadrature needs it where much of the mass can lie
+    # closer to a bound than a float can get.
+    unconstrained_log_density: Callable[..., Array] | None = None
+    as_gamma: Callable[..., tuple[float, float]] | None = None  # its shape and rate, if it is one
     # Optional. Without it, a model with this prior has no kernel, and PyMC fits it.
     kernel_form: Callable[..., forms.Form] | None = None
 
@@ -78,8 +85,22 @@ def _inverse_gamma_from_moments(mu: float, sigma: float) -> dict[str, float]:
 
 def _flat(support: tuple[float, float]) -> Distribution:
     return Distribution(
-        {}, support, lambda x: np.zeros(np.shape(x)), tail=lambda: -1, kernel_form=forms.Form
+        {},
+        support,
+        lambda x: np.zeros(np.shape(x)),
+        log_concave=True,
+        tail=lambda: -1,
+        as_gamma=(lambda: (1.0, 0.0)) if support == POSITIVE else None,
+        kernel_form=forms.Form,
     )
+
+
+def _beta_log_odds_density(u: Array, alpha: float, beta: float) -> Array:
+    return alpha * special.log_expit(u) + beta * special.log_expit(-u) - special.betaln(alpha, beta)
+
+
+def _log_gamma_density(u: Array, alpha: float, beta: float) -> Array:
+    return alpha * (u + math.log(beta)) - beta * np.exp(u) - math.lgamma(alpha)
 
 
 DISTRIBUTIONS = {
@@ -93,6 +114,8 @@ DISTRIBUTIONS = {
         defaults={"mu": 0, "sigma": 1},
         scale="sigma",
         alternatives={("tau",): _from_precision},
+        location="mu",
+        log_concave=True,
         kernel_form=forms.normal,
     ),
     "Laplace": Distribution(
@@ -103,6 +126,9 @@ DISTRIBUTIONS = {
         lambda rng, size, mu, b: rng.laplace(mu, b, size),
         positive=("b",),
         scale="b",
+        location="mu",
+        kinked=True,
+        log_concave=True,
         kernel_form=forms.laplace,
     ),
     "StudentT": Distribution(
@@ -116,6 +142,7 @@ DISTRIBUTIONS = {
         scale="sigma",
         alternatives={("lam",): _from_precision},
         tail=lambda nu, **_: nu,
+        location="mu",
         kernel_form=forms.student,
     ),
     "Cauchy": Distribution(
@@ -127,6 +154,7 @@ DISTRIBUTIONS = {
         positive=("beta",),
         scale="beta",
         tail=lambda **_: 1,
+        location="alpha",
         kernel_form=lambda alpha, beta: forms.student(1, alpha, beta),
     ),
     "Beta": Distribution(
@@ -137,6 +165,7 @@ DISTRIBUTIONS = {
         lambda rng, size, alpha, beta: rng.beta(alpha, beta, size),
         positive=("alpha", "beta"),
         alternatives={("mu", "sigma"): _beta_from_moments, ("mu", "nu"): _beta_from_size},
+        unconstrained_log_density=_beta_log_odds_density,
         kernel_form=forms.beta,
     ),
     "Uniform": Distribution(
@@ -146,6 +175,7 @@ DISTRIBUTIONS = {
         lambda x, lower, upper: (x - lower) / (upper - lower),
         lambda rng, size, lower, upper: rng.uniform(lower, upper, size),
         defaults={"lower": 0, "upper": 1},
+        log_concave=True,
         kernel_form=lambda lower, upper: forms.Form(-math.log(upper - lower)),
     ),
     "Gamma": Distribution(
@@ -156,6 +186,8 @@ DISTRIBUTIONS = {
         lambda rng, size, alpha, beta: rng.gamma(alpha, 1 / beta, size),
         positive=("alpha", "beta"),
         alternatives={("mu", "sigma"): _gamma_from_moments},
+        unconstrained_log_density=_log_gamma_density,
+        as_gamma=lambda alpha, beta: (alpha, beta),
         kernel_form=forms.gamma,
     ),
     "InverseGamma": Distribution(
@@ -178,6 +210,8 @@ DISTRIBUTIONS = {
         positive=("lam",),
         defaults={"lam": 1},
         alternatives={("scale",): lambda scale: {"lam": 1 / scale}},
+        log_concave=True,
+        as_gamma=lambda lam: (1.0, lam),
         kernel_form=lambda lam: forms.gamma(1, lam),
     ),
     "LogNormal": Distribution(
@@ -189,6 +223,7 @@ DISTRIBUTIONS = {
         positive=("sigma",),
         defaults={"mu": 0, "sigma": 1},
         alternatives={("tau",): _from_precision},
+        unconstrained_log_density=normal_log_density,
         kernel_form=forms.log_normal,
     ),
     "HalfNormal": Distribution(
@@ -201,6 +236,7 @@ DISTRIBUTIONS = {
         defaults={"sigma": 1},
         scale="sigma",
         alternatives={("tau",): _from_precision},
+        log_concave=True,
         kernel_form=lambda sigma: forms.normal(0, sigma).folded(),
     ),
     "HalfCauchy": Distribution(

@@ -16,7 +16,7 @@ from workbench.model.rows import Covariates
 from workbench.priors.densities import LOG_2PI, inverse_gamma_log_density
 from workbench.priors.prior import CoefficientPrior, Prior
 from workbench.reference import linear
-from workbench.reference.marginals import InverseGamma, RootInverseGamma, StudentT
+from workbench.reference.marginals import InverseGamma, RootInverseGamma, StudentTMarginal
 from workbench.reference.predictive import Predictive, student_predictive
 from workbench.reference.statistics import regression_factor
 
@@ -58,7 +58,7 @@ class NormalInverseGammaPosterior(Posterior):
         scales = norms * math.sqrt(self.scale / self.shape)
         variance = InverseGamma(self.shape, self.scale)
         each: list[Marginal] = [
-            StudentT(2 * self.shape, float(mean), float(scale))
+            StudentTMarginal(2 * self.shape, float(mean), float(scale))
             for mean, scale in zip(self.mean, scales, strict=True)
         ]
         each += [variance, RootInverseGamma(variance)]

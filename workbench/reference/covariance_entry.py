@@ -13,7 +13,7 @@ from scipy import special
 
 from workbench.arrays import Array
 from workbench.quantiles import continuous_quantile
-from workbench.reference.marginals import InverseGamma, StudentT
+from workbench.reference.marginals import InverseGamma, StudentTMarginal
 
 
 @dataclass(frozen=True)
@@ -36,10 +36,10 @@ class CovarianceEntry:
         return math.sqrt(spread / (k * (k - 1) ** 2 * (k - 3)))
 
     @cached_property
-    def _factors(self) -> tuple[InverseGamma, StudentT]:
+    def _factors(self) -> tuple[InverseGamma, StudentTMarginal]:
         """Those of the entry's size, which has the sign of `between`."""
         left = (self.second - self.between**2 / self.first) / (self.first * (self.freedom + 1))
-        slope = StudentT(self.freedom + 1, abs(self.between) / self.first, math.sqrt(left))
+        slope = StudentTMarginal(self.freedom + 1, abs(self.between) / self.first, math.sqrt(left))
         return InverseGamma(self.freedom / 2, self.first / 2), slope
 
     @cached_property
@@ -55,7 +55,7 @@ class CovarianceEntry:
         gammas = np.where(z < 0, *(inverse(variance.shape, tails) for inverse in inverses))
         return False, variance.scale / gammas, weights
 
-    def _given_nodes(self) -> tuple[InverseGamma | StudentT, Array, Array]:
+    def _given_nodes(self) -> tuple[InverseGamma | StudentTMarginal, Array, Array]:
         """The other factor, and the rule with the entry's sign."""
         over_slope, nodes, weights = self._rule
         other = self._factors[0] if over_slope else self._factors[1]

@@ -24,7 +24,7 @@ _OFFSETS = (-2, -1, 1, 2)
 
 
 @dataclass(frozen=True)
-class Term:
+class DensityTerm:
     design: Array  # (rows, linear parameters)
     values: Callable[[Array, Array], Array]  # from (design @ coefficients, theta), one for each row
     length: float
@@ -52,7 +52,7 @@ def domain(model: Glm, j: int) -> tuple[float, float]:
     return model.family.link.domain if model.direct else (-math.inf, math.inf)
 
 
-def likelihood_term(model: Glm, theta: Array) -> Term:
+def likelihood_term(model: Glm, theta: Array) -> DensityTerm:
     if model.family_name == "gaussian" or not model.has_all_rows:
         rows, weights = condensed_rows(model)
     else:
@@ -65,16 +65,16 @@ def likelihood_term(model: Glm, theta: Array) -> Term:
         return weights * model.family.log_likelihood(rows.response, eta, rows.size, **auxiliary)
 
     sigma = noise_sd(model, theta)
-    return Term(rows.design[:, :count], values, 1.0 if sigma is None else float(sigma))
+    return DensityTerm(rows.design[:, :count], values, 1.0 if sigma is None else float(sigma))
 
 
-def prior_terms(model: Glm, theta: Array) -> Iterator[Term]:
+def prior_terms(model: Glm, theta: Array) -> Iterator[DensityTerm]:
     count = linear_count(model)
     if isinstance(joint := model.joint_prior, CoefficientPrior):
         centres = joint.root @ joint.mean
         each = Prior("Normal", {"mu": 0.0, "sigma": 1.0}).times_noise(joint.noise_power)
         term = _prior_term(model, each, joint.root, centres, theta)
-        yield Term(joint.root, lambda x, theta: term.values(x - centres, theta), term.length)
+        yield DensityTerm(joint.root, lambda x, theta: term.values(x - centres, theta), term.length)
     for j, parameter in enumerate(model.parameters):
         if (prior := parameter.prior) is None:
             continue
@@ -86,19 +86,19 @@ def prior_terms(model: Glm, theta: Array) -> Iterator[Term]:
 
 
 def _smooth_formula(prior: Prior, at: Array) -> Callable[..., Array]:
-    if prior.distribution != "Laplace":
+    if prior.kink is None:
         return prior.kind.log_density
     # The branch that the point is on. At the kink it is level, and the caller allows for that.
-    side = np.sign(at - prior.arguments["mu"])
+    side = np.sign(at - prior.kink)
     return lambda x, mu, b: -side * (x - mu) / b - np.log(2 * b)
 
 
-def _scalar_prior_term(prior: Prior, j: int, count: int, theta: Array) -> Term:
+def _scalar_prior_term(prior: Prior, j: int, count: int, theta: Array) -> DensityTerm:
     formula = _smooth_formula(prior, theta[[j]])
-    return Term(np.zeros((1, count)), lambda _, at: formula(at[[j]], **prior.arguments), 1.0)
+    return DensityTerm(np.zeros((1, count)), lambda _, at: formula(at[[j]], **prior.arguments), 1.0)
 
 
-def _prior_term(model: Glm, prior: Prior, design: Array, at: Array, theta: Array) -> Term:
+def _prior_term(model: Glm, prior: Prior, design: Array, at: Array, theta: Array) -> DensityTerm:
     formula = _smooth_formula(prior, at)
 
     def arguments(theta: Array) -> dict[str, float]:
@@ -110,7 +110,7 @@ def _prior_term(model: Glm, prior: Prior, design: Array, at: Array, theta: Array
         length = min(abs(float(at[0]) - end) for end in prior.kind.support)
         if "lam" in prior.arguments or not 0 < length < math.inf:
             length = 1 / prior.arguments.get("lam", prior.arguments.get("beta", 1.0))
-    return Term(design, lambda x, theta: formula(x, **arguments(theta)), length)
+    return DensityTerm(design, lambda x, theta: formula(x, **arguments(theta)), length)
 
 
 def _step(length: float, size: Array) -> Array:
@@ -124,7 +124,7 @@ def _stencil(centre: Array, around: list[Array], step: Array) -> tuple[Array, Ar
     return slope, (16 * (left + right) - (far_left + far_right)) / (12 * step**2)
 
 
-def _differentiate(term: Term, theta: Array, steps: Array) -> Derivatives:
+def _differentiate(term: DensityTerm, theta: Array, steps: Array) -> Derivatives:
     """`steps` has one row for each scalar: its step, in that scalar's column."""
     eta, sizes = term.design @ theta[: term.design.shape[1]], steps.sum(axis=1)
     h, centre = _step(term.length, eta), term.values(eta, theta)
@@ -144,7 +144,7 @@ def _differentiate(term: Term, theta: Array, steps: Array) -> Derivatives:
     return Derivatives(gradient, term.design, curvatures, mixed, hessian)
 
 
-def differentiate(model: Glm, terms: list[Term], theta: Array) -> Derivatives:
+def differentiate(model: Glm, terms: list[DensityTerm], theta: Array) -> Derivatives:
     scalars = range(linear_count(model), len(theta))
     steps = np.zeros((len(scalars), len(theta)))
     for i, j in enumerate(scalars):

@@ -1,7 +1,6 @@
 """Poisson counts with one rate under a Gamma prior."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
@@ -16,16 +15,10 @@ from workbench.model.glm import Glm
 from workbench.model.model import Model
 from workbench.model.rows import Covariates
 from workbench.priors.prior import Prior
-from workbench.reference.marginals import Gamma
+from workbench.reference.marginals import GammaMarginal
 from workbench.reference.predictive import Predictive, count_predictive
 from workbench.reference.rules import MOST_NODES, gauss_rule
 from workbench.reference.statistics import event_counts
-
-_SHAPE_AND_RATE: dict[str, Callable[..., tuple[float, float]]] = {
-    "Gamma": lambda alpha, beta: (alpha, beta),
-    "Exponential": lambda lam: (1.0, lam),
-    "HalfFlat": lambda: (1.0, 0.0),
-}
 
 
 @dataclass(frozen=True)
@@ -34,7 +27,7 @@ class GammaPosterior(Posterior):
     rate: float
 
     def marginals(self, model: Model) -> dict[str, Marginal]:
-        return {model.names[0]: Gamma(self.shape, self.rate)}
+        return {model.names[0]: GammaMarginal(self.shape, self.rate)}
 
     def draw(self, model: Model, count: int, rng: np.random.Generator) -> Array:
         return rng.gamma(self.shape, 1 / self.rate, (count, 1))
@@ -59,9 +52,9 @@ def match(model: Glm) -> Reference | str:
     if model.family_name != "poisson" or not model.direct:
         return "it is not a single Poisson rate"
     prior = model.parameters[0].prior
-    if prior is None or prior.distribution not in _SHAPE_AND_RATE:
+    if prior is None or prior.kind.as_gamma is None:
         return "the prior is not a Gamma"
-    counts, (a, b) = event_counts(model), _SHAPE_AND_RATE[prior.distribution](**prior.arguments)
+    counts, (a, b) = event_counts(model), prior.kind.as_gamma(**prior.arguments)
     shape, rate = a + counts.events, b + counts.size
     updated = Prior("Gamma", {"alpha": shape, "beta": rate})
     mode = Point(

@@ -12,7 +12,8 @@ from workbench.arrays import Array, random_stream
 from workbench.errors import NoAnswerError
 from workbench.fits.estimates import Draws
 from workbench.fits.fit import Reference
-from workbench.model.glm import Glm
+from workbench.model.glm import Glm, as_glm
+from workbench.model.model import Model
 from workbench.reference import linear
 from workbench.reference.density import log_prior
 from workbench.reference.noise_quadrature import rough_noise
@@ -24,8 +25,10 @@ _MOST_DRAWS_A_SWEEP = 10
 _WINDOW = np.arange(24)
 
 
-def why_not(model: Glm) -> str | None:
-    if reason := linear.why_not_linear(model, ("Normal", "Flat", *MIXTURES)):
+def why_not(model: Model) -> str | None:
+    glm = as_glm(model)
+    allowed = ("Normal", "Flat", *MIXTURES)
+    if reason := glm if isinstance(glm, str) else linear.why_not_linear(glm, allowed):
         return (
             "gibbs samples Gaussian regression whose coefficients have Laplace, StudentT, Cauchy, "
             f"Normal or Flat priors, but {reason}. Use `nuts`."
@@ -33,9 +36,12 @@ def why_not(model: Glm) -> str | None:
     return None
 
 
-def sample(model: Glm, *, draws: int, chains: int, seed: int) -> Reference:
+def sample(model: Model, *, draws: int, chains: int, seed: int) -> Reference:
+    glm, reason = as_glm(model), why_not(model)
+    if reason or isinstance(glm, str):
+        raise NoAnswerError(reason)
     with np.errstate(all="ignore"):
-        state = _Chains(model, max(chains, 2), random_stream(seed, "gibbs"))
+        state = _Chains(glm, max(chains, 2), random_stream(seed, "gibbs"))
         work = state.mixture.work * (2 if state.collapses else 1)
         batch = min(math.ceil(work / _WORK_A_DRAW), _MOST_DRAWS_A_SWEEP)
         state.warm_up(_WARM_UP if batch == 1 else _WARM_UP // 4)
@@ -51,7 +57,7 @@ def sample(model: Glm, *, draws: int, chains: int, seed: int) -> Reference:
     )
     shared = f", {batch} for each update of those variances" if batch > 1 else ""
     caution = ""
-    if model.row_count <= model.coefficient_count and np.any(state.mixture.freedom <= 2):
+    if glm.row_count <= glm.coefficient_count and np.any(state.mixture.freedom <= 2):
         caution = " With so few rows and such heavy tails, some sds may not exist: use intervals."
     return Reference("gibbs", f"{description}{shared}.{caution}", Draws(theta))
 

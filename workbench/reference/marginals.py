@@ -71,7 +71,7 @@ class Beta:
 
 
 @dataclass(frozen=True)
-class Gamma:
+class GammaMarginal:
     shape: float
     rate: float
 
@@ -151,7 +151,7 @@ class RootInverseGamma:
 
 
 @dataclass(frozen=True)
-class StudentT:
+class StudentTMarginal:
     nu: float
     location: float
     scale: float

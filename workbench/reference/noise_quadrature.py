@@ -78,7 +78,7 @@ def match(model: Glm) -> Reference | str:
     power = min(powers, default=0)
     scaled = triangle(np.vstack([regression_factor(model), rows.table[rows.powers == 1]]))
 
-    def set_up(unit: float) -> tuple[_Problem, list[panels.Peak]]:
+    def set_up(unit: float) -> tuple[_Problem, list[panels.LinePeak]]:
         problem = _Problem(
             decompose(scaled, rows.table[rows.powers != 1], power, unit),
             prior,
@@ -104,7 +104,7 @@ def rough_noise(factor: Array, count: int) -> float:
     return float(parts[-1]) / math.sqrt(count) if len(parts) else 1.0
 
 
-def _integrate(model: Glm, problem: _Problem, peaks: list[panels.Peak]) -> Reference | str:
+def _integrate(model: Glm, problem: _Problem, peaks: list[panels.LinePeak]) -> Reference | str:
     tail, (low, high) = problem.tail, problem.reach
     growth = max((order for order in (1, 2, 2 * problem.exponent, 4) if order < tail), default=0)
     table, log_normaliser, error = panels.integrate(problem.marginal, peaks, low, high, growth)

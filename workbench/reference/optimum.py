@@ -1,4 +1,4 @@
-"""Maximum likelihood in closed form, and how far any point is from an optimum."""
+"""Maximum likelihood in closed form, and the statistics that it rests on."""
 
 import math
 from collections.abc import Callable
@@ -11,9 +11,6 @@ from workbench.model.glm import Glm, as_glm
 from workbench.model.model import Model
 from workbench.model.space import CholeskySpace
 from workbench.reference import linear, statistics, wishart
-from workbench.reference.gap import optimality_gap
-
-__all__ = ["exact_mle", "optimality_gap", "sufficient_statistics"]
 
 _MOST_COLUMNS_SHOWN = 30
 

@@ -68,7 +68,7 @@ class Panels:
 
 
 @dataclass(frozen=True)
-class Peak:
+class LinePeak:
     position: float
     height: float
     width: float  # about the distance over which the log density falls by a half
@@ -78,7 +78,7 @@ def _nodes(starts: Array, ends: Array) -> Array:
     return starts[:, None] + (ends - starts)[:, None] * (_NODES + 1) / 2
 
 
-def find_peaks(function: LogDensity, low: float, high: float) -> list[Peak]:
+def find_peaks(function: LogDensity, low: float, high: float) -> list[LinePeak]:
     """The local maxima on [low, high], highest first. They may be narrow, but not close."""
     x = np.linspace(low, high, max(math.ceil((high - low) / _SCAN_STEP), 16))
     values = function(x)
@@ -86,12 +86,12 @@ def find_peaks(function: LogDensity, low: float, high: float) -> list[Peak]:
     tops = np.flatnonzero((values > padded[:-2]) & (values >= padded[2:]))
     highest = tops[np.argsort(-values[tops])[:6]].tolist()
     peaks = [
-        _climb(function, x[max(i - 1, 0)], x[min(i + 1, len(x) - 1)], low, high) for i in highest
+        _zoom(function, x[max(i - 1, 0)], x[min(i + 1, len(x) - 1)], low, high) for i in highest
     ]
     return sorted(peaks, key=lambda peak: -peak.height)
 
 
-def _climb(function: LogDensity, left: float, right: float, low: float, high: float) -> Peak:
+def _zoom(function: LogDensity, left: float, right: float, low: float, high: float) -> LinePeak:
     for _ in range(12):
         x = np.linspace(left, right, 33)
         values = function(x)
@@ -110,11 +110,11 @@ def _climb(function: LogDensity, left: float, right: float, low: float, high: fl
         slope, curvature = near @ [1, -8, 0, 8, -1], near @ [-1, 16, -30, 16, -1]
         if abs(slope) < -curvature:
             top -= float(step * slope / curvature)
-    return Peak(top, height, width)
+    return LinePeak(top, height, width)
 
 
 def integrate(
-    function: LogDensity, peaks: list[Peak], low: float, high: float, growth: float = 0.0
+    function: LogDensity, peaks: list[LinePeak], low: float, high: float, growth: float = 0.0
 ) -> tuple[Panels, float, float]:
     """The normalised density, the log of its integral, and the relative error.
 

@@ -40,14 +40,16 @@ class ScaleMixture:
             rows = linear.normal_prior_rows(model)
             table, powers = rows.table, rows.powers
         for j, parameter in enumerate(model.parameters[:width]):
-            if (prior := parameter.prior) is None or prior.kind.scale is None:
+            if (
+                (prior := parameter.prior) is None
+                or prior.kind.scale is None
+                or prior.location is None
+            ):
                 continue
-            cauchy = prior.distribution == "Cauchy"
-            location = prior.arguments["alpha" if cauchy else "mu"]
-            table[j] = np.append(linear.prior_direction(model, j), location)
+            table[j] = np.append(linear.prior_direction(model, j), prior.location)
             table[j] /= prior.arguments[prior.kind.scale]
-            powers[j], laplace[j] = prior.noise_power, prior.distribution == "Laplace"
-            freedom[j] = 1 if cauchy else prior.arguments.get("nu", 0)
+            powers[j], laplace[j] = prior.noise_power, prior.kind.kinked
+            freedom[j] = prior.tail_index if np.isfinite(prior.tail_index) else 0
         student = np.flatnonzero(freedom)
         data = np.asfortranarray(regression_factor(model))
         table = np.asfortranarray(table)

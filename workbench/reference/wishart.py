@@ -17,7 +17,7 @@ from workbench.model.space import CholeskySpace
 from workbench.priors.densities import LOG_2PI
 from workbench.priors.prior import NormalInverseWishart
 from workbench.reference.covariance_entry import CovarianceEntry
-from workbench.reference.marginals import InverseGamma, StudentT
+from workbench.reference.marginals import InverseGamma, StudentTMarginal
 from workbench.reference.predictive import Predictive, student_predictive
 from workbench.reference.statistics import response_scatter
 
@@ -51,7 +51,7 @@ class NormalInverseWishartPosterior(Posterior):
     def marginals(self, model: Model) -> dict[str, Marginal]:
         psi, freedom = self.psi.tolist(), self._freedom
         each: list[Marginal] = [
-            StudentT(freedom, mean, math.sqrt(psi[i][i] / (self.kappa * freedom)))
+            StudentTMarginal(freedom, mean, math.sqrt(psi[i][i] / (self.kappa * freedom)))
             for i, mean in enumerate(self.mu.tolist())
         ]
         each += [

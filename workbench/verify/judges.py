@@ -105,7 +105,7 @@ def _narrowed(fit: Fit, grounds: Grounds) -> bool:
 
 
 def posterior_mode(fit: Fit, grounds: Grounds) -> Fit:
-    from workbench.reference.optimum import optimality_gap
+    from workbench.reference.optimality import newton_decrement
 
     assert isinstance(fit.estimate, Point)
     model, exact = grounds.model, grounds.reference.mode
@@ -113,18 +113,19 @@ def posterior_mode(fit: Fit, grounds: Grounds) -> Fit:
         sds = np.array([width(grounds.standard.marginals[name]) for name in model.names])
         check = point_checks.distance(model.names, fit.estimate, exact, sds)
     else:
-        check = point_checks.optimality(optimality_gap(model, fit.estimate, with_prior=True))
+        check = point_checks.optimality(newton_decrement(model, fit.estimate, with_prior=True))
     return _with_boundary(replace(fit, checks=(*fit.checks, check)), model)
 
 
 def maximum_likelihood(fit: Fit, grounds: Grounds) -> Fit:
-    from workbench.reference.optimum import exact_mle, optimality_gap, sufficient_statistics
+    from workbench.reference.optimality import newton_decrement
+    from workbench.reference.optimum import exact_mle, sufficient_statistics
 
     assert isinstance(fit.estimate, Point)
     model, found = grounds.model, fit.estimate
     exact = exact_mle(model)
     if exact is None:
-        checks = [point_checks.optimality(optimality_gap(model, found, with_prior=False))]
+        checks = [point_checks.optimality(newton_decrement(model, found, with_prior=False))]
     else:
         checks = [point_checks.distance(model.names, found, exact, _units(exact, model))]
     expected = exact.standard_errors if exact else None

@@ -15,7 +15,7 @@ from workbench.fits.marginals import Marginal
 from workbench.fits.summary import interval_ends
 from workbench.model.links import IDENTITY
 from workbench.model.model import Model
-from workbench.reference.marginals import Beta, Gamma
+from workbench.reference.marginals import Beta, GammaMarginal
 from workbench.verdicts import Verdict
 
 _BLOCK_NODES = 30_000  # keeps the working arrays in cache
@@ -114,7 +114,7 @@ def _mean_reciprocal(base: Marginal) -> float:
     """NaN where it is infinite, or has no closed form."""
     if isinstance(base, Beta) and base.alpha > 1:
         return (base.alpha + base.beta - 1) / (base.alpha - 1)
-    if isinstance(base, Gamma) and base.shape > 1:
+    if isinstance(base, GammaMarginal) and base.shape > 1:
         return base.rate / (base.shape - 1)
     return math.nan
 

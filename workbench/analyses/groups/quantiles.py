@@ -12,10 +12,10 @@ from workbench.model import space
 from workbench.model.model import Model
 from workbench.reference.marginals import (
     Beta,
-    Gamma,
+    GammaMarginal,
     InverseGamma,
     RootInverseGamma,
-    StudentT,
+    StudentTMarginal,
     beta_log_odds,
 )
 
@@ -55,13 +55,13 @@ def _student(z: Array, nu: Array, location: Array, scale: Array) -> Array:
 # For each kind of marginal: its quantiles on the unconstrained scale, and their arguments.
 _FORMULAS: dict[type, tuple[Callable[..., Array], tuple[str, ...]]] = {
     Beta: (_beta, ("alpha", "beta")),
-    Gamma: (_gamma, ("shape", "rate")),
+    GammaMarginal: (_gamma, ("shape", "rate")),
     InverseGamma: (_inverse_gamma, ("shape", "scale")),
     RootInverseGamma: (
         lambda *arguments: _inverse_gamma(*arguments) / 2,
         ("variance.shape", "variance.scale"),
     ),
-    StudentT: (_student, ("nu", "location", "scale")),
+    StudentTMarginal: (_student, ("nu", "location", "scale")),
     TransformedNormal: (lambda z, location, scale: location + scale * z, ("location", "scale")),
 }
 

@@ -12,7 +12,7 @@ from workbench.fits.marginals import Marginal, TransformedNormal
 from workbench.model.model import Model
 from workbench.reference.conjugate_linear import NormalInverseGammaPosterior, NormalPosterior
 from workbench.reference.linear import leverage
-from workbench.reference.marginals import StudentT
+from workbench.reference.marginals import StudentTMarginal
 from workbench.reference.noise_mixture import NoiseMixturePosterior
 from workbench.spec.expressions import Expression, evaluate, is_condition, names_in
 
@@ -145,7 +145,7 @@ def marginal_along(line: Line, model: Model, posterior: Posterior) -> Marginal |
         if isinstance(posterior, NormalPosterior):
             return TransformedNormal(centre, scale)
         noise = math.sqrt(posterior.scale / posterior.shape)
-        return StudentT(2 * posterior.shape, centre, scale * noise)
+        return StudentTMarginal(2 * posterior.shape, centre, scale * noise)
     if isinstance(posterior, NoiseMixturePosterior):
         # The same posterior, with the sum in the place of its first term.
         given, j = posterior.conditional, coefficients.index(first)

@@ -9,7 +9,6 @@ from scipy import special
 from workbench.arrays import Array
 from workbench.model.family import Auxiliary, Family, ResponseScale
 from workbench.model.links import LOG
-from workbench.priors.densities import gamma_log_density
 from workbench.priors.prior import Prior
 
 _SHAPE = Auxiliary(
@@ -47,7 +46,12 @@ class Gamma(Family):
         return {"alpha": auxiliary["alpha"], "beta": auxiliary["alpha"] * pt.exp(-eta)}
 
     def log_likelihood(self, y: Array, eta: Array, size: Array, **auxiliary: Any) -> Array:
-        return gamma_log_density(y, auxiliary["alpha"], auxiliary["alpha"] * np.exp(-eta))
+        # Through the deviance and Stirling's series, as the usual terms cancel at a large shape.
+        alpha, log_y = auxiliary["alpha"], np.log(y)
+        stirling = np.log(alpha / math.tau) / 2 - 1 / (12 * alpha)
+        plain = alpha * (np.log(alpha) - 1) - special.gammaln(alpha)
+        half_deviance = np.expm1(log_y - eta) - (log_y - eta)
+        return np.where(alpha > 2000, stirling, plain) - alpha * half_deviance - log_y
 
     def cdf(self, y: Array, eta: Array, size: Array, **auxiliary: Any) -> Array:
         alpha = auxiliary["alpha"]

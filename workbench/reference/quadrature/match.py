@@ -13,13 +13,13 @@ from workbench.fits.marginals import Marginal, Tabulated, width
 from workbench.model.glm import Glm
 from workbench.model.rows import Rows
 from workbench.reference.density import log_prior, summed_log_likelihood
+from workbench.reference.newton import Peak
 from workbench.reference.quadrature import tables
-from workbench.reference.quadrature.climb import Peak
 from workbench.reference.quadrature.lines import Rule
 from workbench.reference.quadrature.mode import joint_mode
 from workbench.reference.quadrature.nested import Nest, Profile, Resolution
-from workbench.reference.quadrature.peaks import find_peaks, spans
-from workbench.reference.quadrature.stand_in import stand_in
+from workbench.reference.quadrature.peaks import find_peaks, has_noise_funnel, spans
+from workbench.reference.quadrature.surrogate import surrogate
 from workbench.reference.quadrature.target import MOST_WORK, DeclinedError, Target, row_work
 from workbench.reference.statistics import condensed_rows, distinct_count
 
@@ -42,6 +42,9 @@ def match(model: Glm) -> Reference | str:
     size = len(model.names)
     if size > MOST_PARAMETERS:
         return f"its {size} parameters are more than the {MOST_PARAMETERS} that quadrature can take"
+    saturated = model.row_count <= model.coefficient_count < size and not model.family.discrete
+    if saturated and not has_noise_funnel(model):
+        return "so few rows can be fitted exactly, which leaves too narrow a funnel to integrate"
     if model.family_name != "gaussian":
         distinct = distinct_count(model.rows)
         # Unless its rows mostly repeat, a sample is a sign of as many more among the rest.
@@ -66,8 +69,8 @@ def _integrate(target: Target) -> Reference:
             "rounding swamps the density; check that the priors are on the scale of the data"
         )
     peaks = [peak for peak in every_peak if _matters(target, peak, every_peak[0])]
-    target.stand_in = stand_in(target, peaks)
-    if size == 3 and target.stand_in is None and target.pass_work * 4e5 > MOST_WORK:
+    target.surrogate = surrogate(target, peaks)
+    if size == 3 and target.surrogate is None and target.pass_work * 4e5 > MOST_WORK:
         raise DeclinedError(
             f"quadrature over {model.row_count:,} rows would take too long for a posterior so far "
             "from Normal"
@@ -83,7 +86,7 @@ def _integrate(target: Target) -> Reference:
     target.work = 0.0  # what is left is small, and the answer is in hand
     points, weights = _nodes(pairs[-1])
     pool = _pool(target, pairs[-1][0])
-    error += _stand_in_error(target, pool)
+    error += _surrogate_error(target, pool)
     lattice = Lattice(
         marginals, model.space.constrain(points), weights, model.space.constrain(pool)
     )
@@ -118,15 +121,15 @@ def _allowing(resolution: Resolution, rounding: float) -> Resolution:
 
 
 def _known_tail(model: Glm, j: int) -> float:
-    """As a shape such as nu grows the likelihood levels off, which leaves the prior's own tail."""
+    """Where the likelihood levels off, as it does in nu, the prior's own tail is left."""
     prior = model.parameters[j].prior
-    is_shape = j >= model.coefficient_count and model.names[j] not in ("sigma", "sigma2")
-    return prior.tail_index if prior and is_shape else math.inf
+    levelling = [each.name for each in model.family.auxiliary if math.isfinite(each.limit)]
+    return prior.tail_index if prior and model.names[j] in levelling else math.inf
 
 
 def _compare(model: Glm, pairs: list[list[Profile]]) -> tuple[dict[str, Tabulated], float, float]:
     """The finer marginals and normaliser, and the most by which any other result differs."""
-    marginals, masses, gaps = {}, [], []
+    marginals, masses, differences = {}, [], []
     for name in model.reported_names:
         j, power = (
             (model.names.index(name), 1.0)
@@ -138,11 +141,11 @@ def _compare(model: Glm, pairs: list[list[Profile]]) -> tuple[dict[str, Tabulate
             raise DeclinedError(f"{name} spreads over too many orders of magnitude to integrate")
         marginals[name] = tables.tabulate(pairs[j][0], power, fine)
         masses += [fine.log_mass, coarse.log_mass]
-        gaps += [fine.lost, *_gaps(marginals[name], coarse)]
-    return marginals, float(np.median(masses[::2])), float(np.max([np.ptp(masses), *gaps]))
+        differences += [fine.lost, *_differences(marginals[name], coarse)]
+    return marginals, float(np.median(masses[::2])), float(np.max([np.ptp(masses), *differences]))
 
 
-def _gaps(fine: Marginal, coarse: tables.Moments) -> list[float]:
+def _differences(fine: Marginal, coarse: tables.ProfileMoments) -> list[float]:
     pairs = (fine.mean, coarse.mean), (fine.sd, coarse.sd)
     unit = np.float64(width(fine))
     return [abs(a - b) / unit for a, b in pairs if math.isfinite(a) or math.isfinite(b)]
@@ -181,11 +184,11 @@ def _pool(target: Target, profile: Profile) -> Array:
     return u
 
 
-def _stand_in_error(target: Target, pool: Array) -> float:
-    if target.stand_in is None:
+def _surrogate_error(target: Target, pool: Array) -> float:
+    if target.surrogate is None:
         return 0.0
     z = target.z_of_u(pool[:16])
-    return float(np.abs(target.stand_in(z) - target.log_likelihood(target.theta_of_z(z))).max())
+    return float(np.abs(target.surrogate(z) - target.log_likelihood(target.theta_of_z(z))).max())
 
 
 def _mode(target: Target, peaks: list[Peak], points: Array) -> Point | None:

@@ -10,13 +10,13 @@ from workbench.arrays import Array
 from workbench.fits.estimates import Point
 from workbench.model.glm import Glm
 from workbench.reference.density import log_prior
-from workbench.reference.gap import optimality_gap
-from workbench.reference.quadrature.climb import Peak, climb
-from workbench.reference.quadrature.peaks import can_fit_exactly
+from workbench.reference.newton import Peak, climb
+from workbench.reference.optimality import newton_decrement
+from workbench.reference.quadrature.peaks import has_noise_funnel
 from workbench.reference.quadrature.target import Target
 
 _NEAR = 8.0  # sds from a peak, within which a bound or a kink is tried
-_LARGEST_GAP = 1e-4  # posterior sds
+_LARGEST_DECREMENT = 1e-4  # posterior sds
 _NODES_SEARCHED = 20_000
 _TIE = 1e-6  # in log density
 
@@ -43,11 +43,11 @@ def joint_mode(target: Target, peaks: list[Peak], nodes: Array) -> Point | None:
         return None
     at_ends = (n for n, x, ends in zip(model.names, theta, target.bounds, strict=True) if x in ends)
     point = Point(theta, on_boundary=tuple(at_ends))
-    return point if optimality_gap(model, point, with_prior=True) < _LARGEST_GAP else None
+    return point if newton_decrement(model, point, with_prior=True) < _LARGEST_DECREMENT else None
 
 
 def _may_be_unbounded(model: Glm) -> bool:
-    return can_fit_exactly(model) or any(
+    return has_noise_funnel(model) or any(
         np.any(p.prior.log_density(np.array(p.prior.support), {"sigma": 1.0}) == np.inf)
         for p in model.parameters
         if p.prior
@@ -65,8 +65,8 @@ def _top_near(target: Target, peak: Peak) -> tuple[float, Array]:
     choices = []
     for j, parameter in enumerate(target.model.parameters):
         places = [end for end in target.bounds[j] if math.isfinite(end)]
-        if parameter.prior and parameter.prior.distribution == "Laplace":
-            places = [parameter.prior.arguments["mu"]]
+        if parameter.prior and parameter.prior.kink is not None:
+            places = [parameter.prior.kink]
         slack = (high[j] - low[j]) / 10
         choices.append([*(x for x in places if low[j] - slack <= x <= high[j] + slack), math.nan])
     best = -math.inf, peak.position

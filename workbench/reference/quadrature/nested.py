@@ -11,8 +11,8 @@ import numpy as np
 
 from workbench.arrays import Array
 from workbench.model import space
+from workbench.reference.newton import Peak
 from workbench.reference.quadrature import lines
-from workbench.reference.quadrature.climb import Peak
 from workbench.reference.quadrature.lines import Pieces, Rule
 from workbench.reference.quadrature.target import DeclinedError, Target
 
@@ -152,7 +152,7 @@ class Nest:
         j, bounds = self.order[level], self.target.bounds[self.order[level]]
         centre, width, edges = self._layout(outer)
         prior = self.target.model.parameters[j].prior
-        kink = prior.arguments["mu"] if prior and prior.distribution == "Laplace" else math.nan
+        kink = prior.kink if prior and prior.kink is not None else math.nan
         rule = self.resolution.inner if level else self.resolution.outer
         found: list[_Nodes] = []
         evaluated = 0

@@ -13,14 +13,13 @@ from workbench.model.links import IDENTITY, LOGIT
 from workbench.priors.prior import CoefficientPrior, Prior
 from workbench.reference import linear
 from workbench.reference.density import noise_sd
-from workbench.reference.quadrature.climb import Peak, climb
+from workbench.reference.newton import Peak, climb
 from workbench.reference.quadrature.target import DeclinedError, Target
 
 _STEP = 0.3
 _SCOUTING_ROWS = 4000
 _EXACT_FITS = 150
 _MOST_CLIMBS = 40
-_LOG_CONCAVE = ("Normal", "Laplace", "Flat", "Uniform", "HalfNormal", "HalfFlat", "Exponential")
 
 type _Start = tuple[Array, Array]  # z, and a root of a covariance there
 
@@ -29,14 +28,14 @@ def find_peaks(target: Target) -> list[Peak]:
     """The heaviest first."""
     scout = _scout(target)
     peaks: list[Peak] = []
-    density = _without_funnel(scout) if can_fit_exactly(target.model) else scout.at_z
+    density = _without_funnel(scout) if has_noise_funnel(target.model) else scout.at_z
     for start in _starts(scout):
         if peak := climb(density, *start, _STEP, peaks):
             peaks.append(peak)
             if _has_one_peak(target.model):
                 break
     peaks = [replace(peak, height=float(scout.at_z(peak.position[None])[0])) for peak in peaks]
-    if peaks and _is_robust(target.model) and not can_fit_exactly(target.model):
+    if peaks and _is_robust(target.model) and not has_noise_funnel(target.model):
         _add_clusters(scout, peaks)
     if scout is not target:
         rough, peaks = peaks, []
@@ -77,7 +76,8 @@ def spans(target: Target, peaks: list[Peak]) -> Array:
     return largest
 
 
-def can_fit_exactly(model: Glm) -> bool:
+def has_noise_funnel(model: Glm) -> bool:
+    """Whether the rows can be fitted exactly, with sigma free to shrink."""
     free_noise = model.family.link is IDENTITY and "sigma" not in model.known
     return free_noise and model.row_count <= model.coefficient_count
 
@@ -101,7 +101,7 @@ def _without_funnel(target: Target) -> Callable[[Array], Array]:
 
 
 def _has_one_peak(model: Glm) -> bool:
-    concave = all(p.prior is None or p.prior.distribution in _LOG_CONCAVE for p in model.parameters)
+    concave = all(p.prior is None or p.prior.kind.log_concave for p in model.parameters)
     return concave and len(model.names) == model.coefficient_count and not _is_robust(model)
 
 
@@ -124,17 +124,18 @@ def _typical_value(prior: Prior | None, sigma: float) -> tuple[float, float] | N
     if prior is None or (draw := prior.kind.draw) is None:
         return None
     arguments = prior.given_noise(sigma)
-    if prior.kind.scale and math.isinf(prior.support[0]):
-        return arguments.get("mu", arguments.get("alpha", 0.0)), arguments[prior.kind.scale]
+    if prior.kind.scale and prior.location is not None:
+        return prior.location, arguments[prior.kind.scale]
     low, middle, high = np.sort(draw(random_stream(0, "typical"), 99, **arguments))[24::25]
     return (float(middle), float(high - low)) if 0 < high - low < math.inf else None
 
 
 def _working_rows(target: Target) -> Array:
     """Rows [x, y] whose least-squares fit is near the likelihood's peak, on the link's scale."""
-    rows, link = target.rows, target.model.family.link
-    if link is IDENTITY:
-        response, weights = rows.response, np.ones(len(rows))
+    rows, family = target.rows, target.model.family
+    link = family.link
+    if not family.discrete:
+        response, weights = link.apply(rows.response), np.ones(len(rows))
     elif link is LOGIT:
         share = (rows.response + 0.5) / (rows.size + 1)
         response, weights = link.apply(share), rows.size * share * (1 - share)
@@ -154,7 +155,7 @@ def _starts(target: Target) -> Iterator[_Start]:
         spread = math.sqrt(residuals @ residuals / total)
         if not has_noise or "sigma" in model.known:
             return model.known.get("sigma", 1.0)
-        exact = can_fit_exactly(model) or spread <= 1e-14 * np.abs(data[:, -1]).max()
+        exact = has_noise_funnel(model) or spread <= 1e-14 * np.abs(data[:, -1]).max()
         return max(spread, _typical_noise(model)) if exact else spread
 
     least = noise(np.linalg.lstsq(data[:, :-1], data[:, -1])[0])

@@ -15,7 +15,7 @@ _TABLE_POINTS = 4000
 
 
 @dataclass(frozen=True)
-class Moments:
+class ProfileMoments:
     log_mass: float
     mean: float
     sd: float
@@ -23,7 +23,7 @@ class Moments:
     beyond: tuple[float, float] = (0.0, 0.0)  # the part of it in each power tail
 
 
-def moments(profile: Profile, power: float, known_tail: float) -> Moments:
+def moments(profile: Profile, power: float, known_tail: float) -> ProfileMoments:
     """Of theta ** power. Theta's moments of order `known_tail` and above are known not to exist."""
     pieces = profile.pieces
     t, log_density = pieces.nodes, pieces.values[:, 0]
@@ -61,9 +61,9 @@ def moments(profile: Profile, power: float, known_tail: float) -> Moments:
             if k < tail:
                 sums[k] += np.exp(at_end) * np.float64(end) ** k / (index - k)
     if tail <= 0:
-        return Moments(log_mass, math.nan, math.nan, math.inf)
+        return ProfileMoments(log_mass, math.nan, math.nan, math.inf)
     shift, no_mean = sums[1] / sums[0], math.nan if math.isinf(profile.bounds[0]) else math.inf
-    return Moments(
+    return ProfileMoments(
         log_mass + math.log(sums[0]),
         float(origin + shift) if tail > 1 else no_mean,
         float(np.sqrt(sums[2] / sums[0] - shift**2)) if tail > 2 else math.inf,
@@ -80,7 +80,7 @@ def density_of_t(profile: Profile) -> Panels:
     )
 
 
-def tabulate(profile: Profile, power: float, found: Moments) -> Tabulated:
+def tabulate(profile: Profile, power: float, found: ProfileMoments) -> Tabulated:
     panels = density_of_t(profile)
     # Evenly spaced in each panel, and again in the Normal score, which follows the mass.
     count = _TABLE_POINTS // 4 // len(panels.density) + 2

@@ -8,33 +8,21 @@ ridges that correlated predictors make are straight.
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy import special
 
 from workbench.arrays import Array
 from workbench.model import space
 from workbench.model.glm import Glm
 from workbench.model.rows import Rows
-from workbench.priors.densities import normal_log_density
 from workbench.reference.density import log_prior, summed_log_likelihood
 from workbench.reference.derivatives import linear_count
 
 # Work is counted in rows' log likelihoods, not seconds, so that every machine gives one answer.
 MOST_WORK = 5e8
 _WORK_A_POINT = 15  # besides its rows
-
-# Jacobian included. Much of their mass can lie closer to a bound than a float can get.
-_PRIORS_IN_U: dict[str, Callable[..., Array]] = {
-    "Beta": lambda u, alpha, beta: (
-        alpha * special.log_expit(u) + beta * special.log_expit(-u) - special.betaln(alpha, beta)
-    ),
-    "Gamma": lambda u, alpha, beta: (
-        alpha * (u + math.log(beta)) - beta * np.exp(u) - math.lgamma(alpha)
-    ),
-    "LogNormal": normal_log_density,
-}
 
 
 def row_work(model: Glm) -> float:
@@ -54,11 +42,11 @@ class Target:
         assert isinstance(model.space, space.BoxSpace)
         self.bounds, self.linear = model.space.bounds, linear_count(model)
         self.work, self.pass_work = 0.0, len(rows) * row_work(model)
-        self.stand_in: Callable[[Array], Array] | None = None  # for the log likelihood, from z
+        self.surrogate: Callable[[Array], Array] | None = None  # for the log likelihood, from z
         self._in_u = {
-            j: parameter.prior
+            j: partial(density, **parameter.prior.arguments)
             for j, parameter in enumerate(model.parameters)
-            if parameter.prior and parameter.prior.distribution in _PRIORS_IN_U
+            if parameter.prior and (density := parameter.prior.kind.unconstrained_log_density)
         }
         others = (
             replace(p, prior=None) if j in self._in_u else p for j, p in enumerate(model.parameters)
@@ -99,8 +87,8 @@ class Target:
     def log_prior(self, u: Array, theta: Array) -> Array:
         total = log_prior(self._other_priors, theta)
         for j, ends in enumerate(self.bounds):
-            if prior := self._in_u.get(j):
-                total += _PRIORS_IN_U[prior.distribution](u[:, j], **prior.arguments)
+            if density := self._in_u.get(j):
+                total += density(u[:, j])
             elif math.isfinite(ends[0]):
                 total += space.log_slope(u[:, j], *ends)
         return total
@@ -109,7 +97,7 @@ class Target:
         self.spend(len(u) * _WORK_A_POINT)
         theta = self.theta_of_z(z)
         total = self.log_prior(u, theta)
-        total += self.stand_in(z) if self.stand_in else self.log_likelihood(theta)
+        total += self.surrogate(z) if self.surrogate else self.log_likelihood(theta)
         return np.where(total < np.inf, total, -np.inf)
 
     def at_u(self, u: Array) -> Array:

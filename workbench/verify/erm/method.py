@@ -8,13 +8,14 @@ from workbench.arrays import Array, random_stream
 from workbench.errors import NoAnswerError
 from workbench.fits.estimates import Point
 from workbench.fits.fit import Answer
-from workbench.model.glm import Glm
+from workbench.model.glm import Glm, as_glm
 from workbench.model.identifiability import why_no_mle
+from workbench.model.model import Model
 from workbench.model.rows import Rows
 from workbench.spec.methods import ErmOptions
 from workbench.verify.erm import stopping
-from workbench.verify.erm.gap import duality_gap, gap_check
-from workbench.verify.erm.problem import CLASS_LOSSES, LN2, Problem
+from workbench.verify.erm.duality import duality_check, duality_gap
+from workbench.verify.erm.problem import CLASS_LOSSES, LN2, RiskProblem
 from workbench.verify.erm.solvers import solve
 from workbench.verify.splits import HELD_OUT_PARTS, Standardised, fold_numbers
 
@@ -25,9 +26,12 @@ _NOT_LOG_ODDS = {
 }
 
 
-def fit(model: Glm, options: ErmOptions, seed: int) -> Answer:
+def fit(model: Model, options: ErmOptions, seed: int) -> Answer:
+    glm = as_glm(model)
+    if isinstance(glm, str):
+        raise NoAnswerError(f"erm cannot fit this model, because {glm}. Use `nuts`.")
     rows, is_binary = model.rows, model.family.binary
-    problem = Problem(
+    problem = RiskProblem(
         rows.design,
         2 * rows.response - 1 if is_binary else rows.response,
         model.encoding.has_intercept,
@@ -41,10 +45,10 @@ def fit(model: Glm, options: ErmOptions, seed: int) -> Answer:
             "needs both. Check the column."
         )
     rng = random_stream(seed, "erm")
-    return (_stopped_early if options.early_stopping else _minimised)(model, problem, rng)
+    return (_stopped_early if options.early_stopping else _minimised)(glm, problem, rng)
 
 
-def _minimised(model: Glm, problem: Problem, rng: np.random.Generator) -> Answer:
+def _minimised(model: Glm, problem: RiskProblem, rng: np.random.Generator) -> Answer:
     if cause := _why_no_minimum(model, problem):
         raise NoAnswerError(
             f"With no penalty the risk has no single minimum: {cause}. Give a `strength` above 0, "
@@ -52,19 +56,19 @@ def _minimised(model: Glm, problem: Problem, rng: np.random.Generator) -> Answer
         )
     solution = solve(problem)
     w, notes, risks = solution.coefficients, _notes(model, problem), {}
-    gaps = [duality_gap(problem, w, solution.pulls)]
+    gaps = [duality_gap(problem, w, solution.duals)]
     parts = _split(model, problem, rng)
     if parts is None or _why_no_minimum(model, parts[0]):
         notes += ("The rows are too few to hold any out, so there is no held-out risk.",)
     else:
         partial = solve(parts[0])
-        gaps.append(duality_gap(parts[0], partial.coefficients, partial.pulls))
+        gaps.append(duality_gap(parts[0], partial.coefficients, partial.duals))
         risks = _both_risks(*parts, partial.coefficients)
     details = _details(problem, w, risks) | {"scikit_learn_C": _scikit_learn_c(problem)}
-    return Answer(Point(w), (gap_check(float(np.max(gaps))),), notes, details)
+    return Answer(Point(w), (duality_check(float(np.max(gaps))),), notes, details)
 
 
-def _stopped_early(model: Glm, problem: Problem, rng: np.random.Generator) -> Answer:
+def _stopped_early(model: Glm, problem: RiskProblem, rng: np.random.Generator) -> Answer:
     outer = _split(model, problem, rng)
     inner = outer and _split(model, outer[0], rng)
     if not outer or not inner:
@@ -94,7 +98,7 @@ def _stopped_early(model: Glm, problem: Problem, rng: np.random.Generator) -> An
     return Answer(Point(w), checks, _notes(model, problem), details, traces)
 
 
-def _why_no_minimum(model: Glm, problem: Problem) -> str | None:
+def _why_no_minimum(model: Glm, problem: RiskProblem) -> str | None:
     if problem.strength > 0:
         return None
     count = len(problem.y)
@@ -103,8 +107,8 @@ def _why_no_minimum(model: Glm, problem: Problem) -> str | None:
 
 
 def _split(
-    model: Glm, problem: Problem, rng: np.random.Generator
-) -> tuple[Problem, Problem] | None:
+    model: Glm, problem: RiskProblem, rng: np.random.Generator
+) -> tuple[RiskProblem, RiskProblem] | None:
     """The training and held-out parts, unless the rows are too few."""
     y, is_binary = problem.y, model.family.binary
     if len(y) < HELD_OUT_PARTS:
@@ -118,7 +122,7 @@ def _split(
     return problem.on(training, y[~held]), problem.on(held_out, y[held])
 
 
-def _risks(problem: Problem, w: Array) -> dict[str, Any]:
+def _risks(problem: RiskProblem, w: Array) -> dict[str, Any]:
     names = CLASS_LOSSES if problem.loss in CLASS_LOSSES else (problem.loss,)
     losses, count = {name: problem.losses(w, name) for name in names}, len(problem.y)
     return {
@@ -128,11 +132,11 @@ def _risks(problem: Problem, w: Array) -> dict[str, Any]:
     }
 
 
-def _both_risks(training: Problem, held_out: Problem, w: Array) -> dict[str, Any]:
+def _both_risks(training: RiskProblem, held_out: RiskProblem, w: Array) -> dict[str, Any]:
     return {"training": _risks(training, w), "held_out": _risks(held_out, w)}
 
 
-def _details(problem: Problem, w: Array, risks: dict[str, Any]) -> dict[str, Any]:
+def _details(problem: RiskProblem, w: Array, risks: dict[str, Any]) -> dict[str, Any]:
     return {
         "loss": problem.loss,
         "penalty": problem.penalty,
@@ -142,7 +146,7 @@ def _details(problem: Problem, w: Array, risks: dict[str, Any]) -> dict[str, Any
     }
 
 
-def _scikit_learn_c(problem: Problem) -> float | None:
+def _scikit_learn_c(problem: RiskProblem) -> float | None:
     """scikit-learn minimises C × the summed loss (in nats) + ‖w‖₁ or ‖w‖² / 2."""
     if problem.loss == "exponential" or problem.strength == 0:
         return None
@@ -150,7 +154,7 @@ def _scikit_learn_c(problem: Problem) -> float | None:
     return 1 / (weight * (LN2 if problem.loss == "log" else 1))
 
 
-def _notes(model: Glm, problem: Problem) -> tuple[str, ...]:
+def _notes(model: Glm, problem: RiskProblem) -> tuple[str, ...]:
     notes = ["This is a point fit. It uses none of the priors and claims no posterior."]
     if problem.loss in _NOT_LOG_ODDS:
         notes.append(_NOT_LOG_ODDS[problem.loss])

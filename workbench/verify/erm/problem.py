@@ -27,7 +27,7 @@ CLASS_LOSSES = ("zero_one", "log", "hinge", "exponential")
 
 
 @dataclass(frozen=True)
-class Problem:
+class RiskProblem:
     """Mean loss + strength × (‖w‖₁ or ‖w‖²). The intercept is not in w."""
 
     design: Array
@@ -37,7 +37,7 @@ class Problem:
     penalty: str
     strength: float
 
-    def on(self, design: Array, y: Array) -> "Problem":
+    def on(self, design: Array, y: Array) -> "RiskProblem":
         return replace(self, design=design, y=y)
 
     @property
@@ -80,7 +80,7 @@ def derivatives(loss: str, y: Array, eta: Array, softness: float) -> tuple[float
     else:
         corner, width, height = (1.0, softness, 1.0) if loss == "hinge" else (0.0, 1.0, 1 / LN2)
         shortfall = (corner - y * eta) / width
-        pull = height * special.expit(shortfall)
+        dual = height * special.expit(shortfall)
         values = height * width * np.logaddexp(0, shortfall)
-        slopes, curvatures = -y * pull, pull * special.expit(-shortfall) / width
+        slopes, curvatures = -y * dual, dual * special.expit(-shortfall) / width
     return float(values.mean()), slopes / len(y), curvatures / len(y)

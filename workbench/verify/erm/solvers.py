@@ -7,7 +7,7 @@ import numpy as np
 
 from workbench.arrays import Array
 from workbench.errors import NoAnswerError
-from workbench.verify.erm.problem import Problem, derivatives
+from workbench.verify.erm.problem import RiskProblem, derivatives
 from workbench.verify.penalised import Objective, minimise, principal_axes
 
 _SOFTNESSES = np.geomspace(1, 1e-9, 19)  # each rounded hinge starts from the last one's answer
@@ -16,24 +16,24 @@ _SOFTNESSES = np.geomspace(1, 1e-9, 19)  # each rounded hinge starts from the la
 @dataclass(frozen=True)
 class Solution:
     coefficients: Array
-    pulls: Array  # minus the slope of each row's loss in its margin: the dual variables
+    duals: Array  # minus the slope of each row's loss in its margin: the dual variables
 
 
-def solve(problem: Problem) -> Solution:
+def solve(problem: RiskProblem) -> Solution:
     design, (l1, l2) = problem.design - problem.means, problem.weights
     if problem.loss == "hinge" and not l2.any():
-        w, pulls = _linear_programme(design, problem.y, l1)
+        w, duals = _linear_programme(design, problem.y, l1)
     elif not l1.any():
         basis = principal_axes(design, problem.penalised)
         width = basis.shape[1]
-        w, pulls = _newton(problem, design @ basis, l1[:width], l2[:width])
+        w, duals = _newton(problem, design @ basis, l1[:width], l2[:width])
         w = basis @ w
     else:
-        w, pulls = _newton(problem, design, l1, l2)
-    return Solution(problem.uncentred(w), pulls)
+        w, duals = _newton(problem, design, l1, l2)
+    return Solution(problem.uncentred(w), duals)
 
 
-def _newton(problem: Problem, design: Array, l1: Array, l2: Array) -> tuple[Array, Array]:
+def _newton(problem: RiskProblem, design: Array, l1: Array, l2: Array) -> tuple[Array, Array]:
     w, y = np.zeros(design.shape[1]), problem.y
     for softness in _SOFTNESSES if problem.loss == "hinge" else _SOFTNESSES[:1]:
         loss = partial(derivatives, problem.loss, y, softness=softness)

@@ -9,7 +9,7 @@ from scipy import special
 
 from workbench.arrays import Array
 from workbench.verdicts import Check, grade
-from workbench.verify.erm.problem import Problem, derivatives
+from workbench.verify.erm.problem import RiskProblem, derivatives
 
 MOST_STEPS = 20_000
 _LEAST_STEPS = 1_000
@@ -20,7 +20,7 @@ _FIRST_RATE = 0.5  # of the largest safe step, so that the early steps are fine 
 
 
 @dataclass(frozen=True)
-class Curves:
+class RiskCurves:
     """The unpenalised risks after 0, 1, 2, ... steps."""
 
     training: Array
@@ -31,7 +31,7 @@ class Curves:
         return int(np.argmin(self.validation))
 
 
-def descend(problem: Problem) -> Iterator[Array]:
+def descend(problem: RiskProblem) -> Iterator[Array]:
     """Proximal gradient steps from the constant prediction, until they make no progress.
 
     The steps are taken on standardised columns, so that the predictors' units do not set the
@@ -62,7 +62,7 @@ def descend(problem: Problem) -> Iterator[Array]:
         w, risk = moved, after
 
 
-def _constant_prediction(problem: Problem) -> float:
+def _constant_prediction(problem: RiskProblem) -> float:
     mean = float(problem.y.mean())
     if problem.loss == "squared":
         return mean
@@ -71,13 +71,13 @@ def _constant_prediction(problem: Problem) -> float:
     return best[problem.loss]
 
 
-def after_steps(problem: Problem, steps: int) -> Array:
+def after_steps(problem: RiskProblem, steps: int) -> Array:
     for w in islice(descend(problem), steps + 1):
         last = w
     return last
 
 
-def watch(training: Problem, validation: Problem) -> Curves:
+def watch(training: RiskProblem, validation: RiskProblem) -> RiskCurves:
     risks: list[tuple[float, float]] = []
     best = 0
     for step, w in enumerate(islice(descend(training), MOST_STEPS + 1)):
@@ -85,10 +85,10 @@ def watch(training: Problem, validation: Problem) -> Curves:
         best = step if risks[step][1] < risks[best][1] else best
         if step >= max(_LEAST_STEPS, _PATIENCE * best):
             break
-    return Curves(*np.array(risks).T)
+    return RiskCurves(*np.array(risks).T)
 
 
-def stopping_check(curves: Curves) -> Check:
+def stopping_check(curves: RiskCurves) -> Check:
     step = curves.best_step
     if step == MOST_STEPS:
         message = (
@@ -102,7 +102,7 @@ def stopping_check(curves: Curves) -> Check:
     return Check("stopping_point", "pass", step, MOST_STEPS, message)
 
 
-def held_out_check(held_out: Problem, stopped: Array, constant: Array) -> Check:
+def held_out_check(held_out: RiskProblem, stopped: Array, constant: Array) -> Check:
     """A stopped fit minimises nothing, so it is judged on rows that played no part in it."""
     excess = held_out.losses(stopped) - held_out.losses(constant)
     count, value = len(excess), float(excess.mean())

@@ -1,4 +1,4 @@
-"""A polynomial that stands in for the log likelihood of many rows, over the posterior's range.
+"""A polynomial surrogate for the log likelihood of many rows, over the posterior's range.
 
 The likelihood is smooth whatever the priors are, so a few Chebyshev nodes pin it down, and the
 more rows there are the fewer it takes.
@@ -12,7 +12,7 @@ import numpy as np
 from numpy.polynomial import chebyshev
 
 from workbench.arrays import Array
-from workbench.reference.quadrature.climb import Peak
+from workbench.reference.newton import Peak
 from workbench.reference.quadrature.target import MOST_WORK, Target
 
 _FEWEST_ROWS = 25
@@ -48,7 +48,7 @@ class _Box:
         return values
 
 
-def stand_in(target: Target, peaks: list[Peak]) -> Callable[[Array], Array] | None:
+def surrogate(target: Target, peaks: list[Peak]) -> Callable[[Array], Array] | None:
     """None where the rows are few, or the posterior too far from Normal for it to pay."""
     if target.pass_work < _FEWEST_ROWS:
         return None

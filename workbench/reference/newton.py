@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
-from itertools import combinations
 
 import numpy as np
 
@@ -11,6 +10,7 @@ from workbench.arrays import Array
 
 _LADDERS = (np.array([1.0, 0.4, 3.0]), 4.0 ** np.array([2, 3, 5, -1, -2, -3, -4, -6, -8]))
 _MOST_STEPS = 150
+_BLOCK_CELLS = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -29,19 +29,33 @@ class Peak:
 
 
 @cache
-def _stencil(size: int) -> Array:
-    axes = np.eye(size)
-    half = np.vstack([axes, *(axes[i] + axes[j] for i, j in combinations(range(size), 2))])
-    return np.vstack([half, -half])
+def _stencil(size: int) -> tuple[Array, Array, Array]:
+    """Each point's sign and two axes. An axis numbered `size` is no move."""
+    rows, columns = np.triu_indices(size, 1)
+    first, second = np.append(np.arange(size), rows), np.append(np.full(size, size), columns)
+    return np.repeat([[1.0], [-1.0]], len(first), axis=0), np.tile(first, 2), np.tile(second, 2)
 
 
-def _slope_and_curvature(falls: Array, size: int) -> tuple[Array, Array]:
-    """From how far the density falls at each point of the stencil."""
+def _around(position: Array, steps: Array, which: slice) -> Array:
+    sign, first, second = (part[which] for part in _stencil(steps.shape[1]))
+    axes = np.vstack([steps.T, np.zeros(len(steps))])
+    return position + sign * (axes[first] + axes[second])
+
+
+def heights_around(density: Callable[[Array], Array], position: Array, steps: Array) -> Array:
+    """At a step either way along each column of `steps`, and along each sum of two columns."""
+    size, block = steps.shape[1], max(_BLOCK_CELLS // len(steps), 1)
+    starts = range(0, size * (size + 1), block)
+    return np.concatenate([density(_around(position, steps, slice(i, i + block))) for i in starts])
+
+
+def slope_and_curvature(falls: Array, size: int) -> tuple[Array, Array]:
+    """For each step, from how far the density falls at the points of `heights_around`."""
     ahead, behind = falls.reshape(2, -1)
     bends = ahead + behind
     curvature = np.diag(bends[:size])
-    for (i, j), bend in zip(combinations(range(size), 2), bends[size:], strict=True):
-        curvature[i, j] = curvature[j, i] = (bend - bends[i] - bends[j]) / 2
+    i, j = (axes[size : len(bends)] for axes in _stencil(size)[1:])
+    curvature[i, j] = curvature[j, i] = (bends[size:] - bends[i] - bends[j]) / 2
     return (behind - ahead)[:size] / 2, curvature
 
 
@@ -63,20 +77,21 @@ def climb(
     for _ in range(_MOST_STEPS):
         if any(peak.distance(position) < 0.5 and height < peak.height + 0.1 for peak in known):
             return None
-        around = position + step * _stencil(size) @ root.T
-        falls = height - density(around)
+        falls = height - heights_around(density, position, step * root)
         if not np.isfinite(falls).all():
             blocked = ~np.isfinite(falls.reshape(2, -1)[:, :size]).all(axis=0)
             root = root / np.where(blocked | ~blocked.any(), 4, 1)
             continue
-        slope, curvature = _slope_and_curvature(falls, size)
+        highest = int(np.argmin(falls))
+        neighbour = _around(position, step * root, slice(highest, highest + 1))
+        slope, curvature = slope_and_curvature(falls, size)
         values, vectors = np.linalg.eigh(curvature / step**2)
         # Far from a peak the curvature says little, so the scale changes by degrees.
         scaling = vectors / np.sqrt(np.clip(np.abs(values), 1e-2, 1e4))
         root, move = root @ scaling, slope / step @ scaling
         gain = 0.0
         for ladder in _LADDERS:
-            tried = np.vstack([position + np.outer(ladder, root @ move), around[np.argmin(falls)]])
+            tried = np.vstack([position + np.outer(ladder, root @ move), neighbour])
             heights = np.append(density(tried[:-1]), height - falls.min())
             best = int(np.argmax(heights))
             if heights[best] > height + gain:

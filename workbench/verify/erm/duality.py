@@ -9,12 +9,12 @@ from scipy import special
 
 from workbench.arrays import Array
 from workbench.verdicts import Check, grade
-from workbench.verify.erm.problem import LN2, Problem
+from workbench.verify.erm.problem import LN2, RiskProblem
 
 _PASS, _FAIL = 1e-5, 1e-3  # as a share of the penalised risk
 _ROUNDING = 1e-12
 
-# For each loss: the largest pull a, and the least value of loss(m) + a m over margins m.
+# For each loss: the largest dual variable a, and the least value of loss(m) + a m over margins m.
 _DUALS = {
     "log": (1 / LN2, lambda a: (special.entr(a * LN2) + special.entr(np.abs(1 - a * LN2))) / LN2),
     "hinge": (1.0, lambda a: a),
@@ -22,30 +22,30 @@ _DUALS = {
 }
 
 
-def duality_gap(problem: Problem, coefficients: Array, pulls: Array) -> float:
+def duality_gap(problem: RiskProblem, coefficients: Array, duals: Array) -> float:
     largest, floor_of = _DUALS[problem.loss]
-    y, pulls = problem.y, np.clip(pulls, 0, largest)
-    if problem.has_intercept:  # a free intercept needs both classes to pull equally
-        ups, downs = pulls[y > 0].sum(), pulls[y < 0].sum()
-        pulls = pulls * min(ups, downs) / np.maximum(np.where(y > 0, ups, downs), 1e-300)
+    y, duals = problem.y, np.clip(duals, 0, largest)
+    if problem.has_intercept:  # a free intercept needs the two classes' duals to balance
+        ups, downs = duals[y > 0].sum(), duals[y < 0].sum()
+        duals = duals * min(ups, downs) / np.maximum(np.where(y > 0, ups, downs), 1e-300)
     design = (problem.design - problem.means)[:, problem.penalised]
-    forces = np.abs((pulls * y) @ design) - _ROUNDING * (pulls @ np.abs(design))
-    forces = np.maximum(forces, 0) / len(y)
+    gradient = np.abs((duals * y) @ design) - _ROUNDING * (duals @ np.abs(design))
+    gradient = np.maximum(gradient, 0) / len(y)
     risk, strength = problem.objective(coefficients), problem.strength
     if strength == 0:
         # Every column must balance too, so what the columns can still explain counts as a gap.
         lengths = np.linalg.norm(design, axis=0)
         design = design / np.where(lengths > 0, lengths, 1)
-        unbalanced = design @ np.linalg.lstsq(design, pulls * y)[0]
-        floor = floor_of(pulls).mean() - np.sqrt(np.mean(unbalanced**2))
+        unbalanced = design @ np.linalg.lstsq(design, duals * y)[0]
+        floor = floor_of(duals).mean() - np.sqrt(np.mean(unbalanced**2))
     elif problem.penalty == "l1":
-        floor = floor_of(pulls * strength / max(forces.max(initial=0), strength)).mean()
+        floor = floor_of(duals * strength / max(gradient.max(initial=0), strength)).mean()
     else:
-        floor = floor_of(pulls).mean() - forces @ forces / (4 * strength)
+        floor = floor_of(duals).mean() - gradient @ gradient / (4 * strength)
     return float(abs(risk - floor) / risk)
 
 
-def gap_check(gap: float) -> Check:
+def duality_check(gap: float) -> Check:
     verdict = grade(gap, warn_above=_PASS, fail_above=_FAIL)
     message = "An independent lower bound shows that no classifier has a lower penalised risk."
     if verdict != "pass":

@@ -8,33 +8,121 @@ from scipy import linalg
 
 from workbench.arrays import Array
 from workbench.fits.estimates import Point
-from workbench.model.glm import Glm
+from workbench.model.glm import Glm, as_glm
+from workbench.model.model import Model
 from workbench.model.space import CholeskySpace
 from workbench.priors.prior import NormalInverseWishart
-from workbench.reference import derivatives, wishart
-from workbench.reference.density import log_prior, noise_sd
+from workbench.reference import derivatives, newton, wishart
+from workbench.reference.density import log_joint, log_prior, noise_sd, summed_log_likelihood
 from workbench.reference.statistics import regression_factor, response_scatter, triangle
 
 _BLOCK_ROWS = 20_000
 _NEARLY_INFINITE = 1e7  # stands for a shape or degrees of freedom at infinity
+_STEP = 0.01  # in sds, for a model with no GLM view
+_LADDER = 4.0 ** np.arange(-25, 15)
 
 
-def optimality_gap(model: Glm, point: Point, *, with_prior: bool) -> float:
+def newton_decrement(model: Model, point: Point, *, with_prior: bool) -> float:
     """The length of the Newton step that the constraints allow, measured by the curvature.
 
     It is infinite outside the support and wherever the log density is not concave.
+
+    Args:
+        model: Any model. Without a GLM view, the work grows as the square of the parameters.
+        point: The supposed optimum.
+        with_prior: Whether it is of the posterior, or of the likelihood alone.
     """
-    theta = np.array(point.theta, dtype=float)
+    theta, glm = np.array(point.theta, dtype=float), as_glm(model)
     if np.isnan(theta).any():
         return math.inf
     with np.errstate(all="ignore"):
-        if model.family.multivariate:
-            return _multivariate_gap(model, theta, with_prior)
-        gap = _gap(model, theta, with_prior)
-    return math.inf if math.isnan(gap) else gap
+        if isinstance(glm, str):
+            found = _from_values(model, theta, with_prior)
+        elif model.family.multivariate:
+            found = _multivariate(glm, theta, with_prior)
+        else:
+            found = _from_terms(glm, theta, with_prior)
+    return math.inf if math.isnan(found) else found
 
 
-def _multivariate_gap(model: Glm, theta: Array, with_prior: bool) -> float:
+def _from_values(model: Model, theta: Array, with_prior: bool) -> float:
+    """By differences of the whole log density, along axes that it learns from them."""
+
+    def objective(at: Array) -> Array:
+        return log_joint(model, at) if with_prior else summed_log_likelihood(model, at, model.rows)
+
+    endless = np.isinf(theta)
+    theta[endless] = _NEARLY_INFINITE
+    height = float(objective(theta[None])[0])
+    if not math.isfinite(height):
+        return 0.0 if height == math.inf else math.inf
+    room = np.where(endless, 0.0, _room(model, theta, with_prior))
+    steps = _axis_steps(objective, theta, height, room)
+    at_ends = _gain_when_held(objective, theta, height, steps == 0, endless)
+    if not steps.any():
+        return math.sqrt(at_ends)
+    free, axes = steps > 0, np.diag(steps)[:, steps > 0]
+    for _ in range(8):
+        axes = axes / np.maximum(np.max(3 * np.abs(axes[free]) / room[free, None], axis=0), 1)
+        falls = height - newton.heights_around(objective, theta, axes)
+        if not np.isfinite(falls).all():
+            break
+        slope, curvature = newton.slope_and_curvature(falls, axes.shape[1])
+        units = np.sqrt(np.abs(np.diagonal(curvature)))
+        if not units.all():
+            break
+        values, vectors = np.linalg.eigh(curvature / np.outer(units, units))
+        # Along a narrow ridge the differences lose the curvature, so the axes are turned to it.
+        if np.abs(values).min() > 1e-3:
+            squares = np.sum((slope / units @ vectors) ** 2 / values)
+            return math.sqrt(at_ends + squares) if values[0] > 0 else math.inf
+        axes = _STEP * axes / units @ vectors / np.sqrt(np.maximum(np.abs(values), 1e-6))
+    return math.inf
+
+
+def _room(model: Model, theta: Array, with_prior: bool) -> Array:
+    """Each parameter's distance from its nearest bound or kink."""
+    positive, room = model.names_of("auxiliary"), np.empty(len(theta))
+    for j, parameter in enumerate(model.parameters):
+        places = [0.0 if parameter.name in positive else math.inf]
+        if with_prior and (prior := parameter.prior):
+            places += [*prior.support, math.inf if prior.kink is None else prior.kink]
+        room[j] = np.abs(theta[j] - places).min()
+    return room
+
+
+def _axis_steps(
+    objective: Callable[[Array], Array], theta: Array, height: float, room: Array
+) -> Array:
+    """About `_STEP` conditional sds, or 0 where there is no room to measure the curvature."""
+    steps = np.minimum(1e-4 * np.where(theta, np.abs(theta), 1), room / 3)
+    which = np.flatnonzero(steps)
+    for _ in range(100):
+        if not len(which):
+            break
+        moves = np.diag(steps)[which]
+        bends = np.abs(2 * height - objective(theta + moves) - objective(theta - moves))
+        factors = np.clip(_STEP / np.sqrt(np.nan_to_num(bends, nan=np.inf)), 1 / 64, 64)
+        cramped = (factors > 2) & (steps[which] >= room[which] / 3)
+        steps[which] = np.minimum(steps[which] * factors, room[which] / 3)
+        steps[which[cramped & (factors > 30)]] = 0
+        which = which[~cramped & ((factors < 0.5) | (factors > 2))]
+    return steps
+
+
+def _gain_when_held(
+    objective: Callable[[Array], Array], theta: Array, height: float, held: Array, endless: Array
+) -> float:
+    """Twice the best rise from moving one held parameter. It has no derivative to go by."""
+    gains = [0.0]
+    for j in np.flatnonzero(held).tolist():
+        tried = 2.0 ** np.arange(-4, 14) if endless[j] else theta[j] + np.append(_LADDER, -_LADDER)
+        moved = np.where(np.arange(len(theta)) == j, tried[:, None], theta)
+        gains += (objective(moved) - height).tolist()
+    return 2 * max(np.nanmax(gains) - 1e-13 * abs(height), 0.0)
+
+
+def _multivariate(model: Glm, theta: Array, with_prior: bool) -> float:
     """Both optima are known, and so is the curvature at them."""
     d = model.coefficient_count
     if with_prior and isinstance(model.joint_prior, NormalInverseWishart):
@@ -52,7 +140,8 @@ def _multivariate_gap(model: Glm, theta: Array, with_prior: bool) -> float:
     return math.sqrt(squares + weight / 2 * np.sum((whiten @ cov @ whiten.T - np.eye(d)) ** 2))
 
 
-def _gap(model: Glm, theta: Array, with_prior: bool) -> float:
+def _from_terms(model: Glm, theta: Array, with_prior: bool) -> float:
+    """By derivatives in each row's linear predictor, at a cost that suits any number of columns."""
     domains = np.array([derivatives.domain(model, j) for j in range(len(theta))])
     lower, upper = domains.T.copy()
     for j, parameter in enumerate(model.parameters):
@@ -69,7 +158,7 @@ def _gap(model: Glm, theta: Array, with_prior: bool) -> float:
         return float(total + log_prior(model, at) if with_prior else total)
 
     if noise_sd(model, theta) == 0:
-        return _vanishing_noise_gap(model, theta, objective)
+        return _at_zero_noise(model, theta, objective)
     endless = np.isinf(theta)
     theta[endless] = _NEARLY_INFINITE
     height = objective(theta)
@@ -77,17 +166,12 @@ def _gap(model: Glm, theta: Array, with_prior: bool) -> float:
         return 0.0 if height == math.inf else math.inf
     # At an end of the likelihood's own range there is no derivative, so values are compared.
     pinned = endless | np.any(theta[:, None] == domains, axis=1)
-    gains = [0.0]
-    for j in np.flatnonzero(pinned).tolist():
-        inwards = -1 if theta[j] == upper[j] else 1
-        tried = (
-            2.0 ** np.arange(-4, 14)
-            if endless[j]
-            else theta[j] + inwards * 4.0 ** np.arange(-25, 15)
-        )
-        for value in tried[(tried >= lower[j]) & (tried <= upper[j])]:
-            gains.append(objective(np.where(np.arange(len(theta)) == j, value, theta)) - height)
-    at_ends = 2 * max(np.nanmax(gains) - 1e-13 * abs(height), 0.0)
+
+    def within_bounds(points: Array) -> Array:
+        inside = np.all((points >= lower) & (points <= upper), axis=1)
+        return np.array([objective(at) for at in points[inside]])
+
+    at_ends = _gain_when_held(within_bounds, theta, height, pinned, endless)
     if pinned.all():
         return math.sqrt(at_ends)
 
@@ -98,17 +182,16 @@ def _gap(model: Glm, theta: Array, with_prior: bool) -> float:
     constrained = (theta == lower) | (theta == upper)
     sigma = noise_sd(model, theta)
     for j, parameter in enumerate(model.parameters):
-        if with_prior and parameter.prior and parameter.prior.distribution == "Laplace":
-            arguments = parameter.prior.given_noise(sigma)
-            rates[j] = 1 / arguments["b"]
-            if theta[j] == arguments["mu"]:
+        if with_prior and parameter.prior and parameter.prior.kind.kinked:
+            rates[j] = 1 / parameter.prior.given_noise(sigma)["b"]
+            if theta[j] == parameter.prior.kink:
                 constrained[j] = True
                 held[j] |= abs(gradient[j]) <= rates[j]
                 gradient[j] -= math.copysign(rates[j], gradient[j])
-    return math.sqrt(at_ends + _decrement(found, gradient, ~held, constrained, rates))
+    return math.sqrt(at_ends + _squared_decrement(found, gradient, ~held, constrained, rates))
 
 
-def _vanishing_noise_gap(model: Glm, theta: Array, objective: Callable[[Array], float]) -> float:
+def _at_zero_noise(model: Glm, theta: Array, objective: Callable[[Array], float]) -> float:
     """Sigma = 0 is a maximum only if the density keeps rising on the way there."""
     unit = np.abs(regression_factor(model)[:, -1]).max() / math.sqrt(model.row_count) or 1.0
     heights = []
@@ -118,7 +201,7 @@ def _vanishing_noise_gap(model: Glm, theta: Array, objective: Callable[[Array], 
     return 0.0 if heights[1] > heights[0] else math.inf
 
 
-def _decrement(
+def _squared_decrement(
     found: derivatives.Derivatives, gradient: Array, free: Array, constrained: Array, rates: Array
 ) -> float:
     """g' H⁻¹ g over the free parameters, in coordinates where H is near the identity."""
