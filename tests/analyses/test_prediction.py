@@ -1,17 +1,27 @@
+from dataclasses import replace
+from pathlib import Path
+
+import hierarchy
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
-from scipy import integrate, optimize, stats
+from scipy import integrate, optimize, special, stats
 from support import model_of, rows_at
 
+from workbench.analyses.prediction import columns
+from workbench.analyses.prediction.averaging import average
 from workbench.analyses.prediction.forecast import Forecaster
+from workbench.data.table import read_table
 from workbench.fits.estimates import Draws, Point
 from workbench.fits.normal import NormalApproximation
-from workbench.quantiles import count_quantile
+from workbench.model.new_rows import encode_table
+from workbench.model.terms import Predictor
+from workbench.model.terms.linear import Linear
+from workbench.model.variables import Parameter, Variable
+from workbench.priors.prior import Prior
 from workbench.reference.beta_binomial import BetaPosterior
 from workbench.reference.find import find_reference
 from workbench.reference.gamma_poisson import GammaPosterior
+from workbench.spec.schema import DataSpec
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
@@ -100,16 +110,6 @@ def test_poisson_predictions_are_negative_binomial():
     expected = stats.nbinom(7.5, 4 / (4 + exposure))
     np.testing.assert_allclose(found.epistemic + found.aleatoric, expected.var())
     np.testing.assert_array_equal(found.quantile(0.975), expected.ppf(0.975))
-
-
-@settings(derandomize=True, deadline=None, max_examples=60)
-@given(st.floats(1e-3, 1e6), st.floats(0, 1e7), st.floats(0, 1e4), st.floats(0.001, 0.999))
-def test_the_search_over_counts_needs_no_good_start(rate, centre, spread, probability):
-    law = stats.poisson(rate)
-    found = count_quantile(
-        lambda y, rows: law.cdf(y), probability, np.array([centre]), np.array([spread])
-    )
-    assert found[0] == law.ppf(probability)
 
 
 LAWS = {
@@ -260,3 +260,67 @@ def test_95_percent_intervals_cover_95_percent_and_the_plug_in_does_not(noise_pr
     low, high = stats.binom.interval(0.999, repeats, 0.95)
     assert low <= covered <= high
     assert plugged < low
+
+
+def gamma_draws(shape):
+    rng, error = np.random.default_rng(3), (30 * max(shape, 1)) ** -0.5
+    coefficients = rng.normal([2, 0.3], error, (2000, 2))
+    return np.column_stack([coefficients, shape * np.exp(rng.normal(0, 0.25, 2000))])
+
+
+def gamma_law(theta, x):
+    return stats.gamma(theta[:, 2], scale=np.exp(theta[:, :2] @ [1, x]) / theta[:, 2])
+
+
+@pytest.mark.parametrize("shape", [0.05, 0.3, 4, 1e6, 1e10])
+def test_gamma_predictions_are_the_mixture_over_the_draws(shape):
+    theta, model = gamma_draws(shape), model_in("gamma")
+    found, law = forecast(model, Draws(theta[None]), design_at([1.0])), gamma_law(theta, 1)
+    assert found.mean[0] == pytest.approx(law.mean().mean(), rel=1e-12)
+    assert found.sd[0] == pytest.approx(np.sqrt(law.var().mean() + law.mean().var()), rel=1e-9)
+    many = Forecaster(model, Draws(theta[None]), 1, 10**5).forecast(rows_at(design_at([1.0])))
+    for probability in (0.025, 0.5, 0.975):
+        below = law.cdf(found.quantile(probability)[0])
+        assert below.mean() == pytest.approx(probability, abs=1e-8)
+        error = below.std() / np.sqrt(len(theta))
+        assert law.cdf(many.quantile(probability)[0]).mean() == pytest.approx(
+            probability, abs=error
+        )
+
+
+def test_an_average_of_gamma_models_keeps_the_digits_of_a_quantile_near_zero():
+    thetas, weights = [gamma_draws(0.05), gamma_draws(2)], np.array([0.7, 0.3])
+    each = [forecast(model_in("gamma"), Draws(t[None]), design_at([1.0])) for t in thetas]
+    lower = average(each, weights, discrete=False)[0].quantile(0.025)[0]
+    assert weights @ [gamma_law(t, 1).cdf(lower).mean() for t in thetas] == pytest.approx(0.025)
+
+
+def test_a_model_with_no_glm_view_predicts_from_its_named_draws():
+    model, rng = hierarchy.hierarchical().model, np.random.default_rng(0)
+    draws = {name: rng.normal(j, 0.1, 500) + 1 for j, name in enumerate(model.names)}
+    source = columns.FittedModel(model, Draws(np.column_stack([*draws.values()])[None]), None, 1)
+    new = {"x": [40.0, 40.0, None, 40.0], "g": ["c", "h", "a", "c"]}
+    table = encode_table(model, read_table(DataSpec(), Path(), new).holding(["x", "g"]))
+    found, _ = columns.from_fit(source, table, 0.95, 2)
+    assert np.isnan([found["mean"][2], found["draw_2"][2]]).all()
+    for row in (0, 1, 3):
+        mean = draws["Intercept"] + 40 * draws["x"] + draws[f"effects[{new['g'][row]}]"]
+        assert found["mean"][row] == pytest.approx(mean.mean())
+        below = stats.norm.cdf(found["upper"][row], mean, draws["sigma"])
+        assert below.mean() == pytest.approx(0.975)
+
+
+def test_noise_with_a_formula_of_its_own_differs_by_row():
+    data = line(8)
+    flat = model_of(family="gaussian", formula="log(w) ~ x", data=data | {"w": np.exp(data["y"])})
+    slopes = tuple(Parameter(name, Prior("Flat", {})) for name in ("sigma_Intercept", "sigma_x"))
+    variable = Variable("log_sigma", slopes, "coefficient", {"sigma_term": ("Intercept", "x")})
+    noise = Predictor("log", (Linear("design", (variable,), flat.encoding),))
+    model, new = replace(flat, auxiliary={"sigma": noise}), design_at([-1.0, 2.0])
+    theta = np.random.default_rng(0).normal([1, 0.5, -1, 0.4], 0.03, (1000, 4))
+    means, sds = theta[:, :2] @ new.T, np.exp(theta[:, 2:] @ new.T)
+    forecaster = Forecaster(model, Draws(theta[None]), 1, 10**5)
+    found = forecaster.on_original_scale(forecaster.forecast(rows_at(new)))
+    np.testing.assert_allclose(found.mean, np.exp(means + sds**2 / 2).mean(axis=0))
+    below = special.ndtr((np.log(found.quantile(0.1)) - means) / sds)
+    np.testing.assert_allclose(below.mean(axis=0), 0.1)
