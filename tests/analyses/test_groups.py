@@ -8,8 +8,9 @@ import pytest
 from scipy import stats
 
 import workbench
-from workbench.analyses.groups import best, conjugate, fitting
+from workbench.analyses.groups import best, fitting
 from workbench.errors import WorkbenchError
+from workbench.reference import conjugate_linear
 from workbench.verdicts import Check
 
 RATES = {"family": "binomial", "formula": "y ~ 1", "trials": "n", "by": "g", "methods": ["exact"]}
@@ -85,12 +86,10 @@ def test_fitting_together_equals_fitting_one_at_a_time(spec, monkeypatch):
 
 
 def test_a_fault_in_fitting_together_is_caught_and_the_groups_are_refitted(monkeypatch):
-    real = conjugate._factors
+    real = conjugate_linear.group_factors
     spec, data = LINES | {"priors": {"sigma": 2}}, rows(25)
     right = workbench.run(spec, data=data).summary()["estimate"]
-    monkeypatch.setattr(
-        conjugate, "_factors", lambda split, sd, prior: real(split, sd, 1.1 * prior)
-    )
+    monkeypatch.setattr(conjugate_linear, "group_factors", lambda *given: 1.1 * real(*given))
     np.testing.assert_allclose(workbench.run(spec, data=data).summary()["estimate"], right)
 
 

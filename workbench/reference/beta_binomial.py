@@ -1,38 +1,46 @@
 """The coin: Bernoulli or binomial rows with one probability under a Beta prior."""
 
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 from scipy import special
 
 from workbench.arrays import Array
-from workbench.fits.estimates import Point, Posterior
+from workbench.fits.estimates import Point
 from workbench.fits.fit import Reference
 from workbench.fits.marginals import Marginal
 from workbench.model.glm import Glm
 from workbench.model.model import Model
 from workbench.model.rows import Covariates
 from workbench.priors.prior import Prior
+from workbench.reference.conjugate import ConjugatePosterior, ConjugateUpdate, PerGroup
 from workbench.reference.marginals import Beta
 from workbench.reference.predictive import Predictive, count_predictive
 from workbench.reference.rules import MOST_NODES, gauss_rule
-from workbench.reference.statistics import success_counts
+from workbench.reference.statistics import Counts, group_counts, success_counts, success_terms
 
 FAMILIES = ("bernoulli", "binomial")
+_UNIFORM = Prior("Uniform", {"lower": 0, "upper": 1})
 _SCORES = np.linspace(-20, 20, 101)[:, None]  # a log odds can have exponential tails
 
 
 @dataclass(frozen=True)
-class BetaPosterior(Posterior):
-    alpha: float
-    beta: float
+class BetaPosterior(ConjugatePosterior):
+    alpha: PerGroup
+    beta: PerGroup
 
     def marginals(self, model: Model) -> dict[str, Marginal]:
         return {model.names[0]: Beta(self.alpha, self.beta)}
 
     def draw(self, model: Model, count: int, rng: np.random.Generator) -> Array:
-        return rng.beta(self.alpha, self.beta, (count, 1))
+        return rng.beta(self.alpha, self.beta, (count, *np.shape(self.alpha)))[..., None]
+
+    def log_density(self, theta: Array) -> Array:
+        return self.as_prior.log_density(theta[..., 0])
+
+    @property
+    def as_prior(self) -> Prior:
+        return Prior("Beta", {"alpha": self.alpha, "beta": self.beta})
 
     def nodes(self, model: Model, most: int, rng: np.random.Generator) -> tuple[Array, Array]:
         return self._rule(min(most, MOST_NODES))
@@ -75,30 +83,41 @@ class BetaPosterior(Posterior):
         return np.where(y >= trials, 1.0, (y >= 0) * np.sum(weights * below, axis=0))
 
 
+def _update(model: Glm, counts: Counts[PerGroup]) -> ConjugateUpdate[BetaPosterior]:
+    prior = model.parameters[0].prior
+    assert prior is not None
+    a, b = prior.arguments.get("alpha", 1.0), prior.arguments.get("beta", 1.0)
+    alpha, beta = a + counts.events, b + (counts.size - counts.events)
+    return ConjugateUpdate(
+        BetaPosterior(alpha, beta),
+        counts.log_constant + special.betaln(alpha, beta) - special.betaln(a, b),
+        BetaPosterior(alpha + 1, beta + 1),
+        special.gammaln(alpha + beta + 2),
+    )
+
+
+def update_groups(model: Glm, edges: Array) -> ConjugateUpdate[BetaPosterior]:
+    """For each run of rows between `edges`, of a model that `match` takes."""
+    return _update(model, group_counts(success_terms(model.rows), edges))
+
+
 def match(model: Glm) -> Reference | str:
     if model.family_name not in FAMILIES or not model.direct:
         return "it is not a single probability"
     prior = model.parameters[0].prior
-    if prior == Prior("Uniform", {"lower": 0, "upper": 1}):
-        prior = Prior("Beta", {"alpha": 1.0, "beta": 1.0})
-    if prior is None or prior.distribution != "Beta":
+    if prior is None or (prior.distribution != "Beta" and prior != _UNIFORM):
         return "the prior is not a Beta"
-    counts, a, b = success_counts(model), prior.arguments["alpha"], prior.arguments["beta"]
-    alpha, beta = a + counts.events, b + (counts.size - counts.events)
-    updated = Prior("Beta", {"alpha": alpha, "beta": beta})
+    found = _update(model, success_counts(model))
+    alpha, beta = found.posterior.alpha, found.posterior.beta
     return Reference(
         "closed_form",
         f"The Beta prior is conjugate, so the posterior is Beta({alpha:.10g}, {beta:.10g}).",
-        BetaPosterior(alpha, beta),
+        found.posterior,
         _mode(alpha, beta, model.names),
-        float(counts.log_constant + special.betaln(alpha, beta) - special.betaln(a, b)),
-        log_density=partial(_log_density, updated),
-        as_priors={model.names[0]: updated},
+        float(found.log_normaliser),
+        log_density=found.posterior.log_density,
+        as_priors={model.names[0]: found.posterior.as_prior},
     )
-
-
-def _log_density(posterior: Prior, theta: Array) -> Array:
-    return posterior.log_density(theta[..., 0])
 
 
 def _mode(alpha: float, beta: float, names: tuple[str, ...]) -> Point | None:

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy import special
 
 from workbench.arrays import Array
-from workbench.fits.estimates import Point, Posterior
+from workbench.fits.estimates import Point
 from workbench.fits.fit import Reference
 from workbench.fits.marginals import Marginal, TransformedNormal
 from workbench.model.glm import Glm
@@ -16,13 +17,14 @@ from workbench.model.rows import Covariates
 from workbench.priors.densities import LOG_2PI, inverse_gamma_log_density
 from workbench.priors.prior import CoefficientPrior, Prior
 from workbench.reference import linear
+from workbench.reference.conjugate import ConjugatePosterior, ConjugateUpdate, PerGroup
 from workbench.reference.marginals import InverseGamma, RootInverseGamma, StudentTMarginal
 from workbench.reference.predictive import Predictive, student_predictive
-from workbench.reference.statistics import regression_factor
+from workbench.reference.statistics import group_factors, regression_factor
 
 
 @dataclass(frozen=True)
-class NormalPosterior(Posterior):
+class NormalPosterior(ConjugatePosterior):
     mean: Array
     root: Array  # upper triangular; the precision is root.T @ root
 
@@ -34,8 +36,8 @@ class NormalPosterior(Posterior):
         }
 
     def draw(self, model: Model, count: int, rng: np.random.Generator) -> Array:
-        z = rng.standard_normal((count, len(self.mean)))
-        return self.mean + z @ linear.invert_triangle(self.root).T
+        z = rng.standard_normal((count, *self.mean.shape))
+        return self.mean + _times(linear.invert_triangle(self.root), z)
 
     def log_density(self, theta: Array) -> Array:
         return _normal_log_density(self.mean, self.root, theta, np.ones(()))
@@ -47,11 +49,11 @@ class NormalPosterior(Posterior):
 
 
 @dataclass(frozen=True)
-class NormalInverseGammaPosterior(Posterior):
+class NormalInverseGammaPosterior(ConjugatePosterior):
     mean: Array
     root: Array  # upper triangular; given sigma2, the precision is root.T @ root / sigma2
-    shape: float
-    scale: float
+    shape: PerGroup
+    scale: PerGroup
 
     def marginals(self, model: Model) -> dict[str, Marginal]:
         norms = np.linalg.norm(linear.invert_triangle(self.root), axis=1)
@@ -65,9 +67,11 @@ class NormalInverseGammaPosterior(Posterior):
         return dict(zip(model.reported_names, each, strict=True))
 
     def draw(self, model: Model, count: int, rng: np.random.Generator) -> Array:
-        variance = self.scale / rng.standard_gamma(self.shape, (count, 1))
-        z = rng.standard_normal((count, len(self.mean))) * np.sqrt(variance)
-        return np.hstack([self.mean + z @ linear.invert_triangle(self.root).T, variance])
+        gammas = rng.standard_gamma(self.shape, (count, *np.shape(self.shape)))
+        variance = (self.scale / gammas)[..., None]
+        z = rng.standard_normal((count, *self.mean.shape)) * np.sqrt(variance)
+        coefficients = self.mean + _times(linear.invert_triangle(self.root), z)
+        return np.concatenate([coefficients, variance], axis=-1)
 
     def log_density(self, theta: Array) -> Array:
         variance = theta[..., -1]
@@ -81,9 +85,14 @@ class NormalInverseGammaPosterior(Posterior):
         return student_predictive(2 * self.shape, rows.design @ self.mean, noise, leverage)
 
 
+def _times(matrix: Array, vectors: Array) -> Array:
+    return vectors @ matrix.T if matrix.ndim == 2 else np.matvec(matrix, vectors)
+
+
 def _normal_log_density(mean: Array, root: Array, coefficients: Array, variance: Array) -> Array:
-    squares = np.sum(((coefficients - mean) @ root.T) ** 2, axis=-1) / variance
-    return linear.log_determinant(root) - (len(mean) * (LOG_2PI + np.log(variance)) + squares) / 2
+    squares = np.sum(_times(root, coefficients - mean) ** 2, axis=-1) / variance
+    constant = mean.shape[-1] * (LOG_2PI + np.log(variance))
+    return linear.log_determinant(root) - (constant + squares) / 2
 
 
 def _as_priors(model: Glm, mean: Array, root: Array, noise_power: int) -> dict[str, Any]:
@@ -96,53 +105,84 @@ def _as_priors(model: Glm, mean: Array, root: Array, noise_power: int) -> dict[s
 def match(model: Glm) -> Reference | str:
     if reason := linear.why_not_linear(model):
         return reason
-    rows = linear.normal_prior_rows(model)
     if "sigma" in model.known:
-        return _known_noise(model, rows, model.known["sigma"])
+        return _known_noise(model)
     prior = model.parameters[-1].prior
     if not model.has_variance_prior or prior is None or prior.distribution != "InverseGamma":
         return "the prior on the noise is not an InverseGamma on sigma2"
-    if np.any(rows.powers != 1):
+    if np.any(linear.normal_prior_rows(model).powers != 1):
         return "the coefficients' prior scales are not all multiples of sigma"
-    return _unknown_noise(model, rows, prior.arguments["alpha"], prior.arguments["beta"])
+    return _unknown_noise(model)
 
 
-def _log_constant(model: Glm, rows: linear.PriorRows, root: Array) -> float:
-    spare = model.row_count - model.coefficient_count
-    return rows.log_constant - spare * LOG_2PI / 2 - linear.log_determinant(root)
+def update_groups(model: Glm, edges: Array) -> ConjugateUpdate[Any]:
+    """For each run of rows between `edges`, of a model that `match` takes."""
+    update = _update_normal if "sigma" in model.known else _update_normal_inverse_gamma
+    return update(model, group_factors(model.rows, edges), np.diff(edges))
 
 
-def _known_noise(model: Glm, rows: linear.PriorRows, sigma: float) -> Reference:
-    table = np.vstack([regression_factor(model) / sigma, rows.at(sigma)])
+def _solve(
+    rows: linear.PriorRows, factor: Array, count: PerGroup, sigma: float
+) -> tuple[Array, Array, PerGroup, PerGroup, PerGroup]:
+    """The mean, root and squares, with the log of the Gaussian integral and its terms' size."""
+    prior = np.broadcast_to(rows.at(sigma), (*factor.shape[:-2], *rows.table.shape))
+    table = np.concatenate([factor / sigma, prior], axis=-2)
     mean, root, squares = linear.least_squares(table)
-    scaling = (model.row_count + int(rows.powers.sum())) * math.log(sigma)
+    spare = count - mean.shape[-1]
+    constant = rows.log_constant - spare * LOG_2PI / 2 - linear.log_determinant(root)
+    return mean, root, squares, constant, np.sqrt(count) * np.linalg.norm(table[..., -1], axis=-1)
+
+
+def _update_normal(model: Glm, factor: Array, count: PerGroup) -> ConjugateUpdate[NormalPosterior]:
+    rows, sigma = linear.normal_prior_rows(model), model.known["sigma"]
+    mean, root, squares, constant, magnitude = _solve(rows, factor, count, sigma)
+    scaling = (count + rows.powers.sum()) * math.log(sigma)
     posterior = NormalPosterior(mean, root)
-    return Reference(
-        "closed_form",
-        "With known noise and Normal or flat priors, the posterior is exactly Normal.",
-        posterior,
-        Point(mean),
-        _log_constant(model, rows, root) - scaling - squares / 2,
-        log_density=posterior.log_density,
-        as_priors=_as_priors(model, mean, root, 0),
+    return ConjugateUpdate(posterior, constant - scaling - squares / 2, posterior, magnitude)
+
+
+def _update_normal_inverse_gamma(
+    model: Glm, factor: Array, count: PerGroup
+) -> ConjugateUpdate[NormalInverseGammaPosterior]:
+    rows, prior = linear.normal_prior_rows(model), model.parameters[-1].prior
+    assert prior is not None
+    alpha, beta = prior.arguments["alpha"], prior.arguments["beta"]
+    mean, root, squares, constant, magnitude = _solve(rows, factor, count, 1.0)
+    shape, scale = alpha + (count + len(rows.table) - mean.shape[-1]) / 2, beta + squares / 2
+    integral = special.gammaln(shape) - shape * np.log(scale)
+    return ConjugateUpdate(
+        NormalInverseGammaPosterior(mean, root, shape, scale),
+        constant + integral - (math.lgamma(alpha) - alpha * math.log(beta)),
+        NormalInverseGammaPosterior(mean, root, abs(shape) + 1, scale),
+        magnitude * np.sqrt(abs(shape) / scale) + np.abs(integral),
     )
 
 
-def _unknown_noise(model: Glm, rows: linear.PriorRows, alpha: float, beta: float) -> Reference:
-    mean, root, squares = linear.least_squares(np.vstack([regression_factor(model), rows.table]))
-    shape = alpha + (model.row_count + len(rows.table) - len(mean)) / 2
-    scale = beta + squares / 2
-    integral = math.lgamma(shape) - shape * math.log(scale)
-    prior_integral = math.lgamma(alpha) - alpha * math.log(beta)
-    posterior = NormalInverseGammaPosterior(mean, root, shape, scale)
-    noise = {"sigma2": Prior("InverseGamma", {"alpha": shape, "beta": scale})}
+def _known_noise(model: Glm) -> Reference:
+    found = _update_normal(model, regression_factor(model), model.row_count)
+    after = found.posterior
+    return Reference(
+        "closed_form",
+        "With known noise and Normal or flat priors, the posterior is exactly Normal.",
+        after,
+        Point(after.mean),
+        float(found.log_normaliser),
+        log_density=after.log_density,
+        as_priors=_as_priors(model, after.mean, after.root, 0),
+    )
+
+
+def _unknown_noise(model: Glm) -> Reference:
+    found = _update_normal_inverse_gamma(model, regression_factor(model), model.row_count)
+    after = found.posterior
+    noise = {"sigma2": Prior("InverseGamma", {"alpha": after.shape, "beta": after.scale})}
     return Reference(
         "closed_form",
         "The Normal-inverse-gamma prior is conjugate: each coefficient's posterior is a Student t, "
         "and that of sigma2 an inverse gamma.",
-        posterior,
-        Point(np.append(mean, scale / (shape + 1 + len(mean) / 2))),
-        _log_constant(model, rows, root) + integral - prior_integral,
-        log_density=posterior.log_density,
-        as_priors=_as_priors(model, mean, root, 1) | noise,
+        after,
+        Point(np.append(after.mean, after.scale / (after.shape + 1 + len(after.mean) / 2))),
+        float(found.log_normaliser),
+        log_density=after.log_density,
+        as_priors=_as_priors(model, after.mean, after.root, 1) | noise,
     )

@@ -1,6 +1,7 @@
 """Gaussian regression as least squares, in which a Normal prior is one more row."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import linalg
@@ -10,6 +11,8 @@ from workbench.model.glm import Glm
 from workbench.priors.densities import LOG_2PI
 from workbench.priors.prior import CoefficientPrior
 from workbench.reference.statistics import triangle
+
+_NEARLY_SINGULAR = 1e-9
 
 
 @dataclass(frozen=True)
@@ -58,24 +61,36 @@ def normal_prior_rows(model: Glm) -> PriorRows:
 
 def largest_rows_first(matrix: Array) -> Array:
     """The order in which Householder QR keeps the digits of small rows."""
-    return np.argsort(-np.abs(matrix).max(axis=1), kind="stable")
+    return np.argsort(-np.abs(matrix).max(axis=-1), kind="stable")
 
 
-def least_squares(table: Array) -> tuple[Array, Array, float]:
-    """For rows [a, b]: the solution, the R factor of the a's and the residual sum of squares."""
-    width = table.shape[1] - 1
-    factor = triangle(table[largest_rows_first(table[:, :width])])
-    root = factor[:width, :width]
-    solution = linalg.solve_triangular(root, factor[:width, width], check_finite=False)
-    return solution, root, float(np.sum(factor[width:, width] ** 2))
+def least_squares(table: Array) -> tuple[Array, Array, Any]:
+    """For rows [a, b]: the solution, the R factor of the a's and the residual sum of squares.
+
+    It takes a stack of tables too, as do the two functions below.
+    """
+    width = table.shape[-1] - 1
+    order = largest_rows_first(table[..., :width])
+    factor = triangle(np.take_along_axis(table, order[..., None], axis=-2))
+    root, target = factor[..., :width, :width], factor[..., :width, width]
+    squares = np.sum(factor[..., width:, width] ** 2, axis=-1)
+    if root.ndim > 2:
+        return np.matvec(invert_triangle(root), target), root, squares
+    return linalg.solve_triangular(root, target, check_finite=False), root, float(squares)
 
 
 def invert_triangle(root: Array) -> Array:
-    return linalg.solve_triangular(root, np.eye(len(root)), check_finite=False)
+    """In a stack, one that is nearly singular gives NaN, so that it spoils no other."""
+    identity = np.eye(root.shape[-1])
+    if root.ndim == 2:
+        return linalg.solve_triangular(root, identity, check_finite=False)
+    sound = np.diagonal(root, 0, -2, -1) > _NEARLY_SINGULAR * np.linalg.norm(root, axis=-2)
+    sound = sound.all(axis=-1)[..., None, None]
+    return np.where(sound, np.linalg.inv(np.where(sound, root, identity)), np.nan)
 
 
-def log_determinant(root: Array) -> float:
-    return float(np.log(np.abs(np.diagonal(root))).sum())
+def log_determinant(root: Array) -> Any:
+    return np.log(np.abs(np.diagonal(root, 0, -2, -1))).sum(axis=-1)
 
 
 def leverage(root: Array, design: Array) -> Array:

@@ -31,11 +31,11 @@ def _reduce_once[T](model: Glm, summarise: Callable[[Rows], T], merge: Callable[
 
 
 def triangle(matrix: Array) -> Array:
-    """The R of a QR decomposition, with no negative entry on its diagonal."""
+    """The R of a QR decomposition, with no negative entry on its diagonal. It takes a stack too."""
     if not len(matrix):
         return matrix
     factor = np.linalg.qr(matrix, mode="r")
-    return factor * np.where(np.diagonal(factor) < 0, -1.0, 1.0)[:, None]
+    return factor * np.where(np.diagonal(factor, 0, -2, -1) < 0, -1.0, 1.0)[..., None]
 
 
 @dataclass(frozen=True)
@@ -86,30 +86,54 @@ def regression_factor(model: Glm) -> Array:
     return triangle(np.vstack([math.sqrt(scatter.count) * scatter.mean, scatter.root]))
 
 
+def group_factors(rows: Rows, edges: Array) -> Array:
+    """The R factor of [X y] for each run of rows between `edges`, padded to be square."""
+    table, counts = np.column_stack([rows.design, rows.response]), np.diff(edges)
+    factors = np.zeros((len(counts), table.shape[1], table.shape[1]))
+    for count in np.unique(counts):
+        alike = np.flatnonzero(counts == count)
+        factors[alike, :count] = triangle(table[edges[alike, None] + np.arange(count)])
+    return factors
+
+
 @dataclass(frozen=True)
-class Counts:
-    events: float
-    size: float  # trials or exposure
-    log_constant: float  # the part of the log likelihood that is free of the parameter
+class Counts[T]:
+    events: T
+    size: T  # trials or exposure
+    log_constant: T  # the part of the log likelihood that is free of the parameter
 
 
-def _trials(rows: Rows) -> Array:
+def success_terms(rows: Rows) -> Array:
+    """Each row's part of the fields of `Counts`, with shape (3, rows)."""
     at_even_odds = family_named("binomial").log_likelihood(rows.response, np.zeros(1), rows.size)
-    constant = np.sum(at_even_odds + rows.size * math.log(2))
-    return np.array([rows.response.sum(), rows.size.sum(), constant], dtype=float)
+    return np.array([rows.response, rows.size, at_even_odds + rows.size * math.log(2)], float)
+
+
+def event_terms(rows: Rows) -> Array:
+    """As `success_terms`, for Poisson rows."""
+    constants = rows.response * np.log(rows.size) - special.gammaln(rows.response + 1.0)
+    return np.array([rows.response, rows.size, constants], float)
+
+
+def _successes(rows: Rows) -> Array:
+    return success_terms(rows).sum(axis=1)
 
 
 def _events(rows: Rows) -> Array:
-    constant = np.sum(rows.response * np.log(rows.size) - special.gammaln(rows.response + 1.0))
-    return np.array([rows.response.sum(), rows.size.sum(), constant], dtype=float)
+    return event_terms(rows).sum(axis=1)
 
 
-def success_counts(model: Glm) -> Counts:
-    return Counts(*_reduce_once(model, _trials, operator.add).tolist())
+def success_counts(model: Glm) -> Counts[float]:
+    return Counts(*_reduce_once(model, _successes, operator.add).tolist())
 
 
-def event_counts(model: Glm) -> Counts:
+def event_counts(model: Glm) -> Counts[float]:
     return Counts(*_reduce_once(model, _events, operator.add).tolist())
+
+
+def group_counts(terms: Array, edges: Array) -> Counts[Array]:
+    """For each run of rows between `edges`."""
+    return Counts(*np.add.reduceat(terms, edges[:-1], axis=1))
 
 
 def _distinct(table: Array, weights: Array) -> tuple[Array, Array]:
