@@ -179,12 +179,12 @@ def test_a_wrong_pymc_definition_fails_with_no_reference(monkeypatch, interprete
         return {"alpha": auxiliary["alpha"], "beta": pt.exp(-eta)}
 
     monkeypatch.setattr(Gamma, "pymc_arguments", rate_for_scale)
-    fit = fits_of(**GAMMA, methods="laplace")["laplace"]
+    fit = fits_of(**GAMMA, methods="map")["map"]
     assert check_named(fit, "density").verdict == "pass"
     assert check_named(fit, "same_model").verdict == "fail"
 
 
-def test_the_default_shape_leaves_precise_data_alone(interpreted):
+def test_the_default_shape_leaves_precise_data_alone():
     y = np.random.default_rng(1).gamma(1e6, 3e-6, 20)
     spec = {
         "data": {"y": y, "x": INCOME[:20], "z": PERSONS[:20]},

@@ -30,7 +30,7 @@ LOGIT = Link(
     UNIT,
     special.logit,
     special.expit,
-    lambda pt, x: pt.log(x) - pt.log1p(-x),
+    lambda pt, x: pt.log(x) - pt.log(1 - x),  # the spelling that PyTensor stabilises
     lambda pt, x: pt.sigmoid(x),
 )
 

@@ -8,6 +8,7 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pytensor.gradient import disconnected_grad
+from pytensor.graph import rewrite_graph
 
 from workbench.arrays import Array
 from workbench.inference.density import ROUNDED, SHARP, Target
@@ -73,9 +74,11 @@ class _Priors:
         value = self.given[block.name] if self.given else self._constrained(block)
         if self.target.with_prior:
             prior = getattr(pm, distribution).dist(**arguments)
-            self.log_prior += pm.logp(
-                prior, value if self.given else self._inside(block, value)
-            ).sum()
+            term = pm.logp(prior, value if self.given else self._inside(block, value))
+            if distribution == "Beta":
+                # Now, as later rewrites hide log1p(-sigmoid(u)), which is infinite past u = 37.
+                term = rewrite_graph(term, include=("stabilize",))
+            self.log_prior += term.sum()
             if distribution == "Laplace":
                 t = (value - arguments["mu"]) / arguments["b"]
                 self.log_prior += _smoothing(t, _part(self.kinks, block)).sum()
@@ -95,7 +98,9 @@ class _Priors:
             self.log_jacobian += v.sum()
         if (two_sided := np.isfinite(upper)).any():
             start, width = np.where(two_sided, lower, 0), np.where(two_sided, upper - lower, 1)
-            value = _where(two_sided, start + width * pt.sigmoid(u), value)
+            is_unit = np.all(start == 0) and np.all(width == 1)
+            share = pt.sigmoid(u)
+            value = _where(two_sided, share if is_unit else start + width * share, value)
             slopes = np.log(width) - pt.softplus(u) - pt.softplus(-u)
             self.log_jacobian += _where(two_sided, slopes, 0.0).sum()
         return value
