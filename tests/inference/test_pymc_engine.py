@@ -80,7 +80,7 @@ def test_pymc_fits_the_model_that_holds_the_data_on_calendar_years(monkeypatch):
 
 
 def test_find_map_does_the_climbing(interpreted):
-    data = {"y": np.median(PRICE) < PRICE, "year": YEAR}
+    data = {"y": (YEAR > 2004) ^ np.isin(YEAR, [2002, 2008]), "year": YEAR}
     priors = {"Intercept": "Flat()", "year": "Flat()"}
     model = model_of(data=data, family="bernoulli", formula="y ~ year", priors=priors)
     problem, expected = (
