@@ -86,7 +86,7 @@ def _statistics(
 def _checked(
     model: Model, response: str, name: str, observed: Array, simulated: Array, *, tests: int
 ) -> CheckedStatistic:
-    key, title, advice = name, STATISTICS[name].title, STATISTICS[name].advice
+    key, title, advice = name, STATISTICS[name].title, STATISTICS[name].advice_for(model.family)
     if len(model.encoding.responses) > 1:
         key, title = f"{name}[{response}]", f"{title} for {response}"
     # A family's remedies are for data more extreme than it allows, not less.

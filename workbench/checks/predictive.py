@@ -7,6 +7,8 @@ from functools import cached_property
 import numpy as np
 
 from workbench.arrays import Array
+from workbench.model.family import Family
+from workbench.model.links import IDENTITY
 from workbench.verdicts import Check, Verdict
 
 _FALSE_WARNING = 0.05  # over all of a family's statistics together
@@ -70,12 +72,28 @@ class Statistic:
     needs_predictors: bool = False
     least_rows: int = 3
 
+    def advice_for(self, family: Family) -> str:
+        is_linked = family.link is not IDENTITY and not family.discrete
+        return _UNDER_A_LINK.get(self.advice, self.advice) if is_linked else self.advice
+
 
 _SHAPE = "Try another family, or another transform of the response (log, if it has none)."
+_SPREAD = "Check sigma and its prior."
+_UNEVEN = (
+    "The noise changes with the prediction, so some intervals are too narrow. Try another "
+    "transform of the response (log, if it has none), or look for a missing predictor."
+)
+# A continuous family with a link has no sigma, and its link does the job of a transform.
+_UNDER_A_LINK = {
+    _SHAPE: "Try another family.",
+    _SPREAD: "Check the priors, or try another family.",
+    _UNEVEN: "The noise does not follow the prediction as this family assumes, so some intervals "
+    "are too narrow. Try another family, or look for a missing predictor.",
+}
 _ORDER = "If the rows are in time order they are not independent; if they were sorted, ignore this."
 
 STATISTICS = {
-    "spread": Statistic("spread", lambda s: s.y.std(axis=-1), "Check sigma and its prior."),
+    "spread": Statistic("spread", lambda s: s.y.std(axis=-1), _SPREAD),
     "minimum": Statistic("smallest value", lambda s: s.y.min(axis=-1), _SHAPE, least_rows=1),
     "maximum": Statistic("largest value", lambda s: s.y.max(axis=-1), _SHAPE, least_rows=1),
     "skew": Statistic("skew", _skew, _SHAPE),
@@ -83,8 +101,7 @@ STATISTICS = {
     "uneven_noise": Statistic(
         "trend in the noise",
         lambda s: _correlation(np.abs(s.residuals), s.fitted),
-        "The noise changes with the prediction, so some intervals are too narrow. Try another "
-        "transform of the response (log, if it has none), or look for a missing predictor.",
+        _UNEVEN,
         needs_predictors=True,
         least_rows=5,
     ),

@@ -295,11 +295,14 @@ def elbo_figure(fits: Sequence[Fit]) -> Figure | None:
     )
     if not panels:
         return None
+    noise = ""
+    if any(fit.engine == "pymc" and "elbo" in fit.traces for fit in fits):
+        noise = " PyMC takes fresh draws at each step, so its curve stays noisy."
     return Figure(
         "elbo",
         "Progress of the variational fit",
         "The ELBO should climb and then level off. A level end shows that the optimiser "
-        "finished, not that the approximation is good: the checks judge that.",
+        "finished, not that the approximation is good: the checks judge that." + noise,
         "The evidence lower bound at each step of the optimiser.",
         panels,
     )
