@@ -17,6 +17,7 @@ NAMES = (
     "calibration",
     "prior_check",
     "verdict_rates",
+    "outliers",
 )
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks")

@@ -1,5 +1,6 @@
 """Typing columns: numbers, dates, levels, two-valued responses and gaps."""
 
+import re
 from datetime import date
 
 import numpy as np
@@ -99,6 +100,7 @@ def test_numbers_are_correctly_rounded(number, noise):
     ("cells", "options"),
     [
         ("2024-02-01|2024-03-13T00:00:00Z", {}),
+        ("2024-02-01 00:00:00 UTC|2024-03-13 00:00:00.000000 UTC", {}),
         ("01.02.2024|13.03.2024", {}),
         ("2/1/2024|3/13/2024", {}),
         ("2/1/2024 12:00 AM|3/13/2024 12:00 AM", {}),
@@ -269,3 +271,42 @@ def test_comparing_with_a_date_names_its_number(select):
 def test_a_level_that_loses_every_row_to_gaps_is_named(select):
     dataset = select({"y": [1, 2, None], "arm": ["a", "b", "c"]}, "y ~ 1", labels=["arm"])
     assert "no complete row is left for 'c'" in dataset.summary.warnings[-1]
+
+
+def test_a_word_that_recurs_among_a_few_numbers_is_a_level(select):
+    dataset = select(column("1|2|3+|1|2|3+|1"), "y ~ x")
+    assert dataset.labels("x").levels == ("1", "2", "3+")
+    assert "read as categorical" in dataset.summary.warnings[0]
+    for cells in ("1|2|1|2|1|4O", "<5|<5|" + "|".join(map(str, range(6, 40)))):
+        with pytest.raises(WorkbenchError, match="is not a number"):
+            select(column(cells), "y ~ x")
+
+
+@pytest.mark.parametrize(
+    ("cells", "warning"),
+    [
+        ("10001|02139|94110", r"line 3: '02139'.*postcode.*C\(x\)"),
+        ("20240217|20240301", r"line 2: '20240217'.*date_format"),
+        ("2009-10|2010-11", r"line 2: '2009-10'.*season"),
+    ],
+)
+def test_codes_that_look_like_quantities_get_a_warning(select, cells, warning):
+    assert re.search(warning, select(column(cells), "y ~ x").summary.warnings[0])
+    assert select(column(cells), "y ~ C(x)").summary.warnings == ()
+
+
+def test_months_and_seasons_that_are_plain_get_no_warning(select):
+    assert select(column("2009-10|2009-11"), "y ~ x").summary.warnings == ()
+    assert select(column("2011-12|2012-13"), "y ~ x").labels("x").levels == ("2011-12", "2012-13")
+
+
+def test_a_date_format_reaches_typed_integers_and_spares_other_numbers(select):
+    for content in (
+        {"y": [123456, 5], "x": [19700102, 19700111]},
+        "y,x\n123456,19700102\n5,19700111",
+    ):
+        dataset = select(content, "y ~ x", {"date_format": "%Y%m%d"})
+        assert (dataset.numbers("y").tolist(), dataset.numbers("x").tolist()) == (
+            [123456, 5],
+            [1, 10],
+        )

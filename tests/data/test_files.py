@@ -14,11 +14,11 @@ import openpyxl
 import pandas as pd
 import polars as pl
 import pytest
-from hypothesis import example, given, settings
+from hypothesis import assume, example, given, settings
 from hypothesis import strategies as st
 
-from workbench.data import blocks, text
 from workbench.data.dataset import select_rows
+from workbench.data.readers import blocks, text
 from workbench.data.table import read_table
 from workbench.errors import WorkbenchError
 from workbench.spec.formula import parse_formula
@@ -76,7 +76,6 @@ FORMS = {
     "header case": " Y ,X,G\n" + BODY,
     "units": f"{HEAD}\nkg,(cm),\n{BODY}",
     "full-width digits": CLEAN.replace("1.5", "１．５"),
-    "mixed encodings": CLEAN.encode().replace("3,Süd".encode(), "3,Süd".encode("cp1252")),
     "unseen characters": CLEAN.replace("2,a b", "2,a\xa0b").replace("3,Süd", "3,Süd\u200b"),
     "decimal commas and spaces": SPACED.replace(".", ","),
     "long preamble": "# a remark\n" * 300 + CLEAN,
@@ -114,12 +113,11 @@ FORMS = {
 }
 
 
-@pytest.fixture(params=["careful", "arrow"])
+@pytest.fixture(params=["small", "large"])
 def reader(request, monkeypatch):
     """Small files are also sent down the path that large ones take."""
-    if request.param == "arrow":
-        monkeypatch.setattr(text, "ARROW_FROM_BYTES", 10)
-        monkeypatch.setattr(text, "TAIL_BYTES", 12)
+    if request.param == "large":
+        monkeypatch.setattr(text, "VECTORISED_FROM_BYTES", 10)
 
 
 @pytest.mark.usefixtures("reader")
@@ -208,7 +206,7 @@ def test_aligned_columns(select, separator):
     "content",
     ["y,x\n1,2\n2,3\n4,4\n7,8\n", "y,x\n1,999\n2,850\n", "g,y,x\na,1,2\n*b,2,5\nSD,4,1\n"],
 )
-def test_ordinary_rows_raise_no_doubts(select, content):
+def test_ordinary_rows_raise_no_warnings(select, content):
     dataset = select(content, "y ~ x")
     assert (len(dataset), dataset.summary.warnings) == (content.count("\n") - 1, ())
 
@@ -369,7 +367,8 @@ from workbench.data import dataset, encoding, stream, table
 from workbench.spec import formula, schema
 rows = table.read_table(schema.DataSpec(path="a.csv"), pathlib.Path(sys.argv[1]))
 encoding.learn_encoding(dataset.select_rows(rows, formula.parse_formula("y ~ x * g", "")))
-print({"pandas", "pyarrow", "formulaic", "scipy", "openpyxl", "dask"} & set(sys.modules))
+heavy = {"pandas", "pyarrow.compute", "formulaic", "scipy", "python_calamine", "dask"}
+print(heavy & set(sys.modules))
 """
     assert subprocess.check_output([sys.executable, "-c", script, tmp_path]).strip() == b"set()"
 
@@ -404,3 +403,114 @@ def test_whatever_pandas_writes_is_read_back(select, rows, separator, ending, bl
         dataset = select(content, "y ~ x", {"decimal": "."})
     assert dataset.numbers("y").tolist() == frame["y"].tolist()
     assert dataset.numbers("x").tolist() == frame["x"].tolist()
+
+
+def test_a_guess_at_the_encoding_is_said_aloud(select, monkeypatch):
+    monkeypatch.setattr(blocks, "BLOCK_BYTES", 50)
+    content = ("y,g\n" + "1,Kalisz\n" * 20 + "2,Łódź\n").encode("iso-8859-2")
+    (warning,) = select(content, "y ~ g").summary.warnings
+    assert all(part in warning for part in ("line 22", "'£ód¼'", "option encoding"))
+    dataset = select(content, "y ~ g", {"encoding": "iso-8859-2"})
+    assert (dataset.labels("g").levels, dataset.summary.warnings) == (("Kalisz", "Łódź"), ())
+
+
+@quick
+@given(
+    st.lists(st.text("aé€½°цена東ñ§😀", min_size=1, max_size=3), min_size=1, max_size=9),
+    st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]),
+)
+def test_no_encoding_is_taken_for_another(read, words, encoding):
+    content = "".join(f"{y},{word}\n" for y, word in [("y", "group"), *enumerate(words)])
+    saved = content.encode(encoding, errors="replace")
+    expected = [line.partition(",")[2] for line in saved.decode(encoding).splitlines()[1:]]
+    assume(encoding != "cp1252" or "\ufffd" in saved.decode(errors="replace"))  # or it is UTF-8 too
+    assert read(saved, skip=0).to_frame()["group"].tolist() == expected
+
+
+def stacked(title, between=()):
+    rows = [[f"{i}.5", str(i * i)] for i in range(700)]
+    blocks = ([*title(i), ["y", "x"], *rows[i : i + 350], *between] for i in (0, 350))
+    return [row for block in blocks for row in block]
+
+
+@pytest.mark.usefixtures("reader")
+@pytest.mark.parametrize(
+    "rows",
+    [
+        stacked(lambda i: [[str(2022 + i), ""]], [["", ""]]),
+        stacked(lambda i: [[f"Site {i}"], ["Year:", "2024"], []]),
+        stacked(lambda i: [[f"Site {i}"]], [["Total", "5"], []]),
+    ],
+    ids=["years", "two titles", "totals"],
+)
+@pytest.mark.parametrize(
+    "save",
+    [lambda rows: "\n".join(map(",".join, rows)), lambda rows: workbook(data=rows)],
+    ids=["text", "excel"],
+)
+def test_stacked_blocks_are_all_read(select, rows, save):
+    dataset = select(save(rows), "y ~ x")
+    assert dataset.numbers("y").tolist() == [i + 0.5 for i in range(700)]
+    assert dataset.summary.dropped == 0
+    assert any("title above a repeat" in warning for warning in dataset.summary.warnings)
+
+
+def test_a_block_above_the_header_is_counted(select):
+    dataset = select("a,b\n1,2\n3,4\n5,6\n\ny,x\n7,8\n9,1\n", "y ~ x")
+    assert any("line 2: 3 rows of values lie above" in w for w in dataset.summary.warnings)
+
+
+@pytest.mark.parametrize(
+    "extra",
+    [
+        ["How much?,How old are you?,Where do you live?"],
+        ["Open-Ended Response,Response,Response"],
+        ["How much?,x,Where?", '"{""ImportId"":""Q1""}","{""ImportId"":""Q2""}","{""Id"":""Q3""}"'],
+    ],
+)
+def test_a_survey_has_several_header_rows(select, extra):
+    dataset = select("\n".join([HEAD, *extra, BODY]), "y ~ x + g")
+    assert dataset.summary.checksum == select(CLEAN, "y ~ x + g").summary.checksum
+    assert sum("left out" in warning for warning in dataset.summary.warnings) == len(extra)
+
+
+def test_a_survey_with_no_numbers(select):
+    content = "Q1,Q2\nDid you vote?,Where do you live?\n" + "yes,north\nno,south\n" * 4
+    dataset = select(content, "Q1 ~ Q2", binary_response=True)
+    assert (len(dataset), dataset.labels("Q2").levels) == (8, ("north", "south"))
+
+
+@pytest.mark.usefixtures("reader")
+@pytest.mark.parametrize("block", [97, 400, 2**20])
+def test_a_bare_quote_beside_cells_that_span_lines(read, monkeypatch, block):
+    monkeypatch.setattr(blocks, "BLOCK_BYTES", block)
+    notes = ['5" pipe' if i % 7 == 3 else f"one\n{i},two" for i in range(200)]
+    cells = (note if '"' in note else f'"{note}"' for note in notes)
+    table = read("y,note\n" + "".join(f"{i},{cell}\n" for i, cell in enumerate(cells)))
+    assert table.to_frame()["note"].tolist() == notes
+
+
+@pytest.mark.usefixtures("reader")
+@pytest.mark.parametrize("end", ["", '7,"a"\n'])
+def test_an_open_quote_never_swallows_rows(select, end):
+    with pytest.raises(WorkbenchError, match="line 3: a quotation mark is never closed"):
+        select('y,g\n1,a\n3,"b\n5,a\n' + end, "y ~ 1")
+
+
+@pytest.mark.usefixtures("reader")
+@pytest.mark.parametrize("separator", [",", "§"])
+def test_padding_before_a_quote_and_a_quote_in_a_comment(select, separator):
+    content = 'y_g\n1_ "a_ ""b"""\n# see_"this\n2_c\n'.replace("_", separator)
+    dataset = select(content, "y ~ g", {"separator": separator})
+    assert dataset.labels("g").levels[1] == "c"
+    assert dataset.labels("g").levels[0].endswith(' "b"')
+
+
+@pytest.mark.parametrize("mark", ".,")
+@pytest.mark.parametrize("rows", [3, 30_000])
+def test_a_label_keeps_its_final_zeros(select, rows, mark):
+    content = ("y;version\n" + "1.5;1.1\n2.5;1.2\n" * rows + "3;1.10\n4;2.0\n").replace(".", mark)
+    for formula, labels in (("y ~ C(version)", []), ("y ~ 1", ["version"])):
+        levels, codes = select(content, formula, labels=labels).labels("version")
+        assert levels == ("1.1", "1.10", "1.2", "2.0")
+        assert np.bincount(codes).tolist() == [rows, 1, rows, 1]

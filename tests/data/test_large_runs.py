@@ -17,6 +17,13 @@ from workbench.data import cluster
 from workbench.model import build
 
 ROWS, FILES = 2400, 6
+SERVE = """
+import sys, distributed
+options = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": "127.0.0.1:0"}
+with distributed.LocalCluster(n_workers=1, processes=False, **options) as cluster:
+    print(cluster.scheduler_address, flush=True)
+    sys.stdin.read()
+"""
 CONJUGATE = {"coefficients": "Normal(0, 10 * sigma)", "sigma2": "InverseGamma(3, 2)"}
 LINEAR = {"family": "gaussian", "formula": "y ~ scale(t) + poly(x, 2) * g"}
 MODELS = {
@@ -154,3 +161,14 @@ def test_dask_is_needed_only_with_a_scheduler(monkeypatch):
     assert list(cluster.map_tasks(abs, [-1, -2], None)) == [1, 2]
     with pytest.raises(workbench.WorkbenchError, match="Dask is not installed"):
         list(cluster.map_tasks(abs, [1], "anywhere"))
+
+
+def test_a_scheduler_without_the_workbench(tmp_path):
+    (tmp_path / "workbench.py").write_text("""raise ImportError("No module named 'workbench'")""")
+    (tmp_path / "serve.py").write_text(SERVE)
+    with subprocess.Popen(
+        [sys.executable, "serve.py"], cwd=tmp_path, stdin=subprocess.PIPE, stdout=subprocess.PIPE
+    ) as server:
+        address = server.stdout.readline().decode().strip()
+        with pytest.raises(workbench.WorkbenchError, match="for the scheduler itself"):
+            list(cluster.map_tasks(abs, [1], address))

@@ -8,10 +8,12 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from workbench.data import blocks, parquet, parts, stream, text
+from workbench.data import stream
 from workbench.data.dataset import select_rows
 from workbench.data.encoding import learn_encoding
+from workbench.data.readers import blocks, parquet, text
 from workbench.data.stream import open_stream, should_stream
+from workbench.data.streaming import parts
 from workbench.data.table import read_table
 from workbench.errors import WorkbenchError
 from workbench.spec.formula import parse_formula
@@ -24,8 +26,7 @@ FORMULA = "y ~ scale(t) + poly(x, 4) * g + C(k) + scale(I(center(x)**2))"
 @pytest.fixture(autouse=True)
 def small_chunks(monkeypatch):
     monkeypatch.setattr(blocks, "BLOCK_BYTES", 20_000)
-    monkeypatch.setattr(text, "ARROW_FROM_BYTES", 5_000)
-    monkeypatch.setattr(text, "TAIL_BYTES", 500)
+    monkeypatch.setattr(text, "VECTORISED_FROM_BYTES", 5_000)
     monkeypatch.setattr(parquet, "BATCH_CELLS", 1_000)
     monkeypatch.setattr(parts, "PART_CELLS", 2_000)
 

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import workbench
-from workbench.data import blocks, parquet
+from workbench.data.readers import blocks, parquet
 from workbench.data.stream import open_stream
 from workbench.errors import WorkbenchError
 from workbench.spec.formula import parse_condition, parse_formula

@@ -115,6 +115,11 @@ def test_values_that_start_with_punctuation_need_no_quotes(load):
     }
 
 
+def test_quoted_text_is_left_as_written(load):
+    name = "a: %, f(1, [2]) ` \ufdd0"
+    assert load(f"{HEAD}name: '{name}'\npriors: {{x: Normal(0, 1)}}").name == name
+
+
 def test_aliases_and_document_markers(load):
     spec = load(f"---\n{HEAD}priors:\n  a: &weak Normal(0, 9)\n  b: *weak\n---\n")
     assert spec.priors["b"] == parse_prior("Normal(0, 9)")
@@ -151,6 +156,7 @@ LAUGHS = "a0: &a0 [x, x]\n" + "".join(
         ("json", "[" * 100_000, "nested"),
         ("json", '{"a": ' * 30 + "1" + "}" * 30, "nested"),
         ("json", '{"seed": ' + "9" * 5000 + "}", "too many digits"),
+        ("json", json.dumps({"data": {"columns": {"y": [1] * 200_001}}}), "more than 200,000"),
         ("toml", "seed = 1\nseed = 2\n", "line 2: .*repeated"),
         ("toml", "a = " + "[" * 100_000, "nested"),
         ("toml", "a." * 100_000 + "a = 1", "nested"),

@@ -1,5 +1,6 @@
 """The `workbench` command. Its modules import the library only once a command runs."""
 
+import errno
 import gc
 import os
 import sys
@@ -9,6 +10,8 @@ import typer
 from workbench.cli import calibrate, compare, examples, inspect, predict, run, saved
 from workbench.cli.terminal import complain
 from workbench.errors import NoAnswerError, WorkbenchError
+
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EPIPE)
 
 app = typer.Typer(
     help="Bayesian models from short specs, with an independent check on every number.",
@@ -53,7 +56,25 @@ for command in (
 def dispatch(arguments: list[str]) -> None:
     """Run one command, and exit with its code."""
     try:
-        app(arguments, prog_name="workbench")
+        try:
+            app(arguments, prog_name="workbench")
+        finally:
+            if sys.stdout:
+                sys.stdout.flush()
+    except MemoryError:
+        complain(
+            "Error: out of memory. Use fewer rows, terms or draws, or set the data option stream "
+            "if the model allows it."
+        )
+        sys.exit(1)
+    except OSError as error:
+        if error.errno not in _NO_ROOM:
+            raise
+        # Or the interpreter would try again to write what is left, as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+        if error.errno != errno.EPIPE:
+            complain(f"Error: could not write the output ({error.strerror}). Free some space.")
+        sys.exit(1 if error.errno == errno.EPIPE else 2)
     except WorkbenchError as error:
         complain(f"Error: {error}")
         if "data option" in str(error):
@@ -69,7 +90,9 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
-            stream.reconfigure(errors="backslashreplace")
+            # Windows gives a redirected stream the locale's code page, and doubles a CSV's \r.
+            redirected = {} if stream.isatty() else {"encoding": "utf-8", "newline": "\n"}
+            stream.reconfigure(errors="backslashreplace", **redirected)
     try:
         dispatch(sys.argv[1:])
     finally:

@@ -7,7 +7,7 @@ from bisect import bisect_right
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import cached_property
 from numbers import Number
 from typing import TYPE_CHECKING, Any
@@ -21,7 +21,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
 LARGEST_EXACT_INTEGER = 2**53
-MOST_DOCUMENT_CELLS = 50_000_000  # of Excel and JSON, which are read whole
+MOST_DOCUMENT_CELLS = 50_000_000  # of workbooks and JSON, which are read whole
+_POWERS = np.array([float(10**power) for power in range(60)])
 
 
 @dataclass(frozen=True)
@@ -29,13 +30,16 @@ class Cells:
     """One column. A cell is a number, a text (`texts[code]`) or empty (NaN, and code -1).
 
     Either array is None if no cell is of its kind. `declared` marks a column that its source
-    calls categorical, in which case `texts` are in the source's order.
+    calls categorical; its `texts` are then in the source's order, if it has its `own_order`.
     """
 
     numbers: Array | None = None
     codes: Array | None = None
     texts: tuple[str, ...] = ()
     declared: bool = False
+    own_order: bool = True
+    decimals: Array | None = None  # for a number written with a final zero, its decimal places
+    value_labels: dict[str, float] = field(default_factory=dict)  # as in Stata and SPSS
 
     def __len__(self) -> int:
         return len(self.numbers if self.numbers is not None else np.asarray(self.codes))
@@ -58,7 +62,7 @@ class Cells:
     def joined(cls, pieces: Sequence[Cells]) -> Cells:
         if len(pieces) == 1:
             return pieces[0]
-        numbers = codes = None
+        numbers = codes = decimals = None
         known: dict[str, int] = {}
         if any(piece.numbers is not None for piece in pieces):
             numbers = np.concatenate([piece.all_numbers() for piece in pieces])
@@ -68,7 +72,14 @@ class Cells:
                 new = [known.setdefault(text, len(known)) for text in piece.texts]
                 recoded.append(np.array([*new, -1], np.int32)[piece.all_codes()])
             codes = np.concatenate(recoded)
-        return cls(numbers, codes, tuple(known), any(piece.declared for piece in pieces))
+        if any(piece.decimals is not None for piece in pieces):
+            decimals = np.concatenate([piece.all_decimals() for piece in pieces])
+        declared, own_order = any(p.declared for p in pieces), all(p.own_order for p in pieces)
+        labels = {text: value for piece in pieces for text, value in piece.value_labels.items()}
+        return cls(numbers, codes, tuple(known), declared, own_order, decimals, labels)
+
+    def all_decimals(self) -> Array:
+        return np.zeros(len(self), np.int8) if self.decimals is None else self.decimals
 
     def all_numbers(self) -> Array:
         return np.full(len(self), np.nan) if self.numbers is None else self.numbers
@@ -76,13 +87,14 @@ class Cells:
     def all_codes(self) -> Array:
         return np.full(len(self), -1, np.int32) if self.codes is None else self.codes
 
-    def take(self, rows: Array | slice) -> Cells:
-        numbers, codes = (None if a is None else a[rows] for a in (self.numbers, self.codes))
+    def take(self, rows: Array) -> Cells:
+        arrays = (self.numbers, self.codes, self.decimals)
+        numbers, codes, decimals = (None if array is None else array[rows] for array in arrays)
+        taken = replace(self, numbers=numbers, codes=codes, decimals=decimals)
         if codes is None or self.declared:
-            return replace(self, numbers=numbers, codes=codes)
+            return taken
         used, codes = np.unique(np.append(codes, -1), return_inverse=True)
-        texts = tuple(self.texts[code] for code in used[1:])
-        return Cells(numbers, codes[:-1].astype(np.int32) - 1, texts)
+        return replace(taken, codes=codes[:-1] - 1, texts=tuple(self.texts[c] for c in used[1:]))
 
     def blank(self) -> Array:
         spaces = np.array([*(not text.strip() for text in self.texts), True])
@@ -103,14 +115,37 @@ def _cell(value: Any) -> str | float:
         return ""
     if isinstance(value, bool) or (isinstance(value, int) and abs(value) > LARGEST_EXACT_INTEGER):
         return str(value)
+    if isinstance(value, timedelta | np.timedelta64):
+        return float(
+            value / np.timedelta64(1, "D")
+            if isinstance(value, np.timedelta64)
+            else value / timedelta(days=1)
+        )
+    if isinstance(value, np.float32 | np.float16):
+        return float(str(value))
     if isinstance(value, Number) and not isinstance(value, complex):
         return float(value)  # type: ignore[arg-type]
-    return value.decode(errors="replace") if isinstance(value, bytes) else _text(value)
+    if isinstance(value, datetime):
+        return str(value).removesuffix(" 00:00:00")
+    return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
 
 
-def _text(value: object) -> str:
-    """A date that was stored with the time of midnight is written as the date."""
-    return str(value).removesuffix(" 00:00:00") if isinstance(value, datetime) else str(value)
+def cell_text(value: Any) -> str:
+    return cell if isinstance(cell := _cell(value), str) else number_text(cell)
+
+
+def widened(numbers: Array) -> Array:
+    """As 64-bit floats. A 32-bit 0.1 is the 0.1 that was typed, not 0.10000000149."""
+    wide = exact = numbers.astype(float, copy=False)
+    if numbers.dtype.kind == "f" and numbers.itemsize < 8:
+        with np.errstate(all="ignore"):
+            sure = np.finfo(numbers.dtype).precision
+            places = np.nan_to_num(sure - np.floor(np.log10(np.abs(exact))), posinf=0, neginf=0)
+            for shift in (places.astype(int), places.astype(int) - 1):
+                up, down = _POWERS[np.maximum(shift, 0)], _POWERS[np.maximum(-shift, 0)]
+                short = np.rint(exact * up / down) * down / up
+                wide = np.where(short.astype(numbers.dtype) == numbers, short, wide)
+    return wide
 
 
 def number_text(number: float) -> str:
@@ -203,12 +238,16 @@ class Table:
         """This table or, if it lacks one of `names`, the same files under a better header."""
         if all(map(self.has, names)) or not (self.reread and (table := self.reread(names))):
             return self
-        return replace(table, warnings=(table.header_warning(), *table.warnings))
+        return replace(table, warnings=(*table.header_warnings(), *table.warnings))
 
-    def header_warning(self) -> str:
+    def header_warnings(self) -> list[str]:
+        if self.detected["format"] not in ("text", "Excel"):
+            return []
         row = int(self.detected.get("skipped lines", "0").partition(" ")[0]) + 1
         where = f"sheet {self.detected['sheet']!r}, row" if "sheet" in self.detected else "line"
-        return f"{self.origin}, {where} {row}: taken for the header, as it names the columns used."
+        return [
+            f"{self.origin}, {where} {row}: taken for the header, as it names the columns used."
+        ]
 
     def match(self, name: str, place: str = "") -> str:
         """The table's own spelling of `name`."""

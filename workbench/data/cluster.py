@@ -100,6 +100,13 @@ def _result(future: Any, client: Any, scheduler: str) -> Any:
         raise WorkbenchError(
             f"scheduler: the connection to {scheduler!r} was lost. Restart it and run again."
         ) from None
+    except (RuntimeError, ImportError) as failure:
+        if "No module named 'workbench'" not in str(failure) + str(failure.__cause__):
+            raise
+        raise WorkbenchError(
+            f"scheduler: the cluster at {scheduler!r} cannot import the workbench. Install the "
+            "same version for the scheduler itself and for every worker, and restart them."
+        ) from None
     if error is not None:
         raise error
     return value

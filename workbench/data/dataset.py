@@ -13,12 +13,13 @@ import numpy as np
 from workbench.arrays import Array
 from workbench.data import spellings
 from workbench.data.cells import Places, Table, folded, number_text
-from workbench.data.doubts import doubts_about_codes, doubts_about_rows, doubts_about_total
-from workbench.data.labels import Column, Labels, doubts_about_levels, read_column
-from workbench.data.reading import MARK_NAMES, Reading
-from workbench.data.request import Request, choose_readings, empty_columns, make_request
-from workbench.data.subset import condition_roles, keep_rows, subset_warnings
-from workbench.data.survey import Survey, survey_columns
+from workbench.data.cleaning.column_types import MARK_NAMES, Reading
+from workbench.data.cleaning.outliers import LEVEL, influence_warnings, outlier_warnings
+from workbench.data.cleaning.request import Request, choose_readings, empty_columns, make_request
+from workbench.data.cleaning.subset import condition_roles, keep_rows, subset_warnings
+from workbench.data.cleaning.survey import Survey, survey_columns
+from workbench.data.labels import Column, Labels, level_warnings, read_column
+from workbench.data.readers.body import marked_row_warnings
 from workbench.errors import WorkbenchError
 from workbench.spec.expressions import quote_name
 from workbench.spec.formula import Condition, Formula
@@ -28,6 +29,7 @@ _IDENTIFIER_LEVELS = 6
 _IDENTIFIER_LEVELS_OF_TOTALS = 30
 _IDENTIFIER_SHARE = 0.8
 _MOST_LISTED = 20
+_MOST_INFLUENCE_CELLS = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -103,6 +105,7 @@ class Findings:
     failures: tuple[float, ...]
     excluded: int
     subset_tally: Counter[tuple[str, str]]
+    outliers: dict[str, str]  # for each column, the first warning
 
     def merged(self, later: Findings) -> Findings:
         return Findings(
@@ -112,6 +115,7 @@ class Findings:
             tuple(dict.fromkeys(self.failures + later.failures))[:_MOST_LISTED],
             self.excluded + later.excluded,
             self.subset_tally + later.subset_tally,
+            later.outliers | self.outliers,
         )
 
 
@@ -140,7 +144,7 @@ def select_rows(
     )
     surveys = survey_columns(table, request.roles)
     readings = choose_readings(request.roles, surveys, table, success)
-    dataset, findings = clean_rows(table, request, readings)
+    dataset, findings = clean_rows(table, request, readings, LEVEL)
     levels = {
         name: column.used()
         for name, column in dataset.columns.items()
@@ -149,33 +153,51 @@ def select_rows(
     columns = dataset.columns | {n: dataset.labels(n).recoded(used) for n, used in levels.items()}
     summary = replace(dataset.summary, checksum=checksum(columns))
     summary = complete_summary(summary, request, surveys, readings, levels, findings)
-    doubts = doubts_about_codes(columns) + doubts_about_total(columns, dataset.place(-1))
-    summary = replace(summary, warnings=(*summary.warnings, *doubts))
+    warnings = list(summary.warnings)
     for name, used in levels.items():
         if findings.dropped and (lost := sorted(set(dataset.labels(name).levels) - set(used))):
             listed = ", ".join(map(repr, lost[:_MOST_LISTED]))
-            warning = f"In {name!r}, no complete row is left for {listed}, so there is no result."
-            summary = replace(summary, warnings=(*summary.warnings, warning))
-    return replace(dataset, columns=columns, summary=summary)
+            warnings.append(
+                f"In {name!r}, no complete row is left for {listed}, so there is no result."
+            )
+    dataset = replace(dataset, columns=columns)
+    if not (findings.outliers or binary_response or numbers or labels):
+        warnings += _influential_rows(dataset)
+    return replace(dataset, summary=replace(summary, warnings=tuple(warnings)))
+
+
+def _influential_rows(dataset: Dataset) -> list[str]:
+    from workbench.data.encoding import learn_encoding
+
+    room = _MOST_INFLUENCE_CELLS // len(dataset)
+    if len(dataset.formula.terms) >= room or len(dataset.formula.responses) > 1:
+        return []
+    try:
+        if len((encoding := learn_encoding(dataset)).columns) > min(room, 200):
+            return []
+        design, response = encoding.design(dataset), encoding.response(dataset)
+    except WorkbenchError:
+        return []  # it is raised again when the model is built
+    return influence_warnings(design, response, encoding.columns, dataset.place)
 
 
 def clean_rows(
-    table: Table, request: Request, readings: Mapping[str, Reading]
+    table: Table, request: Request, readings: Mapping[str, Reading], outlier_level: float = 0
 ) -> tuple[Dataset, Findings]:
     """The complete rows of a table, or of one chunk of it. The summary holds only counts."""
     columns: dict[str, Column] = {}
-    warnings = [*table.warnings, *doubts_about_rows(table)]
+    warnings = [*table.warnings, *marked_row_warnings(table)]
     by_column: Counter[str] = Counter()
     failures: list[float] = []
     incomplete = np.zeros(len(table), bool)
     for name, reading in readings.items():
-        column, doubts = read_column(table, name, reading)
+        column, found = read_column(table, name, reading)
         if request.roles[name] == "binary" and reading.kind == "number" and request.success:
             values, winner = np.asarray(column), _success_number(request.success)
             failures = np.unique(values[(values != winner) & ~np.isnan(values)]).tolist()
             column = np.where(np.isnan(values), np.nan, values == winner)
         columns[name] = column
-        warnings += doubts
+        warnings += found
         if (gaps := gaps_in(column)).any():
             by_column[name] = int(gaps.sum())
             incomplete |= gaps
@@ -188,6 +210,8 @@ def clean_rows(
             "or set missing: drop."
         )
     ids = np.flatnonzero(~incomplete)
+    numeric = {n: c for n, c in columns.items() if not isinstance(c, Labels) and outlier_level}
+    outliers = outlier_warnings(table, numeric, ids, outlier_level)
     if by_column:
         columns = {name: take_rows(column, ids) for name, column in columns.items()}
     dropped = len(table) - len(ids)
@@ -203,6 +227,7 @@ def clean_rows(
         tuple(failures[:_MOST_LISTED]),
         excluded,
         table.subset_tally,
+        outliers,
     )
 
 
@@ -247,9 +272,14 @@ def complete_summary(
     if not summary.used:
         cause = f"every row has a missing value ({gaps})" if gaps else "it has no rows of data"
         fix = "Fill them in, or leave that column out." if gaps else "Add rows below the header."
-        raise WorkbenchError(f"{summary.origin}: no rows to fit, because {cause}. {fix}")
+        message = f"{summary.origin}: no rows to fit, because {cause}. {fix}"
+        raise WorkbenchError(" ".join([message, *findings.warnings[:2]]))
     notes = [note for reading in readings.values() for note in reading.notes]
-    warnings = [*findings.warnings, *(w for reading in readings.values() for w in reading.warnings)]
+    warnings = [
+        *findings.warnings,
+        *findings.outliers.values(),
+        *(w for reading in readings.values() for w in reading.warnings),
+    ]
     if subset:
         notes.append(
             f"Only rows with {subset.expression} are used, which excludes {findings.excluded:,} "
@@ -284,7 +314,7 @@ def complete_summary(
                 f"Leave it out (with '.', write . - {quote_name(name)}), or write "
                 f"C({quote_name(name)}) to fit a coefficient for each value."
             )
-        warnings += doubts_about_levels(name, used)
+        warnings += level_warnings(name, used)
     detected = dict(summary.detected)
     styles = {name: r.style for name, r in readings.items() if r.kind == "number"}
     marks = {style for name, style in styles.items() if surveys[name].count(".", ",", "ambiguous")}

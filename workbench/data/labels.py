@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -11,8 +12,8 @@ import numpy as np
 from workbench.arrays import Array
 from workbench.data import spellings
 from workbench.data.cells import Table, folded, number_text
-from workbench.data.reading import Reading, read_numbers
-from workbench.data.survey import without_listed_gaps
+from workbench.data.cleaning.column_types import Reading, read_numbers
+from workbench.data.cleaning.survey import column_cells
 from workbench.errors import WorkbenchError
 
 _UNSEEN = str.maketrans({"\xa0": " ", "\u200b": None, "\ufeff": None, "\0": None})
@@ -25,9 +26,18 @@ class Labels(NamedTuple):
     codes: Array
 
     @classmethod
-    def of_numbers(cls, numbers: Array) -> Labels:
-        distinct, codes = np.unique(numbers, return_inverse=True)
-        levels = tuple(number_text(number) for number in distinct[~np.isnan(distinct)])
+    def of_numbers(cls, numbers: Array, decimals: Array | None = None) -> Labels:
+        """A number is written to its `decimals` places, or in its shortest form where that is 0."""
+        keys = (
+            numbers
+            if decimals is None
+            else np.where(np.isnan(numbers), np.nan, numbers + 1j * decimals)
+        )
+        distinct, codes = np.unique(keys, return_inverse=True)
+        levels = tuple(
+            f"{key.real:.{int(key.imag)}f}" if key.imag > 0 else number_text(key.real)
+            for key in distinct[~np.isnan(distinct)]
+        )
         return cls(levels, np.where(np.isnan(numbers), -1, codes))
 
     def used(self) -> tuple[str, ...]:
@@ -86,12 +96,17 @@ def read_column(table: Table, name: str, reading: Reading) -> tuple[Column, list
 
 def read_labels(table: Table, name: str, reading: Reading) -> tuple[Labels, list[str]]:
     """The column as levels, and warnings about how it was read."""
-    cells = without_listed_gaps(table.cells(name), table.conventions)
+    cells = column_cells(table, name)
     if reading.numeric_labels and not cells.declared:
-        return Labels.of_numbers(read_numbers(table, name, Reading("number", reading.style))), []
+        numbers, decimals = read_numbers(table, name, Reading("number", reading.style)), None
+        if reading.final_zeros:
+            zeros = (re.search(r"[.,]([0-9]*0)\s*$|$", text) for text in cells.texts)
+            places = np.array([*(len((found and found[1]) or "") for found in zeros), 0])
+            decimals = places[cells.all_codes()] + cells.all_decimals()
+        return Labels.of_numbers(numbers, decimals), []
     spelt, codes = list(cells.texts), cells.all_codes()
     if cells.numbers is not None:
-        numeric = Labels.of_numbers(cells.numbers)
+        numeric = Labels.of_numbers(cells.numbers, cells.decimals)
         codes = np.where(numeric.codes < 0, codes, numeric.codes + len(spelt))
         spelt += numeric.levels
     gaps = spellings.GAPS if table.conventions.missing_values is None else {""}
@@ -99,7 +114,7 @@ def read_labels(table: Table, name: str, reading: Reading) -> tuple[Labels, list
     # TRUE, true and True are one level, whichever program wrote the file.
     tidy = [text.title() if text.casefold() in reading.coding else text for text in tidy]
     present = dict.fromkeys(text for text in tidy if text not in gaps)
-    levels = tuple(present) if cells.declared else sorted_levels(present)
+    levels = tuple(present) if cells.declared and cells.own_order else sorted_levels(present)
 
     warnings = []
     first_spelling: dict[str, str] = {}
@@ -119,20 +134,22 @@ def read_labels(table: Table, name: str, reading: Reading) -> tuple[Labels, list
     return Labels(tuple(tidy), codes).recoded(levels), warnings
 
 
-def doubts_about_levels(name: str, levels: Sequence[str]) -> list[str]:
+def level_warnings(name: str, levels: Sequence[str]) -> list[str]:
     warnings = []
     first_spelling: dict[str, str] = {}
     for level in levels:
-        if (other := first_spelling.setdefault(folded(level), level)) != level:
+        key = re.sub(r"^([0-9]+\.[0-9]*?)0+$", r"\1", folded(level)).removesuffix(".")
+        if (other := first_spelling.setdefault(key, level)) != level:
             warnings.append(
-                f"Column {name!r} has levels that differ only in case or spacing, such as "
-                f"{other!r} and {level!r}. They are kept apart; if they are one, spell them alike."
+                f"Column {name!r} has levels that differ only in case, spacing or final zeros, "
+                f"such as {other!r} and {level!r}. They are kept apart; if they are one, spell "
+                "them alike."
             )
             break
     warnings += [
         f"{level!r} in column {name!r} is kept as a level. If it marks a missing value, list it "
         "under the data option missing_values."
         for level in levels
-        if level in spellings.GAPS or level.casefold() in spellings.DOUBTFUL_GAPS
+        if level in spellings.GAPS or level.casefold() in spellings.AMBIGUOUS_GAPS
     ]
     return warnings

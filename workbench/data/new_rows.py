@@ -8,12 +8,12 @@ import numpy as np
 from workbench.arrays import Array
 from workbench.data.bases import Basis
 from workbench.data.cells import Cells, Places, Table
+from workbench.data.cleaning.column_types import TRUTH, Reading, choose_reading
+from workbench.data.cleaning.survey import survey_column
 from workbench.data.dataset import Column, gaps_in, read_column, take_rows
 from workbench.data.evaluation import Rows
 from workbench.data.labels import Labels
-from workbench.data.reading import TRUTH, Reading, choose_reading
 from workbench.data.spellings import GAPS, is_numeric_gap, read_number
-from workbench.data.survey import survey_column
 from workbench.data.training import Input
 from workbench.errors import WorkbenchError
 

@@ -10,8 +10,9 @@ import lzma
 import os
 import re
 import sys
+import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,13 +21,16 @@ from urllib.parse import unquote
 
 from workbench.errors import WorkbenchError, suggest
 
-_DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], Any]] = {
-    b"\x1f\x8b": gzip.open,
-    b"BZh91AY": bz2.open,
-    b"\xfd7zXZ": lzma.open,
+_SIGNATURES = {
+    rb"PAR1(?![0-9A-Za-z]{36})": "parquet",
+    rb"PK\x03\x04|\xd0\xcf\x11\xe0": "excel",
+    rb"ARROW1\0|FEA1\0": "feather",
+    rb"<stata_dta>|[\x66-\x73][\x01\x02]\x01": "stata",
+    rb"\$FL[23]": "spss",
+    rb"RD[ABX][23]\n|[BX]\n\0\0\0[\x02\x03]": "r",
 }
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
-COMPRESSED = (".gz", ".bz2", ".xz")
+COMPRESSED = (".gz", ".bz2", ".xz", ".zip")
 _FORMATS = {
     **dict.fromkeys((".csv", ".tsv", ".txt", ".dat", ".tab"), "csv"),
     **dict.fromkeys((".xlsx", ".xlsm"), "excel"),
@@ -34,6 +38,19 @@ _FORMATS = {
     **dict.fromkeys((".jsonl", ".ndjson"), "jsonl"),
     ".json": "json",
 }
+# Beside files of the formats above, these are likely to be copies.
+_LAST_RESORTS = (
+    ".xls",
+    ".ods",
+    ".feather",
+    ".arrow",
+    ".dta",
+    ".sav",
+    ".rds",
+    ".rda",
+    ".rdata",
+    ".zip",
+)
 
 
 @dataclass(frozen=True)
@@ -55,26 +72,48 @@ class Source:
                     if self.path
                     else io.BytesIO(self.data)
                 )
-                start = stream.read(8)
-                stream.seek(0)
-                opener = next((o for m, o in _DECOMPRESSORS.items() if start.startswith(m)), None)
-                yield stack.enter_context(opener(stream)) if opener else stream
-        except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
+                yield stack.enter_context(self._unpacked(stream))
+        except (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
             reason = getattr(error, "strerror", None) or error
             raise WorkbenchError(
                 f"{self.origin} cannot be read ({reason}). Check that it is whole and readable."
             ) from None
 
+    def _unpacked(self, stream: IO[bytes]) -> Any:
+        start = stream.read(10)
+        stream.seek(0)
+        if start.startswith(b"\x1f\x8b"):
+            return gzip.open(stream)
+        if re.match(rb"BZh[1-9]1AY", start):
+            return bz2.open(stream)
+        if start.startswith(b"\xfd7zXZ"):
+            return lzma.open(stream)
+        if start.startswith(b"PK\x03\x04") and zipfile.is_zipfile(stream):
+            archive = zipfile.ZipFile(stream)
+            if not {"[Content_Types].xml", "mimetype"}.intersection(archive.namelist()):
+                return self._only_table(archive)
+        stream.seek(0)
+        return stream
+
+    def _only_table(self, archive: zipfile.ZipFile) -> IO[bytes]:
+        members = {Path(name): name for name in archive.namelist() if not name.endswith("/")}
+        tables = [members[path] for path in _data_files(list(members)) or members]
+        if len(tables) != 1:
+            raise WorkbenchError(
+                f"{self.origin} holds {len(tables):,} files ({', '.join(tables[:5])}), not one "
+                "table. Unpack it, and name a file or the folder."
+            )
+        try:
+            return archive.open(tables[0])
+        except RuntimeError as error:  # a password, or a rare method of compression
+            raise OSError(error) from None
+
     def format(self) -> str:
         """By content, since names mislead: many a .xls file is really text."""
         with self.open() as stream:
             start = stream.read(4096)
-        if start.startswith(b"\xd0\xcf\x11\xe0"):
-            raise WorkbenchError(
-                f"{self.origin} is an old or password-protected workbook. Save it as .xlsx or CSV."
-            )
-        if start.startswith((b"PAR1", b"PK\x03\x04")) and not start[:40].isalnum():
-            return "parquet" if start.startswith(b"PAR1") else "excel"
+        if kind := next((k for mark, k in _SIGNATURES.items() if re.match(mark, start)), None):
+            return kind
         named = _named_format(self.path) if self.path else None
         text = start.replace(b"\x00", b"").lstrip(b"\xef\xbb\xbf\xff\xfe")
         if re.match(rb'\s*(\{\s*"|\[\s*[\[{\]])', text):
@@ -85,6 +124,16 @@ class Source:
 def _named_format(path: Path) -> str | None:
     name = Path(path.stem) if path.suffix.lower() in COMPRESSED else path
     return _FORMATS.get(name.suffix.lower())
+
+
+def _data_files(paths: list[Path]) -> list[Path]:
+    """The tables among the contents of a folder or an archive."""
+    shown = [p for p in paths if not any(part.startswith((".", "_", "~$")) for part in p.parts)]
+    named = [path for path in shown if _named_format(path) and path.suffix.lower() != ".zip"]
+    rare = [path for path in shown if path.suffix.lower() in _LAST_RESORTS]
+    if rare or any(path.suffix.lower() != ".txt" for path in named):
+        named = [path for path in named if not re.match("readme|licen[cs]e", path.name, re.I)]
+    return named or rare
 
 
 def find_sources(text: str, folder: Path) -> list[Source]:
@@ -116,14 +165,8 @@ def _find_files(text: str, folder: Path) -> list[Source]:
     if path.is_fifo():
         return [Source(path.name, data=path.read_bytes())]
     if path.is_dir():
-        files = [
-            file
-            for file in path.rglob("*")
-            if _named_format(file)
-            and not any(part.startswith((".", "_", "~$")) for part in file.relative_to(path).parts)
-        ]
-        if any(file.suffix.lower() != ".txt" for file in files):
-            files = [file for file in files if not re.match("readme|licen[cs]e", file.name, re.I)]
+        inside = [file.relative_to(path) for file in path.rglob("*")]
+        files = [path / file for file in _data_files(inside)]
         problem = "holds no data files. Put CSV or Parquet files in it, or name a file."
     elif re.search(r"[*?\[]", text):
         matches = glob.glob(str(given), root_dir=folder, recursive=True)  # noqa: PTH207

@@ -11,8 +11,10 @@ GAPS = frozenset(
     | {"<NA>", "\\N", "#N/A", "#NA", "#NV", "#NULL!", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!"}
     | {"#NAME?"}
 )
-DOUBTFUL_GAPS = frozenset({".", "..", "...", "-", "--", "–", "—", "?", "missing", "(blank)"})
-_NUMERIC_GAPS = frozenset(map(str.casefold, GAPS | DOUBTFUL_GAPS | {"none", "nil", "-nan", "k.a."}))
+AMBIGUOUS_GAPS = frozenset({".", "..", "...", "-", "--", "–", "—", "?", "missing", "(blank)"})
+_NUMERIC_GAPS = frozenset(
+    map(str.casefold, GAPS | AMBIGUOUS_GAPS | {"none", "nil", "-nan", "k.a."})
+)
 
 _PLAIN = re.compile(r"[+-]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[+-]?[0-9]+)?|inf|infinity)", re.I)
 _UNIT = r"(?:US|AU|CA|NZ|HK|[ACR])?\$|[%€£¥₹₩₽₺₪฿]|EUR|USD|GBP|CHF|JPY|CAD|AUD|INR|kr\.?|zł|Kč"
@@ -118,11 +120,17 @@ def looks_like_date(text: str) -> bool:
 
 def read_date(text: str, date_format: str) -> float | None:
     """Days since 1970-01-01, or None if `text` does not fit the format."""
+    text = text.strip()
+    if not date_format.endswith(("%Z", "UTC", "GMT")):
+        text = text.removesuffix(" UTC").removesuffix(" GMT")
     try:
         if date_format == ISO:
-            moment = datetime.fromisoformat(text.strip())
+            moment = datetime.fromisoformat(text)
         else:
-            moment = datetime.strptime(text.strip(), date_format)
+            moment = datetime.strptime(text, date_format)
+            # strptime would take the price 123456 for 1234-5-6.
+            if text.isdigit() and "%Y" in date_format and moment.strftime(date_format) != text:
+                return None
         return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() / 86_400
     except (ValueError, OverflowError, re.error):
         return None

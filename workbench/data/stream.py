@@ -11,19 +11,18 @@ from types import MappingProxyType
 
 from workbench.data.bases import Basis
 from workbench.data.cells import Table
+from workbench.data.cleaning.column_types import Reading
+from workbench.data.cleaning.request import Request, choose_readings, empty_columns, make_request
+from workbench.data.cleaning.subset import condition_roles, keep_rows
+from workbench.data.cleaning.survey import Survey, merge_surveys, survey_columns
 from workbench.data.cluster import map_tasks
 from workbench.data.dataset import Dataset, DataSummary, clean_rows, complete_summary
-from workbench.data.doubts import doubts_about_codes
 from workbench.data.encoding import Encoding, build_encoding
 from workbench.data.labels import sorted_levels
-from workbench.data.parts import Files, Filtered, Part, release_chunk, whole
-from workbench.data.reading import Reading
-from workbench.data.records import SEPARATORS
-from workbench.data.request import Request, choose_readings, empty_columns, make_request
-from workbench.data.scan import Contents, Scan, Scanner
+from workbench.data.readers.records import SEPARATORS
 from workbench.data.sources import COMPRESSED, Source, find_sources
-from workbench.data.subset import condition_roles, keep_rows
-from workbench.data.survey import Survey, merge_surveys, survey_columns
+from workbench.data.streaming.parts import Files, Filtered, Part, release_chunk, whole
+from workbench.data.streaming.scan import Contents, Scan, Scanner
 from workbench.data.table import heads, locate, origin_of, read_table
 from workbench.data.training import Training, observe, unlearned, with_bases
 from workbench.errors import WorkbenchError
@@ -104,7 +103,7 @@ def _cells_in(source: Source, spec: DataSpec) -> float:
     """Exact for Parquet, and for text a guess from its start."""
     kind = spec.format or source.format()
     if kind == "parquet":
-        from workbench.data.parquet import row_group_sizes
+        from workbench.data.readers.parquet import row_group_sizes
 
         sizes, width = row_group_sizes(source)
         return sum(sizes) * width
@@ -138,12 +137,12 @@ def open_stream(
 ) -> Stream:
     """One pass, if the first chunk is typical and no learned transform lies inside another."""
     parts, origin, extra = _find_parts(spec, folder, replacement)
-    first, names, doubts = _first_rows(parts), (*formula.names, *numbers), []
+    first, names, warnings = _first_rows(parts), (*formula.names, *numbers), []
     lacking = not all(map(first.has, names))
     if lacking and isinstance(parts, Files) and heads(parts.sources[0], parts.spec, names):
         parts = replace(parts, names=names)
         first = _first_rows(parts)
-        doubts.append(first.header_warning())
+        warnings = first.header_warnings()
     if subset:
         roles = condition_roles(subset, first)
         each = map_tasks(functools.partial(_survey, list(roles)), parts, scheduler)
@@ -175,8 +174,7 @@ def open_stream(
         summary, request, scan.surveys, readings, labelled, contents.findings
     )
     sample = contents.sample.dataset(labelled)
-    doubts += doubts_about_codes(sample.columns)
-    summary = replace(summary, warnings=(*summary.warnings, *doubts))
+    summary = replace(summary, warnings=(*summary.warnings, *warnings))
     sample = replace(sample, summary=summary)
     chunks = Chunks(parts, request, readings, scheduler)
     bases = with_bases(request.formula, {}, contents.training, origin)
@@ -232,7 +230,7 @@ def _ordered_levels(
 ) -> dict[str, tuple[str, ...]]:
     ordered = {}
     for name, seen in contents.training.levels.items():
-        if surveys[name].declared and name in contents.declared_order:
+        if surveys[name].declared and surveys[name].own_order and name in contents.declared_order:
             used = set(seen)
             order = dict.fromkeys(contents.declared_order[name] + seen)
             ordered[name] = tuple(level for level in order if level in used)

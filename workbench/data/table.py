@@ -7,18 +7,20 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import IO, TYPE_CHECKING
 
-from workbench.data import text
-from workbench.data.blocks import Block, read_blocks
 from workbench.data.cells import Conventions, Table, join_tables
-from workbench.data.frames import table_of_columns, table_of_object
-from workbench.data.records import NO_SEPARATOR, RECORDS_EXAMINED, SEPARATORS
+from workbench.data.readers.blocks import Block, read_blocks
+from workbench.data.readers.frames import table_of_columns, table_of_object
+from workbench.data.readers.json_tables import read_json
+from workbench.data.readers.records import NO_SEPARATOR, RECORDS_EXAMINED, SEPARATORS
+from workbench.data.readers.statistical import read_statistical
 from workbench.data.sources import Source, find_sources
 from workbench.data.spellings import decimal_shown
 from workbench.errors import WorkbenchError
 
 if TYPE_CHECKING:
+    from workbench.data.readers.text import Dialect
     from workbench.spec.schema import DataSpec
 
 __all__ = ["Table", "read_table"]
@@ -112,14 +114,14 @@ def _separator(written: str | None) -> str | None:
 
 def text_blocks(
     source: Source, spec: DataSpec, names: Sequence[str]
-) -> Iterator[tuple[Block, text.Dialect]]:
+) -> Iterator[tuple[Block, Dialect]]:
+    from workbench.data.readers.text import find_dialect
+
     conventions = replace(conventions_of(spec), separator=_separator(spec.separator))
     dialect = None
     with source.open() as stream:
         for block in read_blocks(stream, spec.encoding, source.origin):
-            dialect = dialect or text.find_dialect(
-                block, source.origin, conventions, spec.skip, names
-            )
+            dialect = dialect or find_dialect(block, source.origin, conventions, spec.skip, names)
             yield block, dialect
 
 
@@ -127,24 +129,34 @@ def read_source(source: Source, spec: DataSpec, names: Sequence[str]) -> Iterato
     """One file, as one or more tables in order. A row that holds all of `names` is the header."""
     kind, conventions = spec.format or source.format(), conventions_of(spec)
     if kind == "csv":
-        yield from (text.parse_block(*pair) for pair in text_blocks(source, spec, names))
+        from workbench.data.readers.text import parse_block
+
+        yield from (parse_block(*pair) for pair in text_blocks(source, spec, names))
     elif kind == "parquet":
-        from workbench.data.parquet import read_batches
+        from workbench.data.readers.parquet import read_batches
 
         yield from read_batches(source, conventions)
-    elif kind == "excel":
-        from workbench.data.excel import read_excel
-
-        with source.open() as stream:
-            data = stream.read()
-        yield _with_decimal_seen(
-            read_excel(data, source.origin, conventions, spec.sheet, spec.skip, names)
-        )
     else:
-        from workbench.data.json_tables import read_json
-
         with source.open() as stream:
-            data = b"".join(b.data for b in read_blocks(stream, spec.encoding, source.origin))
-        yield _with_decimal_seen(
-            read_json(data.decode(), source.origin, conventions, kind == "jsonl")
-        )
+            yield _with_decimal_seen(_read_whole(stream, kind, source.origin, spec, names))
+
+
+def _read_whole(
+    stream: IO[bytes], kind: str, origin: str, spec: DataSpec, names: Sequence[str]
+) -> Table:
+    conventions = conventions_of(spec)
+    if kind == "excel":
+        from workbench.data.readers.workbook import read_workbook
+
+        return read_workbook(stream.read(), origin, conventions, spec.sheet, spec.skip, names)
+    if kind == "feather":
+        from workbench.data.readers.parquet import read_feather
+
+        return read_feather(stream.read(), origin, conventions)
+    if kind not in ("json", "jsonl"):
+        return read_statistical(stream.read(), kind, origin, conventions, spec.sheet, names)
+    blocks = list(read_blocks(stream, spec.encoding, origin))
+    table = read_json(
+        b"".join(b.data for b in blocks).decode(), origin, conventions, kind == "jsonl"
+    )
+    return replace(table, warnings=blocks[-1].warnings)

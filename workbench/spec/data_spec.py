@@ -9,6 +9,7 @@ from pydantic.json_schema import SkipJsonSchema
 
 from workbench.spec.section import WHOLE, BadValueError, Label, Section, as_tuple, shown, unknown
 
+_Format = Literal["csv", "excel", "parquet", "feather", "json", "jsonl", "stata", "spss", "r"]
 _Cell = float | str | bool | None
 
 
@@ -67,10 +68,12 @@ class DataSpec(Section, json_schema_extra=_describe_missing):
         default=None, description="The data itself: a list of values for each column."
     )
     frame: SkipJsonSchema[Any] = Field(default=None, repr=False)
-    format: Literal["csv", "excel", "parquet", "json", "jsonl"] | None = Field(
+    format: _Format | None = Field(
         default=None, description="The file's format, where its name does not say."
     )
-    sheet: _Sheet | None = Field(default=None, description="The Excel sheet's name or number.")
+    sheet: _Sheet | None = Field(
+        default=None, description="The sheet, or an R file's data frame, by name or number."
+    )
     separator: str | None = Field(default=None, min_length=1, description="What parts the fields.")
     decimal: str | None = Field(default=None, min_length=1, description="The decimal mark.")
     thousands: str | None = Field(default=None, description="The thousands separator.")

@@ -70,10 +70,10 @@ def search_for_line(text: str, keys: tuple[Key, ...]) -> int | None:
     return None if position is None else text.count("\n", 0, position) + 1
 
 
-def plain_values(written: object, place: Callable[..., str]) -> Any:
+def plain_values(written: object, place: Callable[..., str], *, from_file: bool = False) -> Any:
     """A copy made of dicts with text keys, lists and Python scalars, within the size limits.
 
-    Inline columns and data frames pass through untouched, as they may be large.
+    Columns and data frames from Python pass through untouched, as they may be large.
     """
     count = 0
 
@@ -91,7 +91,8 @@ def plain_values(written: object, place: Callable[..., str]) -> Any:
             if len(named) < len(value):
                 raise WorkbenchError(f"{place(*keys)}: a key is given as both number and text.")
             return {key: copy(item, (*keys, key)) for key, item in named.items()}
-        if keys == ("data",) or (keys[:2] == ("data", "columns") and len(keys) == 3):
+        is_data = keys == ("data",) or (keys[:2] == ("data", "columns") and len(keys) == 3)
+        if is_data and not from_file:
             return value
         if isinstance(value, list | tuple):
             return [copy(item, (*keys, index)) for index, item in enumerate(value)]

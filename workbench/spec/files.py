@@ -1,6 +1,5 @@
 """Reading a spec file: its encoding, then YAML, TOML or JSON."""
 
-import codecs
 import json
 import re
 import tomllib
@@ -9,19 +8,27 @@ from typing import Any
 
 from workbench.errors import WorkbenchError, suggest
 from workbench.spec import limits
+from workbench.spec.charset import detect_encoding
 from workbench.spec.document import TOO_DEEP, Origin, search_for_line
 from workbench.spec.section import shown
 from workbench.spec.yaml_reader import read_yaml
 
 SUFFIXES = (".yaml", ".yml", ".toml", ".json")
 
-_DATA_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xls", ".parquet", ".jsonl", ".gz")
-_BYTE_ORDER_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
+_DATA_SUFFIXES = (
+    ".csv",
+    ".tsv",
+    ".xlsx",
+    ".xls",
+    ".parquet",
+    ".jsonl",
+    ".gz",
+    ".ods",
+    ".dta",
+    ".sav",
+    ".rds",
+    ".zip",
+)
 # tomllib's time and memory grow with the square of a dotted key's length.
 _DEEP_TOML_KEY = re.compile(
     rf"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+)"""
@@ -75,17 +82,10 @@ def _read_bytes(path: Path) -> bytes:
 
 
 def _decode(content: bytes, file: str) -> str:
-    encodings = [name for mark, name in _BYTE_ORDER_MARKS.items() if content.startswith(mark)]
-    if not encodings and b"\0" in content[:2]:
-        encodings = ["utf-16-be" if content[0] == 0 else "utf-16-le"]
-    for encoding in encodings[:1] or ["utf-8-sig", "cp1252"]:
-        try:
-            text = content.decode(encoding)
-        except UnicodeError:
-            continue
-        if "\0" not in text:
-            return text
-    raise WorkbenchError(f"{file}: this is not a text file. Save the spec as plain UTF-8 text.")
+    text = content.decode(encoding) if (encoding := detect_encoding(content)) else "\0"
+    if "\0" in text:
+        raise WorkbenchError(f"{file}: this is not a text file. Save the spec as plain UTF-8 text.")
+    return text.removeprefix("\ufeff")
 
 
 def _quoting_fix(text: str) -> str:

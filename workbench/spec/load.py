@@ -59,7 +59,7 @@ def _read(source: object) -> tuple[dict[str, Any], Origin]:
             f"{origin.place()}: expected keys such as `family: gaussian` and `formula: y ~ x`, "
             f"with a space after each colon, but {found}."
         )
-    return plain_values(written, origin.place), origin
+    return plain_values(written, origin.place, from_file=origin.file is not None), origin
 
 
 def _override(spec: Spec, overrides: dict[str, Any], origin: Origin) -> Spec:

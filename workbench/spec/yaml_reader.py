@@ -6,6 +6,7 @@ counted before anything is copied.
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any, NoReturn
 
 import yaml
@@ -33,58 +34,68 @@ _IN_SMART_QUOTES = re.compile(r"[“„]([^“”]*)[”“]|‘([^‘’]*)’"
 # These name things, so `007` and `1.10` must keep their spelling.
 _LABELS = {"name", "success", "reference_levels", "trials", "exposure", "by", "control"}
 
-# Unicode reserves these code points for a program's own use.
-_HIDE = str.maketrans(",[]", "\ufdd0\ufdd1\ufdd2")
-_REVEAL = str.maketrans("\ufdd0\ufdd1\ufdd2\ufdd3\ufdd4", ",[]`%")
-_LONE_MARK = re.compile(
-    r"(?m)^( *(?:(?:separator|decimal|thousands): +(?=[,|])|(?:data|path): +(?=-)))(.)(?= *$| +#)"
-)
-_CALL_PUNCTUATION = re.compile(r"""(?<=\w) ?\(|[()"'{}#]|:\s""")
+# Text pasted from a web page is often indented with no-break spaces.
+_INDENT = re.compile(r"(?m)(?:^|(?<=[:-]))[ \xa0]+")
+_UNQUOTED_START = re.compile(r"[`%]|[,-](?= *(?:\n|$)| +#)")
+
+
+class _LenientLoader(yaml.BaseLoader):
+    """Reads what people write naturally but YAML forbids. It is far slower than libyaml."""
+
+    def fetch_more_tokens(self) -> None:
+        self.scan_to_next_token()
+        is_value = self.buffer[max(self.pointer - 40, 0) : self.pointer].rstrip(" ").endswith(":")
+        unquoted = _UNQUOTED_START.match(self.buffer, self.pointer, len(self.buffer) - 1)
+        if unquoted and is_value and not (self.flow_level and self.peek() == ","):
+            self.stale_possible_simple_keys()
+            self.fetch_plain()
+        else:
+            super().fetch_more_tokens()
+
+    def check_plain(self) -> bool:
+        return self.peek() == "`" or super().check_plain()
+
+    def scan_plain(self) -> Any:
+        token = super().scan_plain()
+        depth = _open_calls(token.value)
+        pieces = [token.value]
+        while self.flow_level and depth > 0 and self.peek() in ",[]":
+            pieces.append(self.peek())
+            self.forward()
+            pieces += self.scan_plain_spaces(0, token.start_mark) or []
+            pieces.append(super().scan_plain().value)
+            depth += pieces[-1].count("(") - pieces[-1].count(")")
+        token.value = "".join(pieces)
+        return token
+
+
+def _open_calls(text: str) -> int:
+    return text.count("(") - text.count(")") if "(" in text and re.search(r"\w ?\(", text) else 0
 
 
 def read_yaml(text: str, file: str) -> tuple[Any, dict[tuple[Key, ...], int]]:
     """The document's values, and the line of each path of keys."""
-    loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
-    builder = _Builder(yaml.parse(_keep_calls_whole(_forgive(text)), Loader=loader), file)
+    text = _INDENT.sub(lambda gap: " " * len(gap[0]), text)
+    with suppress(yaml.YAMLError, ValueError):
+        loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+        builder = _Builder(_with_whole_calls(yaml.parse(text, Loader=loader)), file)
+        return builder.document(), builder.lines
     try:
+        builder = _Builder(yaml.parse(text, Loader=_LenientLoader), file)
         return builder.document(), builder.lines
     except yaml.MarkedYAMLError as error:
         raise WorkbenchError(_explain(error, text, file)) from None
-    except (yaml.YAMLError, ValueError):
+    except (yaml.YAMLError, ValueError, OverflowError):
         raise WorkbenchError(
             f"{file}: it holds characters that YAML does not allow. Save it as plain UTF-8 text."
         ) from None
 
 
-def _forgive(text: str) -> str:
-    """Mend what people write naturally but YAML forbids, leaving every line in its place."""
-    # Text pasted from a web page is often spaced with no-break spaces.
-    text = re.sub(r"(?m)(?:^|(?<=[:-]))[ \xa0]+", lambda gap: " " * len(gap[0]), text)
-    # A formula may start with a backtick, and a date format with a per cent sign.
-    text = text.replace("`", "\ufdd3").replace(": %", ": \ufdd4")
-    return _LONE_MARK.sub(r"\1'\2'", text)
-
-
-def _keep_calls_whole(text: str) -> str:
-    """Hide the commas and square brackets in `Beta(2, 2)`, where `{...}` would split it."""
-    calls: list[tuple[int, int]] = []
-    opened: list[re.Match[str]] = []
-    for mark in _CALL_PUNCTUATION.finditer(text):
-        if mark[0].endswith("("):
-            opened.append(mark)
-        elif mark[0] != ")":
-            opened.clear()
-        elif opened:
-            start = opened.pop().start()
-            if text[start - 1 : start].isalnum():
-                while calls and calls[-1][0] > start:
-                    calls.pop()
-                calls.append((start, mark.end()))
-    pieces, done = [], 0
-    for start, end in calls:
-        pieces += [text[done:start], text[start:end].translate(_HIDE)]
-        done = end
-    return "".join([*pieces, text[done:]])
+def _with_whole_calls(events: Iterator[Any]) -> Iterator[Any]:
+    for event in events:
+        if isinstance(event, yaml.ScalarEvent) and not event.style and _open_calls(event.value) > 0:
+            raise yaml.YAMLError("a call such as Beta(2, 2) was cut at its comma")
+        yield event
 
 
 def _explain(error: yaml.MarkedYAMLError, text: str, file: str) -> str:
@@ -108,7 +119,9 @@ def _explain(error: yaml.MarkedYAMLError, text: str, file: str) -> str:
 
 
 def _scalar(event: yaml.ScalarEvent, *, as_text: bool) -> Any:
-    text = event.value.translate(_REVEAL)
+    text = event.value
+    if event.style == "|" and not text:
+        return "|"  # as in separator: |
     if event.style or event.tag:
         return text
     if quoted := _IN_SMART_QUOTES.fullmatch(text):

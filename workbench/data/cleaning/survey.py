@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from workbench.data import spellings
-from workbench.data.cells import Cells, Conventions, Table, folded
+from workbench.data.cells import Cells, Table, folded, number_text
 
-_MOST_WORDS_KEPT = 12
+MOST_KEPT = 20  # of a column's different words, and of its different numbers
+_NUMBERS_EXAMINED = 1_000
 CODE = r"^0[0-9]|^[0-9]{16,}$"  # 007 and long identifiers are not the numbers that they resemble
 _CODE = re.compile(CODE)
 NUMBER_KINDS = ("either", ".", ",", "ambiguous")
@@ -35,6 +36,9 @@ class Survey:
     words: dict[str, Sighting] = field(default_factory=dict)  # the first few, by folded text
     date_formats: tuple[str, ...] | None = None  # those that fit every date
     declared: bool = False
+    own_order: bool = True
+    numbers: frozenset[float] = frozenset()  # a few of them
+    value_labels: dict[str, float] = field(default_factory=dict)
 
     def count(self, *kinds: str) -> int:
         return sum(self.kinds[kind].rows for kind in kinds if kind in self.kinds)
@@ -46,9 +50,12 @@ class Survey:
         return Survey(
             _added(self.kinds, later.kinds),
             _added(self.units, later.units),
-            dict(list(_added(self.words, later.words).items())[:_MOST_WORDS_KEPT]),
+            dict(list(_added(self.words, later.words).items())[:MOST_KEPT]),
             formats,
             self.declared or later.declared,
+            self.own_order and later.own_order,
+            frozenset(sorted(self.numbers | later.numbers)[:MOST_KEPT]),
+            self.value_labels | later.value_labels,
         )
 
 
@@ -60,8 +67,13 @@ def _added(first: dict[str, Sighting], later: dict[str, Sighting]) -> dict[str, 
     }
 
 
-def without_listed_gaps(cells: Cells, conventions: Conventions) -> Cells:
-    """Empty the cells that the spec lists under `missing_values`."""
+def column_cells(table: Table, name: str) -> Cells:
+    """With the spec's `missing_values` emptied, and whole numbers as text if they may be dates."""
+    cells, conventions = table.cells(name), table.conventions
+    if "%Y" in (conventions.date_format or "") and cells.codes is None:
+        some = cells.all_numbers()[:_NUMBERS_EXAMINED]
+        if any(spellings.read_date(number_text(x), str(conventions.date_format)) for x in some):
+            cells = Cells.of_texts([cells.text_at(row) for row in range(len(cells))])
     if not conventions.missing_values:
         return cells
     listed = {text.strip() for text in conventions.missing_values}
@@ -70,8 +82,10 @@ def without_listed_gaps(cells: Cells, conventions: Conventions) -> Cells:
 
     def is_listed(text: str) -> bool:
         spelt = spellings.read_number(text) if values else None
-        return text.strip() in listed or bool(
-            spelt and (spelt.comma if spelt.point is None else spelt.point) in values
+        return (
+            text.strip() in listed
+            or cells.value_labels.get(text) in values
+            or bool(spelt and (spelt.comma if spelt.point is None else spelt.point) in values)
         )
 
     numbers, codes = cells.numbers, cells.codes
@@ -79,7 +93,8 @@ def without_listed_gaps(cells: Cells, conventions: Conventions) -> Cells:
         numbers = np.where(np.isin(numbers, values), np.nan, numbers)
     if codes is not None:
         codes = np.where(np.array([*map(is_listed, cells.texts), True])[codes], -1, codes)
-    return Cells(numbers, codes, cells.texts, cells.declared)
+    labels = {text: value for text, value in cells.value_labels.items() if not is_listed(text)}
+    return replace(cells, numbers=numbers, codes=codes, value_labels=labels)
 
 
 def survey_columns(table: Table, names: Iterable[str]) -> dict[str, Survey]:
@@ -92,11 +107,12 @@ def merge_surveys(first: dict[str, Survey], later: dict[str, Survey]) -> dict[st
 
 def survey_column(table: Table, name: str) -> Survey:
     conventions = table.conventions
-    cells = without_listed_gaps(table.cells(name), conventions)
+    cells = column_cells(table, name)
     kinds: dict[str, list[int]] = {}
     units: dict[str, list[int]] = {}
     words: dict[str, list[int]] = {}
     formats: tuple[str, ...] | None = None
+    numbers: set[float] = set()
 
     def tally(tallies: dict[str, list[int]], key: str, rows: int, first: int) -> None:
         entry = tallies.setdefault(key, [0, first])
@@ -107,12 +123,20 @@ def survey_column(table: Table, name: str) -> Survey:
         tally(kinds, "either", int(present.sum()), int(present.argmax()))
         if (nonzero := present & (cells.numbers != 0)).any():
             tally(units, "", int(nonzero.sum()), int(nonzero.argmax()))
+        some = cells.numbers[:: len(cells) // _NUMBERS_EXAMINED + 1]
+        numbers.update(some[~np.isnan(some)].tolist())
+        if cells.decimals is not None:
+            zeros = (cells.decimals > 0) & (cells.numbers > np.floor(cells.numbers))
+            if zeros.any():
+                tally(kinds, "final zero", int(zeros.sum()), int(zeros.argmax()))
     for text, rows, first in _distinct_texts(cells):
         if spellings.is_numeric_gap(text):
             if text not in spellings.GAPS:
                 tally(kinds, "gap or word", rows, first)
             continue
         given = conventions.date_format
+        if not given and _is_season(text):
+            tally(kinds, "season", rows, first)
         if given and spellings.read_date(text, given) is not None:
             tally(kinds, "date", rows, first)
             formats = tuple({given}.intersection(formats if formats is not None else [given]))
@@ -122,6 +146,9 @@ def survey_column(table: Table, name: str) -> Survey:
                 tally(units, spelt.unit, rows, first)
             if _CODE.match(text):
                 tally(kinds, "code", rows, first)
+            if text[-1] == "0" and re.search(r"[.,]0*[1-9][0-9]*$", text):
+                tally(kinds, "final zero", rows, first)
+            numbers.add(spelt.point or spelt.comma or 0.0)
         elif spellings.looks_like_date(text):
             tally(kinds, "date", rows, first)
             candidates = spellings.DATE_FORMATS if formats is None else formats
@@ -132,7 +159,7 @@ def survey_column(table: Table, name: str) -> Survey:
             tally(kinds, "word", rows, first)
             if re.match(r"[-+<>~]? ?[0-9]", text):
                 tally(kinds, "nearly a number", rows, first)
-            if len(words) < _MOST_WORDS_KEPT or folded(text) in words:
+            if len(words) < MOST_KEPT or folded(text) in words:
                 tally(words, folded(text), rows, first)
 
     def sightings(tallies: dict[str, list[int]]) -> dict[str, Sighting]:
@@ -141,7 +168,22 @@ def survey_column(table: Table, name: str) -> Survey:
             for key, (rows, first) in tallies.items()
         }
 
-    return Survey(sightings(kinds), sightings(units), sightings(words), formats, cells.declared)
+    return Survey(
+        sightings(kinds),
+        sightings(units),
+        sightings(words),
+        formats,
+        cells.declared,
+        cells.own_order,
+        frozenset(sorted(numbers)[:MOST_KEPT]),
+        cells.value_labels,
+    )
+
+
+def _is_season(text: str) -> bool:
+    """As in 2009-10."""
+    found = text[4:5] == "-" and re.fullmatch(r"([0-9]{4})-([0-9]{2})", text)
+    return bool(found and (int(found[1]) + 1) % 100 == int(found[2]))
 
 
 def _distinct_texts(cells: Cells) -> list[tuple[str, int, int]]:

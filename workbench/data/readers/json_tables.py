@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from workbench.data.cells import Cells, Conventions, Places, Table, check_size, clean_name
-from workbench.data.frames import table_of_columns
+from workbench.data.readers.frames import table_of_columns
 from workbench.errors import WorkbenchError
 
 

@@ -9,14 +9,15 @@ from functools import reduce
 
 from workbench.arrays import random_stream
 from workbench.data.cells import Table, join_detected
+from workbench.data.cleaning.column_types import Reading
+from workbench.data.cleaning.outliers import LEVEL
+from workbench.data.cleaning.request import Request
+from workbench.data.cleaning.survey import Survey, merge_surveys, survey_columns
 from workbench.data.dataset import Findings, checksum, clean_rows
 from workbench.data.encoding import MOST_COLUMNS
 from workbench.data.labels import Labels
-from workbench.data.parts import Part, release_chunk
-from workbench.data.reading import Reading
-from workbench.data.request import Request
-from workbench.data.sampling import Sample
-from workbench.data.survey import Survey, merge_surveys, survey_columns
+from workbench.data.streaming.parts import Part, release_chunk
+from workbench.data.streaming.sampling import Sample
 from workbench.data.training import Training, observe
 from workbench.errors import WorkbenchError
 
@@ -90,9 +91,9 @@ class Scanner:
     def __call__(self, numbered: tuple[int, Part]) -> Scan:
         number, part = numbered
         tables = enumerate(part([*self.request.roles, *self.empty_so_far]))
-        return reduce(Scan.merged, (self._scan(table, f"{number}.{i}") for i, table in tables))
+        return reduce(Scan.merged, (self._scan(table, (number, i)) for i, table in tables))
 
-    def _scan(self, table: Table, chunk: str) -> Scan:
+    def _scan(self, table: Table, chunk: tuple[int, int]) -> Scan:
         surveys = survey_columns(table, self.request.roles)
         filled = frozenset(n for n in self.empty_so_far if not table.cells(n).blank().all())
         try:
@@ -104,14 +105,20 @@ class Scanner:
         release_chunk()
         return Scan(surveys, filled, contents)
 
-    def _contents(self, table: Table, chunk: str, surveys: Mapping[str, Survey]) -> Contents | None:
+    def _contents(
+        self, table: Table, chunk: tuple[int, int], surveys: Mapping[str, Survey]
+    ) -> Contents | None:
         if self.readings is None:
             return None
-        dataset, findings = clean_rows(table, self.request, self.readings)
+        # The levels have a finite sum, so false alarms do not mount up with the chunks.
+        level = LEVEL / ((chunk[0] + 1) * (chunk[1] + 1)) ** 2
+        dataset, findings = clean_rows(table, self.request, self.readings, level)
         return Contents(
             findings,
             observe(dataset, {}).compressed(),
-            Sample.of(dataset, self.sample_rows, random_stream(self.seed, f"sample {chunk}")),
+            Sample.of(
+                dataset, self.sample_rows, random_stream(self.seed, f"sample {chunk[0]}.{chunk[1]}")
+            ),
             table.detected,
             {
                 name: column.levels if surveys[name].declared else ()

@@ -13,6 +13,7 @@ from workbench.data.cells import (
     Places,
     Table,
     clean_name,
+    widened,
 )
 from workbench.errors import WorkbenchError
 
@@ -37,8 +38,7 @@ def table_of_object(data: Any, conventions: Conventions) -> Table:
         return replace(table, index=tuple(map(clean_name, named)))
     if hasattr(data, "to_arrow") or hasattr(data, "column_names"):
         arrow = data.to_arrow() if hasattr(data, "to_arrow") else data
-        pairs = zip(arrow.column_names, arrow.columns, strict=True)
-        return table_of_columns(pairs, "the data frame", conventions)
+        return table_of_arrow(arrow, "the data frame", conventions)
     if isinstance(data, np.ndarray) and data.dtype.names:
         pairs = zip(data.dtype.names, (data[name] for name in data.dtype.names), strict=True)
         return table_of_columns(pairs, "the data array", conventions)
@@ -46,6 +46,18 @@ def table_of_object(data: Any, conventions: Conventions) -> Table:
         f"data: cannot read a {type(data).__name__}. Give a path, a pandas or Polars frame, or a "
         "dict of columns."
     )
+
+
+def table_of_arrow(data: Any, origin: str, conventions: Conventions, written: Any = None) -> Table:
+    """`written` is the schema that the data's writer gave it."""
+    from workbench.data.readers.arrow import cells_of_arrow
+
+    fields = {field.name: field for field in written or data.schema}
+    pairs = zip(data.column_names, data.columns, strict=True)
+    columns = [(name, cells_of_arrow(column, fields.get(name))) for name, column in pairs]
+    index = (data.schema.pandas_metadata or {}).get("index_columns", ())
+    named = tuple(clean_name(name) for name in index if isinstance(name, str))
+    return replace(table_of_columns(columns, origin, conventions), index=named)
 
 
 def table_of_columns(
@@ -76,10 +88,15 @@ def table_of_columns(
 
 
 def _cells(name: object, values: Any, origin: str) -> Cells:
+    if isinstance(values, Cells):
+        return values
     if type(values).__module__.startswith(("pyarrow", "polars")):
-        from workbench.data.arrow import cells_of_arrow
+        from workbench.data.readers.arrow import cells_of_arrow
 
-        return cells_of_arrow(values.to_arrow() if hasattr(values, "to_arrow") else values)
+        if hasattr(values, "to_frame"):
+            arrow = values.to_frame().to_arrow()
+            return cells_of_arrow(arrow.column(0), arrow.field(0))
+        return cells_of_arrow(values)
     dtype = getattr(values, "dtype", None)
     if str(dtype) == "category":
         levels = Cells.of_values(dtype.categories)  # type: ignore[union-attr]
@@ -94,8 +111,10 @@ def _cells(name: object, values: Any, origin: str) -> Cells:
         )
     if isinstance(dtype, np.dtype) and dtype.kind == "m":
         return Cells(np.asarray(values) / np.timedelta64(1, "D"))
+    if getattr(dtype, "kind", None) == "f" and hasattr(dtype, "numpy_dtype"):
+        return Cells(widened(values.to_numpy(dtype.numpy_dtype, na_value=np.nan)))  # type: ignore[union-attr]
     if isinstance(dtype, np.dtype) and dtype.kind in "iuf":
-        numbers = np.array(values, dtype=float)
+        numbers = widened(np.array(values))
         if np.ma.isMaskedArray(values):
             numbers[np.ma.getmaskarray(values)] = np.nan
         if dtype.kind == "f" or not np.any(np.abs(numbers) >= LARGEST_EXACT_INTEGER):

@@ -3,10 +3,19 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import pairwise, takewhile
 
 from workbench.data import spellings
 from workbench.data.cells import clean_name, folded
-from workbench.data.records import Record, filled, is_comment, is_rule, is_value, usual_width
+from workbench.data.readers.records import (
+    Record,
+    filled,
+    is_comment,
+    is_rule,
+    is_value,
+    names_of,
+    usual_width,
+)
 
 _UNIT = re.compile(
     r"[(\[].*[)\]]|[$€£¥%]|°[CFK]?|USD|EUR|GBP|years?|days?|min|h|lbs?|ft|[kcmµ]?[mglLs][23²³]?"
@@ -24,17 +33,34 @@ class Header:
     line: int
     skipped: int
     row_names: bool = False
-    units: Record | None = None
+    subheaders: tuple[Record, ...] = ()  # units, or a survey's questions
+    passed_over: tuple[int, ...] = ()  # the lines above the header that look like rows of data
 
-    def warnings(self, origin: str, unit: str) -> list[str]:
-        if not self.units:
-            return []
-        shown = ", ".join(cell for cell in self.units.cells if cell.strip())[:80]
-        return [f"{origin}, {unit} {self.units.line}: left out, as it holds units ({shown})."]
+    def findings(self) -> dict[str, str]:
+        findings = {"skipped lines": str(self.skipped)} if self.skipped else {}
+        return findings | ({"row names": "first column"} if self.row_names else {})
+
+    def warnings(self, unit: str) -> list[str]:
+        warnings = [
+            f"{unit} {line}: left out, as it holds units or descriptions "
+            f"({', '.join(filter(str.strip, cells))[:80]})."
+            for line, cells in self.subheaders
+        ]
+        if len(lines := self.passed_over) > 1:
+            warnings.append(
+                f"{unit} {lines[0]}: {len(lines):,} rows of values lie above the header, and are "
+                "left out. If they belong to the table, give them the same header."
+            )
+        return warnings
 
 
-def find_header(records: Sequence[Record], *, fixed: bool, spaced: bool = False) -> Header | None:
-    """The header among the first records. If `fixed`, it is the first that is not empty."""
+def find_header(
+    records: Sequence[Record], names: Sequence[str], *, fixed: bool, spaced: bool = False
+) -> Header | None:
+    """The header among the first records: if `fixed` the first, or else one that holds `names`."""
+    top = records
+    if names and not fixed and (named := named_header(records, names)):
+        records, fixed = records[records.index(named) :], True
     everything = [record for record in records if filled(record) and not is_rule(record)]
     rows = [record for record in everything if not is_comment(record)]
     if not rows:
@@ -42,7 +68,9 @@ def find_header(records: Sequence[Record], *, fixed: bool, spaced: bool = False)
     width = usual_width(rows)
     regular = [record for record in rows if len(record.cells) == width]
     numeric = [c for c in range(width) if _holds_values([r.cells[c] for r in regular])]
-    data = next((record for record in regular if _is_data(record, numeric)), regular[-1])
+    # A lone value above a row of names is a title, such as a year.
+    titles = [a for a, b in pairwise(rows) if filled(a) == 1 < filled(b) and _names(b, numeric)]
+    data = next((r for r in regular if _is_data(r, numeric) and r not in titles), regular[-1])
     above = [record for record in everything if record.line < data.line]
     units = above.pop() if len(above) > 1 and _holds_units(above[-2], above[-1], numeric) else None
     chosen = everything[0] if fixed else _choose_header(above, data, regular, numeric, spaced)
@@ -53,16 +81,49 @@ def find_header(records: Sequence[Record], *, fixed: bool, spaced: bool = False)
         cells = cells[spaced and not cells[0] :]
     below = [record for record in regular if record.line > chosen.line]
     row_names = len(cells) == width - 1 and _has_row_names(below)
-    units = units if units and above[-1] is chosen else None
-    last = units or chosen
+    subheaders = [units] if units and above[-1] is chosen else []
+    below = [record for record in below if record not in subheaders]
+    subheaders += takewhile(lambda r: _describes(r, chosen, below, numeric), below[:2])
+    last = [chosen, *subheaders][-1]
     later = (record.line for record in records if record.line > last.line and not is_rule(record))
+    passed_over = (r for r in top if r.line < chosen.line and not is_comment(r))
     return Header(
         names=("",) * row_names + tuple(map(clean_name, cells)),
-        line=next(later, last.line + 1 + "".join(cells).count("\n")) - 1,
+        line=next(later, last.line + 1 + "".join(last.cells).count("\n")) - 1,
         skipped=chosen.line - 1,
         row_names=row_names,
-        units=units,
+        subheaders=tuple(subheaders),
+        passed_over=tuple(r.line for r in passed_over if _is_row(r)),
     )
+
+
+def _is_row(record: Record) -> bool:
+    about = record.cells and record.cells[0].strip().endswith(":")
+    return filled(record) > 1 and any(map(is_value, record.cells)) and not about
+
+
+def _describes(
+    record: Record, header: Record, rows: Sequence[Record], numeric: Sequence[int]
+) -> bool:
+    """Whether `record` is a further header row, as surveys export: it fits none of its columns."""
+    others = [row.cells for row in rows if row is not record]
+    misfits = {}
+    for c, cell in enumerate(record.cells):
+        column = [cells[c] for cells in others]
+        if spellings.is_numeric_gap(cell) or not (c in numeric or _repeats(column[1:])):
+            continue
+        worded = cell in header.cells or re.search(r"[^\W\d]{2}|^[A-Z][0-9]+$", cell)
+        if is_value(cell) or cell in column[1:] or not worded:
+            return False
+        misfits[c] = cell
+    prose = any(re.search(r"\?|^\{|\w \w+ \w", cell) for cell in misfits.values())
+    among_numbers = len(misfits.keys() & set(numeric))
+    sure = among_numbers > 1 or (prose and (among_numbers or len(misfits) > 1))
+    return bool(sure) and len(others) > 1
+
+
+def _repeats(column: Sequence[str]) -> bool:
+    return 0 < 2 * len(set(column)) <= len(column)
 
 
 def named_header(records: Sequence[Record], names: Iterable[str]) -> Record | None:
@@ -70,10 +131,14 @@ def named_header(records: Sequence[Record], names: Iterable[str]) -> Record | No
     wanted = set(map(folded, names))
     rows = [record for record in records if filled(record)]
     for position, record in enumerate(rows):
-        if wanted <= {folded(clean_name(cell)) for cell in record.cells}:
+        if wanted <= set(own := names_of(record)):
             below = rows[position + 1 :]
-            # A name that comes again is a level of some column, not its heading.
-            again = any(folded(cell) in wanted for row in below for cell in row.cells)
+            # A name that comes again is a level of some column, not its heading, unless it does
+            # so in a repeat of this row, or in the second header row of a survey.
+            later = map(names_of, below[position == 0 and len(own) > 1 :])
+            again = any(wanted.intersection(cells) for cells in later if cells != own)
+            if len(own) == 1:
+                again = any(names_of(row) == own for row in below)
             if below and not again and usual_width(below) - len(record.cells) in (0, 1):
                 return record
     return None
@@ -162,8 +227,3 @@ def _is_title(record: Record, later: Record) -> bool:
         or record.cells[0].strip().endswith(":")
         or any(map(is_value, record.cells))
     )
-
-
-def header_findings(header: Header) -> dict[str, str]:
-    findings = {"skipped lines": str(header.skipped)} if header.skipped else {}
-    return findings | ({"row names": "first column"} if header.row_names else {})

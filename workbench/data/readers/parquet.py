@@ -1,14 +1,16 @@
-"""Parquet files, read a few rows at a time."""
+"""Parquet files, read a few rows at a time, and Feather files."""
 
+import base64
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from workbench.data.arrow import cells_of_arrow
 from workbench.data.cells import Cells, Conventions, Places, Table, clean_name, folded
+from workbench.data.readers.frames import table_of_arrow
 from workbench.data.sources import Source
 from workbench.errors import WorkbenchError
 
@@ -54,23 +56,29 @@ def read_batches(
         batches = file.iter_batches(rows, groups, subset, use_threads=False)
         if not file.metadata.num_rows:
             batches = [file.schema_arrow.empty_table()]
-        written = (file.schema_arrow.pandas_metadata or {}).get("index_columns", ())
-        index = tuple(clean_name(name) for name in written if isinstance(name, str))
+        # Only the writer's own schema says that a column of integers is categorical.
+        saved = (file.metadata.metadata or {}).get(b"ARROW:schema")
+        written = pa.ipc.read_schema(pa.py_buffer(base64.b64decode(saved))) if saved else None
         for batch in batches:
-            numbers = range(first_row, first_row + batch.num_rows)
-            names = tuple(map(clean_name, [*batch.schema.names, *constants]))
-            columns = tuple(map(cells_of_arrow, batch.columns)) + tuple(
-                Cells(codes=np.zeros(batch.num_rows, np.int32), texts=(value,))
-                for value in constants.values()
+            table = table_of_arrow(batch, source.origin, conventions, written)
+            codes = np.zeros(batch.num_rows, np.int32)
+            yield replace(
+                table,
+                names=table.names + tuple(map(clean_name, constants)),
+                columns=table.columns + tuple(Cells(None, codes, (v,)) for v in constants.values()),
+                places=Places.of(f"{source.origin}, row", range(first_row, first_row + len(table))),
+                detected={"format": "Parquet"},
             )
-            places = Places.of(f"{source.origin}, row", numbers)
-            yield Table(
-                source.origin,
-                names,
-                columns,
-                places,
-                conventions,
-                {"format": "Parquet"},
-                index=index,
-            )
-            first_row = numbers.stop
+            first_row += len(table)
+
+
+def read_feather(data: bytes, origin: str, conventions: Conventions) -> Table:
+    from pyarrow import feather
+
+    try:
+        table = table_of_arrow(feather.read_table(pa.BufferReader(data)), origin, conventions)
+    except pa.ArrowInvalid as error:
+        raise WorkbenchError(
+            f"{origin} cannot be read as Feather ({error}). Check that it is whole."
+        ) from None
+    return replace(table, detected={"format": "Feather"})

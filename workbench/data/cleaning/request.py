@@ -7,8 +7,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from workbench.data.cells import Table
-from workbench.data.reading import Reading, choose_reading
-from workbench.data.survey import Survey
+from workbench.data.cleaning.column_types import Reading, choose_reading
+from workbench.data.cleaning.survey import Survey
 from workbench.errors import WorkbenchError
 from workbench.spec.expressions import Expression, text_comparisons
 from workbench.spec.formula import Condition, Formula, is_call

@@ -4,12 +4,12 @@ import gc
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
-from workbench.data.blocks import Block
 from workbench.data.cells import Table
+from workbench.data.readers.blocks import Block
 from workbench.data.sources import Source
 from workbench.data.table import conventions_of, read_source, text_blocks
-from workbench.data.text import Dialect, parse_block
 from workbench.spec.schema import DataSpec
 
 PART_CELLS = 8_000_000
@@ -39,7 +39,7 @@ class Files:
                 yield partial(_document, source, self.spec, self.names)
 
     def _row_groups(self, source: Source) -> Iterator[Part]:
-        from workbench.data.parquet import read_batches, row_group_sizes
+        from workbench.data.readers.parquet import read_batches, row_group_sizes
 
         sizes, width = row_group_sizes(source)
         read = partial(read_batches, source, conventions_of(self.spec))
@@ -52,7 +52,9 @@ class Files:
         yield partial(read, range(start, len(sizes)), first_row)
 
 
-def _text(block: Block, dialect: Dialect, _needed: Sequence[str] | None) -> Iterator[Table]:
+def _text(block: Block, dialect: Any, _needed: Sequence[str] | None) -> Iterator[Table]:
+    from workbench.data.readers.text import parse_block
+
     yield parse_block(block, dialect)
 
 

@@ -1,20 +1,18 @@
-"""Splitting lines of text into cells, and finding the separator that does it best."""
+"""Rows of text cells: what each looks like, and which separator or sheet makes them a table."""
 
-import csv
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from itertools import islice
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from workbench.data import spellings
-from workbench.errors import WorkbenchError
+from workbench.data.cells import clean_name, folded
+from workbench.errors import WorkbenchError, suggest
 
 SEPARATORS = {"\t": "tab", ";": "semicolon", "|": "bar", ",": "comma", " ": "spaces"}
 NO_SEPARATOR = "\x1f"
 RECORDS_EXAMINED = 200
 
-_SPACED_CELL = re.compile(r""""((?:[^"]|"")*)"(?![^ \t\n])|'([^']*)'(?![^ \t\n])|([^ \t\n]+)""")
 _COMMENT = re.compile(r"\s*(?:#(?![0-9]|N/A|NV|NA\b|[A-Z/0]+[!?])|//|% |```)")
 _RULE = re.compile(r"[-=+:| ]*(?:---|===)[-=+:| ]*")
 
@@ -22,43 +20,6 @@ _RULE = re.compile(r"[-=+:| ]*(?:---|===)[-=+:| ]*")
 class Record(NamedTuple):
     line: int
     cells: list[str]
-
-
-def split_records(
-    lines: Sequence[str], first_line: int, separator: str, origin: str
-) -> Iterator[Record]:
-    """A quoted cell may span lines; a record has the number of the line on which it starts."""
-    if separator == " ":
-        for number, line in enumerate(lines, first_line):
-            found = _SPACED_CELL.findall(line)
-            yield Record(number, [a.replace('""', '"') or b or c for a, b, c in found])
-        return
-    start = 0
-    while start < len(lines):
-        remaining = (lines[index] for index in range(start, len(lines)))
-        reader = csv.reader(remaining, delimiter=separator, skipinitialspace=True, strict=True)
-        offset = start
-        try:
-            for cells in reader:
-                yield Record(first_line + start, cells)
-                start = offset + reader.line_num
-        except csv.Error:
-            # Text after a closing quote is harmless; a quote that never closes would eat rows.
-            yield Record(
-                first_line + start, _loose(lines[start], separator, origin, first_line + start)
-            )
-            start += 1
-
-
-def _loose(line: str, separator: str, origin: str, number: int) -> list[str]:
-    if line.count('"') % 2 == 0 and len(line) < csv.field_size_limit():
-        return next(csv.reader([line], delimiter=separator, skipinitialspace=True))
-    if _COMMENT.match(line):
-        return [line.strip()]
-    raise WorkbenchError(
-        f"{origin}, line {number}: a quotation mark is never closed, or a cell is too long, in "
-        f"{line.strip()[:80]!r}. Close the quote, or remove it."
-    )
 
 
 def filled(record: Record) -> int:
@@ -78,11 +39,15 @@ def is_value(text: str) -> bool:
     return bool(spellings.read_number(text)) or spellings.looks_like_date(text)
 
 
-def find_separator(lines: Sequence[str], first_line: int) -> str | None:
+def names_of(record: Record) -> list[str]:
+    return [folded(clean_name(cell)) for cell in record.cells]
+
+
+def find_separator(records_under: Callable[[str], list[Record]]) -> str | None:
     """The separator under which the lines best form a table; None for a single column."""
     best, best_score = None, (0.0, 0.0)
     for separator in SEPARATORS:
-        records = [r for r in head_records(lines, first_line, separator) if filled(r)]
+        records = [r for r in records_under(separator) if filled(r)]
         records = [r for r in records if not (is_comment(r) or is_rule(r))] or records
         width = usual_width(records)
         if width < 2 or not _has_header(records, width, separator):
@@ -105,18 +70,6 @@ def find_separator(lines: Sequence[str], first_line: int) -> str | None:
     return best
 
 
-def head_records(lines: Sequence[str], first_line: int, separator: str) -> list[Record]:
-    """The first records, as far as they can be split."""
-    records: list[Record] = []
-    try:
-        for record in islice(split_records(lines, first_line, separator, ""), RECORDS_EXAMINED):
-            records.append(record)
-    except WorkbenchError:
-        # The fault is reported with its place when the rows are read.
-        pass
-    return records
-
-
 def usual_width(records: Sequence[Record]) -> int:
     """The commonest number of cells, going by the rows that hold values if there are any."""
     with_values = [record for record in records if any(map(is_value, record.cells))]
@@ -131,7 +84,8 @@ def _has_header(records: Sequence[Record], width: int, separator: str) -> bool:
     if first == 0 or len(records[first - 1].cells) > 1:
         return True
     rest = records[first:]
-    if all(is_value(text) or spellings.is_numeric_gap(text) for text in _joined(rest, separator)):
+    lines = (separator.join(record.cells) for record in rest)
+    if all(is_value(text) or spellings.is_numeric_gap(text) for text in lines):
         return False
     regular = all(len(record.cells) == width for record in rest)
     if separator == " " and not any(is_value(cell) for record in rest for cell in record.cells):
@@ -139,5 +93,26 @@ def _has_header(records: Sequence[Record], width: int, separator: str) -> bool:
     return regular or separator != " " or not any(map(is_value, rest[0].cells))
 
 
-def _joined(records: Sequence[Record], separator: str) -> Iterator[str]:
-    return (separator.join(record.cells) for record in records)
+def choose_sheet(
+    visible: Mapping[str, bool],
+    top_cells: Callable[[str], list[str]],
+    origin: str,
+    sheet: str | int | None,
+    names: Sequence[str],
+) -> tuple[str, list[str]]:
+    """The one named, or else the first that is visible and holds `names`; and warnings."""
+    titles = list(visible)
+    if sheet is not None:
+        found = [title for title in titles if folded(title) == folded(str(sheet))]
+        if found := found or (titles[sheet - 1 : sheet] if isinstance(sheet, int) else []):
+            return found[0], []
+        raise WorkbenchError(f"{origin} has no sheet {sheet!r}. {suggest(str(sheet), titles)}")
+    tops = {title: Record(0, top_cells(title)) for title in titles if visible[title]}
+    used = [title for title, top in tops.items() if filled(top)]
+    holding = [title for title in used if set(names_of(tops[title])) >= set(map(folded, names))]
+    chosen = [*holding, *used, *titles, ""][0]
+    warning = (
+        f"{origin} has several sheets ({', '.join(used)}); {chosen!r} is read. Set the data option "
+        "sheet to choose."
+    )
+    return chosen, [warning] * (len(used) > 1)

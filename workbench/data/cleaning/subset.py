@@ -9,9 +9,9 @@ import numpy as np
 
 from workbench.arrays import Array
 from workbench.data.cells import Table
+from workbench.data.cleaning.column_types import Reading
+from workbench.data.cleaning.request import roles_in
 from workbench.data.labels import Labels, read_column, same_level
-from workbench.data.reading import Reading
-from workbench.data.request import roles_in
 from workbench.errors import WorkbenchError
 from workbench.spec.expressions import Expression, evaluate, text_comparisons
 from workbench.spec.formula import Condition
@@ -48,9 +48,9 @@ def keep_rows(condition: Condition, readings: Mapping[str, Reading], table: Tabl
     tally[_UNDECIDED] = int(np.isnan(truth).sum())
     ids = np.flatnonzero(truth == 1)
     columns = tuple(cells.take(ids) for cells in table.columns)
-    doubts = (warning for reading in readings.values() for warning in reading.warnings)
+    found = (warning for reading in readings.values() for warning in reading.warnings)
     return replace(
-        table, columns=columns, ids=ids, subset_tally=tally, warnings=(*table.warnings, *doubts)
+        table, columns=columns, ids=ids, subset_tally=tally, warnings=(*table.warnings, *found)
     )
 
 

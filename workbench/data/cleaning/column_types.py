@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from workbench.arrays import Array
 from workbench.data import spellings
 from workbench.data.cells import Conventions, Table, folded, number_text
-from workbench.data.survey import NUMBER_KINDS, Survey, without_listed_gaps
+from workbench.data.cleaning.survey import MOST_KEPT, NUMBER_KINDS, Survey, column_cells
 from workbench.errors import WorkbenchError
 from workbench.spec.expressions import quote_name
 
@@ -29,6 +29,7 @@ class Reading:
     style: str = "."  # the decimal mark, or the date format
     coding: dict[str, float] = field(default_factory=dict)
     numeric_labels: bool = False
+    final_zeros: bool = False  # numeric labels keep them, so that 1.10 is not 1.1
     notes: tuple[str, ...] = field(default=(), compare=False)
     warnings: tuple[str, ...] = field(default=(), compare=False)
 
@@ -45,7 +46,15 @@ def choose_reading(
             survey.units.keys() - {""} or survey.count(".") * survey.count(",")
         )
         mark = "," if survey.count(",") else "."
-        return Reading("label", mark, truth, numeric_labels=numeric)
+        return Reading("label", mark, truth, numeric, bool(survey.count("final zero")))
+    labels = survey.value_labels
+    plain = role == "number" or (success is None and set(labels.values()) <= {0, 1})
+    if labels and survey.declared and plain:
+        listed = ", ".join(f"{text!r} is {number_text(labels[text])}" for text in list(labels)[:12])
+        coding = {folded(text): value for text, value in labels.items()}
+        return Reading("coded", coding=coding, notes=(f"In {name!r}, {listed}.",))
+    if role == "any" and words and survey.count("season") == words + dates and not numbers:
+        return Reading("label")
     if role == "binary" and words and not dates and numbers < words:
         return _binary_reading(name, survey, success)
     if role == "number" and truth:
@@ -54,11 +63,12 @@ def choose_reading(
         return _date_reading(name, survey)
     strays = [seen for kind, seen in survey.kinds.items() if kind in ("word", "date")]
     if not strays:
-        return _number_reading(name, survey, conventions)
+        reading = _number_reading(name, survey, conventions)
+        return replace(reading, warnings=(*reading.warnings, *_code_warnings(name, survey, role)))
     stray = strays[0]
     # Words such as None count for neither side: they are gaps among numbers, levels among words.
-    if role == "any" and words > numbers:
-        return Reading("label", coding=truth, warnings=_doubts_about_labels(name, survey))
+    if role == "any" and (words > numbers or _is_rating_scale(survey)):
+        return Reading("label", coding=truth, warnings=_label_warnings(name, survey))
     fix = "Correct it, or list it under the data option missing_values."
     if role == "any":
         fix += f" If the column is categorical, write C({quote_name(name)})."
@@ -67,7 +77,42 @@ def choose_reading(
     raise WorkbenchError(f"{stray.place}: {stray.text!r} in column {name!r} is not a number. {fix}")
 
 
-def _doubts_about_labels(name: str, survey: Survey) -> tuple[str, ...]:
+def _is_rating_scale(survey: Survey) -> bool:
+    """A few numbers, and words that recur, as in 1, 2, 3+. A word met once is a slip."""
+    values = len(survey.numbers) + len(survey.words)
+    few = values <= MOST_KEPT and 2 * values <= survey.count("word", *NUMBER_KINDS)
+    return few and not survey.count("date") and all(w.rows > 1 for w in survey.words.values())
+
+
+def _code_warnings(name: str, survey: Survey, role: str) -> list[str]:
+    """Numbers that may not be quantities."""
+    label = f"write C({quote_name(name)})"
+    warnings = []
+    if role == "any" and (code := survey.kinds.get("code")):
+        warnings.append(
+            f"{code.place}: {code.text!r} in column {name!r} looks like a code, such as a "
+            f"postcode, but is read as a quantity. If it is a label, {label}."
+        )
+    days = (spellings.read_date(number_text(x), "%Y%m%d") for x in survey.numbers)
+    if (
+        (first := survey.kinds.get("either"))
+        and survey.numbers
+        and all(d is not None and -26_000 < d < 48_000 for d in days)
+    ):
+        warnings.append(
+            f"{first.place}: {first.text!r} in column {name!r} looks like a date, but is read as a "
+            'number. If it is one, set the data option date_format to "%Y%m%d".'
+        )
+    if labels := survey.value_labels:
+        listed = ", ".join(f"{number_text(labels[text])} ({text})" for text in list(labels)[:6])
+        warnings.append(
+            f"Column {name!r} is read as numbers, as only some of its values have labels: "
+            f"{listed}. List any that mark a gap under the data option missing_values, or {label}."
+        )
+    return warnings
+
+
+def _label_warnings(name: str, survey: Survey) -> tuple[str, ...]:
     with_units = 2 * survey.count("nearly a number") > survey.count("word")
     if not (with_units or survey.count(*NUMBER_KINDS)):
         return ()
@@ -79,7 +124,7 @@ def _doubts_about_labels(name: str, survey: Survey) -> tuple[str, ...]:
     )
 
 
-def _doubtful_gaps(name: str, survey: Survey) -> list[str]:
+def _gap_warnings(name: str, survey: Survey) -> list[str]:
     if not (gap := survey.kinds.get("gap or word")):
         return []
     return [
@@ -89,7 +134,7 @@ def _doubtful_gaps(name: str, survey: Survey) -> list[str]:
 
 
 def _number_reading(name: str, survey: Survey, conventions: Conventions) -> Reading:
-    kinds, notes, warnings = survey.kinds, [], _doubtful_gaps(name, survey)
+    kinds, notes, warnings = survey.kinds, [], _gap_warnings(name, survey)
     mark = conventions.decimal or {".": ",", ",": "."}.get(conventions.thousands or "")
     if not mark and survey.count(".", ","):
         mark = max(".,", key=survey.count)
@@ -101,15 +146,15 @@ def _number_reading(name: str, survey: Survey, conventions: Conventions) -> Read
         )
     if not mark and unclear:
         has_point = "." in unclear.text
-        doubt = (
+        ambiguity = (
             f"{unclear.place}: in {unclear.text!r} (column {name!r}) the "
             f"{'point' if has_point else 'comma'} could be a decimal mark or separate thousands."
         )
         english = conventions.separator == "," or bool(survey.units.keys() & {"$", "£"})
         if conventions.separator == ";" or not (has_point or english):
-            raise WorkbenchError(f'{doubt} Set the data option decimal to "." or ",".')
+            raise WorkbenchError(f'{ambiguity} Set the data option decimal to "." or ",".')
         if not has_point:
-            warnings.append(f'{doubt} It is read as thousands; if not, set decimal to ",".')
+            warnings.append(f'{ambiguity} It is read as thousands; if not, set decimal to ",".')
     mark = mark or "."
     if odd := kinds.get("," if mark == "." else "."):
         raise WorkbenchError(
@@ -150,7 +195,14 @@ def _date_reading(name: str, survey: Survey) -> Reading:
             f"them as levels, write C({quote_name(name)})."
         )
     note = f"Dates in {name!r} ({formats[0]}) are read as days since 1970-01-01."
-    return Reading("date", formats[0], notes=(note,))
+    warnings = []
+    if survey.count("season") == survey.count("date"):
+        seen = survey.kinds["season"]
+        warnings.append(
+            f"{seen.place}: {seen.text!r} in column {name!r} is read as a year and a month. If it "
+            f'is a season, write C({quote_name(name)}); if not, set date_format to "%Y-%m".'
+        )
+    return Reading("date", formats[0], notes=(note,), warnings=tuple(warnings))
 
 
 def _binary_reading(name: str, survey: Survey, success: str | None) -> Reading:
@@ -167,8 +219,8 @@ def _binary_reading(name: str, survey: Survey, success: str | None) -> Reading:
     mixed = len(values) > 2 or (len(values) == 2 and len({_YES_OR_NO.get(v) for v in values}) == 1)
     if mixed and success is None and values.keys() <= _YES_OR_NO.keys():
         note = f"In {name!r}, yes, y, true and 1 count as success (1); no, n, false and 0 do not."
-        doubts = tuple(_doubtful_gaps(name, survey))
-        return Reading("coded", coding=_YES_OR_NO, notes=(note,), warnings=doubts)
+        warnings = tuple(_gap_warnings(name, survey))
+        return Reading("coded", coding=_YES_OR_NO, notes=(note,), warnings=warnings)
     if len(values) > 2:
         rare, *_, second, first = sorted(values.values(), key=lambda seen: seen.rows)
         raise WorkbenchError(
@@ -201,18 +253,18 @@ def _binary_reading(name: str, survey: Survey, success: str | None) -> Reading:
         for key, seen in sorted(values.items(), key=lambda item: item[0] != winner)
     )
     coding = {key: float(key == winner) for key in values}
-    doubts = () if other in values.values() else tuple(_doubtful_gaps(name, survey))
+    warnings = () if other in values.values() else tuple(_gap_warnings(name, survey))
     if guessed:
-        doubts += (
+        warnings += (
             f"In {name!r}, {values[winner].text!r} is taken for success only because it is later "
             "in the alphabet. Set success to confirm it or to choose the other.",
         )
-    return Reading("coded", coding=coding, notes=(f"In {name!r}, {said}.",), warnings=doubts)
+    return Reading("coded", coding=coding, notes=(f"In {name!r}, {said}.",), warnings=warnings)
 
 
 def read_numbers(table: Table, name: str, reading: Reading) -> Array:
     """The column as floats, with NaN for each gap."""
-    cells = without_listed_gaps(table.cells(name), table.conventions)
+    cells = column_cells(table, name)
     if cells.codes is None and reading.kind == "number":
         return cells.all_numbers()
 

@@ -1,0 +1,1 @@
+"""From cells to the typed, complete rows that a model uses."""

@@ -1,0 +1,101 @@
+"""Tables from the data files of Stata, SPSS and R, with their value labels."""
+
+import io
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from workbench.data.cells import Cells, Conventions, Table, cell_text
+from workbench.data.labels import Labels
+from workbench.data.readers.frames import table_of_columns
+from workbench.data.readers.records import choose_sheet
+from workbench.errors import WorkbenchError
+from workbench.quiet import quiet
+
+_NAMES = {"stata": "Stata", "spss": "SPSS", "r": "R"}
+
+type _ValueLabels = Mapping[str, Mapping[Any, str]]
+
+
+def read_statistical(
+    data: bytes,
+    kind: str,
+    origin: str,
+    conventions: Conventions,
+    sheet: str | int | None,
+    names: Sequence[str],
+) -> Table:
+    try:
+        with quiet():
+            frames = _read_r(data) if kind == "r" else {"": _read_labelled(data, kind)}
+    except MemoryError:
+        raise
+    except Exception as error:  # these libraries let every kind of error out of a damaged file
+        raise WorkbenchError(
+            f"{origin} cannot be read as {_NAMES[kind]} data ({error}). Check that it is whole, "
+            "or save it as CSV."
+        ) from None
+    if not frames:
+        raise WorkbenchError(f"{origin} holds no data frame. Save one in it, or write it as CSV.")
+    visible = dict.fromkeys(frames, True)
+    title, warnings = choose_sheet(visible, lambda t: list(frames[t][0]), origin, sheet, names)
+    frame, labels = frames[title]
+    table = table_of_columns(frame.items(), origin, conventions)
+    columns = (_labelled(c, labels.get(n, {})) for n, c in zip(frame, table.columns, strict=True))
+    detected = {"format": _NAMES[kind]} | ({"data frame": title} if title else {})
+    return replace(table, columns=tuple(columns), detected=detected, warnings=tuple(warnings))
+
+
+def _read_labelled(data: bytes, kind: str) -> tuple[Any, _ValueLabels]:
+    import pyreadstat
+
+    read = pyreadstat.read_dta if kind == "stata" else pyreadstat.read_sav
+    frame, metadata = read(io.BytesIO(data))
+    return frame, metadata.variable_value_labels
+
+
+def _read_r(data: bytes) -> dict[str, tuple[Any, _ValueLabels]]:
+    """The file is parsed, not loaded: no R code is run. R's dates are already days since 1970."""
+    import pandas as pd
+    import rdata
+
+    found: dict[int, Mapping[Any, str]] = {}
+
+    def labelled(values: Any, attributes: Any) -> Any:
+        if (labels := attributes.get("labels")) is not None:
+            names = labels[labels.dims[0]].to_numpy()
+            found[id(values)] = dict(zip(labels.to_numpy().tolist(), names.tolist(), strict=True))
+        return values
+
+    def data_frame(columns: Any, attributes: Any) -> Any:
+        frame = rdata.conversion.DEFAULT_CLASS_MAP["data.frame"](columns, attributes)
+        return frame, {name: found.pop(id(values), {}) for name, values in columns.items()}
+
+    classes = rdata.conversion.DEFAULT_CLASS_MAP | {
+        "data.frame": data_frame,
+        "haven_labelled": labelled,
+        "Date": lambda days, _: pd.to_datetime(days, unit="D"),
+        "POSIXct": lambda seconds, _: pd.to_datetime(seconds, unit="s"),
+        "difftime": lambda span, a: (
+            span
+            * pd.Timedelta(1, a["units"][0][0].replace("d", "D").replace("w", "W")).to_timedelta64()
+        ),
+    }
+    held = rdata.conversion.convert(rdata.parser.parse_data(data), classes)
+    objects = held if isinstance(held, dict) else {"": held}
+    return {str(name): value for name, value in objects.items() if isinstance(value, tuple)}
+
+
+def _labelled(cells: Cells, labels: Mapping[Any, str]) -> Cells:
+    """Categorical if every value has a label. Otherwise labels mark codes among real numbers."""
+    if not labels or cells.codes is not None:
+        return cells
+    levels, codes = Labels.of_numbers(cells.all_numbers())
+    known = {cell_text(value): label for value, label in labels.items()}
+    texts = [known.get(level, level) for level in levels]
+    if len(set(texts)) < len(texts):  # two values may share a label
+        texts = [f"{text} ({level})" for text, level in zip(texts, levels, strict=True)]
+    stored = {t: float(level) for t, level in zip(texts, levels, strict=True) if level in known}
+    if len(stored) < len(levels):
+        return replace(cells, value_labels=stored)
+    return Cells(codes=codes, texts=tuple(texts), declared=True, value_labels=stored)

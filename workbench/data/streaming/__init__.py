@@ -1,0 +1,1 @@
+"""Passes over data that is too large to hold."""
