@@ -15,7 +15,7 @@ _REPORT_IT = "Do not use these numbers: this is a fault in the workbench, so ple
 def fitted_density(
     density_error: float, gradient_error: float, rounding: float
 ) -> tuple[Check, ...]:
-    """The density that was fitted against the plain PyMC model, and its gradient against its own values."""
+    """Holds it against the plain PyMC model, and its gradient against its own values."""
     threshold = _LOG_DENSITY_TOLERANCE + rounding
     if not density_error <= threshold:
         message = f"The fitted log density is {density_error:.2g} away from PyMC's. {_REPORT_IT}"

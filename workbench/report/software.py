@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 
-from workbench.fits.fit import Fit
+from workbench.fits.fit import Engine, Fit
 from workbench.formatting import listed
 from workbench.report.labels import METHODS
 from workbench.store.record import Run
@@ -19,7 +19,7 @@ _TITLES = {
 }
 _FIXED_DRAWS = "L-BFGS on an ELBO with fixed draws"
 # By engine and method. Any other method but `nuts` is our own routine on the engine's log density.
-_ROUTINES = {
+_ROUTINES: dict[tuple[Engine | None, str], str] = {
     ("pymc", "map"): "PyMC's find_MAP, finished by Newton steps",
     ("pymc", "advi"): "PyMC's ADVI",
     ("pymc", "fullrank_advi"): "PyMC's FullRankADVI",

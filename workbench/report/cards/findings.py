@@ -46,7 +46,7 @@ class DensityCurve:
 
 
 @dataclass(frozen=True)
-class Findings:
+class FindingsCard:
     headline: str
     detail: str = ""
     caution: str = ""
@@ -56,22 +56,22 @@ class Findings:
     findings: tuple[str, ...] = ()
 
 
-def study_findings(study: Study) -> Findings | None:
+def study_findings(study: Study) -> FindingsCard | None:
     if not study.findings:
         return None
     if study.checks and (caution := _STUDY_CAUTIONS.get(study_verdict(study))):
-        return Findings(caution, findings=study.findings)
+        return FindingsCard(caution, findings=study.findings)
     first, *rest = study.findings
     is_short = len(first) <= _LONGEST_HEADLINE
-    return Findings(first if is_short else "", "" if is_short else first, findings=tuple(rest))
+    return FindingsCard(first if is_short else "", "" if is_short else first, findings=tuple(rest))
 
 
-def run_findings(run: Run) -> Findings:
+def run_findings(run: Run) -> FindingsCard:
     best = best_fit(run)
     if best is None:
-        return Findings("Nothing yet: no method gave an answer.")
+        return FindingsCard("Nothing yet: no method gave an answer.")
     if best.verdict == "fail":
-        return Findings(
+        return FindingsCard(
             "Nothing reliable yet.",
             f"The best fit, `{best.method}`, failed a check, so its numbers may be wrong. They "
             "appear further down only to help find the cause.",
@@ -84,7 +84,9 @@ def run_findings(run: Run) -> Findings:
     note = " ".join([f"From the `{best.method}` fit.", *successes, selection_note(run, len(names))])
     if best.verdict == "unchecked":
         caution = "No independent check supports this fit, so treat its numbers as provisional."
-        return Findings("Nothing confirmed yet.", caution=caution, rows=table, note=note.strip())
+        return FindingsCard(
+            "Nothing confirmed yet.", caution=caution, rows=table, note=note.strip()
+        )
     first = rows[coefficient_names(run.model)[0]]
     if run.model.family.multivariate:
         card = _about_means(run, list(rows.values()))
@@ -152,29 +154,35 @@ def _subject(run: Run) -> str:
     return f"The {title} of {response}{per}"
 
 
-def _about_means(run: Run, rows: list[EstimateRow]) -> Findings:
+def _about_means(run: Run, rows: list[EstimateRow]) -> FindingsCard:
     responses = run.model.encoding.responses
     detail = "`mu` is a mean. `cov` is a variance, or how two responses vary together."
     if len(responses) > _MOST_MEANS:
-        return Findings(f"The means of {len(responses)} responses, and their covariances.", detail)
+        return FindingsCard(
+            f"The means of {len(responses)} responses, and their covariances.", detail
+        )
     pairs = zip(responses, rows, strict=False)
     means = [f"{number(row.value, row.precision)} for {name}" for name, row in pairs]
-    return Findings(f"The means are about {listed(means)}.", detail)
+    return FindingsCard(f"The means are about {listed(means)}.", detail)
 
 
-def _about_mean(run: Run, row: EstimateRow) -> Findings:
+def _about_mean(run: Run, row: EstimateRow) -> FindingsCard:
     subject, probability = _subject(run), percent(run.interval)
     if row.value is None:
-        return Findings(
+        return FindingsCard(
             f"With {probability} probability, t{subject[1:]} is between {_between(row)}."
         )
     headline = f"{subject} is about {number(row.value, row.precision)}."
     if not row.has_interval:
-        return Findings(headline, f"This is a point estimate. {_how_to_get_intervals(run)}".strip())
-    return Findings(headline, f"With {probability} probability it lies between {_between(row)}.")
+        return FindingsCard(
+            headline, f"This is a point estimate. {_how_to_get_intervals(run)}".strip()
+        )
+    return FindingsCard(
+        headline, f"With {probability} probability it lies between {_between(row)}."
+    )
 
 
-def _about_slopes(run: Run, best: Fit, slopes: list[EstimateRow]) -> Findings:
+def _about_slopes(run: Run, best: Fit, slopes: list[EstimateRow]) -> FindingsCard:
     model, interval = run.model, percent(run.interval)
     response = model.encoding.responses[0]
     if not all(row.has_interval for row in slopes):
@@ -182,12 +190,12 @@ def _about_slopes(run: Run, best: Fit, slopes: list[EstimateRow]) -> Findings:
         headline = f"Point estimates of how {response} varies with the predictors."
         if zeros:
             headline = f"The fit keeps {len(slopes) - zeros:,} of {counted(len(slopes), 'term')}."
-        return Findings(headline, _how_to_get_intervals(run) if best.method != "erm" else "")
+        return FindingsCard(headline, _how_to_get_intervals(run) if best.method != "erm" else "")
     if reason := _why_zero_is_no_test(run):
-        return Findings(f"Estimates of how {response} varies with the predictors.", reason)
+        return FindingsCard(f"Estimates of how {response} varies with the predictors.", reason)
     clear = [row for row in slopes if min(row.ends) > 0 or max(row.ends) < 0]
     if not clear:
-        return Findings(
+        return FindingsCard(
             f"No term has a clear link with {response}.",
             f"Every term's {interval} interval includes zero. That leaves the direction open; it "
             "does not show that there is no link.",
@@ -197,14 +205,14 @@ def _about_slopes(run: Run, best: Fit, slopes: list[EstimateRow]) -> Findings:
         row = max(readable, key=lambda row: row.clarity)
         effect = effect_of(run, row, steps[row.name])
     if effect and len(slopes) == 1:
-        return Findings(f"{effect.claim}.", f"With {interval} probability {effect.interval}.")
+        return FindingsCard(f"{effect.claim}.", f"With {interval} probability {effect.interval}.")
     detail = f"Clear means that the {interval} interval leaves out zero."
     if len(slopes) >= _MANY_TERMS:
         detail += " Among so many terms, some can do that by chance."
     if effect:
         detail += f" {effect.claim}, other terms being equal."
     verb = "has" if len(clear) == 1 else "have"
-    return Findings(f"{_which(clear, slopes)} {verb} a clear link with {response}.", detail)
+    return FindingsCard(f"{_which(clear, slopes)} {verb} a clear link with {response}.", detail)
 
 
 def _why_zero_is_no_test(run: Run) -> str:
