@@ -16,6 +16,7 @@ from workbench.analyses.questions.answers import exact_error
 from workbench.arrays import Array, random_stream
 from workbench.fits.estimates import Draws
 from workbench.fits.marginals import Sampled
+from workbench.model.links import IDENTITY
 from workbench.model.model import Model
 from workbench.verdicts import Check, Verdict, grade, worst
 
@@ -61,13 +62,12 @@ def compare_groups(
     if len(groups) < 2:
         return GroupComparison(names, featured)
     base = next((i for i, group in enumerate(groups) if group.level == control), None)
-    count, chains = len(groups) * len(names), _draw(groups, model, names, seed)
+    count, draws = len(groups) * len(names), _draw(groups, model, names, seed)
     grader = _Grader(simulation.surprise_limit(_CLAIMS * count))
     against, rankings = {}, {}
     densities: tuple[tuple[Array, Array], ...] = ()
     for j, name in enumerate(names):
-        draws = [own[..., j] for own in chains]
-        parameter = _ParameterByGroup(name, model, groups, draws, grid_for(count), grader)
+        parameter = _ParameterByGroup(name, model, groups, draws, j, grid_for(count), grader)
         if base is not None:
             against[name] = parameter.against(base, interval)
             if total == 2 and name == featured:
@@ -133,7 +133,8 @@ class _ParameterByGroup:
     name: str
     model: Model
     groups: Sequence[Group]
-    draws: list[Array]  # each (chain, draw)
+    draws: list[Array]  # as from `_draw`
+    column: int  # of the draws
     grid: ScoreGrid
     grader: _Grader
 
@@ -151,53 +152,56 @@ class _ParameterByGroup:
     def fit_errors(self) -> Array:
         return np.array([exact_error(self.groups[i].fit) for i in self.exact])
 
+    @cached_property
+    def has_ratio_scale(self) -> bool:
+        is_coefficient = self.name in self.model.names_of("coefficient")
+        return not is_coefficient or self.model.mean.link == IDENTITY
+
     def aligned(self, which: Sequence[int]) -> tuple[list[Array], bool]:
         """These groups' draws cut to one shape, chains in order; and if all are independent."""
-        draws = {i: self.draws[i] for i in which}
         sampled = {i for i in which if isinstance(self.groups[i].fit.estimate, Draws)}
-        chains = min((len(draws[i]) for i in sampled), default=1)
-        length = min(own.shape[1] // (1 if i in sampled else chains) for i, own in draws.items())
+        chains = min((len(self.draws[i]) for i in sampled), default=1)
+        length = min(self.draws[i].shape[1] // (1 if i in sampled else chains) for i in which)
         return [
-            own[:chains, :length] if i in sampled else own[0, : chains * length].reshape(chains, -1)
-            for i, own in draws.items()
+            self.draws[i][:chains, :length, self.column]
+            if i in sampled
+            else self.draws[i][0, : chains * length, self.column].reshape(chains, length)
+            for i in which
         ], not sampled
 
     def against(self, base: int, interval: float) -> dict[str, Contrast]:
         """Every other group's contrast with the one at `base`, by level."""
-        ratio_scale = contrasts.has_ratio_scale(self.model, self.name)
-        never_negative = bounds_of(self.model, self.name)[0] >= 0
-        integrated, found = self._integrated(base, interval, ratio_scale), {}
-        for i, group in enumerate(self.groups):
-            if i == base:
-                continue
-            if i in integrated:
-                contrast, verdict = integrated[i]
-            else:
-                (a, b), independent = self.aligned([base, i])
-                contrast, size = contrasts.simulate(
-                    a, b, independent, interval, ratio_scale, never_negative
-                )
-                verdict = self.grader.sampled(size)
-            verdict = worst((verdict, self.groups[base].verdict, group.verdict))
-            found[group.level] = replace(contrast, verdict=verdict)
-        return found
+        integrated = self._integrated(base, interval) if base in self.exact else {}
+        return {
+            group.level: integrated.get(i) or self._simulated(base, i, interval)
+            for i, group in enumerate(self.groups)
+            if i != base
+        }
 
-    def _integrated(
-        self, base: int, interval: float, ratio_scale: bool
-    ) -> dict[int, tuple[Contrast, Verdict]]:
-        if base not in self.exact or len(self.exact) < 2:
+    def _integrated(self, base: int, interval: float) -> dict[int, Contrast]:
+        if not (others := [i for i in self.exact if i != base]):
             return {}
-        at = self.exact.index(base)
-        rest = np.delete(np.arange(len(self.exact)), at)
-        order = [base, *(self.exact[row] for row in rest)]
-        a, b = self.splines.take(np.array([at])), self.splines.take(rest)
-        marginals = [self.groups[i].marginals[self.name] for i in order]
-        found = contrasts.integrate(a, b, marginals, interval, ratio_scale)
-        inherited = self.fit_errors[at] + self.fit_errors[rest]
-        draws = np.concatenate(self.aligned(order)[0])
+        is_base = np.equal(self.exact, base)
+        a, b = self.splines.take(is_base), self.splines.take(~is_base)
+        marginals = [self.groups[i].marginals[self.name] for i in (base, *others)]
+        found = contrasts.integrate(a, b, marginals, interval, self.has_ratio_scale)
+        inherited = self.fit_errors[is_base] + self.fit_errors[~is_base]
+        draws = np.concatenate(self.aligned([base, *others])[0])
         slack = np.minimum(found.error, _ERROR_FAIL) + inherited
-        verdicts = self.grader.exact(found.error, found.z_scores(draws, interval, slack))
-        return dict(zip(order[1:], zip(found.each(inherited), verdicts, strict=True), strict=True))
+        own = self.grader.exact(found.error, found.z_scores(draws, interval, slack))
+        verdicts = [self._with_fits(v, base, i) for v, i in zip(own, others, strict=True)]
+        return dict(zip(others, found.each(inherited, verdicts), strict=True))
+
+    def _simulated(self, base: int, other: int, interval: float) -> Contrast:
+        (a, b), independent = self.aligned([base, other])
+        never_negative = bounds_of(self.model, self.name)[0] >= 0
+        contrast, size = contrasts.simulate(
+            a, b, independent, interval, self.has_ratio_scale, never_negative
+        )
+        return replace(contrast, verdict=self._with_fits(self.grader.sampled(size), base, other))
+
+    def _with_fits(self, verdict: Verdict, a: int, b: int) -> Verdict:
+        return worst({verdict, self.groups[a].verdict, self.groups[b].verdict})
 
     def ranking(self) -> Ranking:
         draws, independent = self.aligned(range(len(self.groups)))

@@ -13,8 +13,6 @@ from workbench.analyses.questions.simulation import Simulated, surprise
 from workbench.arrays import Array
 from workbench.fits.marginals import Marginal
 from workbench.fits.summary import interval_ends
-from workbench.model.links import IDENTITY
-from workbench.model.model import Model
 from workbench.reference.marginals import Beta, GammaMarginal
 from workbench.verdicts import Verdict
 
@@ -80,7 +78,7 @@ class ExactContrasts:
             largest = np.maximum(largest, found)
         return largest
 
-    def each(self, fit_errors: Array) -> list[Contrast]:
+    def each(self, fit_errors: Array, verdicts: Sequence[Verdict]) -> list[Contrast]:
         return [
             Contrast(
                 self.probability_b_greater.item(i),
@@ -92,14 +90,10 @@ class ExactContrasts:
                 error=self.error.item(i) + fit_errors.item(i),
                 mcse=None,
                 note=self.note,
+                verdict=verdicts[i],
             )
             for i, median in enumerate(self.lift["median"].tolist())
         ]
-
-
-def has_ratio_scale(model: Model, name: str) -> bool:
-    is_coefficient = name in model.names_of("coefficient")
-    return not is_coefficient or model.direct or model.mean.link == IDENTITY
 
 
 def _lift_note(ratio_scale: bool, is_positive: bool, low: float, median: float) -> str | None:
