@@ -8,6 +8,7 @@ from workbench.analyses import calibration
 from workbench.checks.uniformity import assess
 from workbench.errors import NoAnswerError, WorkbenchError
 from workbench.fits.estimates import Draws
+from workbench.fits.fit import Answer
 from workbench.model.build import build_model
 from workbench.reference.density import draw_prior
 from workbench.report.sections.calibration import describe
@@ -61,7 +62,7 @@ def test_mean_field_advi_fails_on_correlated_predictors():
 
 def test_a_method_that_returns_the_prior_is_caught_by_the_log_likelihood(monkeypatch):
     def prior(model, method, options, seed, engine):
-        return Draws(draw_prior(model, 500, np.random.default_rng(seed))[None])
+        return Answer(Draws(draw_prior(model, 500, np.random.default_rng(seed))[None]))
 
     monkeypatch.setattr(calibration, "_fit", prior)
     quantities = results_of("exact")["quantities"]

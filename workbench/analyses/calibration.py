@@ -16,6 +16,7 @@ from workbench.checks.uniformity import Uniformity, assess
 from workbench.data.cluster import map_tasks
 from workbench.errors import NoAnswerError, WorkbenchError, suggest
 from workbench.fits.estimates import Draws, Posterior
+from workbench.fits.fit import Answer, Engine
 from workbench.model.model import Model
 from workbench.quiet import quiet
 from workbench.reference.density import draw_prior, summed_log_likelihood
@@ -24,7 +25,7 @@ from workbench.spec.limits import MOST_SEED
 from workbench.spec.methods import OPTIONS, Options
 from workbench.spec.schema import Spec
 from workbench.verdicts import Check, grade
-from workbench.verify.methods import require_suitable, unjudged_estimate
+from workbench.verify.methods import METHODS, problem_for, require_suitable
 
 LEAST_REPLICATES, MOST_REPLICATES = 20, 100_000
 _POINT_METHODS = ("map", "mle", "erm")
@@ -42,6 +43,7 @@ class Calibration:
     model: Model
     method: str
     options: Options
+    engine: Engine | None  # that ran; None if no replicate gave an answer
     replicates: int
     ranks: Array  # (replicates that gave an answer, quantities)
     failures: Counter[str]  # the reasons why the others gave none
@@ -79,13 +81,15 @@ def calibrate(
         _replicate, model.with_rows(model.rows), method, options, spec.seed, spec.engine
     )
     ranks: list[Array] = []
+    engine = None
     failures: Counter[str] = Counter()
     with progress.task(f"Calibrating {method}", replicates) as advance:
         for done, outcome in enumerate(map_tasks(replicate, range(replicates), scheduler), 1):
             if isinstance(outcome, str):
                 failures[outcome] += 1
             else:
-                ranks.append(outcome)
+                own, engine = outcome
+                ranks.append(own)
             advance(done)
     warnings = (*model.data.warnings, *model.warnings)
     if not model.has_all_rows:
@@ -94,15 +98,17 @@ def calibrate(
             f"{model.row_count:,} rows.",
         )
     table, completion = np.array(ranks), _completion(failures, replicates)
-    found, checks, errors = None, [completion], []
+    checks: tuple[Check, ...] = (completion,)
+    errors: tuple[str, ...] = ()
+    found = None
     if len(ranks) < LEAST_REPLICATES:
-        errors.append(f"{method}: too few replicates were fitted to judge it. {completion.message}")
+        errors = (f"{method}: too few replicates were fitted to judge it. {completion.message}",)
     else:
         with quiet():
             found = assess((*_ranked_names(model), _JOINT), table, spec.interval)
-            checks[:0] = _with_advice(found.rank_check(), method), found.coverage_check()
+            checks = _with_advice(found.rank_check(), method), found.coverage_check(), completion
     return Calibration(
-        model, method, options, replicates, table, failures, found, (*checks,), warnings, (*errors,)
+        model, method, options, engine, replicates, table, failures, found, checks, warnings, errors
     )
 
 
@@ -137,30 +143,29 @@ def simulate_replicate(model: Model, rng: np.random.Generator) -> tuple[Array, M
 
 def _replicate(
     model: Model, method: str, options: Options, seed: int, engine: str, index: int
-) -> Array | str:
-    """The rank, from 0 to 1, of each true quantity in its posterior; or why there is none."""
+) -> tuple[Array, Engine | None] | str:
+    """Each true quantity's rank, from 0 to 1, and the engine that ran; or why there are none."""
     rng = random_stream(seed, f"calibration {index}")
     try:
         with quiet():
             truth, simulated = simulate_replicate(model, rng)
-            posterior = _fit(simulated, method, options, int(rng.integers(MOST_SEED)), engine)
-            ranks = _ranks(simulated, posterior, truth, rng)
+            answer = _fit(simulated, method, options, int(rng.integers(MOST_SEED)), engine)
+            assert isinstance(answer.estimate, Posterior)
+            ranks = _ranks(simulated, answer.estimate, truth, rng)
     except NoAnswerError as error:
         return str(error)
     except (ArithmeticError, ValueError) as error:
         return f"The arithmetic broke down ({error})."
-    return ranks if np.isfinite(ranks).all() else "The posterior was not finite."
+    return (ranks, answer.engine) if np.isfinite(ranks).all() else "The posterior was not finite."
 
 
-def _fit(model: Model, method: str, options: Options, seed: int, engine: str) -> Posterior:
-    if method == "exact":
-        reference = find_reference(model)
-        if reference.posterior is None:
-            raise NoAnswerError(reference.description)
-        return reference.posterior
-    estimate = unjudged_estimate(model, method, options, seed, engine)
-    assert isinstance(estimate, Posterior)
-    return estimate
+def _fit(model: Model, method: str, options: Options, seed: int, engine: str) -> Answer:
+    if method != "exact":
+        return METHODS[method].run(model, problem_for(model, engine), options, seed)
+    reference = find_reference(model)
+    if reference.posterior is None:
+        raise NoAnswerError(reference.description)
+    return Answer(reference.posterior, engine="numpy")
 
 
 def _ranked_names(model: Model) -> tuple[str, ...]:

@@ -79,20 +79,18 @@ class ExactContrasts:
         return largest
 
     def each(self, fit_errors: Array, verdicts: Sequence[Verdict]) -> list[Contrast]:
+        def rows(columns: dict[str, Array]) -> list[dict[str, float]]:
+            table = np.column_stack(list(columns.values())).tolist()
+            return [dict(zip(columns, row, strict=True)) for row in table]
+
+        numbers = self.probability_b_greater, self.expected_loss_a, self.expected_loss_b
+        table = np.column_stack([*numbers, self.error + fit_errors]).tolist()
+        lifts = (None if math.isnan(lift["median"]) else lift for lift in rows(self.lift))
         return [
-            Contrast(
-                self.probability_b_greater.item(i),
-                self.expected_loss_a.item(i),
-                self.expected_loss_b.item(i),
-                {key: values.item(i) for key, values in self.difference.items()},
-                None if math.isnan(median) else {k: v.item(i) for k, v in self.lift.items()},
-                exact=True,
-                error=self.error.item(i) + fit_errors.item(i),
-                mcse=None,
-                note=self.note,
-                verdict=verdicts[i],
+            Contrast(p, loss_a, loss_b, difference, lift, True, error, None, self.note, verdict)
+            for (p, loss_a, loss_b, error), difference, lift, verdict in zip(
+                table, rows(self.difference), lifts, verdicts, strict=True
             )
-            for i, median in enumerate(self.lift["median"].tolist())
         ]
 
 

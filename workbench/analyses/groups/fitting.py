@@ -31,7 +31,7 @@ from workbench.verify.analysis import Analysis, analyse
 _LONG_WAIT = 60.0  # seconds
 _TIMED_GROUPS, _TIMED_SECONDS = 3, 10.0  # either is enough to forecast from
 _KEPT_DRAWS = 4000
-_CONFIRMATIONS = ("density", "gradient")
+_CONFIRMATIONS = ("density", "gradient", "same_model")
 
 
 @dataclass(frozen=True)

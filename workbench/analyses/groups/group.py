@@ -37,7 +37,7 @@ class Group:
         assert isinstance(self.fit.estimate, Posterior)
         return self.fit.estimate
 
-    @property
+    @cached_property
     def has_posterior(self) -> bool:
         return self.best is not None and isinstance(self.best.estimate, Posterior)
 

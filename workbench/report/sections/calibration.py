@@ -8,8 +8,10 @@ import numpy as np
 from workbench.analyses.calibration import Calibration
 from workbench.arrays import Array
 from workbench.checks.uniformity import POINTS, Uniformity
-from workbench.exhibits import Badge, Figure, Panel, Section, Series, Study, Table
+from workbench.exhibits import Badge, Block, Figure, Panel, Section, Series, Study, Table
+from workbench.fits.fit import Fit
 from workbench.formatting import percent
+from workbench.report.sections.engines import engine_credits
 from workbench.verdicts import verdict_of, worst
 
 _MOST_SHOWN = 12
@@ -30,8 +32,11 @@ def describe(calibration: Calibration) -> Study:
     priors = Table(
         "The priors, held fixed", ("Parameter", "Prior"), tuple(model.described_priors().items())
     )
+    options = results["calibration"]["options"]
+    credit = engine_credits([Fit(method, None, options=options, engine=calibration.engine)])
+    blocks: tuple[Block, ...] = (text, *credit, table, _figure(found), *checks)
     sections = (
-        Section("calibration", "Is the method calibrated?", (text, table, _figure(found), *checks)),
+        Section("calibration", "Is the method calibrated?", blocks),
         Section("priors", "The priors", (priors,), folded=True),
     )
     findings = _findings(calibration, found)
@@ -43,6 +48,7 @@ def _results(calibration: Calibration) -> dict[str, Any]:
     results = {
         "method": calibration.method,
         "options": calibration.options.model_dump(exclude_none=True),
+        "engine": calibration.engine,
         "replicates": calibration.replicates,
         "failed": calibration.failures.total(),
         "failures": dict(calibration.failures),

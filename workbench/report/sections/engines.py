@@ -7,6 +7,9 @@ from workbench.report.software import engine_of
 
 
 def engine_credits(fits: Iterable[Fit]) -> list[str]:
-    """A sentence for each routine and engine that gave an answer."""
-    found = (f"Fits by `{fit.method}` used {engine_of(fit)}." for fit in fits if not fit.error)
-    return list(dict.fromkeys(found))
+    """A sentence for each method and engine that gave an answer."""
+    first: dict[tuple[str, str | None], Fit] = {}
+    for fit in fits:
+        if not fit.error:
+            first.setdefault((fit.method, fit.engine), fit)
+    return [f"The `{fit.method}` fits used {engine_of(fit)}." for fit in first.values()]

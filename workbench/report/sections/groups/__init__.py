@@ -5,6 +5,7 @@ from workbench.analyses.groups import GroupAnalysis
 from workbench.analyses.groups.group import FEW
 from workbench.exhibits import Block, Section, Study, Table
 from workbench.formatting import counted, shortened
+from workbench.report.sections.engines import engine_credits
 from workbench.report.sections.groups import figures, tables
 from workbench.report.sections.groups.findings import findings
 from workbench.report.sections.groups.parameter import ParameterView
@@ -83,6 +84,7 @@ def _method(analysis: GroupAnalysis) -> Section:
     )
     blocks: tuple[Block, ...] = (
         text,
+        *engine_credits(fit for group in analysis.groups for fit in group.fits.values()),
         *model.data.notes,
         *model.encoding.notes,
         Table("", ("Parameter", "Prior", "From"), priors),

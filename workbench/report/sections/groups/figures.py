@@ -18,7 +18,8 @@ def overview(view: ParameterView) -> Figure:
     rows = []
     for group in view.ranked:
         numbers = group.fit.parameters[view.name]
-        rows.append([view.centre(group), *(numbers.get(end, np.nan) for end in ("lower", "upper"))])
+        ends = numbers.get("lower", np.nan), numbers.get("upper", np.nan)
+        rows.append((view.centres[group.level], *ends))
     table = view.factor * np.array(rows)
     if len(view.shown) < len(view.ranked):
         return _many_groups(view, *table.T)

@@ -52,10 +52,13 @@ def _about_pair(view: ParameterView) -> list[str]:
     mean, lower, upper = view.difference(contrast)
     if not math.isfinite(contrast.difference["mean"]):
         return [*texts, f"{b} minus {a} has the {view.interval} {lower} to {upper}{view.unit}."]
-    each = {g.level: view.value(view.centre(g), contrast.difference) for g in view.shown}
+    value_a, value_b = (
+        view.value(view.centres[str(own)], contrast.difference)
+        for own in (view.analysis.split.control, level)
+    )
     texts.append(
-        f"The estimate is {each[level]} for {b} and {each[str(view.analysis.split.control)]} for "
-        f"{a}, a difference of {mean}{view.unit} ({view.interval} {lower} to {upper})."
+        f"The estimate is {value_b} for {b} and {value_a} for {a}, a difference of "
+        f"{mean}{view.unit} ({view.interval} {lower} to {upper})."
     )
     if contrast.stable_lift:
         texts.append(f"Relative to {a}, that is a lift of {lift_text(contrast.stable_lift)}.")
@@ -84,8 +87,10 @@ def _about_best(view: ParameterView) -> list[str]:
 
 def _about_range(view: ParameterView) -> str:
     fitted = view.analysis.fitted
-    low, high = min(fitted, key=view.centre), max(fitted, key=view.centre)
-    least, most = (view.value(view.centre(g), g.fit.parameters[view.name]) for g in (low, high))
+    low, high = (pick(fitted, key=lambda g: view.centres[g.level]) for pick in (min, max))
+    least, most = (
+        view.value(view.centres[g.level], g.fit.parameters[view.name]) for g in (low, high)
+    )
     if len(fitted) == 1:
         return f"The {view.title} is about {least} for {label(low.level)}."
     return (

@@ -21,6 +21,7 @@ class ParameterView:
     def __init__(self, analysis: GroupAnalysis, name: str) -> None:
         model = analysis.split.model
         self.analysis, self.name, self.title = analysis, name, _title(model, name)
+        self.centres = {g.level: _centre(g.fit.parameters[name]) for g in analysis.fitted}
         self.ranking = analysis.comparison.rankings.get(name)
         self.contrasts = analysis.comparison.contrasts.get(name, {})
         self.control = label(str(analysis.split.control))
@@ -35,7 +36,7 @@ class ParameterView:
 
     @cached_property
     def ranked(self) -> list[Group]:
-        return sorted(self.analysis.fitted, key=lambda group: -self.centre(group))
+        return sorted(self.analysis.fitted, key=lambda group: -self.centres[group.level])
 
     @cached_property
     def shown(self) -> list[Group]:
@@ -53,14 +54,6 @@ class ParameterView:
     @cached_property
     def shown_contrasts(self) -> dict[str, Contrast]:
         return {g.level: self.contrasts[g.level] for g in self.shown if g.level in self.contrasts}
-
-    def centre(self, group: Group) -> float:
-        """The posterior mean or the point estimate; with no mean, the interval's middle."""
-        numbers = group.fit.parameters[self.name]
-        centre = numbers.get("mean", numbers.get("estimate", math.nan))
-        if math.isfinite(centre) or "lower" not in numbers:
-            return centre
-        return (numbers["lower"] + numbers["upper"]) / 2
 
     def value(self, value: float, interval: dict[str, float]) -> str:
         """To the digits that the width of `interval` supports."""
@@ -99,6 +92,14 @@ def _title(model: Model, name: str) -> str:
     if model.size_column:
         return f"rate of {response} per unit of {model.size_column}"
     return f"mean of {response}"
+
+
+def _centre(numbers: dict[str, float]) -> float:
+    """The posterior mean or the point estimate; where there is no mean, the interval's middle."""
+    centre = numbers["mean" if "mean" in numbers else "estimate"]
+    if math.isfinite(centre) or "lower" not in numbers:
+        return centre
+    return (numbers["lower"] + numbers["upper"]) / 2
 
 
 def _width(numbers: dict[str, float]) -> float:

@@ -56,7 +56,7 @@ def group_table(view: ParameterView) -> Table:
         numbers = group.fit.parameters[view.name]
         totals = (column[position[group.level]] for column in counts.values())
         row: list[Cell] = [group.level, *(int(x) if x == int(x) else x for x in totals)]
-        row.append(view.value(numbers.get("mean", view.centre(group)), numbers))
+        row.append(view.value(numbers.get("mean", view.centres[group.level]), numbers))
         ends = [view.value(numbers[end], numbers) for end in ("lower", "upper") if end in numbers]
         row += [" to ".join(ends) or None, *[view.chance_highest(group.level)] * bool(view.ranking)]
         rows.append((*row, group.fit.method, Badge(group.verdict)))
