@@ -150,3 +150,19 @@ def test_the_band_is_simultaneous_and_agrees_with_the_verdict():
     assert np.array_equal(outside, [q.ecdf_p < found.pointwise for q in many])
     # The band's own level is estimated from 20 exceedances, so is good to about a factor of 2.
     assert 0.0025 < outside.mean() < 0.01
+
+
+@pytest.mark.parametrize(
+    ("method", "asked", "ran", "credit"),
+    [
+        ("exact", "pymc", "numpy", "in NumPy and SciPy"),
+        ("laplace", "auto", "kernel", "compiled with Numba"),
+        ("laplace", "pymc", "pymc", "on the PyMC model"),
+    ],
+)
+def test_the_engine_that_ran_is_recorded_and_credited(method, asked, ran, credit):
+    priors = {"mu": "Normal(0, 1)", "sigma": 1}
+    study = calibrated(method, 20, formula="y ~ 1", priors=priors, engine=asked)
+    results = study.results["calibration"]
+    assert (results["engine"], results["verdict"]) == (ran, "pass")
+    assert credit in study.sections[0].blocks[1]

@@ -286,3 +286,32 @@ def test_posteriors_from_quadrature_are_compared_exactly():
     assert (
         abs(contrast["probability_b_greater"] - true["probability_b_greater"]) < contrast["error"]
     )
+
+
+def test_gamma_groups_are_compared_as_their_posteriors_say():
+    # With the shape known, an inverse-gamma prior on the mean is conjugate.
+    y = np.random.default_rng(3).gamma(4, [[1], [1.3]], (2, 10))
+    spec = LINES | {"family": "gamma", "formula": "y ~ 1"}
+    spec |= {"priors": {"mu": "InverseGamma(2, 3)", "alpha": 4}}
+    data = {"g": np.repeat(["A", "B"], 10), "y": y.ravel()}
+    (found,) = workbench.run(spec, data=data).to_dict()["contrasts"]
+    scale_a, scale_b = 3 + 4 * y.sum(axis=1)
+    true = stats.betaprime(42, 42, scale=scale_b / scale_a).sf(1)
+    assert found["verdict"] == "pass"
+    assert abs(found["probability_b_greater"] - true) < found["error"] < 1e-3
+
+
+def test_groups_are_fitted_by_the_engine_asked_for_and_credit_it(tmp_path):
+    result = workbench.run(RATES | {"engine": "pymc", "methods": ["map"]}, data=AB)
+    for level, mode in {"A": 120 / 2400, "B": 145 / 2380}.items():
+        fit = result.to_dict()["groups"][level]["fits"]["map"]
+        assert (fit["engine"], fit["verdict"]) == ("pymc", "pass")
+        assert fit["parameters"]["p"]["estimate"] == pytest.approx(mode)
+    html = result.report(tmp_path / "report.html").read_text()
+    assert "find_MAP" in html
+    assert "compiled with Numba" not in html
+
+
+def test_groups_fitted_together_record_their_engine():
+    groups = workbench.run(COUNTS, data=rows(25)).to_dict()["groups"].values()
+    assert {group["fits"]["exact"]["engine"] for group in groups} == {"numpy"}

@@ -227,3 +227,15 @@ def test_a_sampled_model_gets_its_evidence_by_bridge_sampling():
     found = scores(workbench.compare(laplace, normal, data=data))[0]
     assert (found["evidence_by"], found["method"]) == ("bridge_sampling", "gibbs")
     assert abs(found["log_evidence"] - exact) < 4 * found["log_evidence_error"] < 0.05
+
+
+def test_each_model_records_and_credits_the_engine_that_fitted_it(tmp_path):
+    data = DATA | {"v": X * Z}
+    sampled = {"family": "poisson", "formula": "k ~ x + z + v", "engine": "pymc"}
+    sampled["methods"] = {"nuts": {"draws": 300, "tune": 300, "chains": 2}}
+    result = workbench.compare(sampled, sampled | {"formula": "k ~ 1"}, data=data)
+    found = [(model["method"], model["engine"]) for model in scores(result)]
+    assert found == [("nuts", "pymc"), ("exact", "numpy")]
+    html = result.report(tmp_path / "report.html").read_text()
+    assert "on the PyMC model" in html
+    assert "compiled with Numba" not in html
