@@ -15,7 +15,7 @@ from workbench.analyses.groups.quantiles import bounds_of, unconstrained_quantil
 from workbench.analyses.groups.split import Split
 from workbench.arrays import Array, random_stream
 from workbench.checks.density import evidence_identity
-from workbench.fits.fit import Fit, Reference
+from workbench.fits.fit import Reference
 from workbench.fits.marginals import Marginal
 from workbench.fits.summary import interval_ends
 from workbench.model import space
@@ -94,7 +94,9 @@ def fit_together(split: Split, interval: float) -> dict[str, Group]:
     summaries = _summaries(split, marginals, interval)
     seconds, groups = (time.perf_counter() - start) / len(passed), {}
     for (i, normaliser, check), own, summary in zip(passed, marginals, summaries, strict=True):
-        fit = Fit("exact", posteriors[i], summary, (check,), seconds=seconds)
+        level = split.usable[i]
         reference = Reference("closed_form", description, log_normaliser=normaliser)
-        groups[split.usable[i]] = Group(split.usable[i], reference, {"exact": fit}, fit, own)
+        groups[level] = Group.conjugate(
+            level, reference, posteriors[i], own, summary, check, seconds
+        )
     return groups

@@ -27,6 +27,20 @@ class Group:
     def refused(cls, level: str, error: str) -> "Group":
         return cls(level, Reference("none", error), {}, error=error)
 
+    @classmethod
+    def conjugate(
+        cls,
+        level: str,
+        reference: Reference,
+        posterior: Posterior,
+        marginals: dict[str, Marginal],
+        summary: dict[str, dict[str, float]],
+        check: Check,
+        seconds: float,
+    ) -> "Group":
+        fit = Fit("exact", posterior, summary, (check,), seconds=seconds, engine="numpy")
+        return cls(level, reference, {"exact": fit}, fit, marginals)
+
     @property
     def fit(self) -> Fit:
         assert self.best is not None
