@@ -208,7 +208,7 @@ def test_sampled_contrasts_are_within_their_errors_of_the_exact_ones(request):
 
 def test_a_fault_in_the_first_groups_density_fails_them_all(no_exact_answer, monkeypatch):
     fault = (Check("density", "fail", 1.0, 1e-6, "Planted."),)
-    monkeypatch.setattr("workbench.checks.density.density_of", lambda *_: fault)
+    monkeypatch.setattr("workbench.checks.density.fitted_density", lambda *_: fault)
     result = workbench.run(SAMPLED, data=rows(2))
     found = result.to_dict()
     assert found["groups"]["1"]["fits"]["nuts"]["verdict"] == "fail"
