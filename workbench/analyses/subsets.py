@@ -38,7 +38,7 @@ class RankedSubset:
 
 
 @dataclass(frozen=True)
-class ModelAverage:
+class SubsetAverage:
     count: int  # of subsets
     inclusion: dict[str, float]  # by term
     coefficients: list[AveragedCoefficient]
@@ -97,7 +97,7 @@ def _obstacle(model: Glm) -> str | None:
     return None
 
 
-def compute(analysis: Analysis) -> ModelAverage:
+def compute(analysis: Analysis) -> SubsetAverage:
     model = _suitable_view(analysis.spec, analysis.model)
     terms, found = tuple(model.encoding.terms), all_subsets(model)
     probability, count = found.probability, len(found.terms)
@@ -107,7 +107,7 @@ def compute(analysis: Analysis) -> ModelAverage:
         included[list(columns)] = chance
     best = np.argsort(-found.log_bayes_factor, kind="stable")[:_BEST]
     others = random_stream(analysis.seed, "subsets").integers(count, size=_CHECKED_AT_RANDOM)
-    return ModelAverage(
+    return SubsetAverage(
         count,
         dict(zip(terms, inclusion.tolist(), strict=True)),
         [

@@ -4,12 +4,12 @@ from dataclasses import asdict
 
 import numpy as np
 
-from workbench.analyses.subsets import ModelAverage
+from workbench.analyses.subsets import SubsetAverage
 from workbench.exhibits import Figure, Number, Panel, Section, Series, Study, Table
 from workbench.verify.analysis import Analysis
 
 
-def describe(analysis: Analysis, found: ModelAverage) -> Study:
+def describe(analysis: Analysis, found: SubsetAverage) -> Study:
     check, g = found.check, analysis.model.row_count
     results = {
         "verdict": check.verdict,
@@ -59,7 +59,7 @@ def _figure(inclusion: dict[str, float]) -> Figure:
     )
 
 
-def _coefficients_table(found: ModelAverage) -> Table:
+def _coefficients_table(found: SubsetAverage) -> Table:
     rows = tuple(
         (c.name, Number(c.inclusion, 0.01), Number(c.mean, c.sd), Number(c.sd, c.sd))
         for c in found.coefficients
@@ -68,7 +68,7 @@ def _coefficients_table(found: ModelAverage) -> Table:
     return Table(caption, ("coefficient", "inclusion", "mean", "sd"), rows)
 
 
-def _best_table(found: ModelAverage) -> Table:
+def _best_table(found: SubsetAverage) -> Table:
     rows = tuple(
         (
             " + ".join(subset.terms) or "the intercept alone",
