@@ -75,6 +75,14 @@ def test_refits_are_the_conjugate_posteriors():
         assert refit["parameters"]["p"]["mean"] == pytest.approx(expected)
 
 
+@pytest.mark.parametrize(("prior", "shape"), [("Gamma(6, 3)", 6), ("Exponential(3)", 1)])
+def test_a_rates_prior_widens_about_its_mean(prior, shape):
+    refits = studied([4, 6, 5], RATE | {"priors": {"mu": prior}}).results["sensitivity"]["refits"]
+    weights = np.array([0.1, 0.2, 0.5, 1, 2, 5, 10]) ** -2
+    means = [refit["parameters"]["mu"]["mean"] for refit in refits]
+    assert means == pytest.approx((shape * weights + 15) / (3 * weights + 3))
+
+
 def test_a_strong_prior_is_flagged_and_a_weak_one_is_not():
     assert studied(Y, NORMAL).results["sensitivity"]["verdict"] == "warn"
     weak = studied(Y, NORMAL | {"priors": {"mu": "Normal(0, 70)", "sigma": 1}})

@@ -131,7 +131,7 @@ def _equivalent(model: Glm, group: list[Parameter], sigma: float | None) -> Equi
     else:
         strength = factor * float(np.power(sigma or 1.0, power))
     settings = None
-    if strength and prior.arguments["mu"] == 0:
+    if strength and prior.location == 0:
         settings = _scikit_learn(model, unit.kind, strength)
     names, depends = [p.name for p in group], _has_free_noise(model) and power != 0
     return EquivalentPenalty(names, prior, unit.kind, strength, factor, power, depends, settings)

@@ -184,9 +184,11 @@ def _check(found: list[PowerScaling]) -> Check:
 
 def _widened_prior(prior: Prior, scale: float) -> Prior:
     """Flat and Uniform priors stay as they are: their bounds are not a matter of degree."""
-    if prior.distribution == "Exponential":  # it has no width apart from its mean
-        parents = {"beta": prior.parents["lam"]} if prior.parents else {}
-        prior = Prior("Gamma", {"alpha": 1.0, "beta": prior.arguments["lam"]}, parents)
+    if prior.kind.as_gamma and len(prior.arguments) == 1:
+        # A rate alone cannot widen without moving its mean, so it is given a shape.
+        shape, rate = prior.kind.as_gamma(**prior.arguments)
+        parents = dict(zip(["beta"], prior.parents.values(), strict=False))
+        prior = Prior("Gamma", {"alpha": shape, "beta": rate}, parents)
     kind = prior.kind
     if kind.scale or len(kind.positive) == 1:
         factors = {kind.scale or kind.positive[0]: scale}

@@ -12,7 +12,7 @@ from workbench.errors import WorkbenchError
 from workbench.fits.estimates import Estimate
 from workbench.fits.fit import Fit
 from workbench.model.build import encode_rows, resolve
-from workbench.model.glm import Glm, as_glm
+from workbench.model.glm import as_glm
 from workbench.model.identifiability import require_posterior
 from workbench.model.model import Model
 from workbench.model.rows import Rows
@@ -59,17 +59,12 @@ def score(refit: Refit) -> dict[str, Scores]:
         }
 
 
-def _view(model: Model) -> Glm:
-    glm = as_glm(model)
-    assert not isinstance(glm, str), "`require_suitable` refuses such a model."
-    return glm
-
-
 def _resolved(refit: Refit) -> tuple[Model, Rows]:
     spec, whole, dataset = refit.spec, refit.model, refit.dataset
     if dataset is None:
-        model = whole.with_rows(whole.rows.take(refit.training))
-        require_posterior(_view(model), spec.place)
+        model = as_glm(whole.with_rows(whole.rows.take(refit.training)))
+        assert not isinstance(model, str)  # refused before any fitting
+        require_posterior(model, spec.place)
         return model, whole.rows.take(refit.held_out)
     training, like = dataset.take(refit.training), whole.encoding
     encoding = learn_encoding(training, like=like)
@@ -90,9 +85,7 @@ def _fits(spec: Spec, model: Model) -> dict[str, Fit]:
 def _sampled(points: Analysis) -> Fit:
     from workbench.reference.gibbs import why_not
 
-    name, options = (
-        ("nuts", NutsOptions()) if why_not(_view(points.model)) else ("gibbs", GibbsOptions())
-    )
+    name, options = ("nuts", NutsOptions()) if why_not(points.model) else ("gibbs", GibbsOptions())
     return analyse(points.spec, points.model, methods={name: options}, confirm=False).fits[name]
 
 

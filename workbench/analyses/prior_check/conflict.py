@@ -79,7 +79,7 @@ class ConflictTest:
         # A shrinkage prior expects its few large coefficients to lie far out in its tails.
         if self.parameter.penalty:
             return "pass"  # `_joint_check` catches one that removes most of the signal
-        if self.prior.distribution == "Laplace" and self.shift <= _SHRINKAGE_SHIFT:
+        if self.prior.kind.kinked and self.shift <= _SHRINKAGE_SHIFT:
             return "pass"
         if is_gross:
             return "fail" if self.shift > _HARMFUL_SHIFT else "warn"

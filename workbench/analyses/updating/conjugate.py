@@ -69,8 +69,9 @@ def conjugate_update(model: Glm, reference: Reference) -> ConjugateUpdate | None
         case BetaPosterior():
             return _beta(model, after, float(reference.mode.theta[0]) if reference.mode else None)
         case GammaPosterior():
-            before = marginal_priors(model)[model.names[0]].arguments
-            shape, rate = before.get("alpha", 1.0), before.get("beta", before.get("lam", 0.0))
+            before = marginal_priors(model)[model.names[0]]
+            assert before.kind.as_gamma is not None
+            shape, rate = before.kind.as_gamma(**before.arguments)
             return GammaUpdate((shape, after.shape), (rate, after.rate))
         case NormalPosterior() | NormalInverseGammaPosterior():
             return _normal(model, after)

@@ -42,7 +42,7 @@ def _results(equivalent: EquivalentPenalty) -> dict[str, Any]:
         "prior": str(equivalent.prior),
         "penalty": equivalent.penalty,
         "strength": equivalent.strength,
-        "centre": equivalent.prior.arguments["mu"],
+        "centre": equivalent.prior.location,
         "depends_on_sigma": equivalent.depends_on_sigma,
         "scikit_learn": equivalent.scikit_learn,
     }
@@ -69,7 +69,7 @@ def _table(equivalents: list[EquivalentPenalty]) -> Table:
 def _row(equivalent: EquivalentPenalty) -> tuple[Cell, ...]:
     prior, strength = equivalent.prior, equivalent.strength
     rounded = {name: significant(value, 4) for name, value in prior.arguments.items()}
-    w = f"w − {centre:.4g}".replace("− -", "+ ") if (centre := prior.arguments["mu"]) else "w"
+    w = f"w − {centre:.4g}".replace("− -", "+ ") if (centre := prior.location) else "w"
     call = None
     if settings := equivalent.scikit_learn:
         arguments = (f"{key}={value:.6g}" for key, value in settings.items() if key != "estimator")
