@@ -298,7 +298,9 @@ def test_an_average_of_gamma_models_keeps_the_digits_of_a_quantile_near_zero():
 def test_a_model_with_no_glm_view_predicts_from_its_named_draws():
     model, rng = hierarchy.hierarchical().model, np.random.default_rng(0)
     draws = {name: rng.normal(j, 0.1, 500) + 1 for j, name in enumerate(model.names)}
-    source = columns.FittedModel(model, Draws(np.column_stack([*draws.values()])[None]), None, 1)
+    source = columns.PredictionSource(
+        model, Draws(np.column_stack([*draws.values()])[None]), None, 1
+    )
     new = {"x": [40.0, 40.0, None, 40.0], "g": ["c", "h", "a", "c"]}
     table = encode_table(model, read_table(DataSpec(), Path(), new).holding(["x", "g"]))
     found, _ = columns.from_fit(source, table, 0.95, 2)

@@ -14,8 +14,8 @@ from support import model_of
 from workbench.fits.estimates import Lattice
 from workbench.reference.density import log_joint
 from workbench.reference.find import find_reference
+from workbench.reference.quadrature import integrand
 from workbench.reference.quadrature import match as quadrature
-from workbench.reference.quadrature import target
 from workbench.reference.quadrature.lines import Rule
 from workbench.reference.quadrature.nested import Resolution
 
@@ -277,7 +277,7 @@ def test_where_there_is_no_reference_the_reason_is_given(build, words):
 
 
 def test_the_work_is_bounded(monkeypatch):
-    monkeypatch.setattr(target, "MOST_WORK", 1e5)
+    monkeypatch.setattr(integrand, "MOST_WORK", 1e5)
     assert "would take too long" in find_reference(logistic(50)).description
 
 

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 from workbench.analyses.prediction.columns import (
     Columns,
-    FittedModel,
-    ModelAverage,
+    PredictionSource,
+    WeightedSources,
     from_average,
     from_fit,
 )
@@ -93,7 +93,7 @@ def predict_from_average(models: WeightedRuns, new: object, draws: int) -> Predi
         encodings = [encode_table(run.model, table) for run in runs]
         _require_draws(draws, len(table) * len(runs[0].model.encoding.responses))
         sources = [_source(run, run.fits[str(run.best)]) for run in runs]
-        average = ModelAverage(sources, models.weights, models.original_scale, models.seed)
+        average = WeightedSources(sources, models.weights, models.original_scale, models.seed)
         columns, caveats = from_average(average, encodings, models.interval, draws)
     notes = [*table.warnings, *(note for rows in encodings for note in rows.warnings)]
     if verdict != "pass":
@@ -125,7 +125,7 @@ def _require_draws(draws: object, values_in_each: int) -> None:
         )
 
 
-def _source(run: Run, fit: Fit) -> FittedModel:
+def _source(run: Run, fit: Fit) -> PredictionSource:
     if fit.estimate is None:
         raise NoAnswerError(f"{fit.method}: {fit.error}")
     if (loss := fit.options.get("loss", "log")) != "log":
@@ -133,7 +133,7 @@ def _source(run: Run, fit: Fit) -> FittedModel:
             f"{fit.method}: the {loss} loss fits a boundary, not probabilities, so it has no "
             "predictive distribution. Use `loss: log`, or predict from another method."
         )
-    return FittedModel(run.model, fit.estimate, run.reference.posterior, run.seed)
+    return PredictionSource(run.model, fit.estimate, run.reference.posterior, run.seed)
 
 
 def _fit_warnings(fit: Fit) -> Iterable[str]:

@@ -23,7 +23,7 @@ type Columns = dict[str, Array]
 
 
 @dataclass(frozen=True)
-class FittedModel:
+class PredictionSource:
     """A fit to predict from. `exact` is the model's exact posterior, if it has one."""
 
     model: Model
@@ -36,15 +36,15 @@ class FittedModel:
 
 
 @dataclass(frozen=True)
-class ModelAverage:
-    sources: Sequence[FittedModel]
+class WeightedSources:
+    sources: Sequence[PredictionSource]
     weights: Array
     original_scale: bool  # their responses are different transforms of one column
     seed: int
 
 
 def from_fit(
-    source: FittedModel, table: EncodedTable, interval: float, draws: int
+    source: PredictionSource, table: EncodedTable, interval: float, draws: int
 ) -> tuple[Columns, list[str]]:
     """Each column has a value for every row, valid or not. The texts are warnings."""
     first, copies = _distinct([table.rows])
@@ -71,7 +71,7 @@ def from_fit(
 
 
 def from_average(
-    models: ModelAverage, encodings: Sequence[EncodedTable], interval: float, draws: int
+    models: WeightedSources, encodings: Sequence[EncodedTable], interval: float, draws: int
 ) -> tuple[Columns, list[str]]:
     """As `from_fit`, given each model's own encoding of the rows."""
     model, encodings = models.sources[0].model, _in_common(encodings)
@@ -123,7 +123,7 @@ def _distinct(encodings: Sequence[Covariates]) -> tuple[Array, Array]:
 
 
 def _draw_from_average(
-    models: ModelAverage, members: list[tuple[Forecaster, Covariates]], count: int
+    models: WeightedSources, members: list[tuple[Forecaster, Covariates]], count: int
 ) -> Array:
     rng, drawn = random_stream(models.seed, "predictive draws"), []
     shares = rng.multinomial(count, models.weights)

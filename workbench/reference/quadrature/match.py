@@ -15,12 +15,12 @@ from workbench.model.rows import Rows
 from workbench.reference.density import log_prior, summed_log_likelihood
 from workbench.reference.newton import Peak
 from workbench.reference.quadrature import tables
+from workbench.reference.quadrature.integrand import MOST_WORK, DeclinedError, Integrand, row_work
 from workbench.reference.quadrature.lines import Rule
 from workbench.reference.quadrature.mode import joint_mode
 from workbench.reference.quadrature.nested import Nest, Profile, Resolution
 from workbench.reference.quadrature.peaks import find_peaks, has_noise_funnel, spans
 from workbench.reference.quadrature.surrogate import surrogate
-from workbench.reference.quadrature.target import MOST_WORK, DeclinedError, Target, row_work
 from workbench.reference.statistics import condensed_rows, distinct_count
 
 MOST_PARAMETERS = 3
@@ -54,39 +54,39 @@ def match(model: Glm) -> Reference | str:
             return f"quadrature over {model.row_count:,} rows would take too long"
     try:
         with np.errstate(all="ignore"):
-            return _integrate(Target(model, *condensed_rows(model)))
+            return _integrate(Integrand(model, *condensed_rows(model)))
     except DeclinedError as reason:
         return str(reason)
     except np.linalg.LinAlgError:
         return "the posterior is too narrow in some direction to integrate numerically"
 
 
-def _integrate(target: Target) -> Reference:
-    model, size = target.model, len(target.bounds)
-    every_peak = find_peaks(target)
+def _integrate(integrand: Integrand) -> Reference:
+    model, size = integrand.model, len(integrand.bounds)
+    every_peak = find_peaks(integrand)
     if not (rounding := _rounding(every_peak[0])) < _LARGEST_ERROR / 10:
         raise DeclinedError(
             "rounding swamps the density; check that the priors are on the scale of the data"
         )
-    peaks = [peak for peak in every_peak if _matters(target, peak, every_peak[0])]
-    target.surrogate = surrogate(target, peaks)
-    if size == 3 and target.surrogate is None and target.pass_work * 4e5 > MOST_WORK:
+    peaks = [peak for peak in every_peak if _matters(integrand, peak, every_peak[0])]
+    integrand.surrogate = surrogate(integrand, peaks)
+    if size == 3 and integrand.surrogate is None and integrand.pass_work * 4e5 > MOST_WORK:
         raise DeclinedError(
             f"quadrature over {model.row_count:,} rows would take too long for a posterior so far "
             "from Normal"
         )
     resolutions = [_allowing(each, rounding) for each in (_THREE if size == 3 else _FEW)]
     pairs = [
-        [Nest(target, peaks, j, span, each).profile() for each in resolutions]
-        for j, span in enumerate(spans(target, every_peak))
+        [Nest(integrand, peaks, j, span, each).profile() for each in resolutions]
+        for j, span in enumerate(spans(integrand, every_peak))
     ]
     marginals, log_normaliser, error = _compare(model, pairs)
     if not error < _LARGEST_ERROR:
         raise DeclinedError("numerical integration did not settle on one answer")
-    target.work = 0.0  # what is left is small, and the answer is in hand
+    integrand.work = 0.0  # what is left is small, and the answer is in hand
     points, weights = _nodes(pairs[-1])
-    pool = _pool(target, pairs[-1][0])
-    error += _surrogate_error(target, pool)
+    pool = _pool(integrand, pairs[-1][0])
+    error += _surrogate_error(integrand, pool)
     lattice = Lattice(
         marginals, model.space.constrain(points), weights, model.space.constrain(pool)
     )
@@ -94,14 +94,14 @@ def _integrate(target: Target) -> Reference:
     description = f"The posterior is integrated numerically over {count}."
     if (modes := sum(peak.log_mass > peaks[0].log_mass - 5 for peak in peaks)) > 1:
         description += f" It has {modes} peaks, so a mean or a single interval may mislead."
-    log_density = partial(_log_density, model, target.rows, target.weights, log_normaliser)
-    mode = _mode(target, every_peak, points)
+    log_density = partial(_log_density, model, integrand.rows, integrand.weights, log_normaliser)
+    mode = _mode(integrand, every_peak, points)
     return Reference("quadrature", description, lattice, mode, log_normaliser, error, log_density)
 
 
-def _matters(target: Target, peak: Peak, best: Peak) -> bool:
+def _matters(integrand: Integrand, peak: Peak, best: Peak) -> bool:
     """To the mass or, being far away, to a variance."""
-    ratios = (peak.position - best.position)[target.linear :]
+    ratios = (peak.position - best.position)[integrand.linear :]
     leverage = max(math.log1p(best.distance(peak.position)), ratios.max(initial=0.0))
     return peak.log_mass + 2 * leverage > best.log_mass - 25
 
@@ -162,39 +162,41 @@ def _nodes(profiles: list[Profile]) -> tuple[Array, Array]:
     return profile.points[order[kept]], weights[kept] / weights[kept].sum()
 
 
-def _pool(target: Target, profile: Profile) -> Array:
+def _pool(integrand: Integrand, profile: Profile) -> Array:
     """Draws of u: nodes chosen by weight, then moved off the lattice by Metropolis steps."""
     rng = random_stream(0, "quadrature")
     levels = (np.arange(_POOL) + rng.random(_POOL)) / _POOL
-    if len(target.bounds) == 1:
+    if len(integrand.bounds) == 1:
         return profile.u(tables.density_of_t(profile).quantile(rng.permutation(levels)))[:, None]
     cumulative = np.cumsum(np.exp(profile.log_weights - profile.log_weights.max()))
     u = rng.permutation(profile.points[np.searchsorted(cumulative, levels * cumulative[-1])])
-    first = z = target.z_of_u(u)
-    heights = target.at_u(u) - target.log_slope(u)
+    first = z = integrand.z_of_u(u)
+    heights = integrand.at_u(u) - integrand.log_slope(u)
     for _ in range(_POOL_STEPS):
         # Differences between draws have the posterior's own scale and correlation.
         steps = rng.permutation(first) - rng.permutation(first)
         tried_z = z + rng.uniform(0.1, 0.7, (_POOL, 1)) * steps
-        tried = target.u_of_z(tried_z)
-        values = target.at_u(tried) - target.log_slope(tried)
+        tried = integrand.u_of_z(tried_z)
+        values = integrand.at_u(tried) - integrand.log_slope(tried)
         moves = values - heights > -rng.standard_exponential(_POOL)
         u, z = np.where(moves[:, None], tried, u), np.where(moves[:, None], tried_z, z)
         heights = np.where(moves, values, heights)
     return u
 
 
-def _surrogate_error(target: Target, pool: Array) -> float:
-    if target.surrogate is None:
+def _surrogate_error(integrand: Integrand, pool: Array) -> float:
+    if integrand.surrogate is None:
         return 0.0
-    z = target.z_of_u(pool[:16])
-    return float(np.abs(target.surrogate(z) - target.log_likelihood(target.theta_of_z(z))).max())
+    z = integrand.z_of_u(pool[:16])
+    return float(
+        np.abs(integrand.surrogate(z) - integrand.log_likelihood(integrand.theta_of_z(z))).max()
+    )
 
 
-def _mode(target: Target, peaks: list[Peak], points: Array) -> Point | None:
-    target.work = 0.75 * MOST_WORK
+def _mode(integrand: Integrand, peaks: list[Peak], points: Array) -> Point | None:
+    integrand.work = 0.75 * MOST_WORK
     try:
-        return joint_mode(target, peaks, points)
+        return joint_mode(integrand, peaks, points)
     except (DeclinedError, np.linalg.LinAlgError):
         return None
 

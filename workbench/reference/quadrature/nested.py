@@ -13,8 +13,8 @@ from workbench.arrays import Array
 from workbench.model import space
 from workbench.reference.newton import Peak
 from workbench.reference.quadrature import lines
+from workbench.reference.quadrature.integrand import DeclinedError, Integrand
 from workbench.reference.quadrature.lines import Pieces, Rule
-from workbench.reference.quadrature.target import DeclinedError, Target
 
 _WIDTH = 3.0  # in sds
 # Edges round any other peak, in its own sds. They widen by degrees, to follow a heavy tail.
@@ -62,18 +62,23 @@ class _Nodes:
 
 class Nest:
     def __init__(
-        self, target: Target, peaks: list[Peak], first: int, span: float, resolution: Resolution
+        self,
+        integrand: Integrand,
+        peaks: list[Peak],
+        first: int,
+        span: float,
+        resolution: Resolution,
     ) -> None:
         """`span` is the largest scale that the model gives the `first` parameter."""
-        self.target, self.peaks, self.span, self.resolution = target, peaks, span, resolution
-        size = len(target.bounds)
+        self.integrand, self.peaks, self.span, self.resolution = integrand, peaks, span, resolution
+        size = len(integrand.bounds)
         self.keep = first == size - 1  # one order of integration is enough for the joint nodes
         # Sigma goes outside the coefficients, whose lines are then close to Normal.
         self.order = [first, *(j for j in reversed(range(size)) if j != first)]
         self.roots = [np.linalg.qr(peak.root[self.order].T, mode="r").T for peak in peaks]
         best = peaks[0]
         self.log_mass = best.log_mass - float(
-            np.sum(target.log_slope(target.u_of_z(best.position[None])))
+            np.sum(integrand.log_slope(integrand.u_of_z(best.position[None])))
         )
 
     def profile(self) -> Profile:
@@ -81,32 +86,32 @@ class Nest:
         pieces, centre, width, limits, nodes = self._level(outer, np.array([self.log_mass - 3]))
         pieces = pieces.take(np.argsort(pieces.start))
         cut_short = bool(pieces.start[0] == limits[0, 0]), bool(pieces.end[-1] == limits[0, 1])
-        bounds = self.target.bounds[self.order[0]]
+        bounds = self.integrand.bounds[self.order[0]]
         return Profile(
             pieces, centre[0], width[0], bounds, cut_short, nodes.points, nodes.log_weights
         )
 
     def _predict(self, outer: Array) -> tuple[Array, Array, Array]:
         """Each peak's centre and sd in u for the next parameter, and its weight: (lines, peaks)."""
-        level, target = outer.shape[1], self.target
+        level, integrand = outer.shape[1], self.integrand
         known, j = self.order[:level], self.order[level]
         z = outer.copy()
         for column, k in enumerate(known):
-            if k < target.linear:
-                z[:, column] = space.constrain(outer[:, column], *target.bounds[k])
+            if k < integrand.linear:
+                z[:, column] = space.constrain(outer[:, column], *integrand.bounds[k])
         centres, sds, weights = np.empty((3, len(outer), len(self.peaks)))
         for i, (peak, root) in enumerate(zip(self.peaks, self.roots, strict=True)):
             standard = (z - peak.position[known]) @ np.linalg.inv(root[:level, :level]).T
             squares = np.sum(standard**2, axis=1)
             shift, sds[:, i] = standard @ root[level, :level], abs(root[level, level])
-            if j >= target.linear:
+            if j >= integrand.linear:
                 # A logarithm does not follow a straight line far.
                 shift = np.clip(shift, -3 - 10 * sds[:, i], 3 + 10 * sds[:, i])
             centres[:, i] = peak.position[j] + shift
             volume = np.log(np.abs(np.diagonal(root)[:level])).sum()
             weights[:, i] = peak.log_mass - volume - 4 * np.log1p(squares / 8)
-        lower, upper = target.bounds[j]
-        if j < target.linear and math.isfinite(lower):
+        lower, upper = integrand.bounds[j]
+        if j < integrand.linear and math.isfinite(lower):
             margin = np.minimum(sds / 2, (upper - lower) / 4)
             centres = space.unconstrain(
                 np.clip(centres, lower + margin, upper - margin), lower, upper
@@ -135,8 +140,8 @@ class Nest:
 
     def _limits(self, j: int, centre: Array, width: Array, outermost: bool) -> Array:
         """How far each line may go, in t."""
-        lower, upper = self.target.bounds[j]
-        prior, far = self.target.model.parameters[j].prior, 1e100
+        lower, upper = self.integrand.bounds[j]
+        prior, far = self.integrand.model.parameters[j].prior, 1e100
         # A LogNormal has every moment, though it can look like a power law for a long way.
         if outermost and not (prior and prior.distribution == "LogNormal"):
             far = _POWER_LAW_BEYOND * self.span
@@ -149,9 +154,9 @@ class Nest:
     def _level(self, outer: Array, floors: Array) -> tuple[Pieces, Array, Array, Array, _Nodes]:
         """Integrate the next parameter along a line for each row of values of those before it."""
         level = outer.shape[1]
-        j, bounds = self.order[level], self.target.bounds[self.order[level]]
+        j, bounds = self.order[level], self.integrand.bounds[self.order[level]]
         centre, width, edges = self._layout(outer)
-        prior = self.target.model.parameters[j].prior
+        prior = self.integrand.model.parameters[j].prior
         kink = prior.kink if prior and prior.kink is not None else math.nan
         rule = self.resolution.inner if level else self.resolution.outer
         found: list[_Nodes] = []
@@ -189,7 +194,7 @@ class Nest:
         """The log integral over the remaining parameters, for each row."""
         if outer.shape[1] == len(self.order):
             points = outer[:, np.argsort(self.order)]
-            values = self.target.at_u(points)
+            values = self.integrand.at_u(points)
             return values, _Nodes(np.arange(len(points)), points, values)
         values, found = np.empty(len(outer)), []
         for start in range(0, len(outer), _LINES_AT_ONCE):

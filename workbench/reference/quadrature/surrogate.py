@@ -13,7 +13,7 @@ from numpy.polynomial import chebyshev
 
 from workbench.arrays import Array
 from workbench.reference.newton import Peak
-from workbench.reference.quadrature.target import MOST_WORK, Target
+from workbench.reference.quadrature.integrand import MOST_WORK, Integrand
 
 _FEWEST_ROWS = 25
 _SIZES = (6, 8, 11, 15, 20, 27, 36, 48, 64, 96)  # nodes on an axis
@@ -48,14 +48,14 @@ class _Box:
         return values
 
 
-def surrogate(target: Target, peaks: list[Peak]) -> Callable[[Array], Array] | None:
+def surrogate(integrand: Integrand, peaks: list[Peak]) -> Callable[[Array], Array] | None:
     """None where the rows are few, or the posterior too far from Normal for it to pay."""
-    if target.pass_work < _FEWEST_ROWS:
+    if integrand.pass_work < _FEWEST_ROWS:
         return None
     boxes: list[_Box] = []
     for peak in peaks:
         if not any(box.locate(peak.position[None])[1][0] for box in boxes):
-            if (box := _fit(target, peak)) is None:
+            if (box := _fit(integrand, peak)) is None:
                 return None
             boxes.append(box)
 
@@ -63,7 +63,7 @@ def surrogate(target: Target, peaks: list[Peak]) -> Callable[[Array], Array] | N
         values = np.full(len(z), -np.inf)
         for box in boxes:
             x, inside = box.locate(z)
-            target.spend(inside.sum() * box.series.size / _TERMS_A_ROW)
+            integrand.spend(inside.sum() * box.series.size / _TERMS_A_ROW)
             values[inside] = box.at(x[inside])
         return values
 
@@ -74,12 +74,12 @@ def _grid(axes: list[Array]) -> Array:
     return np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1)
 
 
-def _fit(target: Target, peak: Peak) -> _Box | None:
+def _fit(integrand: Integrand, peak: Peak) -> _Box | None:
     size = len(peak.position)
     # Auxiliary parameters vary along one axis each, being the likeliest to need a long one.
     root = np.linalg.qr(peak.root[::-1].T, mode="r").T[::-1, ::-1]
     reach, levels = np.full((size, 2), 7.0), np.zeros(size, int)
-    most_nodes = min(_TERMS_A_ROW * target.pass_work, MOST_WORK / 3 / target.pass_work)
+    most_nodes = min(_TERMS_A_ROW * integrand.pass_work, MOST_WORK / 3 / integrand.pass_work)
     for _ in range(40):
         if levels.max() >= len(_SIZES):
             return None
@@ -90,7 +90,7 @@ def _fit(target: Target, peak: Peak) -> _Box | None:
         box = _Box(centre, root * reach.mean(axis=1), np.empty(0))
         x = _grid(nodes)
         z = box.centre + x.reshape(-1, size) @ box.axes.T
-        values = target.log_likelihood(target.theta_of_z(z)).reshape(x.shape[:-1])
+        values = integrand.log_likelihood(integrand.theta_of_z(z)).reshape(x.shape[:-1])
         if not np.isfinite(values).all():
             return None
         box = replace(box, series=_series(values, nodes))
@@ -99,7 +99,7 @@ def _fit(target: Target, peak: Peak) -> _Box | None:
         if excess.max() <= 1:
             x = _grid([np.linspace(-1, 1, 29)] * size)
             values = box.at(x.reshape(-1, size)).reshape(x.shape[:-1])
-        open_faces = _face_heights(target, peak, box, x, values) > -_NEGLIGIBLE
+        open_faces = _face_heights(integrand, peak, box, x, values) > -_NEGLIGIBLE
         if open_faces.any():
             reach[open_faces] *= 1.4
         elif excess.max() > 1:
@@ -116,13 +116,15 @@ def _series(values: Array, nodes: list[Array]) -> Array:
     return np.ascontiguousarray(values)
 
 
-def _face_heights(target: Target, peak: Peak, box: _Box, x: Array, likelihood: Array) -> Array:
+def _face_heights(
+    integrand: Integrand, peak: Peak, box: _Box, x: Array, likelihood: Array
+) -> Array:
     """The highest log density on each face, from the peak's, weighted as a variance would be."""
     size = x.shape[-1]
     z = box.centre + x.reshape(-1, size) @ box.axes.T
-    heights = target.log_prior(target.u_of_z(z), target.theta_of_z(z)) - peak.height
-    for j in range(target.linear, size):
-        prior = target.model.parameters[j].prior
+    heights = integrand.log_prior(integrand.u_of_z(z), integrand.theta_of_z(z)) - peak.height
+    for j in range(integrand.linear, size):
+        prior = integrand.model.parameters[j].prior
         if prior and math.isinf(prior.support[1]) and prior.tail_index > 2:
             heights += 2 * np.maximum(z[:, j] - peak.position[j], 0)
     heights = np.nan_to_num(heights.reshape(likelihood.shape) + likelihood, nan=-np.inf)

@@ -34,7 +34,7 @@ class DeclinedError(Exception):
     """The quadrature cannot be trusted or afforded. The text completes "..., as"."""
 
 
-class Target:
+class Integrand:
     """Points lie along the first axis, and parameters along the second."""
 
     def __init__(self, model: Glm, rows: Rows, weights: Array) -> None:
