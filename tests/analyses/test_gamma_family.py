@@ -6,6 +6,7 @@ import statsmodels.api as sm
 from scipy import stats
 
 from workbench.analyses import fitted_curves, model_fit, penalties, prior_check
+from workbench.analyses.learning_curves import refits
 from workbench.api.catalogue import run_study
 from workbench.api.preparation import prepare
 from workbench.errors import WorkbenchError
@@ -133,3 +134,17 @@ def test_the_stated_penalty_is_minus_twice_the_log_prior(prior):
 def test_a_strength_cannot_be_chosen():
     with pytest.raises(WorkbenchError, match="not gamma"):
         analysis_of(simulated(), priors={"x": "Ridge(auto)"})
+
+
+def test_a_learning_curves_refit_scores_the_mle():
+    data = simulated()
+    analysis, every = analysis_of(data), np.arange(ROWS)
+    found = refits.score(
+        refits.Refit(analysis.spec, analysis.model, analysis.dataset, every, every)
+    )
+    (intercept, slope, log_shape), _ = by_maximum_likelihood(data)
+    law = stats.gamma(np.exp(log_shape), scale=np.exp(intercept + slope * data["x"] - log_shape))
+    assert {scores.verdict for scores in found.values()} == {"pass"}
+    values = found["mle"].values
+    assert values["held_out_log_loss"] == pytest.approx(-law.logpdf(data["y"]).mean())
+    assert values["aleatoric"] == pytest.approx(law.var().mean(), rel=1e-4)
