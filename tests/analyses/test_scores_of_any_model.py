@@ -12,7 +12,7 @@ from workbench.analyses import calibration
 from workbench.analyses.comparison import loo
 from workbench.analyses.comparison.bridge import bridge_sample
 from workbench.analyses.comparison.observations import CandidateModel, common_observations
-from workbench.analyses.comparison.scores import FittedModel, compare_fits
+from workbench.analyses.comparison.scores import ComparedFit, compare_fits
 from workbench.analyses.default_priors import data_scaled_priors
 from workbench.fits.estimates import Draws
 from workbench.fits.fit import Answer, Fit
@@ -66,13 +66,13 @@ def exact_draws(y, rng, count=4000):
 def nested():
     model, draws = hierarchical().model, exact_draws(DATA["y"], np.random.default_rng(0))
     fit = Fit("gibbs", draws, {"tau": {"ess_bulk": 4000}}, engine="numpy")
-    return FittedModel("nested", model, find_reference(model), fit)
+    return ComparedFit("nested", model, find_reference(model), fit)
 
 
 def test_a_model_with_nested_priors_is_compared_with_a_flat_one(nested):
     model = model_of(family="gaussian", formula="y ~ x", data=DATA)
     reference = find_reference(model)
-    flat = FittedModel("flat", model, reference, Fit("exact", reference.posterior, engine="numpy"))
+    flat = ComparedFit("flat", model, reference, Fit("exact", reference.posterior, engine="numpy"))
     rows = common_observations([CandidateModel(m.name, m.model, None) for m in (nested, flat)])
     comparison = compare_fits([nested, flat], rows, None, seed=0)
     found = describe(comparison).results["models"]["nested"]

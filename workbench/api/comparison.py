@@ -8,7 +8,7 @@ import numpy as np
 
 from workbench import progress
 from workbench.analyses.comparison.observations import CandidateModel, common_observations
-from workbench.analyses.comparison.scores import FittedModel, compare_fits
+from workbench.analyses.comparison.scores import ComparedFit, compare_fits
 from workbench.analyses.prediction.transforms import transform_of
 from workbench.api.entries import Source, distinct_names, read_entries, read_source
 from workbench.api.prediction import Prediction, WeightedRuns, predict_from_average
@@ -105,7 +105,7 @@ def compare_sources(
             _require_proper(entries)
         runs = [entry.fitted(seed, engine) for entry in entries]
         fitted = [
-            FittedModel(name, run.model, run.reference, run.fits[str(run.best)], entry.is_tuned)
+            ComparedFit(name, run.model, run.reference, run.fits[str(run.best)], entry.is_tuned)
             for name, run, entry in zip(names, runs, entries, strict=True)
         ]
         comparison = compare_fits(fitted, observations, weights, own_seed)

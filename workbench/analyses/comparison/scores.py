@@ -21,7 +21,7 @@ from workbench.verdicts import Check, Verdict, verdict_of
 
 
 @dataclass(frozen=True)
-class FittedModel:
+class ComparedFit:
     name: str
     model: Model
     reference: Reference
@@ -31,7 +31,7 @@ class FittedModel:
 
 @dataclass(frozen=True)
 class ModelScore:
-    fitted: FittedModel
+    fitted: ComparedFit
     evidence: LogEvidence
     log_bayes_factor: float  # against the highest evidence; NaN without an evidence
     probability: float | None  # unless some model has no evidence
@@ -76,7 +76,7 @@ class ModelComparison:
 
 
 def compare_fits(
-    models: Sequence[FittedModel], observations: Observations, weights: str | None, seed: int
+    models: Sequence[ComparedFit], observations: Observations, weights: str | None, seed: int
 ) -> ModelComparison:
     """`weights` says how to average. By default it is the evidence, if every model has one."""
     ids, row_count = observations.ids, models[0].model.row_count
@@ -116,7 +116,7 @@ def compare_fits(
 
 
 def _score(
-    fitted: FittedModel, ids: Array, original_scale: bool, seed: int
+    fitted: ComparedFit, ids: Array, original_scale: bool, seed: int
 ) -> tuple[LogEvidence, Loo]:
     model, reference, fit = fitted.model, fitted.reference, fitted.fit
     with progress.task(f"Scoring {fitted.name}"):
@@ -142,7 +142,7 @@ def _fit_check(fit: Fit) -> Check:
     return Check("fit", fit.verdict, None, None, message)
 
 
-def _model_warnings(models: Sequence[FittedModel]) -> list[str]:
+def _model_warnings(models: Sequence[ComparedFit]) -> list[str]:
     """Each once, with the models that it applies to."""
     names: dict[str, list[str]] = {}
     for each in models:
