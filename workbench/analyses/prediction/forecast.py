@@ -30,7 +30,7 @@ from workbench.reference.predictive import (
 _NODES = 4000
 _MOST_LATTICE_CELLS = 200_000_000  # nodes × rows, up to which a lattice keeps every node
 _MOST_FULL_CELLS = 2_000_000  # nodes × rows, up to which quantiles are solved on every node
-_CHUNK_CELLS = 250_000
+_CHUNK_CELLS = 100_000  # with more, the allocator keeps handing the arrays back to the system
 _FEW_NODES = 200
 # A condensed mixture is accurate only where the noise smooths over the uncertainty in eta.
 _MOST_EPISTEMIC_RATIO = 0.2
