@@ -4,6 +4,7 @@ import bz2
 import io
 import zipfile
 from datetime import timedelta
+from pathlib import Path
 
 import numpy as np
 import openpyxl
@@ -210,3 +211,14 @@ def test_a_far_off_cell_is_named(select, cell):
 def test_far_off_formatting_is_no_obstacle(select):
     content = xlsx(ROWS, lambda page: setattr(page["XFD1048576"], "number_format", "0.0"))
     assert len(select(content, "y ~ x")) == 4
+
+
+def test_every_kind_of_column_that_r_writes(select):
+    content = (Path(__file__).parents[1] / "fixtures/r/kinds.rds").read_bytes()
+    numbers = {"y": [1.5, 3], "n": [1, 3], "day": [1, 10], "time": [1.5, 10], "span": [0.5, 2]}
+    levels = {"word": ["Süd", "b"], "flag": ["True", "False"], "level": ["lo", "hi"]}
+    for name, expected in (numbers | levels | {"coded": ["yes", "no"]}).items():
+        dataset = select(content, f"I(0 * n) ~ {name}")
+        found = dataset.numbers(name).tolist() if name in numbers else levels_of(dataset, name)
+        assert found == expected
+        assert f"{name!r}: 1" in dataset.summary.warnings[-1]

@@ -3,7 +3,7 @@
 import io
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from workbench.data.cells import Cells, Conventions, Table, cell_text
 from workbench.data.labels import Labels
@@ -13,8 +13,12 @@ from workbench.errors import WorkbenchError
 from workbench.quiet import quiet
 
 _NAMES = {"stata": "Stata", "spss": "SPSS", "r": "R"}
+_DAYS = {"secs": 1 / 86_400, "mins": 1 / 1440, "hours": 1 / 24, "days": 1, "weeks": 7}
 
-type _ValueLabels = Mapping[str, Mapping[Any, str]]
+
+class _Frame(NamedTuple):
+    columns: Any
+    value_labels: Mapping[str, Mapping[Any, str]]
 
 
 def read_statistical(
@@ -46,16 +50,16 @@ def read_statistical(
     return replace(table, columns=tuple(columns), detected=detected, warnings=tuple(warnings))
 
 
-def _read_labelled(data: bytes, kind: str) -> tuple[Any, _ValueLabels]:
+def _read_labelled(data: bytes, kind: str) -> _Frame:
     import pyreadstat
 
     read = pyreadstat.read_dta if kind == "stata" else pyreadstat.read_sav
     frame, metadata = read(io.BytesIO(data))
-    return frame, metadata.variable_value_labels
+    return _Frame(frame, metadata.variable_value_labels)
 
 
-def _read_r(data: bytes) -> dict[str, tuple[Any, _ValueLabels]]:
-    """The file is parsed, not loaded: no R code is run. R's dates are already days since 1970."""
+def _read_r(data: bytes) -> dict[str, _Frame]:
+    """The file is parsed, not loaded: no R code is run."""
     import pandas as pd
     import rdata
 
@@ -67,23 +71,19 @@ def _read_r(data: bytes) -> dict[str, tuple[Any, _ValueLabels]]:
             found[id(values)] = dict(zip(labels.to_numpy().tolist(), names.tolist(), strict=True))
         return values
 
-    def data_frame(columns: Any, attributes: Any) -> Any:
-        frame = rdata.conversion.DEFAULT_CLASS_MAP["data.frame"](columns, attributes)
-        return frame, {name: found.pop(id(values), {}) for name, values in columns.items()}
+    def data_frame(columns: Any, _: Any) -> _Frame:
+        return _Frame(columns, {name: found.pop(id(c), {}) for name, c in columns.items()})
 
     classes = rdata.conversion.DEFAULT_CLASS_MAP | {
         "data.frame": data_frame,
         "haven_labelled": labelled,
         "Date": lambda days, _: pd.to_datetime(days, unit="D"),
         "POSIXct": lambda seconds, _: pd.to_datetime(seconds, unit="s"),
-        "difftime": lambda span, a: (
-            span
-            * pd.Timedelta(1, a["units"][0][0].replace("d", "D").replace("w", "W")).to_timedelta64()
-        ),
+        "difftime": lambda span, attributes: span * _DAYS[attributes["units"][0]],
     }
     held = rdata.conversion.convert(rdata.parser.parse_data(data), classes)
     objects = held if isinstance(held, dict) else {"": held}
-    return {str(name): value for name, value in objects.items() if isinstance(value, tuple)}
+    return {str(name): value for name, value in objects.items() if isinstance(value, _Frame)}
 
 
 def _labelled(cells: Cells, labels: Mapping[Any, str]) -> Cells:
