@@ -222,3 +222,11 @@ def test_every_kind_of_column_that_r_writes(select):
         found = dataset.numbers(name).tolist() if name in numbers else levels_of(dataset, name)
         assert found == expected
         assert f"{name!r}: 1" in dataset.summary.warnings[-1]
+
+
+def test_a_feather_file_with_a_bad_offset_is_refused(select, written):
+    content = written(lambda path: FRAME.to_feather(path, compression="uncompressed"))
+    offsets = np.int64([0, 1, 2, 3, 4]).tobytes()
+    assert offsets in content
+    with pytest.raises(WorkbenchError, match="as Feather"):
+        select(content.replace(offsets, np.int64([0, 2**40, 2, 3, 4]).tobytes()), "y ~ g")

@@ -105,3 +105,8 @@ def test_skewed_but_honest_data_seldom_gets_a_warning(select, rows):
 def test_any_numbers_are_kept(select, rows):
     y, x = np.array(rows * 4, float).T
     assert select({"y": y, "x": x}, "y ~ x").numbers("y").tolist() == y.tolist()
+
+
+def test_a_code_in_most_rows(select):
+    frame = pd.DataFrame({"y": range(30), "x": [-999] * 27 + [5, 6, 7]})
+    assert "-999 in column 'x', far from the rest (5 to 7)" in warning_of(select, frame)

@@ -14,7 +14,8 @@ from workbench.arrays import Array
 from workbench.data import spellings
 from workbench.data.cells import Places, Table, folded, number_text
 from workbench.data.cleaning.column_types import MARK_NAMES, Reading
-from workbench.data.cleaning.outliers import LEVEL, influence_warnings, outlier_warnings
+from workbench.data.cleaning.influence import influence_warnings
+from workbench.data.cleaning.outliers import LEVEL, outlier_warnings
 from workbench.data.cleaning.request import Request, choose_readings, empty_columns, make_request
 from workbench.data.cleaning.subset import condition_roles, keep_rows, subset_warnings
 from workbench.data.cleaning.survey import Survey, survey_columns

@@ -15,7 +15,7 @@ from workbench.data.bases import Basis
 from workbench.data.cells import Table, folded
 from workbench.data.contrasts import choose_codings
 from workbench.data.dataset import Dataset
-from workbench.data.evaluation import Rows, same_level
+from workbench.data.evaluation import RawColumns, same_level
 from workbench.data.labels import match_level
 from workbench.data.new_rows import NewRows, columns_at, read_new_rows
 from workbench.data.training import Input, Training, observe, unlearned, with_bases
@@ -71,8 +71,8 @@ class Encoding:
         simple = is_call(response, *_INVERTIBLE) and response.parts[0].kind == "name"
         return response.value if simple and len(self.responses) == 1 else None
 
-    def _rows(self, dataset: Dataset) -> Rows:
-        return Rows(len(dataset), dataset.column, dataset.place, self.bases)
+    def _rows(self, dataset: Dataset) -> RawColumns:
+        return RawColumns(len(dataset), dataset.column, dataset.place, self.bases)
 
     def design(self, dataset: Dataset) -> Array:
         return self.design_of(self._rows(dataset))
@@ -111,7 +111,7 @@ class Encoding:
         """Encode rows for prediction, with the training levels, centres and scales."""
         return read_new_rows(table, self.inputs, numbers, self.bases, self.design_of)
 
-    def design_of(self, rows: Rows) -> Array:
+    def design_of(self, rows: RawColumns) -> Array:
         width = len(self.columns)
         if rows.count * width > MOST_CELLS:
             raise WorkbenchError(
@@ -140,7 +140,7 @@ class Encoding:
                 )
         return design
 
-    def _values(self, factor: Factor, rows: Rows) -> Array:
+    def _values(self, factor: Factor, rows: RawColumns) -> Array:
         """Numbers, or for a categorical factor each row's column (-1 for the reference)."""
         expression = parse_factor(factor.source)
         if factor.levels is None:

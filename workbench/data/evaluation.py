@@ -47,7 +47,7 @@ def needs_basis(node: Expression) -> bool:
 
 
 @dataclass(frozen=True)
-class Rows:
+class RawColumns:
     """Raw columns, with what is needed to transform them and to point at a bad row."""
 
     count: int

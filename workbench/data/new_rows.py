@@ -11,7 +11,7 @@ from workbench.data.cells import Cells, Places, Table
 from workbench.data.cleaning.column_types import TRUTH, Reading, choose_reading
 from workbench.data.cleaning.survey import survey_column
 from workbench.data.dataset import Column, gaps_in, read_column, take_rows
-from workbench.data.evaluation import Rows
+from workbench.data.evaluation import RawColumns
 from workbench.data.labels import Labels
 from workbench.data.spellings import GAPS, is_numeric_gap, read_number
 from workbench.data.training import Input
@@ -70,7 +70,7 @@ def _read_levels(table: Table, name: str, levels: tuple[str, ...]) -> Labels:
 
 def columns_at(
     values: Mapping[str, object], inputs: Mapping[str, Input], bases: Mapping[str, Basis]
-) -> Rows:
+) -> RawColumns:
     """Rows of raw values or level names. A single value is repeated for every row."""
     arrays = np.broadcast_arrays(*(np.atleast_1d(np.asarray(v)) for v in values.values()))
     count = len(arrays[0]) if arrays else 1
@@ -78,7 +78,7 @@ def columns_at(
     places = Places.of("the given values, row", range(1, count + 1))
     table = Table("the given values", tuple(values), cells, places)
     undated = {name: replace(seen, date_format=None) for name, seen in inputs.items()}
-    return Rows(count, read_inputs(table, undated)[0].__getitem__, places.describe, bases)
+    return RawColumns(count, read_inputs(table, undated)[0].__getitem__, places.describe, bases)
 
 
 def read_new_rows[Design](
@@ -86,7 +86,7 @@ def read_new_rows[Design](
     inputs: Mapping[str, Input],
     numbers: Sequence[str],
     bases: Mapping[str, Basis],
-    design: Callable[[Rows], Design],
+    design: Callable[[RawColumns], Design],
 ) -> NewRows[Design]:
     if not len(table):
         raise WorkbenchError(f"{table.origin}: no rows to predict for. Add rows below the header.")
@@ -111,7 +111,7 @@ def read_new_rows[Design](
             )
     ids = np.flatnonzero(valid)
     kept = {name: take_rows(column, ids) for name, column in columns.items()}
-    rows = Rows(len(ids), kept.__getitem__, lambda i: table.place(int(ids[i])), bases)
+    rows = RawColumns(len(ids), kept.__getitem__, lambda i: table.place(int(ids[i])), bases)
     for name, seen in inputs.items():
         if seen.levels:
             kept[name] = _matched(rows, name, seen.levels, warnings)
@@ -119,7 +119,7 @@ def read_new_rows[Design](
     return NewRows(design(rows), valid, extrapolated, given, tuple(warnings))
 
 
-def _matched(rows: Rows, name: str, levels: tuple[str, ...], warnings: list[str]) -> Column:
+def _matched(rows: RawColumns, name: str, levels: tuple[str, ...], warnings: list[str]) -> Column:
     """The column under the training levels, which also refuses any other level."""
     codes = rows.codes(name, levels)
     if not isinstance(column := rows.column(name), Labels):

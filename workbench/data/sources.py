@@ -54,7 +54,7 @@ _LAST_RESORTS = (
 
 
 @dataclass(frozen=True)
-class Source:
+class DataFile:
     """A file, or bytes that can be read only once and so are kept, as from standard input."""
 
     origin: str
@@ -73,7 +73,14 @@ class Source:
                     else io.BytesIO(self.data)
                 )
                 yield stack.enter_context(self._unpacked(stream))
-        except (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
+        except (
+            OSError,
+            EOFError,
+            zlib.error,
+            lzma.LZMAError,
+            zipfile.BadZipFile,
+            NotImplementedError,
+        ) as error:
             reason = getattr(error, "strerror", None) or error
             raise WorkbenchError(
                 f"{self.origin} cannot be read ({reason}). Check that it is whole and readable."
@@ -136,14 +143,14 @@ def _data_files(paths: list[Path]) -> list[Path]:
     return named or rare
 
 
-def find_sources(text: str, folder: Path) -> list[Source]:
+def find_sources(text: str, folder: Path) -> list[DataFile]:
     """The file that `text` names, or the files in a folder or matching a glob, in name order."""
     if text == "-":
         if sys.stdin is None or sys.stdin.isatty():
             raise WorkbenchError("data: '-' reads standard input. Pipe a file in, or give a path.")
         buffer = getattr(sys.stdin, "buffer", None)
         return [
-            Source("standard input", data=buffer.read() if buffer else sys.stdin.read().encode())
+            DataFile("standard input", data=buffer.read() if buffer else sys.stdin.read().encode())
         ]
     if re.match(r"[A-Za-z][A-Za-z0-9+.-]+://", text):
         raise WorkbenchError(
@@ -157,13 +164,13 @@ def find_sources(text: str, folder: Path) -> list[Source]:
         ) from None
 
 
-def _find_files(text: str, folder: Path) -> list[Source]:
+def _find_files(text: str, folder: Path) -> list[DataFile]:
     given = Path(text).expanduser()
     path = folder / given
     if path.is_file():
-        return [Source(path.name, path.absolute())]
+        return [DataFile(path.name, path.absolute())]
     if path.is_fifo():
-        return [Source(path.name, data=path.read_bytes())]
+        return [DataFile(path.name, data=path.read_bytes())]
     if path.is_dir():
         inside = [file.relative_to(path) for file in path.rglob("*")]
         files = [path / file for file in _data_files(inside)]
@@ -184,7 +191,7 @@ def _find_files(text: str, folder: Path) -> list[Source]:
     distinct = len({file.name for file in files}) == len(files)
     common = Path(os.path.commonpath([path if path.is_dir() else files[0].parent, *files]))
     return [
-        Source(
+        DataFile(
             file.name if distinct else file.relative_to(common).as_posix(),
             file.absolute(),
             partition=_partition(file.relative_to(common)),

@@ -20,7 +20,7 @@ from workbench.data.dataset import Dataset, DataSummary, clean_rows, complete_su
 from workbench.data.encoding import Encoding, build_encoding
 from workbench.data.labels import sorted_levels
 from workbench.data.readers.records import SEPARATORS
-from workbench.data.sources import COMPRESSED, Source, find_sources
+from workbench.data.sources import COMPRESSED, DataFile, find_sources
 from workbench.data.streaming.parts import Files, Filtered, Part, release_chunk, whole
 from workbench.data.streaming.scan import Contents, Scan, Scanner
 from workbench.data.table import heads, locate, origin_of, read_table
@@ -99,7 +99,7 @@ def _is_pipe(path: Path) -> bool:
         return False
 
 
-def _cells_in(source: Source, spec: DataSpec) -> float:
+def _cells_in(source: DataFile, spec: DataSpec) -> float:
     """Exact for Parquet, and for text a guess from its start."""
     kind = spec.format or source.format()
     if kind == "parquet":

@@ -10,12 +10,12 @@ from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
 from workbench.data.cells import Conventions, Table, join_tables
-from workbench.data.readers.blocks import Block, read_blocks
+from workbench.data.readers.blocks import TextBlock, read_blocks
 from workbench.data.readers.frames import table_of_columns, table_of_object
 from workbench.data.readers.json_tables import read_json
 from workbench.data.readers.records import NO_SEPARATOR, RECORDS_EXAMINED, SEPARATORS
 from workbench.data.readers.statistical import read_statistical
-from workbench.data.sources import Source, find_sources
+from workbench.data.sources import DataFile, find_sources
 from workbench.data.spellings import decimal_shown
 from workbench.errors import WorkbenchError
 
@@ -49,19 +49,21 @@ def read_table(spec: DataSpec, folder: Path, replacement: object = None) -> Tabl
     return _with_decimal_seen(table_of_columns(spec.columns.items(), "data.columns", conventions))
 
 
-def _read_files(sources: list[Source], spec: DataSpec, origin: str, names: Sequence[str]) -> Table:
+def _read_files(
+    sources: list[DataFile], spec: DataSpec, origin: str, names: Sequence[str]
+) -> Table:
     table = join_tables([t for source in sources for t in read_source(source, spec, names)], origin)
     files = {"files": str(len(sources))} if len(sources) > 1 else {}
     return replace(table, detected=table.detected | files)
 
 
 def _reread(
-    sources: list[Source], spec: DataSpec, origin: str, names: Sequence[str]
+    sources: list[DataFile], spec: DataSpec, origin: str, names: Sequence[str]
 ) -> Table | None:
     return _read_files(sources, spec, origin, names) if heads(sources[0], spec, names) else None
 
 
-def heads(source: Source, spec: DataSpec, names: Sequence[str]) -> bool:
+def heads(source: DataFile, spec: DataSpec, names: Sequence[str]) -> bool:
     """Whether the file has a row that holds all of `names`, and so can serve as its header."""
     return all(map(next(read_source(source, spec, names)).has, names))
 
@@ -79,7 +81,7 @@ def locate(spec: DataSpec, folder: Path, replacement: object) -> tuple[str, Path
     return (spec.path, folder) if replacement is None and spec.path is not None else None
 
 
-def origin_of(sources: list[Source], written: str) -> str:
+def origin_of(sources: list[DataFile], written: str) -> str:
     return sources[0].origin if len(sources) == 1 else Path(written).name or written
 
 
@@ -113,8 +115,8 @@ def _separator(written: str | None) -> str | None:
 
 
 def text_blocks(
-    source: Source, spec: DataSpec, names: Sequence[str]
-) -> Iterator[tuple[Block, Dialect]]:
+    source: DataFile, spec: DataSpec, names: Sequence[str]
+) -> Iterator[tuple[TextBlock, Dialect]]:
     from workbench.data.readers.text import find_dialect
 
     conventions = replace(conventions_of(spec), separator=_separator(spec.separator))
@@ -125,7 +127,7 @@ def text_blocks(
             yield block, dialect
 
 
-def read_source(source: Source, spec: DataSpec, names: Sequence[str]) -> Iterator[Table]:
+def read_source(source: DataFile, spec: DataSpec, names: Sequence[str]) -> Iterator[Table]:
     """One file, as one or more tables in order. A row that holds all of `names` is the header."""
     kind, conventions = spec.format or source.format(), conventions_of(spec)
     if kind == "csv":

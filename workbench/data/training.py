@@ -9,7 +9,7 @@ import numpy as np
 
 from workbench.data.bases import Basis, Moments
 from workbench.data.dataset import Dataset
-from workbench.data.evaluation import Rows, needs_basis
+from workbench.data.evaluation import RawColumns, needs_basis
 from workbench.data.labels import Labels
 from workbench.errors import WorkbenchError
 from workbench.spec.expressions import Expression, names_in, text_comparisons
@@ -68,7 +68,7 @@ def observe(dataset: Dataset, bases: Mapping[str, Basis]) -> Training:
     if not len(dataset):
         return Training(0, {}, {}, {})
     formula = dataset.formula
-    rows = Rows(len(dataset), dataset.column, dataset.place, bases)
+    rows = RawColumns(len(dataset), dataset.column, dataset.place, bases)
     ranges, levels = {}, {}
     for name in dict.fromkeys(name for factor in formula.factors for name in names_in(factor)):
         if isinstance(column := dataset.column(name), Labels):

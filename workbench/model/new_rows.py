@@ -7,7 +7,7 @@ import numpy as np
 
 from workbench.arrays import Array
 from workbench.data.cells import Table
-from workbench.data.evaluation import Rows as RawColumns
+from workbench.data.evaluation import RawColumns
 from workbench.data.new_rows import columns_at, read_new_rows
 from workbench.errors import WorkbenchError
 from workbench.model.model import Model

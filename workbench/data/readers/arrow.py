@@ -13,7 +13,7 @@ from workbench.data.cells import LARGEST_EXACT_INTEGER, Cells, Conventions, wide
 from workbench.data.cleaning.survey import CODE
 from workbench.data.readers.body import MOST_TITLE_LINES
 from workbench.data.readers.delimited import Grid, indices
-from workbench.data.readers.records import RECORDS_EXAMINED, Record
+from workbench.data.readers.records import RECORDS_EXAMINED, TextRow
 from workbench.data.spellings import AMBIGUOUS_GAPS, GAPS
 
 
@@ -43,7 +43,7 @@ def _where(flags: pa.Array) -> Array:
     return _to_numpy(pc.indices_nonzero(flags), np.int64, 0)
 
 
-def with_rows_replaced(grid: Grid, old: Array, new: Sequence[Record]) -> Grid:
+def with_rows_replaced(grid: Grid, old: Array, new: Sequence[TextRow]) -> Grid:
     """The grid with `new` in place of its rows `old` and its other rows."""
     if not grid.others and len(new) == len(old):
         return grid

@@ -20,7 +20,7 @@ _WHOLE_ROWS = re.compile(rb'(?:(?:[^"\n]++|(?<=\w)"++|"(?:[^"]++|"")*+")*+\n)*+'
 
 
 @dataclass(frozen=True)
-class Block:
+class TextBlock:
     """Whole lines, in UTF-8 with \\n line endings."""
 
     data: bytes
@@ -30,7 +30,7 @@ class Block:
     warnings: tuple[str, ...]
 
 
-def read_blocks(stream: IO[bytes], given: str | None, origin: str) -> Iterator[Block]:
+def read_blocks(stream: IO[bytes], given: str | None, origin: str) -> Iterator[TextBlock]:
     not_text = WorkbenchError(
         f"{origin} is not a text table. Save it as CSV, Excel, Parquet or JSON, or set the data "
         "option format or encoding."
@@ -68,7 +68,7 @@ def read_blocks(stream: IO[bytes], given: str | None, origin: str) -> Iterator[B
         if b"\x00" in data or len(pending) > _LONGEST_LINE:
             raise not_text
         if data or not following:
-            yield Block(data, line, encoding, not following, tuple(warnings))
+            yield TextBlock(data, line, encoding, not following, tuple(warnings))
         if not following:
             return
         chunk, line = following, line + data.count(b"\n")

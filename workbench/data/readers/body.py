@@ -11,7 +11,7 @@ from workbench.data.cells import Table, folded
 from workbench.data.readers.header import Header
 from workbench.data.readers.records import (
     RECORDS_EXAMINED,
-    Record,
+    TextRow,
     filled,
     is_comment,
     is_rule,
@@ -32,8 +32,13 @@ _SOURCE = re.compile(r"(?:sources?|notes?|quelle|generated|exported)\b.*:|©", r
 
 
 def tidy_rows(
-    records: Sequence[Record], header: Header, unit: str, *, spaced: bool = False, last: bool = True
-) -> tuple[list[Record], list[str]]:
+    records: Sequence[TextRow],
+    header: Header,
+    unit: str,
+    *,
+    spaced: bool = False,
+    last: bool = True,
+) -> tuple[list[TextRow], list[str]]:
     """The rows of data, all of the header's width, and warnings about what was left out."""
     width = len(header.names)
     records, warnings = _unstacked(records, header, unit)
@@ -46,7 +51,7 @@ def tidy_rows(
         line, cells = record
         if not "".join(cells).strip():
             if keep_blanks or (width == 1 and cells == [""]):
-                rows.append(Record(line, [""]))
+                rows.append(TextRow(line, [""]))
             continue
         if is_comment(record) and (len(cells) != width or _is_remark(record.cells[0], spaced)):
             if len(cells) == width and not spaced and any(map(is_value, cells[1:])):
@@ -60,7 +65,9 @@ def tidy_rows(
             )
         if any(header.names[len(cells) :]):
             short.append(line)
-        rows.append(record if len(cells) == width else Record(line, (cells + [""] * width)[:width]))
+        rows.append(
+            record if len(cells) == width else TextRow(line, (cells + [""] * width)[:width])
+        )
     if short:
         warnings.append(
             f"{unit} {short[0]}: fewer cells than the header ({len(short):,} such rows). "
@@ -75,13 +82,13 @@ def tidy_rows(
 
 
 def _unstacked(
-    records: Sequence[Record], header: Header, unit: str
-) -> tuple[list[Record], list[str]]:
+    records: Sequence[TextRow], header: Header, unit: str
+) -> tuple[list[TextRow], list[str]]:
     """Where the header comes again, leave it out, with the titles and totals that lie above it."""
     names = [folded(name) for name in header.names[header.row_names :]]
     position, name = max(enumerate(names), key=lambda pair: bool(pair[1]))
     subheaders = [record.cells for record in header.subheaders]
-    kept: list[Record] = []
+    kept: list[TextRow] = []
     warnings, titles = [], []
     for record in records:
         likely = len(record.cells) == len(names) and name in folded(record.cells[position])
@@ -101,7 +108,7 @@ def _unstacked(
     return kept, warnings
 
 
-def _is_title(record: Record, repeat: Record, header: Header) -> bool:
+def _is_title(record: TextRow, repeat: TextRow, header: Header) -> bool:
     """Where the first header has no title, a lone value is a row with gaps."""
     texts = [cell for cell in record.cells if cell.strip()]
     if not texts or repeat.line - record.line > MOST_TITLE_LINES:
@@ -112,7 +119,7 @@ def _is_title(record: Record, repeat: Record, header: Header) -> bool:
     return bool(header.skipped) and (odd or texts[0].strip().endswith(":"))
 
 
-def _summary_warnings(records: Sequence[Record], unit: str) -> list[str]:
+def _summary_warnings(records: Sequence[TextRow], unit: str) -> list[str]:
     """A few rows, set apart at the end, that open with a word where the others have a value."""
     tail = records[-RECORDS_EXAMINED:]
     gap = max((i for i, record in enumerate(tail) if not filled(record)), default=0)
@@ -135,11 +142,11 @@ def _is_remark(first_cell: str, spaced: bool) -> bool:
     return first.startswith(("# ", "// ", "% ", "```")) or (spaced and first in ("#", "//"))
 
 
-def _holds_data(record: Record) -> bool:
+def _holds_data(record: TextRow) -> bool:
     return not _is_remark(record.cells[0], True) or any(map(is_value, record.cells[1:]))
 
 
-def _remove_footer(records: list[Record], header: Header, unit: str) -> list[str]:
+def _remove_footer(records: list[TextRow], header: Header, unit: str) -> list[str]:
     warnings, columns = [], sum(map(bool, header.names))
     while records:
         record = records[-1]
@@ -161,7 +168,7 @@ def _remove_footer(records: list[Record], header: Header, unit: str) -> list[str
 
 
 def _is_footer(
-    record: Record, texts: list[str], earlier: Sequence[Record], columns: int, previous: Record
+    record: TextRow, texts: list[str], earlier: Sequence[TextRow], columns: int, previous: TextRow
 ) -> bool:
     if _ROW_COUNT.fullmatch(" ".join(texts)) and columns > 1:
         return True

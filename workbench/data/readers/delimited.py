@@ -10,7 +10,7 @@ import pyarrow as pa
 from pyarrow import csv
 
 from workbench.arrays import Array
-from workbench.data.readers.records import NO_SEPARATOR, Record
+from workbench.data.readers.records import NO_SEPARATOR, TextRow
 
 _SPACED_CELL = re.compile(rb""""((?:[^"\n]|"")*)"(?!\S)|'([^'\n]*)'(?!\S)|(\S+)""")
 _QUOTED_COMMENT = re.compile(rb'(?m)^ *(?:#|//|% )[^"\n]*(?:"[^"\n]*"[^"\n]*)*"[^"\n]*$')
@@ -22,16 +22,16 @@ class Grid:
 
     columns: list[pa.Array]
     lines: Array
-    others: list[Record]
+    others: list[TextRow]
     unclosed: int | None = None  # the line of a quote that would swallow the rows below it
 
-    def records(self, rows: Array | None = None) -> list[Record]:
+    def records(self, rows: Array | None = None) -> list[TextRow]:
         """The others and `rows` (by default all), in the order of the file."""
         if rows is None:
             columns, lines = self.columns, self.lines
         else:
             columns, lines = [c.take(indices(rows)) for c in self.columns], self.lines[rows]
-        return sorted([*map(Record, lines.tolist(), _rows(columns)), *self.others])
+        return sorted([*map(TextRow, lines.tolist(), _rows(columns)), *self.others])
 
 
 def indices(rows: Array) -> pa.Array:
@@ -126,7 +126,7 @@ def _split(data: bytes, first_line: int, separator: str, width: int) -> Grid:
         cells = others | dict(zip(regular.tolist(), _rows(columns), strict=True))
         starts, unclosed = _starts([cells[row] for row in range(len(starts))], data)
     lines = starts + first_line
-    records = [Record(int(lines[row]), cells) for row, cells in others.items()]
+    records = [TextRow(int(lines[row]), cells) for row, cells in others.items()]
     grid = Grid([column[:-1] for column in columns], lines[regular[:-1]], records)
     if unclosed is None:
         return grid

@@ -8,7 +8,7 @@ from itertools import pairwise, takewhile
 from workbench.data import spellings
 from workbench.data.cells import clean_name, folded
 from workbench.data.readers.records import (
-    Record,
+    TextRow,
     filled,
     is_comment,
     is_rule,
@@ -33,7 +33,7 @@ class Header:
     line: int
     skipped: int
     row_names: bool = False
-    subheaders: tuple[Record, ...] = ()  # units, or a survey's questions
+    subheaders: tuple[TextRow, ...] = ()  # units, or a survey's questions
     passed_over: tuple[int, ...] = ()  # the lines above the header that look like rows of data
 
     def findings(self) -> dict[str, str]:
@@ -55,7 +55,7 @@ class Header:
 
 
 def find_header(
-    records: Sequence[Record], names: Sequence[str], *, fixed: bool, spaced: bool = False
+    records: Sequence[TextRow], names: Sequence[str], *, fixed: bool, spaced: bool = False
 ) -> Header | None:
     """The header among the first records: if `fixed` the first, or else one that holds `names`."""
     top = records
@@ -97,13 +97,13 @@ def find_header(
     )
 
 
-def _is_row(record: Record) -> bool:
+def _is_row(record: TextRow) -> bool:
     about = record.cells and record.cells[0].strip().endswith(":")
     return filled(record) > 1 and any(map(is_value, record.cells)) and not about
 
 
 def _describes(
-    record: Record, header: Record, rows: Sequence[Record], numeric: Sequence[int]
+    record: TextRow, header: TextRow, rows: Sequence[TextRow], numeric: Sequence[int]
 ) -> bool:
     """Whether `record` is a further header row, as surveys export: it fits none of its columns."""
     others = [row.cells for row in rows if row is not record]
@@ -126,7 +126,7 @@ def _repeats(column: Sequence[str]) -> bool:
     return 0 < 2 * len(set(column)) <= len(column)
 
 
-def named_header(records: Sequence[Record], names: Iterable[str]) -> Record | None:
+def named_header(records: Sequence[TextRow], names: Iterable[str]) -> TextRow | None:
     """The first record that holds all of `names` and could head the records below it."""
     wanted = set(map(folded, names))
     rows = [record for record in records if filled(record)]
@@ -144,13 +144,13 @@ def named_header(records: Sequence[Record], names: Iterable[str]) -> Record | No
     return None
 
 
-def _is_data(record: Record, numeric: Sequence[int]) -> bool:
+def _is_data(record: TextRow, numeric: Sequence[int]) -> bool:
     present = [record.cells[c] for c in numeric if not spellings.is_numeric_gap(record.cells[c])]
     labelled = record.cells[0].strip().endswith(":")  # a line about the table, as in Year:,2024
     return bool(present) and all(map(is_value, present)) and not labelled
 
 
-def _holds_units(header: Record, record: Record, numeric: Sequence[int]) -> bool:
+def _holds_units(header: TextRow, record: TextRow, numeric: Sequence[int]) -> bool:
     """Whether `record` is a row such as cm, kg or (s) beneath a full row of names."""
     if len(header.cells) != len(record.cells) or filled(header) < max(filled(record), 2):
         return False
@@ -168,19 +168,19 @@ def _holds_values(texts: Sequence[str]) -> bool:
     return 2 * sum(map(is_value, last)) >= len(last) > 0
 
 
-def _has_row_names(rows: Sequence[Record]) -> bool:
+def _has_row_names(rows: Sequence[TextRow]) -> bool:
     """R writes no name above its row names. A separator that ends each row looks alike."""
     firsts = {row.cells[0] for row in rows}
     return len(firsts) == len(rows) and any(row.cells[-1].strip() for row in rows)
 
 
 def _choose_header(
-    above: Sequence[Record],
-    data: Record,
-    regular: Sequence[Record],
+    above: Sequence[TextRow],
+    data: TextRow,
+    regular: Sequence[TextRow],
     numeric: Sequence[int],
     spaced: bool,
-) -> Record:
+) -> TextRow:
     width = len(data.cells)
     in_use = sum(any(row.cells[c].strip() for row in regular) for c in range(width))
     wide = [
@@ -207,11 +207,11 @@ def _choose_header(
     return chosen
 
 
-def _is_names(record: Record, data: Record) -> bool:
+def _is_names(record: TextRow, data: TextRow) -> bool:
     return any(map(is_value, data.cells[:1])) or filled(record) > 1
 
 
-def _names(record: Record, numeric: Sequence[int]) -> bool:
+def _names(record: TextRow, numeric: Sequence[int]) -> bool:
     """Whether the record has a word above every column of numbers."""
     cells = [record.cells[c].strip() for c in numeric if c < len(record.cells)]
     cells = cells[bool(cells[1:]) and not cells[0] :]  # pandas leaves its index unnamed
@@ -220,7 +220,7 @@ def _names(record: Record, numeric: Sequence[int]) -> bool:
     )
 
 
-def _is_title(record: Record, later: Record) -> bool:
+def _is_title(record: TextRow, later: TextRow) -> bool:
     return (
         later.line > record.line + 1
         or filled(record) < filled(later)

@@ -11,26 +11,28 @@ import pyarrow.parquet as pq
 
 from workbench.data.cells import Cells, Conventions, Places, Table, clean_name, folded
 from workbench.data.readers.frames import table_of_arrow
-from workbench.data.sources import Source
+from workbench.data.sources import DataFile
 from workbench.errors import WorkbenchError
 
 BATCH_CELLS = 2_000_000
 
+_DAMAGED = (pa.ArrowException, ValueError, KeyError)
+
 
 @contextmanager
-def _opened(source: Source) -> Iterator[pq.ParquetFile]:
+def _opened(source: DataFile) -> Iterator[pq.ParquetFile]:
     with source.open() as stream:
         try:
             # A buffer keeps a huge row group from being loaded whole.
             yield pq.ParquetFile(stream, buffer_size=2**16, pre_buffer=False)
-        except (pa.ArrowException, UnicodeError) as error:
+        except _DAMAGED as error:
             raise WorkbenchError(
                 f"{source.origin} cannot be read as Parquet ({error}). Check that it is whole, or "
                 "set the data option format."
             ) from None
 
 
-def row_group_sizes(source: Source) -> tuple[list[int], int]:
+def row_group_sizes(source: DataFile) -> tuple[list[int], int]:
     """The rows in each row group, and the number of columns."""
     with _opened(source) as file:
         sizes = [file.metadata.row_group(i).num_rows for i in range(file.num_row_groups)]
@@ -38,7 +40,7 @@ def row_group_sizes(source: Source) -> tuple[list[int], int]:
 
 
 def read_batches(
-    source: Source,
+    source: DataFile,
     conventions: Conventions,
     groups: Sequence[int] | None = None,
     first_row: int = 1,
@@ -76,8 +78,10 @@ def read_feather(data: bytes, origin: str, conventions: Conventions) -> Table:
     from pyarrow import feather
 
     try:
-        table = table_of_arrow(feather.read_table(pa.BufferReader(data)), origin, conventions)
-    except pa.ArrowInvalid as error:
+        read = feather.read_table(pa.BufferReader(data))
+        read.validate(full=True)  # Arrow trusts the file's offsets, and would crash on bad ones
+        table = table_of_arrow(read, origin, conventions)
+    except _DAMAGED as error:
         raise WorkbenchError(
             f"{origin} cannot be read as Feather ({error}). Check that it is whole."
         ) from None

@@ -17,20 +17,20 @@ _COMMENT = re.compile(r"\s*(?:#(?![0-9]|N/A|NV|NA\b|[A-Z/0]+[!?])|//|% |```)")
 _RULE = re.compile(r"[-=+:| ]*(?:---|===)[-=+:| ]*")
 
 
-class Record(NamedTuple):
+class TextRow(NamedTuple):
     line: int
     cells: list[str]
 
 
-def filled(record: Record) -> int:
+def filled(record: TextRow) -> int:
     return sum(bool(cell.strip()) for cell in record.cells)
 
 
-def is_comment(record: Record) -> bool:
+def is_comment(record: TextRow) -> bool:
     return bool(record.cells and _COMMENT.match(record.cells[0]))
 
 
-def is_rule(record: Record) -> bool:
+def is_rule(record: TextRow) -> bool:
     """A line drawn across the table, as in Markdown and the output of database shells."""
     return _RULE.fullmatch("".join(record.cells).strip()) is not None
 
@@ -39,11 +39,11 @@ def is_value(text: str) -> bool:
     return bool(spellings.read_number(text)) or spellings.looks_like_date(text)
 
 
-def names_of(record: Record) -> list[str]:
+def names_of(record: TextRow) -> list[str]:
     return [folded(clean_name(cell)) for cell in record.cells]
 
 
-def find_separator(records_under: Callable[[str], list[Record]]) -> str | None:
+def find_separator(records_under: Callable[[str], list[TextRow]]) -> str | None:
     """The separator under which the lines best form a table; None for a single column."""
     best, best_score = None, (0.0, 0.0)
     for separator in SEPARATORS:
@@ -70,7 +70,7 @@ def find_separator(records_under: Callable[[str], list[Record]]) -> str | None:
     return best
 
 
-def usual_width(records: Sequence[Record]) -> int:
+def usual_width(records: Sequence[TextRow]) -> int:
     """The commonest number of cells, going by the rows that hold values if there are any."""
     with_values = [record for record in records if any(map(is_value, record.cells))]
     counts = Counter(len(record.cells) for record in with_values or records)
@@ -78,7 +78,7 @@ def usual_width(records: Sequence[Record]) -> int:
     return max(counts, key=lambda width: (counts[width], widths[width], width), default=0)
 
 
-def _has_header(records: Sequence[Record], width: int, separator: str) -> bool:
+def _has_header(records: Sequence[TextRow], width: int, separator: str) -> bool:
     """False for a single column whose values happen to hold the separator, as 1,5 does."""
     first = next(i for i, record in enumerate(records) if len(record.cells) == width)
     if first == 0 or len(records[first - 1].cells) > 1:
@@ -107,7 +107,7 @@ def choose_sheet(
         if found := found or (titles[sheet - 1 : sheet] if isinstance(sheet, int) else []):
             return found[0], []
         raise WorkbenchError(f"{origin} has no sheet {sheet!r}. {suggest(str(sheet), titles)}")
-    tops = {title: Record(0, top_cells(title)) for title in titles if visible[title]}
+    tops = {title: TextRow(0, top_cells(title)) for title in titles if visible[title]}
     used = [title for title, top in tops.items() if filled(top)]
     holding = [title for title in used if set(names_of(tops[title])) >= set(map(folded, names))]
     chosen = [*holding, *used, *titles, ""][0]

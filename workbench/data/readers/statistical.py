@@ -42,7 +42,9 @@ def read_statistical(
     if not frames:
         raise WorkbenchError(f"{origin} holds no data frame. Save one in it, or write it as CSV.")
     visible = dict.fromkeys(frames, True)
-    title, warnings = choose_sheet(visible, lambda t: list(frames[t][0]), origin, sheet, names)
+    title, warnings = choose_sheet(
+        visible, lambda name: list(map(str, frames[name].columns)), origin, sheet, names
+    )
     frame, labels = frames[title]
     table = table_of_columns(frame.items(), origin, conventions)
     columns = (_labelled(c, labels.get(n, {})) for n, c in zip(frame, table.columns, strict=True))

@@ -9,7 +9,7 @@ from itertools import takewhile
 import numpy as np
 
 from workbench.data.cells import Cells, Conventions, Places, Table
-from workbench.data.readers.blocks import Block
+from workbench.data.readers.blocks import TextBlock
 from workbench.data.readers.body import tidy_rows
 from workbench.data.readers.delimited import split
 from workbench.data.readers.header import Header, find_header, named_header
@@ -17,7 +17,7 @@ from workbench.data.readers.records import (
     NO_SEPARATOR,
     RECORDS_EXAMINED,
     SEPARATORS,
-    Record,
+    TextRow,
     find_separator,
 )
 from workbench.data.spellings import decimal_shown
@@ -35,10 +35,11 @@ class Dialect:
     header: Header
     conventions: Conventions
     warnings: tuple[str, ...]
+    trailing: bool  # a separator ends the rows, but not the header
 
 
 def find_dialect(
-    block: Block, origin: str, conventions: Conventions, skip: int | None, names: Sequence[str]
+    block: TextBlock, origin: str, conventions: Conventions, skip: int | None, names: Sequence[str]
 ) -> Dialect:
     """From the file's first block. `conventions` holds what the spec sets.
 
@@ -56,7 +57,7 @@ def find_dialect(
     head = b"".join(lines[start : start + 3 * RECORDS_EXAMINED])
 
     @cache
-    def records_under(separator: str) -> list[Record]:
+    def records_under(separator: str) -> list[TextRow]:
         """As far as they can be split: a fault is reported when the rows are read."""
         grid = split(head, start + 1, separator, 1)
         return [r for r in grid.records()[:RECORDS_EXAMINED] if r.line < (grid.unclosed or np.inf)]
@@ -83,10 +84,11 @@ def find_dialect(
             f"{origin}: the rows have one more cell than the header, so the first is read as a "
             "row name, as R writes it. If it is not, add the missing name to the header."
         )
-    return Dialect(origin, separator, header, conventions, tuple(warnings))
+    trailing = records[-1].cells[width:] == [""]
+    return Dialect(origin, separator, header, conventions, tuple(warnings), trailing)
 
 
-def _require_closed(line: int | None, block: Block, origin: str) -> None:
+def _require_closed(line: int | None, block: TextBlock, origin: str) -> None:
     if line:
         text = block.data.split(b"\n")[line - block.first_line].decode().strip()
         raise WorkbenchError(
@@ -95,15 +97,17 @@ def _require_closed(line: int | None, block: Block, origin: str) -> None:
         )
 
 
-def parse_block(block: Block, dialect: Dialect) -> Table:
+def parse_block(block: TextBlock, dialect: Dialect) -> Table:
     header, origin, separator = dialect.header, dialect.origin, dialect.separator
     above = max(header.line + 1 - block.first_line, 0)
     pieces = block.data.split(b"\n", above)
     data = pieces[above] if len(pieces) > above else b""
+    if dialect.trailing and data.count(end := f"{separator}\n".encode()) == data.count(b"\n"):
+        data = data.replace(end, b"\n")
     grid = split(data, block.first_line + above, separator, len(header.names))
     _require_closed(grid.unclosed, block, origin)
 
-    def tidy(records: list[Record]) -> tuple[list[Record], list[str]]:
+    def tidy(records: list[TextRow]) -> tuple[list[TextRow], list[str]]:
         return tidy_rows(
             records, header, f"{origin}, line", spaced=separator == " ", last=block.last
         )

@@ -13,7 +13,7 @@ from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, Shee
 from workbench.data.cells import Cells, Conventions, Places, Table, cell_text, check_size
 from workbench.data.readers.body import tidy_rows
 from workbench.data.readers.header import find_header
-from workbench.data.readers.records import RECORDS_EXAMINED, Record, choose_sheet
+from workbench.data.readers.records import RECORDS_EXAMINED, TextRow, choose_sheet
 from workbench.errors import WorkbenchError
 
 # A sheet is held as a full rectangle, so a large one must not be nearly all empty.
@@ -54,7 +54,9 @@ def read_workbook(
             f"{origin} cannot be read as an Excel workbook ({error}). Save it as .xlsx or CSV, "
             "without a password."
         ) from None
-    records = [Record(n, list(map(cell_text, row))) for n, row in values.items() if n > (skip or 0)]
+    records = [
+        TextRow(n, list(map(cell_text, row))) for n, row in values.items() if n > (skip or 0)
+    ]
     header = find_header(records[:RECORDS_EXAMINED], names, fixed=skip is not None)
     if header is None:
         raise WorkbenchError(

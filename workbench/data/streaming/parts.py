@@ -7,8 +7,8 @@ from functools import partial
 from typing import Any
 
 from workbench.data.cells import Table
-from workbench.data.readers.blocks import Block
-from workbench.data.sources import Source
+from workbench.data.readers.blocks import TextBlock
+from workbench.data.sources import DataFile
 from workbench.data.table import conventions_of, read_source, text_blocks
 from workbench.spec.schema import DataSpec
 
@@ -22,7 +22,7 @@ type Part = Callable[[Sequence[str] | None], Iterator[Table]]
 class Files:
     """Parts of text carry their bytes; parts of Parquet carry a path, which workers must share."""
 
-    sources: tuple[Source, ...]
+    sources: tuple[DataFile, ...]
     spec: DataSpec
     names: tuple[str, ...] = ()  # a row that holds them all is the header
 
@@ -38,7 +38,7 @@ class Files:
             else:
                 yield partial(_document, source, self.spec, self.names)
 
-    def _row_groups(self, source: Source) -> Iterator[Part]:
+    def _row_groups(self, source: DataFile) -> Iterator[Part]:
         from workbench.data.readers.parquet import read_batches, row_group_sizes
 
         sizes, width = row_group_sizes(source)
@@ -52,14 +52,14 @@ class Files:
         yield partial(read, range(start, len(sizes)), first_row)
 
 
-def _text(block: Block, dialect: Any, _needed: Sequence[str] | None) -> Iterator[Table]:
+def _text(block: TextBlock, dialect: Any, _needed: Sequence[str] | None) -> Iterator[Table]:
     from workbench.data.readers.text import parse_block
 
     yield parse_block(block, dialect)
 
 
 def _document(
-    source: Source, spec: DataSpec, names: Sequence[str], _needed: Sequence[str] | None
+    source: DataFile, spec: DataSpec, names: Sequence[str], _needed: Sequence[str] | None
 ) -> Iterator[Table]:
     return read_source(source, spec, names)
 

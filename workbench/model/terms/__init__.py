@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from workbench.arrays import Array
-from workbench.data.evaluation import Rows as RawColumns
+from workbench.data.evaluation import RawColumns
 from workbench.data.training import Input
 from workbench.model.links import LINKS, Link
 from workbench.model.variables import NamedDraws, Variable

@@ -6,7 +6,7 @@ from typing import Any
 
 from workbench.arrays import Array
 from workbench.data.encoding import Encoding
-from workbench.data.evaluation import Rows as RawColumns
+from workbench.data.evaluation import RawColumns
 from workbench.data.training import Input
 from workbench.model.terms import Term
 from workbench.model.variables import NamedDraws, Variable
