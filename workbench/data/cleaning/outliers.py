@@ -76,13 +76,16 @@ def far_values(values: Array, level: float) -> Array:
     distribution. Lighter tails make the test conservative. The innermost gap is tried first, so
     far values cannot hide each other.
     """
-    step = len(values) // _EXAMINED + 1
-    distances = np.abs(values - np.median(values[::step]))
-    least = np.unique(distances[::step])[-_MOST_FAR_VALUES - _TAIL :][0]
-    distinct, counts = np.unique(distances[distances >= least], return_counts=True)
+    some = values[:: len(values) // _EXAMINED + 1]
+    centre = np.median(some)
+    least = np.unique(np.abs(some - centre))[-_MOST_FAR_VALUES - _TAIL :][0]
+    reach = least * (1 - 1e-9)  # for rounding
+    outer = np.abs(values[(values >= centre + reach) | (values <= centre - reach)] - centre)
+    distinct, counts = np.unique(outer, return_counts=True)
     logs, ranks = np.log(distinct[distinct > 0])[::-1], np.cumsum(counts[::-1])
     gaps = -np.diff(logs)
     for cut in np.flatnonzero(gaps[:_MOST_FAR_VALUES] > np.log(_LEAST_RATIO))[::-1]:
+        distances = np.abs(values - centre)
         far = distances >= distinct[-1 - cut]
         # Codes are whole and lie close together, where the top of a heavy tail is strung out.
         codes = far & (distances < 1.1 * distinct[-1 - cut]) & (values == np.rint(values))

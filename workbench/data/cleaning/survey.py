@@ -190,9 +190,11 @@ def _distinct_texts(cells: Cells) -> list[tuple[str, int, int]]:
     """Each text in use, its count and its first row, in order of appearance."""
     if cells.codes is None:
         return []
-    codes, firsts, counts = np.unique(cells.codes, return_index=True, return_counts=True)
-    found = sorted(zip(firsts.tolist(), codes.tolist(), counts.tolist(), strict=True))
-    return [(cells.texts[code].strip(), rows, first) for first, code, rows in found if code >= 0]
+    counts = np.bincount(cells.codes + 1, minlength=len(cells.texts) + 1)[1:].tolist()
+    firsts = np.full(len(counts) + 1, len(cells))
+    np.minimum.at(firsts, cells.codes, np.arange(len(cells)))
+    found = sorted(zip(firsts[:-1].tolist(), counts, cells.texts, strict=True))
+    return [(text.strip(), rows, first) for first, rows, text in found if rows]
 
 
 def _number_kind(spelt: spellings.Spelt) -> str:

@@ -30,8 +30,8 @@ def find_totals(
 
 def _candidates(table: Table, values: Array) -> Iterator[tuple[Sequence[int], float]]:
     """Rows that sum others, and about how many each sums."""
-    count, total = len(values), values.sum()
-    if count < 4 or 2 * abs(total) <= np.abs(values).sum():
+    count, total, some = len(values), values.sum(), values[:: len(values) // _EXAMINED + 1]
+    if count < 4 or 2 * abs(some.sum()) <= np.abs(some).sum():
         return  # where signs cancel, sums are hit by accident
     extreme = int(values.argmax() if total > 0 else values.argmin())
     if _equal(2 * values[extreme], total):
