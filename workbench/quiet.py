@@ -9,7 +9,10 @@ from contextvars import ContextVar
 
 import numpy as np
 
-_NOISY_LOGGERS = ("pymc", "pytensor", "arviz", "arviz_stats", "better_optimize", "matplotlib")
+_NOISY_LOGGERS = (
+    *("pymc", "pytensor", "better_optimize", "nutpie", "numba", "distributed", "matplotlib"),
+    *("arviz", "arviz_base", "arviz_plots", "arviz_stats"),
+)
 
 _is_inside: ContextVar[bool] = ContextVar("quiet", default=False)
 
