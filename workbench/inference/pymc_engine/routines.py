@@ -66,13 +66,14 @@ def fit_advi(
     """From a standard Normal in z. `root` is that of the posterior's rough covariance in z.
 
     PyMC's default optimiser stalls along ridges and never settles. This one takes steps scaled by
-    the curvature, and averages them (Polyak and Juditsky, 1992).
+    the curvature, and averages them (Polyak and Juditsky, 1992). Each step is `draws` short ones
+    of one draw each, because PyMC is slow to compile a loop over draws.
     """
 
     shared_root = pytensor.shared(root)
 
     def bounded(gradient: Any) -> Any:
-        finite = pt.where(pt.isnan(gradient), 0, gradient)
+        finite = pt.where(pt.isnan(gradient), 0, gradient / draws)
         return pt.clip(finite, -_LARGEST_GRADIENT, _LARGEST_GRADIENT)
 
     def descend(gradients: list[Any], parameters: list[Any]) -> dict[Any, Any]:
@@ -89,7 +90,9 @@ def fit_advi(
     first = int(_BURN_IN * steps)
 
     def average(approximation: Any, losses: Array, step: int) -> None:
-        for parameter in approximation.params if step > first else ():
+        if step % draws or step <= first * draws:
+            return
+        for parameter in approximation.params:
             share = parameter.get_value() / (steps - first)
             totals[parameter.name] = totals.get(parameter.name, 0) + share
 
@@ -99,19 +102,18 @@ def fit_advi(
         scales = inference.approx.groups[0].params_dict["L_tril" if full_rank else "rho"]
         scales.set_value(start)
         fitted = pm.fit(
-            steps,
+            steps * draws,
             inference,
-            obj_n_mc=draws,
             obj_optimizer=descend,
             callbacks=[average],
             progressbar=False,
         )
-    if len(fitted.hist) < steps:
+    if len(fitted.hist) < steps * draws:
         raise KeyboardInterrupt
     factor = np.zeros((size, size))
     factor[np.tril_indices(size) if full_rank else np.diag_indices(size)] = totals[scales.name]
     np.fill_diagonal(factor, np.logaddexp(0, np.diag(factor)))
-    return VariationalFit(totals["mu"], factor, -fitted.hist)
+    return VariationalFit(totals["mu"], factor, -fitted.hist.reshape(steps, draws).mean(axis=1))
 
 
 def sample(
