@@ -1,13 +1,12 @@
 """A model that has no GLM view: a term written as docs/architecture.md says, and a nested prior."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from workbench.api.preparation import Prepared
 from workbench.data.training import Input
 from workbench.model.build import load_dataset, resolve
-from workbench.model.model import Model
 from workbench.model.terms import Term
 from workbench.model.variables import Parameter, Variable
 from workbench.priors.prior import Prior
@@ -51,7 +50,7 @@ def hierarchical(**keys):
     """y ~ x + (1 | g), ready for `run_prepared`. `keys` add to the spec."""
     spec = load_spec(SPEC | keys)
     dataset = load_dataset(load_spec(SPEC | {"formula": "y ~ x + g", "priors": {}}), DATA)
-    flat = resolve(spec, load_dataset(spec, DATA))
+    model = resolve(spec, load_dataset(spec, DATA))
     each = Prior("Normal", {"mu": 0.0, "sigma": 1.0}, parents={"sigma": "tau"})
     effects = tuple(Parameter(f"effects[{level}]", each) for level in LEVELS)
     term = VaryingIntercept(
@@ -61,7 +60,6 @@ def hierarchical(**keys):
             Variable.scalar(Parameter("tau", TAU), "hyperparameter"),
         ),
     )
-    model = Model(**{field.name: getattr(flat, field.name) for field in fields(flat)})
     model = replace(
         model,
         mean=replace(model.mean, terms=(*model.mean.terms, term)),

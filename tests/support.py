@@ -6,14 +6,15 @@ import re
 import numpy as np
 
 from workbench.model.build import build_model
+from workbench.model.glm import as_glm
 from workbench.model.rows import DESIGN, Covariates
 from workbench.spec.load import load_spec
 from workbench.verify.analysis import analyse
 
 
 def model_of(*, data, **spec):
-    """The resolved model of a spec, with `data` as {column: values}."""
-    return build_model(load_spec(spec), data)
+    """The GLM view of a spec's model, with `data` as {column: values}."""
+    return as_glm(build_model(load_spec(spec), data))
 
 
 def fits_of(*, data, **spec):

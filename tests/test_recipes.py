@@ -1,4 +1,4 @@
-"""The recipes of docs/architecture.md. `gamma` is that for a family, and hierarchy.py for a term."""
+"""The recipes of docs/architecture.md. For a family see `gamma`; for a term, hierarchy.py."""
 
 import numpy as np
 import pytensor

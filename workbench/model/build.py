@@ -14,7 +14,6 @@ from workbench.errors import WorkbenchError
 from workbench.model.assign_priors import assign_priors
 from workbench.model.families import family_named, find_family
 from workbench.model.family import Family
-from workbench.model.glm import Glm
 from workbench.model.identifiability import require_posterior
 from workbench.model.model import Model
 from workbench.model.rows import DESIGN, Rows
@@ -192,7 +191,7 @@ def _assemble(
     spreads = fold(spreads_of, merge_spreads)
     family = family_named(spec.family)
     priors, warnings = assign_priors(spec, family, encoding, spreads)
-    model = Glm(
+    model = Model(
         spec.family,
         encoding,
         *priors.arguments(family, encoding),

@@ -10,7 +10,8 @@ import numpy as np
 
 from workbench.arrays import Array
 from workbench.errors import WorkbenchError
-from workbench.model.glm import Glm
+from workbench.model.glm import Glm, as_glm
+from workbench.model.model import Model
 from workbench.model.rows import Rows
 
 # Among unit-length columns. NIST's Filip, hard but not collinear, comes to about 2e-10.
@@ -131,10 +132,13 @@ def separation(model: Glm, columns: Sequence[int], positive: Sequence[bool]) -> 
     )
 
 
-def require_posterior(model: Glm, place: Callable[..., str]) -> None:
-    """Refuse a model whose posterior does not integrate."""
-    if model.family.multivariate:
-        return
+def require_posterior(model: Model, place: Callable[..., str]) -> None:
+    """Refuse a GLM whose posterior does not integrate."""
+    if isinstance(glm := as_glm(model), Glm) and not model.family.multivariate:
+        _require_posterior(glm, place)
+
+
+def _require_posterior(model: Glm, place: Callable[..., str]) -> None:
     priors = [parameter.prior for parameter in model.parameters[: model.coefficient_count]]
     flat = {j: p for j, p in enumerate(priors) if p and not p.kind.proper}
     # A flat prior on a rate itself is safe: the likelihood falls off on that scale.

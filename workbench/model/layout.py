@@ -26,7 +26,7 @@ type Dims = dict[str, tuple[str, ...]]  # each with its labels
 
 
 @dataclass(frozen=True)
-class Block:
+class VariableBlock:
     """One of PyMC's random variables."""
 
     name: str
@@ -73,7 +73,7 @@ class Layout:
         self.coords |= dims
         return dims
 
-    def _blocks_of(self, variable: Variable) -> list[Block]:
+    def _blocks_of(self, variable: Variable) -> list[VariableBlock]:
         names, span = self._model.names, self._model.spans[variable.name]
         positions = range(span.start, span.stop)
         is_first = variable.role == "coefficient" and span.start == 0
@@ -88,28 +88,30 @@ class Layout:
         for j in positions[scalars:]:
             prior = self._model.parameters[j].prior
             groups.setdefault(f"_{prior.distribution}" if prior else "", []).append(j)
-        blocks = [Block(self._scalar_name(j), variable.name, (j,)) for j in positions[:scalars]]
+        blocks = [
+            VariableBlock(self._scalar_name(j), variable.name, (j,)) for j in positions[:scalars]
+        ]
         for kind, members in groups.items():
             suffix, dims = kind if len(groups) > 1 else "", variable.dims
             if len(members) < len(positions):
                 dims = {next(iter(dims)) + suffix: tuple(names[j] for j in members)}
             name = self.fresh(variable.name + suffix)
-            blocks.append(Block(name, variable.name, tuple(members), self._dims(dims)))
+            blocks.append(VariableBlock(name, variable.name, tuple(members), self._dims(dims)))
         return blocks
 
     def _scalar_name(self, j: int) -> str:
         is_reported = j < len(self.reported) - self._model.has_variance_prior
         return self.reported[j] if is_reported else self.fresh(self._model.names[j])
 
-    def _bartlett_blocks(self) -> list[Block]:
+    def _bartlett_blocks(self) -> list[VariableBlock]:
         """The covariance is not a block, but a function of two that have no place in theta."""
         responses = self._model.encoding.responses
         pairs = tuple(f"{a}, {b}" for i, a in enumerate(responses) for b in responses[:i])
         self.coords |= self._model.variables[1].dims
         return [
-            Block(BARTLETT_DIAGONAL, "cov", (), {RESPONSE: responses}),
-            Block(BARTLETT_BELOW, "cov", (), self._dims({"response_pair": pairs})),
-            Block("mu", "mu", tuple(range(len(responses))), {RESPONSE: responses}),
+            VariableBlock(BARTLETT_DIAGONAL, "cov", (), {RESPONSE: responses}),
+            VariableBlock(BARTLETT_BELOW, "cov", (), self._dims({"response_pair": pairs})),
+            VariableBlock("mu", "mu", tuple(range(len(responses))), {RESPONSE: responses}),
         ]
 
     def values(self, theta: Array) -> dict[str, Array]:

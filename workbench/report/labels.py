@@ -12,7 +12,7 @@ class MethodNames:
     short: str  # in a paper, once it has been introduced
 
 
-METHODS = {
+_METHODS = {
     "exact": MethodNames("Exact posterior", "the exact posterior", "the exact posterior"),
     "mle": MethodNames("Maximum likelihood", "maximum likelihood (MLE)", "MLE"),
     "map": MethodNames("Posterior mode", "maximum a posteriori (MAP) estimation", "MAP"),
@@ -34,6 +34,12 @@ METHODS = {
     "gibbs": MethodNames("Gibbs sampler", "Gibbs sampling", "Gibbs sampling"),
     "erm": MethodNames("Empirical risk minimisation", "empirical risk minimisation (ERM)", "ERM"),
 }
+
+
+def method_names(method: str) -> MethodNames:
+    """A method with no row here goes by its name in the spec."""
+    return _METHODS.get(method, MethodNames(method, method, method))
+
 
 _WORDS = {
     "bfmi": "BFMI",

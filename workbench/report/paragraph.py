@@ -10,7 +10,7 @@ from workbench.model.model import Model
 from workbench.report.cards.judgements import was_compared_with_data
 from workbench.report.equations import latent_priors, prior_text
 from workbench.report.estimates import best_fit
-from workbench.report.labels import METHODS, label_of
+from workbench.report.labels import label_of, method_names
 from workbench.report.software import computation, libraries_used
 from workbench.store.record import Run
 
@@ -112,7 +112,7 @@ def _prior_caveats(run: Run) -> list[str]:
 
 
 def _method(fit: Fit) -> str:
-    text = METHODS[fit.method].in_a_paper
+    text = method_names(fit.method).in_a_paper
     if fit.method == "erm" and fit.details:
         loss, penalty, strength = (fit.details[key] for key in ("loss", "penalty", "strength"))
         text += f" of the {loss} loss"
@@ -144,7 +144,7 @@ def _fits(run: Run) -> list[str]:
     for fit in run.fits.values():
         if fit.method != "exact" or fit.verdict != "pass":
             outcome = "gave no answer" if fit.error else _OUTCOMES[fit.verdict]
-            by_verdict[outcome].append(METHODS[fit.method].short)
+            by_verdict[outcome].append(method_names(fit.method).short)
     if any(isinstance(fit.estimate, Posterior) and fit.method != "gibbs" for fit in answered):
         against = "the reported one" if best.method == "exact" else reference
         sentences.append(
@@ -166,7 +166,7 @@ def _convergence(fit: Fit) -> str:
     if not r_hats or not all(value > 0 for value in r_hats + sizes):
         return ""
     return (
-        f"For {METHODS[fit.method].short}, the largest R-hat was {max(r_hats):.3f} and the "
+        f"For {method_names(fit.method).short}, the largest R-hat was {max(r_hats):.3f} and the "
         f"smallest bulk effective sample size {min(sizes):,.0f}."
     )
 

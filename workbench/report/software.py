@@ -5,7 +5,7 @@ from collections import defaultdict
 
 from workbench.fits.fit import Engine, Fit
 from workbench.formatting import listed
-from workbench.report.labels import METHODS
+from workbench.report.labels import method_names
 from workbench.store.record import Run
 
 _TITLES = {
@@ -42,7 +42,7 @@ def computation(run: Run) -> list[str]:
     methods: dict[str, list[str]] = defaultdict(list)
     for fit in run.fits.values():
         if fit.engine != "numpy" and not fit.error:
-            methods[_log_density(fit)].append(f"{METHODS[fit.method].short} ({_routine(fit)})")
+            methods[_log_density(fit)].append(f"{method_names(fit.method).short} ({_routine(fit)})")
     return [f"We ran {listed(names)} on {density}." for density, names in methods.items()]
 
 

@@ -14,10 +14,11 @@ from markupsafe import Markup, escape
 
 from workbench.exhibits import Badge, Number, Table
 from workbench.formatting import MISSING, format_against, format_value, percent, typeset
-from workbench.report.labels import METHODS, is_known_limit, label_of
+from workbench.report.labels import method_names, is_known_limit, label_of
 from workbench.report.plots.colours import colour_of
 from workbench.report.software import engine_of
 from workbench.report.wrapping import parts_of
+from workbench.spec.methods import OPTIONS
 
 # Only spec keys, flags and commands: a column's backticks are part of how it is written.
 _CODE = re.compile(r"`([a-z_]+(?:: [^`]+)?|(?:--|workbench )[^`]+)`")
@@ -64,7 +65,8 @@ def _environment() -> Environment:
         "badge": lambda cell: isinstance(cell, Badge),
         "known_limit": is_known_limit,
     }
-    environment.globals["METHODS"] = METHODS
+    environment.globals["method_names"] = method_names
+    environment.globals["METHODS"] = OPTIONS
     return environment
 
 

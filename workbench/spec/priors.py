@@ -17,9 +17,10 @@ def parse_prior(text: str) -> WrittenPrior:
         written = read_prior(text)
         if isinstance(written, Quantity):
             return _number("a known value", written)
-        if written.name not in _BUILDERS:
-            raise WorkbenchError(unknown("distribution", written.name, _BUILDERS))
-        return _BUILDERS[written.name](written)
+        builders = dict.fromkeys(DISTRIBUTIONS, _distribution) | _OTHER_BUILDERS
+        if written.name not in builders:
+            raise WorkbenchError(unknown("distribution", written.name, builders))
+        return builders[written.name](written)
     except WorkbenchError as error:
         raise WorkbenchError(f"in the prior {shown(text)}, {error}") from None
     except ArithmeticError:
@@ -157,8 +158,7 @@ def _normal_inverse_wishart(call: Call) -> NormalInverseWishart:
     return NormalInverseWishart(mu, _number("kappa", given["kappa"], positive=True), nu, psi)
 
 
-_BUILDERS: dict[str, Callable[[Call], WrittenPrior]] = {
-    **dict.fromkeys(DISTRIBUTIONS, _distribution),
+_OTHER_BUILDERS: dict[str, Callable[[Call], WrittenPrior]] = {
     "Ridge": _penalty,
     "Lasso": _penalty,
     "NormalInverseWishart": _normal_inverse_wishart,

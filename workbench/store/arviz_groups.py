@@ -17,12 +17,12 @@ type Group = dict[str, tuple[tuple[str, ...], Array]]  # variable: (dimensions, 
 
 
 @dataclass(frozen=True)
-class Chains:
+class ChainDraws:
     theta: Array  # (chain, draw, parameter)
     statistics: dict[str, Array]
 
     @classmethod
-    def of(cls, model: Model, estimate: Estimate, seed: int) -> "Chains":
+    def of(cls, model: Model, estimate: Estimate, seed: int) -> "ChainDraws":
         if isinstance(estimate, Draws):
             return cls(estimate.theta, estimate.sampler_statistics)
         if isinstance(estimate, Point):
@@ -30,11 +30,11 @@ class Chains:
         theta = estimate.draw(model, _CHAINS * DRAWS, random_stream(seed, "draws"))
         return cls(theta.reshape(_CHAINS, DRAWS, -1), {})
 
-    def thinned(self, most: int) -> "Chains":
+    def thinned(self, most: int) -> "ChainDraws":
         """At most this many evenly spaced draws of each chain."""
         length = self.theta.shape[1]
         kept = np.arange(min(most, length)) * length // min(most, length)
-        return Chains(self.theta[:, kept], {k: v[:, kept] for k, v in self.statistics.items()})
+        return ChainDraws(self.theta[:, kept], {k: v[:, kept] for k, v in self.statistics.items()})
 
 
 def parameter_group(model: Model, layout: Layout, theta: Array) -> Group:
@@ -52,7 +52,7 @@ def as_response(model: Model, values: Array) -> Array:
     return values.astype(np.int64 if model.family.discrete else float)
 
 
-def fit_groups(model: Model, layout: Layout, chains: Chains) -> dict[str, Group]:
+def fit_groups(model: Model, layout: Layout, chains: ChainDraws) -> dict[str, Group]:
     """The draws and, unless only a sample of the rows is at hand, the observations."""
     groups = {"posterior": parameter_group(model, layout, chains.theta)}
     if chains.statistics:

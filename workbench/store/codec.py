@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, is_dataclass
 from typing import Any
 
 import numpy as np
@@ -75,12 +75,12 @@ def dict_of(item: Codec) -> Codec:
 
 
 @dataclass(frozen=True)
-class Record(Codec):
+class RecordCodec(Codec):
     made: type
     attributes: tuple[str, ...]
 
 
-def record(made: type, /, **keys: Codec | tuple[str, Codec]) -> Record:
+def record(made: type, /, **keys: Codec | tuple[str, Codec]) -> RecordCodec:
     """A JSON object with these keys. A pair gives the attribute, if that has another name.
 
     A key that an earlier release did not write leaves its attribute at the default.
@@ -94,15 +94,19 @@ def record(made: type, /, **keys: Codec | tuple[str, Codec]) -> Record:
         present = ((key, *part) for key, part in parts.items() if key in saved)
         return made(**{name: codec.read(saved[key], arrays) for key, name, codec in present})
 
-    return Record(write, read, made, tuple(name for name, _ in parts.values()))
+    return RecordCodec(write, read, made, tuple(name for name, _ in parts.values()))
 
 
-def one_of(**kinds: Record) -> Codec:
+def one_of(**kinds: RecordCodec) -> Codec:
     """`{KIND: {...}}` for a value of one of these records. Any other value is plain."""
     by_type = {each.made: kind for kind, each in kinds.items()}
 
     def write(value: Any, arrays: Arrays) -> Any:
         kind = by_type.get(type(value))
+        if kind is None and is_dataclass(value):
+            raise TypeError(
+                f"{type(value).__name__} is none of the saved kinds: {', '.join(kinds)}"
+            )
         return {kind: kinds[kind].write(value, arrays)} if kind else PLAIN.write(value, arrays)
 
     def read(saved: Any, arrays: Arrays) -> Any:

@@ -19,7 +19,7 @@ from workbench.reference.density import draw_prior, log_prior_terms
 from workbench.store.arviz_groups import (
     DRAWS,
     SAMPLES,
-    Chains,
+    ChainDraws,
     Group,
     as_response,
     coordinates,
@@ -101,7 +101,7 @@ def _row_groups(model: Model, layout: Layout, theta: Array, seed: int) -> dict[s
     }
 
 
-def _why_no_rows(model: Model, chains: Chains) -> str | None:
+def _why_no_rows(model: Model, chains: ChainDraws) -> str | None:
     opening = "The log likelihood, predictive draws and fitted values are left out, because"
     if not model.has_all_rows:
         return (
@@ -121,7 +121,7 @@ def to_datatree(
     model: Model, estimate: Estimate, seed: int, draws: int | None = None
 ) -> tuple[xarray.DataTree, str | None]:
     """The tree, and a warning if anything is left out of it."""
-    layout, chains = Layout(model), Chains.of(model, estimate, seed)
+    layout, chains = Layout(model), ChainDraws.of(model, estimate, seed)
     chains = chains.thinned(draws or chains.theta.shape[1])  # also a copy, for the caller to keep
     groups, attributes = fit_groups(model, layout, chains), root_attributes(model)
     names = dict(zip(model.reported_names, layout.reported, strict=True))

@@ -9,12 +9,12 @@ import numpy as np
 from workbench.fits.estimates import Estimate
 from workbench.model.layout import Layout
 from workbench.model.model import Model
-from workbench.store.arviz_groups import Chains, coordinates, fit_groups, root_attributes
+from workbench.store.arviz_groups import ChainDraws, coordinates, fit_groups, root_attributes
 
 
 def netcdf_bytes(model: Model, estimate: Estimate, seed: int) -> bytes:
     layout = Layout(model)
-    groups = fit_groups(model, layout, Chains.of(model, estimate, seed))
+    groups = fit_groups(model, layout, ChainDraws.of(model, estimate, seed))
     buffer = io.BytesIO()
     with h5netcdf.File(buffer, "w") as file:
         file.attrs.update(root_attributes(model))

@@ -15,7 +15,7 @@ from workbench.fits.estimates import Draws, Lattice, Point
 from workbench.fits.fit import Fit, Reference
 from workbench.fits.marginals import Tabulated
 from workbench.fits.normal import NormalApproximation
-from workbench.model.glm import Glm
+from workbench.model.model import Model
 from workbench.model.rows import Rows
 from workbench.model.terms import Predictor
 from workbench.model.terms.linear import Constant, Linear
@@ -84,7 +84,7 @@ _TERM = one_of(
 )
 _PREDICTOR = record(Predictor, link=("link_name", PLAIN), terms=tuple_of(_TERM))
 _MODEL = record(
-    Glm,
+    Model,
     family=("family_name", PLAIN),
     **_plain("row_count", "size_column"),
     encoding=_ENCODING,

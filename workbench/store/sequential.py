@@ -4,7 +4,6 @@ from workbench.data.dataset import Dataset
 from workbench.errors import WorkbenchError
 from workbench.model.build import encode_rows
 from workbench.model.formula_priors import FormulaPriors
-from workbench.model.glm import Glm
 from workbench.model.model import Model
 from workbench.model.variables import Parameter
 from workbench.spec.schema import Spec
@@ -71,7 +70,7 @@ def resolve_sequential(spec: Spec, dataset: Dataset) -> Model:
         warnings = (f"The rows are the same as those in {spec.prior_from}, so they count twice.",)
     parameters = tuple(Parameter(name, priors.get(name)) for name in before.names)
     updated = FormulaPriors(parameters, before.known, before.direct, None, priors.get("joint"))
-    return Glm(
+    return Model(
         before.family_name,
         before.encoding,
         *updated.arguments(before.family, before.encoding),

@@ -124,11 +124,6 @@ METHODS = {
 }
 
 
-def unjudged_estimate(model: Model, method: str, options: Any, seed: int, engine: str) -> Estimate:
-    """A method's answer with no reference and no checks, for analyses that refit many times."""
-    return METHODS[method].run(model, problem_for(model, engine), options, seed).estimate
-
-
 def require_suitable(model: Model, methods: dict[str, Any], place: Callable[..., str]) -> None:
     """Refuse, before any work, a method that cannot apply to this model."""
     for name, options in methods.items():

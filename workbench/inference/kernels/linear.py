@@ -23,7 +23,7 @@ type LogTerm = Callable[[Array, Array], float]
 
 
 @dataclass(frozen=True)
-class Likelihood:
+class KernelLikelihood:
     evaluate: LogTerm
     cost: int  # roughly, multiplications in one evaluation
 
@@ -33,7 +33,7 @@ class LinearDensity(Density):
 
     engine = "kernel"
 
-    def __init__(self, model: Glm, likelihood: Callable[[Glm, Array], Likelihood]) -> None:
+    def __init__(self, model: Glm, likelihood: Callable[[Glm, Array], KernelLikelihood]) -> None:
         super().__init__(model)
         found, width = likelihood(model, self.factor), model.coefficient_count
         self.cost = found.cost + len(model.names) ** 2

@@ -7,7 +7,7 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
-from workbench.model.layout import BARTLETT_BELOW, BARTLETT_DIAGONAL, ROW, Block, Layout
+from workbench.model.layout import BARTLETT_BELOW, BARTLETT_DIAGONAL, ROW, Layout, VariableBlock
 from workbench.model.model import Model
 from workbench.model.terms import Predictor
 from workbench.model.variables import Variable
@@ -15,7 +15,7 @@ from workbench.priors.prior import CoefficientPrior, NormalInverseWishart
 
 type Tensor = Any
 # Gives the tensor for a block, from the name and the arguments of its PyMC distribution.
-type Declare = Callable[[Block, str, dict[str, Tensor]], Tensor]
+type Declare = Callable[[VariableBlock, str, dict[str, Tensor]], Tensor]
 # Gives the tensor for some data, from its name, values and dims.
 type Hold = Callable[[str, np.ndarray, tuple[str, ...]], Tensor]
 
@@ -40,7 +40,7 @@ def add_priors(model: Model, layout: Layout, declare: Declare) -> dict[str, Tens
 def _add_variable(
     model: Model,
     variable: Variable,
-    blocks: list[Block],
+    blocks: list[VariableBlock],
     values: dict[str, Tensor],
     declare: Declare,
 ) -> Tensor:
@@ -51,7 +51,7 @@ def _add_variable(
         chol = scale * pt.as_tensor(upper.T * np.sign(np.diag(upper)))
         return declare(blocks[0], "MvNormal", {"mu": joint.mean, "chol": chol})
 
-    def add(block: Block, shift: Tensor = None) -> Tensor:
+    def add(block: VariableBlock, shift: Tensor = None) -> Tensor:
         distribution, arguments = _prior_of(model, block, values)
         if shift is not None:
             arguments["mu"] -= shift
@@ -67,7 +67,7 @@ def _add_variable(
     return pt.concatenate([add(blocks[0], pt.dot(variable.centre[1:], slopes))[None], slopes])
 
 
-def _joined(blocks: list[Block], tensors: list[Tensor]) -> Tensor:
+def _joined(blocks: list[VariableBlock], tensors: list[Tensor]) -> Tensor:
     """One vector in the order of theta, or the tensor of a lone array."""
     if not any(block.dims for block in blocks):
         return pt.stack(tensors)
@@ -78,7 +78,9 @@ def _joined(blocks: list[Block], tensors: list[Tensor]) -> Tensor:
     return joined if np.all(np.diff(order) > 0) else joined[order]
 
 
-def _prior_of(model: Model, block: Block, values: dict[str, Tensor]) -> tuple[str, dict[str, Any]]:
+def _prior_of(
+    model: Model, block: VariableBlock, values: dict[str, Tensor]
+) -> tuple[str, dict[str, Any]]:
     """The distribution that a block's parameters share, and each one's arguments to it."""
     priors = [prior for j in block.positions if (prior := model.parameters[j].prior)]
     arguments = {}
@@ -94,7 +96,7 @@ def _prior_of(model: Model, block: Block, values: dict[str, Tensor]) -> tuple[st
 
 
 def _bartlett(
-    prior: NormalInverseWishart, blocks: dict[str, Block], declare: Declare
+    prior: NormalInverseWishart, blocks: dict[str, VariableBlock], declare: Declare
 ) -> dict[str, Tensor]:
     """`pm.Wishart` is very slow, so this is Bartlett's decomposition of the same prior.
 

@@ -15,14 +15,14 @@ from workbench.inference.pymc_engine.build import (
     add_priors,
     in_pm_data,
 )
-from workbench.model.layout import BARTLETT_DIAGONAL, ROW, Block, Layout
+from workbench.model.layout import BARTLETT_DIAGONAL, ROW, Layout, VariableBlock
 from workbench.model.model import Model
 from workbench.priors.prior import NormalInverseWishart
 
 PymcModel = pm.Model
 
 
-def _declare(block: Block, distribution: str, arguments: dict[str, Tensor]) -> Tensor:
+def _declare(block: VariableBlock, distribution: str, arguments: dict[str, Tensor]) -> Tensor:
     return getattr(pm, distribution)(block.name, **arguments, dims=tuple(block.dims) or None)
 
 

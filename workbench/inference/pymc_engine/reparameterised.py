@@ -15,7 +15,7 @@ from workbench.inference.density import ROUNDED, SHARP, Target
 from workbench.inference.preconditioner import Preconditioner
 from workbench.inference.pymc_engine.build import Tensor, add_likelihood, add_priors, in_pm_data
 from workbench.inference.shear import Shear
-from workbench.model.layout import BARTLETT_BELOW, BARTLETT_DIAGONAL, Block, Layout
+from workbench.model.layout import BARTLETT_BELOW, BARTLETT_DIAGONAL, Layout, VariableBlock
 from workbench.model.model import Model
 from workbench.model.space import BoxSpace
 from workbench.priors.prior import NormalInverseWishart
@@ -70,7 +70,9 @@ class _Priors:
         if isinstance(joint := model.variables[0].joint_prior, NormalInverseWishart):
             self.given = self._bartlett(joint)
 
-    def declare(self, block: Block, distribution: str, arguments: dict[str, Tensor]) -> Tensor:
+    def declare(
+        self, block: VariableBlock, distribution: str, arguments: dict[str, Tensor]
+    ) -> Tensor:
         value = self.given[block.name] if self.given else self._constrained(block)
         if self.target.with_prior:
             prior = getattr(pm, distribution).dist(**arguments)
@@ -84,12 +86,12 @@ class _Priors:
                 self.log_prior += _smoothing(t, _part(self.kinks, block)).sum()
         return value
 
-    def _bounds(self, block: Block) -> Array:
+    def _bounds(self, block: VariableBlock) -> Array:
         assert isinstance(self.target.space, BoxSpace)
         bounds = [self.target.space.bounds[j] for j in block.positions]
         return np.transpose(bounds).reshape(2, *block.shape)
 
-    def _constrained(self, block: Block) -> Tensor:
+    def _constrained(self, block: VariableBlock) -> Tensor:
         u, (lower, upper) = _part(self.u, block), self._bounds(block)
         value, one_sided = u, np.isfinite(lower) & np.isinf(upper)
         if one_sided.any():
@@ -105,7 +107,7 @@ class _Priors:
             self.log_jacobian += _where(two_sided, slopes, 0.0).sum()
         return value
 
-    def _inside(self, block: Block, value: Tensor) -> Tensor:
+    def _inside(self, block: VariableBlock, value: Tensor) -> Tensor:
         """A search that ends on a prior's bound takes differences across it.
 
         PyMC's density is zero out there, so it is read just inside, where it has a gradient.
@@ -139,7 +141,7 @@ class _Priors:
         }
 
 
-def _part(vector: Tensor, block: Block) -> Tensor:
+def _part(vector: Tensor, block: VariableBlock) -> Tensor:
     first, count = block.positions[0], len(block.positions)
     if not block.dims:
         return vector[first]

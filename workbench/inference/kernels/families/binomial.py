@@ -14,7 +14,7 @@ from workbench.inference.kernels.blocks import (
     predict_block,
 )
 from workbench.inference.kernels.jit import kernel
-from workbench.inference.kernels.linear import Likelihood, LinearDensity
+from workbench.inference.kernels.linear import KernelLikelihood, LinearDensity
 from workbench.model.glm import Glm
 from workbench.model.rows import Rows
 
@@ -24,11 +24,11 @@ _ATANH_SERIES = tuple(1 / (2 * n + 1) for n in range(16))
 _SATURATED = 44.0  # beyond it, exp(-|eta|) is under 1e-19
 
 
-def _likelihood(model: Glm, factor: Array) -> Likelihood:
+def _likelihood(model: Glm, factor: Array) -> KernelLikelihood:
     totals = merge_repeats(model, _log_combinations)
     blocks = in_blocks(totals.design, totals.response, totals.size)
     evaluate = partial(_log_likelihood, blocks, totals.constant)
-    return Likelihood(evaluate, blocks.size)
+    return KernelLikelihood(evaluate, blocks.size)
 
 
 def _log_combinations(rows: Rows) -> float:

@@ -9,11 +9,11 @@ from scipy.special import betaln, digamma
 from workbench.arrays import Array
 from workbench.inference.kernels.blocks import add_block_gradient, in_blocks, predict_block
 from workbench.inference.kernels.jit import kernel
-from workbench.inference.kernels.linear import Likelihood, LinearDensity
+from workbench.inference.kernels.linear import KernelLikelihood, LinearDensity
 from workbench.model.glm import Glm
 
 
-def _likelihood(model: Glm, factor: Array) -> Likelihood:
+def _likelihood(model: Glm, factor: Array) -> KernelLikelihood:
     rows = model.rows
     blocks = in_blocks(rows.design, rows.response, np.log(rows.size), np.ones(len(rows)))
     # The gamma functions depend on a row only through its count.
@@ -25,7 +25,7 @@ def _likelihood(model: Glm, factor: Array) -> Likelihood:
         score[-1] += alpha * (repeats @ (digamma(counts + alpha) - digamma(alpha)))
         return constant - repeats @ betaln(alpha, counts) + _by_row(blocks, linked, score)
 
-    return Likelihood(evaluate, 6 * blocks.size)
+    return KernelLikelihood(evaluate, 6 * blocks.size)
 
 
 @kernel

@@ -14,16 +14,16 @@ from workbench.inference.kernels.blocks import (
     predict_block,
 )
 from workbench.inference.kernels.jit import kernel
-from workbench.inference.kernels.linear import Likelihood, LinearDensity
+from workbench.inference.kernels.linear import KernelLikelihood, LinearDensity
 from workbench.model.glm import Glm
 from workbench.model.rows import Rows
 
 
-def _likelihood(model: Glm, factor: Array) -> Likelihood:
+def _likelihood(model: Glm, factor: Array) -> KernelLikelihood:
     totals = merge_repeats(model, _constant)
     blocks = in_blocks(totals.design, totals.response, totals.size)
     evaluate = partial(_log_likelihood, blocks, totals.constant)
-    return Likelihood(evaluate, 3 * blocks.size)
+    return KernelLikelihood(evaluate, 3 * blocks.size)
 
 
 def _constant(rows: Rows) -> float:

@@ -9,11 +9,11 @@ from scipy.special import betaln, digamma
 from workbench.arrays import Array
 from workbench.inference.kernels.blocks import add_block_gradient, in_blocks, predict_block
 from workbench.inference.kernels.jit import kernel
-from workbench.inference.kernels.linear import Likelihood, LinearDensity
+from workbench.inference.kernels.linear import KernelLikelihood, LinearDensity
 from workbench.model.glm import Glm
 
 
-def _likelihood(model: Glm, factor: Array) -> Likelihood:
+def _likelihood(model: Glm, factor: Array) -> KernelLikelihood:
     rows, count = model.rows, model.row_count
     blocks = in_blocks(rows.design, rows.response)
 
@@ -25,7 +25,7 @@ def _likelihood(model: Glm, factor: Array) -> Likelihood:
         constant = -count * (betaln(half, 0.5) + log_nu / 2 + log_sigma)
         return constant + _by_row(blocks, linked, score)
 
-    return Likelihood(evaluate, 4 * blocks.size)
+    return KernelLikelihood(evaluate, 4 * blocks.size)
 
 
 @kernel
