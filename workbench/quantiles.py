@@ -20,7 +20,11 @@ _LARGEST_COUNT = 2.0**52
 
 
 def continuous_quantile(
-    cdf: Cdf, probability: Array | float, guess: Array | float, spread: Array | float
+    cdf: Cdf,
+    probability: Array | float,
+    guess: Array | float,
+    spread: Array | float,
+    tolerance: float = _SCORE_TOLERANCE,
 ) -> Array:
     """The secant method on the Normal score, which is nearly a line, kept safe by bisection.
 
@@ -29,6 +33,7 @@ def continuous_quantile(
         probability: Of each quantile. One of 0 or 1 gives an infinite quantile.
         guess: Of each quantile. Like `spread`, it need only be rough.
         spread: About the sd of each distribution.
+        tolerance: In Normal scores, before the last step.
 
     Returns:
         The quantiles, with NaN where the distribution function is NaN.
@@ -49,7 +54,7 @@ def continuous_quantile(
             excess = special.ndtri(below) - z
             low, high = np.where(excess < 0, u, low), np.where(excess > 0, u, high)
             step = -excess * last_step / (excess - last_excess) if number else -excess
-            close = (np.abs(excess) < _SCORE_TOLERANCE) | (np.abs(below - p) <= _RESOLUTION * p)
+            close = (np.abs(excess) < tolerance) | (np.abs(below - p) <= _RESOLUTION * p)
             least = _RESOLUTION * (np.abs(u) + np.abs(origin / unit))
             inside = (u + step > low) & (u + step < high)
             found[which] = origin + unit * np.where(close & inside, u + step, u)

@@ -12,11 +12,11 @@ from support import text_of
 import workbench
 from workbench.exhibits import Table
 from workbench.fits.estimates import Draws
-from workbench.spec.methods import OPTIONS as METHODS
 from workbench.report.plots.canvas import drawing
 from workbench.report.plots.colours import colour_of
 from workbench.report.plots.sampler import sampler_plots
 from workbench.report.sufficient import sufficient_table
+from workbench.spec.methods import OPTIONS as METHODS
 
 
 @pytest.fixture

@@ -17,7 +17,6 @@ from workbench.fits.estimates import Draws, Posterior
 from workbench.fits.fit import Fit
 from workbench.fits.marginals import width
 from workbench.formatting import first_few
-from workbench.model.glm import as_glm
 from workbench.model.model import Model
 from workbench.model.variables import Parameter, Variable
 from workbench.priors.prior import CoefficientPrior, NormalInverseWishart, Prior
@@ -145,10 +144,9 @@ def _top_level(model: Model) -> Model:
 def _weighed_draws(analysis: Analysis, posterior: Posterior) -> tuple[Array, Array, Array]:
     """Draws, with the log prior and the log likelihood of each, the latter up to a constant."""
     model, log_posterior = analysis.model, analysis.reference.log_density
-    count, rows, weights = min(_MOST_DRAWS, _MOST_VALUES // len(model.names)), model.rows, None
+    rows, weights = condensed_rows(model)  # quicker, and they cover streamed rows too
+    count = min(_MOST_DRAWS, _MOST_VALUES // len(model.names))
     if not model.family.multivariate:
-        if not isinstance(glm := as_glm(model), str):
-            rows, weights = condensed_rows(glm)  # quicker, and they cover streamed rows too
         count = min(count, _MOST_CELLS // len(rows))
     count = max(count, _LEAST_DRAWS)
     if isinstance(posterior, Draws):

@@ -54,7 +54,7 @@ class Reference:
     log_normaliser: float | None = None
     error: float = 0.0  # numerical: of the means and sds in posterior sds, and of the log evidence
     # The normalised log posterior density of theta, from (..., parameters) to (...).
-    log_density: Callable[[Array], Array] | None = None
+    log_density: Callable[[Array], Array] | None = field(default=None, metadata={"saved": False})
     # A conjugate posterior as the priors of a next run: {parameter: Prior}, or with the key
     # "joint" a CoefficientPrior or NormalInverseWishart.
     as_priors: dict[str, Any] | None = None

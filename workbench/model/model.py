@@ -41,7 +41,7 @@ class Model:
     hyperparameters: tuple[Variable, ...] = ()  # those that belong to no term
     size_column: str | None = None
     warnings: tuple[str, ...] = ()
-    stream: RowStream | None = field(default=None, compare=False)
+    stream: RowStream | None = field(default=None, compare=False, metadata={"saved": False})
 
     @property
     def family(self) -> Family:

@@ -34,6 +34,6 @@ def spreads_of(rows: Rows) -> Spreads:
 
 def merge_spreads(a: Spreads, b: Spreads) -> Spreads:
     """The pairwise update of Chan, Golub and LeVeque."""
-    count, gap = a.count + b.count, b.mean - a.mean
-    scatter = a.scatter + b.scatter + gap**2 * a.count * b.count / count
-    return Spreads(count, a.mean + gap * b.count / count, scatter)
+    count, apart = a.count + b.count, b.mean - a.mean
+    scatter = a.scatter + b.scatter + apart**2 * a.count * b.count / count
+    return Spreads(count, a.mean + apart * b.count / count, scatter)

@@ -12,7 +12,8 @@ from scipy import special
 
 from workbench.arrays import Array
 from workbench.model.families import family_named
-from workbench.model.glm import Glm
+from workbench.model.glm import Glm, as_glm
+from workbench.model.model import Model
 from workbench.model.rows import Rows
 
 # Keyed on the rows, not the model, so that refits under other priors share the work.
@@ -155,15 +156,18 @@ def _merge_distinct(a: tuple[Array, Array], b: tuple[Array, Array]) -> tuple[Arr
     return _distinct(np.vstack([a[0], b[0]]), np.concatenate([a[1], b[1]]))
 
 
-def condensed_rows(model: Glm) -> tuple[Rows, Array]:
-    """Fewer rows, with weights under which they have the data's log likelihood."""
+def condensed_rows(model: Model) -> tuple[Rows, Array]:
+    """A GLM's rows as fewer, with weights under which they have the data's log likelihood."""
+    glm = as_glm(model)
+    if isinstance(glm, str) or model.family.multivariate:
+        return model.rows, np.ones(len(model.rows))
     if model.family_name == "gaussian":
         # The rotated rows, and one row of zeros to stand for all those the rotation emptied.
-        factor = regression_factor(model)
+        factor = regression_factor(glm)
         table = np.pad(factor, ((0, 1), (0, 1)))
         table[:, -1] = 1
         weights = np.append(np.ones(len(factor)), model.row_count - len(factor))
     else:
-        table, weights = _reduce_once(model, _distinct_rows, _merge_distinct)
+        table, weights = _reduce_once(glm, _distinct_rows, _merge_distinct)
     design, response, size = table[:, :-2].copy(), table[:, -2].copy(), table[:, -1].copy()
     return Rows.of_design(design, response, size), weights

@@ -14,7 +14,7 @@ from markupsafe import Markup, escape
 
 from workbench.exhibits import Badge, Number, Table
 from workbench.formatting import MISSING, format_against, format_value, percent, typeset
-from workbench.report.labels import method_names, is_known_limit, label_of
+from workbench.report.labels import is_known_limit, label_of, method_names
 from workbench.report.plots.colours import colour_of
 from workbench.report.software import engine_of
 from workbench.report.wrapping import parts_of

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, is_dataclass
+from dataclasses import dataclass, fields, is_dataclass
 from typing import Any
 
 import numpy as np
@@ -77,7 +77,6 @@ def dict_of(item: Codec) -> Codec:
 @dataclass(frozen=True)
 class RecordCodec(Codec):
     made: type
-    attributes: tuple[str, ...]
 
 
 def record(made: type, /, **keys: Codec | tuple[str, Codec]) -> RecordCodec:
@@ -86,6 +85,9 @@ def record(made: type, /, **keys: Codec | tuple[str, Codec]) -> RecordCodec:
     A key that an earlier release did not write leaves its attribute at the default.
     """
     parts = {key: part if isinstance(part, tuple) else (key, part) for key, part in keys.items()}
+    wanted = {field.name for field in fields(made) if field.metadata.get("saved", True)}
+    if lost := wanted - {name for name, _ in parts.values()}:
+        raise TypeError(f"The schema does not save {made.__name__}.{min(lost)}. Give it a key.")
 
     def write(value: Any, arrays: Arrays) -> dict[str, Any]:
         return {key: c.write(getattr(value, name), arrays) for key, (name, c) in parts.items()}
@@ -94,7 +96,7 @@ def record(made: type, /, **keys: Codec | tuple[str, Codec]) -> RecordCodec:
         present = ((key, *part) for key, part in parts.items() if key in saved)
         return made(**{name: codec.read(saved[key], arrays) for key, name, codec in present})
 
-    return RecordCodec(write, read, made, tuple(name for name, _ in parts.values()))
+    return RecordCodec(write, read, made)
 
 
 def one_of(**kinds: RecordCodec) -> Codec:
@@ -112,7 +114,7 @@ def one_of(**kinds: RecordCodec) -> Codec:
     def read(saved: Any, arrays: Arrays) -> Any:
         if not isinstance(saved, dict) or NOT_FINITE in saved:
             return PLAIN.read(saved, arrays)
-        ((kind, fields),) = saved.items()
-        return kinds[kind].read(fields, arrays)
+        ((kind, inside),) = saved.items()
+        return kinds[kind].read(inside, arrays)
 
     return Codec(write, read)

@@ -27,7 +27,7 @@ class Run:
     best: str | None  # the most trustworthy fit that has a posterior, else a point fit
     studies: dict[str, Study] = field(default_factory=dict)
     versions: dict[str, str] = field(default_factory=dict)
-    format: int = FORMAT  # that it was saved in
+    format: int = field(default=FORMAT, metadata={"saved": False})  # that of its file
 
     def __getstate__(self) -> dict[str, Any]:
         """A pickled run leaves behind what only fitting needs: open files and functions."""
@@ -58,7 +58,7 @@ class StudyRun:
     study: Study
     spec_text: str = ""
     versions: dict[str, str] = field(default_factory=dict)
-    format: int = FORMAT  # that it was saved in
+    format: int = field(default=FORMAT, metadata={"saved": False})  # that of its file
 
     @property
     def warnings(self) -> tuple[str, ...]:

@@ -7,7 +7,6 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
 from workbench.errors import WorkbenchError
-from workbench.fits.estimates import Estimate
 from workbench.fits.fit import Answer
 from workbench.model.model import Model
 from workbench.spec.limits import MOST_DRAW_VALUES

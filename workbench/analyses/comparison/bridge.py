@@ -14,7 +14,6 @@ from scipy import special
 from workbench.arrays import Array
 from workbench.errors import NoAnswerError
 from workbench.fits.normal import NormalApproximation
-from workbench.model.glm import Glm, as_glm
 from workbench.model.model import Model
 from workbench.reference.density import log_prior, summed_log_likelihood
 from workbench.reference.statistics import condensed_rows, triangle
@@ -37,8 +36,7 @@ def bridge_sample(
     model: Model, theta: Array, rng: np.random.Generator
 ) -> tuple[BridgeEstimate, tuple[Check, ...]]:
     """The log evidence and its checks, from draws of shape (chain, draw, parameter)."""
-    glm = as_glm(model)
-    rows, weights = condensed_rows(glm) if isinstance(glm, Glm) else (model.rows, None)
+    rows, weights = condensed_rows(model)
     chains, length, width = theta.shape
     most = min(max(_MOST_CELLS // (2 * len(rows)), _LEAST_DRAWS), _MOST_DRAWS)
     u = model.space.unconstrain(theta[:, :: math.ceil(chains * length / most)])

@@ -19,7 +19,6 @@ from workbench.data.cluster import map_tasks
 from workbench.errors import WorkbenchError
 from workbench.fits.estimates import Draws, Lattice, Posterior
 from workbench.fits.fit import Fit
-from workbench.model.glm import Glm, as_glm
 from workbench.model.identifiability import require_posterior
 from workbench.model.model import Model
 from workbench.quiet import quiet
@@ -110,8 +109,7 @@ def _fit_group(plan: _Plan, task: tuple[str, Model]) -> Group:
     level, model = task
     with quiet():
         try:
-            if isinstance(glm := as_glm(model), Glm):
-                require_posterior(glm, plan.spec.place)
+            require_posterior(model, plan.spec.place)
             analysis = _analyse(plan, model, group_seed(plan.spec.seed, level))
         except WorkbenchError as error:
             return Group.refused(level, str(error))

@@ -10,8 +10,8 @@ from scipy import special
 
 from workbench.analyses.groups.splines import QuantileSplines
 from workbench.arrays import Array
+from workbench.quantiles import continuous_quantile
 
-_MOST_STEPS = 100
 _gauss = cache(leggauss)
 
 
@@ -89,7 +89,7 @@ def distribution(a: QuantileSplines, b: QuantileSplines, measure: Measure, value
 
 
 def quantile(a: QuantileSplines, b: QuantileSplines, measure: Measure, probability: float) -> Array:
-    """By the secant method on the Normal score, which is nearly linear, within a sure bracket."""
+    """For each row, a quantile of the measure."""
     target = float(special.ndtri(probability))
     middle_a, middle_b = a.quantile(0), b.quantile(0)
     middle = measure.of(middle_a, middle_b)
@@ -98,28 +98,10 @@ def quantile(a: QuantileSplines, b: QuantileSplines, measure: Measure, probabili
         moves = measure.of(middle_a, b.quantile(z)), measure.of(a.quantile(-z), middle_b)
         return np.hypot(moves[0] - middle, moves[1] - middle)
 
-    far = -float(special.ndtri(min(probability, 1 - probability) / 4))
-    corners = [measure.of(a.quantile(y), b.quantile(z)) for y in (-far, far) for z in (-far, far)]
-    low, high = np.min(corners, axis=0), np.max(corners, axis=0)
-    x = np.clip(middle + np.sign(target) * spread(target), low, high)
-    x[~np.isfinite(high - low)] = np.nan
-    run = (spread(target + 0.5) + spread(target - 0.5)) / max(2 * abs(target), 1)
-    last_x, last_excess = np.full((2, len(b)), np.nan)
-    rows = np.flatnonzero(np.isfinite(x))
-    for step in range(_MOST_STEPS):
-        if not len(rows):
-            break
-        here = x[rows]
-        excess = special.ndtri(np.minimum(distribution(a, b.take(rows), measure, here), 1)) - target
-        low[rows[excess < 0]], high[rows[excess > 0]] = here[excess < 0], here[excess > 0]
-        if step:
-            run[rows] = (here - last_x[rows]) / (excess - last_excess[rows])
-        proposed = here - excess * run[rows]
-        settled = (np.abs(excess) < b.grid.tolerance) | (here == last_x[rows])
-        inside = (proposed > low[rows]) & (proposed < high[rows])
-        # Halving now and then bounds the work where the score is far from linear.
-        inside &= settled | (step < 6 or step % 2 == 1)
-        x[rows] = np.where(inside, proposed, np.where(settled, here, (low[rows] + high[rows]) / 2))
-        last_x[rows], last_excess[rows] = here, excess
-        rows = rows[~settled]
-    return x
+    return continuous_quantile(
+        lambda values, rows: distribution(a, b.take(rows), measure, values),
+        probability,
+        guess=middle + np.sign(target) * spread(target),
+        spread=(spread(target + 0.5) + spread(target - 0.5)) / max(2 * abs(target), 1),
+        tolerance=b.grid.tolerance,
+    )
