@@ -96,6 +96,7 @@ def _model(fields: Fields) -> Fields:
     term = {"name": "design", "variables": [mean], "encoding": encoding}
     return fields | {
         "family": family,
+        "parameter_names": [parameter["name"] for parameter in parameters],
         "mean": {
             "link": "identity" if constant else _LINKS.get(family, "identity"),
             "terms": [{"constant" if constant else "linear": term}],

@@ -28,7 +28,17 @@ from workbench.reference.gamma_poisson import GammaPosterior
 from workbench.reference.noise_mixture import NoiseMixturePosterior
 from workbench.reference.panels import Panels
 from workbench.reference.wishart import NormalInverseWishartPosterior
-from workbench.store.codec import ARRAY, PLAIN, dict_of, one_of, optional, record, tuple_of
+from workbench.store.codec import (
+    ARRAY,
+    PLAIN,
+    Arrays,
+    Codec,
+    dict_of,
+    one_of,
+    optional,
+    record,
+    tuple_of,
+)
 from workbench.store.record import Run, StudyRun
 from workbench.verdicts import Check
 
@@ -108,7 +118,19 @@ _MODEL = record(
     warnings=_TUPLE,
 )
 
-# The fits. The last axis of `values`, `mean` and `points` follows the model's variables.
+
+def _write_model(model: Model, arrays: Arrays) -> dict[str, Any]:
+    return _MODEL.write(model, arrays) | {"parameter_names": list(model.names)}
+
+
+def _read_model(saved: dict[str, Any], arrays: Arrays) -> Model:
+    model = _MODEL.read(saved, arrays)
+    if list(model.names) != saved["parameter_names"]:
+        raise ValueError("its draws are not those of its model's parameters")
+    return model
+
+
+# The fits. The last axis of `values`, `mean` and `points` follows the model's `parameter_names`.
 
 _POINT = record(
     Point,
@@ -220,7 +242,7 @@ RUN = one_of(
         Run,
         **_EVERY_RUN,
         **_plain("spec", "best"),
-        model=_MODEL,
+        model=Codec(_write_model, _read_model),
         reference=_REFERENCE,
         fits=dict_of(_FIT),
         studies=dict_of(_STUDY),
