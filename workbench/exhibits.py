@@ -28,7 +28,7 @@ type Cell = str | int | float | Number | Badge | None
 
 
 @dataclass(frozen=True)
-class Table:
+class ReportTable:
     caption: str
     header: tuple[str, ...]
     rows: tuple[tuple[Cell, ...], ...]
@@ -78,7 +78,7 @@ class Figure:
     panels: tuple[Panel, ...]
 
 
-type Block = str | Table | Figure | Check
+type Block = str | ReportTable | Figure | Check
 
 
 @dataclass(frozen=True)
@@ -99,6 +99,6 @@ class Study:
     model_checks: tuple[Check, ...] = ()  # bear on "does the model fit the data?"
     warnings: tuple[str, ...] = ()
     # For a study that stands alone, such as a comparison. The sections show these too.
-    table: Table | None = None  # the main result, for the terminal and `summary()`
+    table: ReportTable | None = None  # the main result, for the terminal and `summary()`
     checks: tuple[Check, ...] = ()  # of its computation
     errors: tuple[str, ...] = ()  # the parts that gave no answer

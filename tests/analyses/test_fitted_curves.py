@@ -6,7 +6,7 @@ from scipy import stats
 
 from workbench.api.catalogue import run_study
 from workbench.api.preparation import prepare
-from workbench.exhibits import Figure, Table
+from workbench.exhibits import Figure, ReportTable
 from workbench.fits.estimates import Draws, Point
 from workbench.fits.fit import Fit
 from workbench.fits.summary import summarise
@@ -42,7 +42,7 @@ def with_fit(analysis, method, estimate, verdict="pass"):
 
 def test_three_heads_in_three_rule_out_tails_only_for_the_plug_in():
     coin = analysed({"heads": [1, 1, 1]}, "bernoulli", formula="heads ~ 1")
-    (table,) = blocks(with_fit(coin, "mle", Point(np.ones(1))), Table)
+    (table,) = blocks(with_fit(coin, "mle", Point(np.ones(1))), ReportTable)
     tails = {row[0]: row[2] for row in table.rows}
     assert tails == pytest.approx({"mle plug-in": 0, "full predictive": 1 / 5})
 

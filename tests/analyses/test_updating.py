@@ -6,7 +6,7 @@ from scipy import stats
 from support import simulated_regression
 
 from workbench.api.catalogue import run_study
-from workbench.exhibits import Figure, Table
+from workbench.exhibits import Figure, ReportTable
 from workbench.model.build import build_model
 from workbench.spec.load import load_spec
 from workbench.verify.analysis import analyse
@@ -24,7 +24,7 @@ def blocks(study, kind):
 
 
 def sums(study):
-    return {name: numbers for name, *numbers in blocks(study, Table)[0].rows}
+    return {name: numbers for name, *numbers in blocks(study, ReportTable)[0].rows}
 
 
 def curves(study, panel=0):
@@ -55,7 +55,7 @@ def test_the_coin_s_estimates_and_shrinkage(a, b, heads, tails):
 
 
 def test_a_mode_on_the_boundary_is_not_given_the_formula():
-    name, value, working = blocks(coin(3, 0, "Beta(0.5, 0.5)"), Table)[1].rows[1]
+    name, value, working = blocks(coin(3, 0, "Beta(0.5, 0.5)"), ReportTable)[1].rows[1]
     assert (name, value.value, working) == ("MAP", 1, "on the boundary")
 
 

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from support import text_of
 
 import workbench
-from workbench.exhibits import Table
+from workbench.exhibits import ReportTable
 from workbench.fits.estimates import Draws
 from workbench.report.plots.canvas import drawing
 from workbench.report.plots.colours import colour_of
@@ -47,7 +47,7 @@ def test_sufficient_statistics_of_a_regression_carry_the_columns_names(three_row
     model = three_rows._record.model
     statistics = {"n": 3, "r_factor": [[1.0, 2.0, 3.0], [0.0, 4.0, 5.0], [0.0, 0.0, 6.0]]}
     table = sufficient_table(model, statistics)
-    assert isinstance(table, Table)
+    assert isinstance(table, ReportTable)
     assert (table.header[1:], table.rows[1]) == (("Intercept", "x", "y"), ("x", None, 4.0, 5.0))
     assert sufficient_table(model, {"n": 3}) is None
 

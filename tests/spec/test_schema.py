@@ -155,9 +155,8 @@ def test_json_schema_describes_every_key_and_the_shorthands():
     assert keys["methods"]["anyOf"][-1]["properties"].keys() == OPTIONS.keys()
 
 
-def test_loading_a_spec_imports_no_slow_library():
-    slow = {"pandas", "scipy.stats", "scipy.optimize", "pymc", "numba", "matplotlib"}
-    program = f"import sys, workbench.spec.load; print({slow} & set(sys.modules))"
+def test_loading_a_spec_imports_no_numerical_library():
+    program = "import sys, workbench.spec.load; print({'numpy', 'pandas'} & set(sys.modules))"
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert done.stdout == "set()\n"
 

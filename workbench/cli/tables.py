@@ -9,7 +9,7 @@ from rich.table import Table as RichTable
 from rich.text import Text
 
 from workbench.cli.terminal import printable
-from workbench.exhibits import Badge, Cell, Number, Table
+from workbench.exhibits import Badge, Cell, Number, ReportTable
 from workbench.fits.fit import Fit
 from workbench.formatting import counted, format_value, shortened
 from workbench.store.record import Record, Run
@@ -63,7 +63,7 @@ def _show_run(console: Console, run: Run) -> None:
         for name in model.reported_names
     ]
     verdicts = ("verdict", *("no answer" if fit.error else Badge(fit.verdict) for fit in fits))
-    show_table(Table("", ("mean ± sd", *run.fits), tuple(body)), verdicts)
+    show_table(ReportTable("", ("mean ± sd", *run.fits), tuple(body)), verdicts)
     for name, prior in list(model.described_priors().items())[:_MOST_ROWS]:
         is_default = any(p.is_default for p in model.parameters if name in (p.name, "mu_cov"))
         if is_default:
@@ -98,7 +98,7 @@ def _show_problems(console: Console, subject: str, checks: tuple[Check, ...]) ->
         console.print(label + Text(printable(check.message)), soft_wrap=True)
 
 
-def show_table(table: Table, last_row: tuple[Cell, ...] | None = None) -> None:
+def show_table(table: ReportTable, last_row: tuple[Cell, ...] | None = None) -> None:
     drawn = RichTable(box=box.SIMPLE_HEAD, pad_edge=False)
     for j, title in enumerate(table.header):
         drawn.add_column(_text(title), justify="right" if j else "left", overflow="fold")

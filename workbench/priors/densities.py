@@ -3,10 +3,7 @@
 import math
 from typing import Any
 
-import numpy as np
-from scipy import special
-
-from workbench.arrays import Array
+from workbench.priors.numerics import Array, np, special
 
 LOG_2PI = math.log(2 * math.pi)
 

@@ -7,7 +7,7 @@ where x is θ, log θ or 1 / θ.
 import math
 from typing import NamedTuple
 
-from scipy.special import betaln, gammaln
+from workbench.priors.numerics import special
 
 NO_CORE, SQUARE, ABSOLUTE, STUDENT, LINEAR = range(5)
 OF_VALUE, OF_LOG, OF_RECIPROCAL = range(3)
@@ -41,15 +41,17 @@ def laplace(mu: float, b: float) -> Form:
 
 
 def student(nu: float, mu: float, sigma: float) -> Form:
-    return Form(-betaln(nu / 2, 0.5) - math.log(sigma * math.sqrt(nu)), STUDENT, mu, sigma, nu)
+    return Form(
+        -special.betaln(nu / 2, 0.5) - math.log(sigma * math.sqrt(nu)), STUDENT, mu, sigma, nu
+    )
 
 
 def beta(alpha: float, beta: float) -> Form:
-    return Form(-betaln(alpha, beta), log_weight=alpha - 1, log_complement_weight=beta - 1)
+    return Form(-special.betaln(alpha, beta), log_weight=alpha - 1, log_complement_weight=beta - 1)
 
 
 def gamma(alpha: float, beta: float) -> Form:
-    constant = alpha * math.log(beta) - gammaln(alpha)
+    constant = alpha * math.log(beta) - special.gammaln(alpha)
     return Form(constant, LINEAR, scale=1 / beta, log_weight=alpha - 1)
 
 

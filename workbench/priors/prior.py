@@ -5,11 +5,9 @@ from dataclasses import dataclass, field, replace
 from types import MappingProxyType
 from typing import Any
 
-import numpy as np
-
-from workbench.arrays import Array
 from workbench.formatting import format_number
 from workbench.priors.kernel_forms import Form
+from workbench.priors.numerics import Array, np
 from workbench.priors.table import DISTRIBUTIONS, Distribution
 
 _NOISE_POWERS = {"sigma": 1, "sigma2": 2}
@@ -95,7 +93,7 @@ class Prior:
             return self.kind.cdf(np.clip(x, *self.support), **self.given(values))
 
     def draw(
-        self, rng: np.random.Generator, count: int, values: Mapping[str, Any] = _NO_VALUES
+        self, rng: "np.random.Generator", count: int, values: Mapping[str, Any] = _NO_VALUES
     ) -> Array:
         if self.kind.draw is None:
             raise ValueError(f"{self} is improper, so it has no draws.")

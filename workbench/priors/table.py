@@ -4,10 +4,6 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-import numpy as np
-from scipy import special
-
-from workbench.arrays import Array
 from workbench.errors import WorkbenchError
 from workbench.priors import kernel_forms as forms
 from workbench.priors.densities import (
@@ -18,6 +14,7 @@ from workbench.priors.densities import (
     normal_log_density,
     student_log_density,
 )
+from workbench.priors.numerics import Array, np, special
 
 REAL = (-math.inf, math.inf)
 POSITIVE = (0.0, math.inf)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from workbench.arrays import Array
-from workbench.exhibits import Cell, Figure, Number, Panel, Series, Table
+from workbench.exhibits import Cell, Figure, Number, Panel, ReportTable, Series
 from workbench.fits.estimates import Point, Posterior
 from workbench.fits.fit import Fit
 from workbench.fits.marginals import Marginal
@@ -166,7 +166,7 @@ class MethodComparison:
             for name, rows in by_name.items()
         ]
 
-    def lone_table(self) -> Table | None:
+    def lone_table(self) -> ReportTable | None:
         """One row for each parameter, when there is no second method to compare."""
         if len(self.summaries) != 1:
             return None
@@ -180,9 +180,9 @@ class MethodComparison:
         for row in rows:
             numbers = (row.value, row.spread, row.lower, row.upper)[: len(header) - 1]
             table.append((row.name, *(Number(x, row.precision) for x in numbers)))
-        return Table(f"From {self._label(method)}", header, tuple(table))
+        return ReportTable(f"From {self._label(method)}", header, tuple(table))
 
-    def full_table(self) -> Table | None:
+    def full_table(self) -> ReportTable | None:
         """Every parameter, when the main table holds only some."""
         names = self.run.model.reported_names
         if len(names) == len(self.names) or len(self.summaries) < 2:
@@ -199,7 +199,7 @@ class MethodComparison:
         header = ("Parameter", *methods, *(f"{first}, {e}" for e in ("lower", "upper")))
         caption = "Each method's estimate ± its sd or standard error"
         caption += f", and the {percent(self.run.interval)} interval" if intervals else ""
-        return Table(caption, header[: len(table[0])], tuple(table))
+        return ReportTable(caption, header[: len(table[0])], tuple(table))
 
     def densities(self) -> Figure | None:
         if not self.marginals:
@@ -265,7 +265,7 @@ def _with_spread(row: EstimateRow) -> str:
     return typeset(text)
 
 
-def sampler_table(fit: Fit) -> Table | None:
+def sampler_table(fit: Fit) -> ReportTable | None:
     keys = [key for key in _SAMPLER_COLUMNS if any(key in s for s in fit.parameters.values())]
     if not keys:
         return None
@@ -274,7 +274,7 @@ def sampler_table(fit: Fit) -> Table | None:
         for name, summary in fit.parameters.items()
     )
     header = ("Parameter", *(_SAMPLER_COLUMNS[key] for key in keys))
-    return Table(f"Diagnostics of {fit.method} for each parameter", header, rows)
+    return ReportTable(f"Diagnostics of {fit.method} for each parameter", header, rows)
 
 
 def _diagnostic(key: str, value: float | None) -> Number:

@@ -1,6 +1,6 @@
 """Small tables for Jupyter. They take the notebook's own fonts and colours."""
 
-from workbench.exhibits import Study, Table
+from workbench.exhibits import ReportTable, Study
 from workbench.fits.fit import Fit
 from workbench.report.cards.judgements import fit_to_data, judge_study, trust_in_computation
 from workbench.report.estimates import best_fit, rows_of
@@ -22,6 +22,6 @@ def fit_html(fit: Fit, interval: float) -> str:
 
 def study_html(study: Study) -> str:
     blocks = (block for section in study.sections if not section.folded for block in section.blocks)
-    tables = [study.table] if study.table else [b for b in blocks if isinstance(b, Table)]
+    tables = [study.table] if study.table else [b for b in blocks if isinstance(b, ReportTable)]
     questions = judge_study(study)
     return str(macros("notebook.html").study(study, tables[:_MOST_TABLES], questions))

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Any
 
-from workbench.exhibits import Block, Figure, Section, Study, Table
+from workbench.exhibits import Block, Figure, ReportTable, Section, Study
 from workbench.fits.fit import Fit
 from workbench.model.model import Model
 from workbench.report.equations import describe_model, describe_score
@@ -135,19 +135,19 @@ def _data(model: Model) -> MacroCall:
     return MacroCall("data", facts | reading)
 
 
-def _sufficient(run: Run) -> Table | MacroCall | None:
+def _sufficient(run: Run) -> ReportTable | MacroCall | None:
     statistics = run.fits["mle"].details.get("sufficient_statistics") if "mle" in run.fits else None
     table = sufficient_table(run.model, statistics)
     return _folded(table, "Sufficient statistics") if table and len(table.header) > 5 else table
 
 
-def _diagnostics(fit: Fit) -> Table | MacroCall | None:
+def _diagnostics(fit: Fit) -> ReportTable | MacroCall | None:
     table = sampler_table(fit)
     is_long = table and len(table.rows) > _MOST_UNFOLDED_ROWS
     return _folded(table, f"Every parameter's {fit.method} diagnostics") if is_long else table
 
 
-def _folded(table: Table | None, summary: str) -> MacroCall | None:
+def _folded(table: ReportTable | None, summary: str) -> MacroCall | None:
     return MacroCall("folded_table", {"table": table, "summary": summary}) if table else None
 
 
@@ -169,7 +169,7 @@ def _shown(block: Any) -> MacroCall | Plot:
     match block:
         case str():
             return MacroCall("prose", {"text": block})
-        case Table():
+        case ReportTable():
             return MacroCall("table", {"table": block})
         case Figure():
             return draw_figure(block)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from workbench.exhibits import Table
+from workbench.exhibits import ReportTable
 from workbench.model.model import Model
 
 _MEANINGS = {
@@ -17,7 +17,7 @@ _MEANINGS = {
 _CAPTION = "Sufficient statistics: all that the likelihood needs from the data"
 
 
-def sufficient_table(model: Model, statistics: dict[str, Any] | None) -> Table | None:
+def sufficient_table(model: Model, statistics: dict[str, Any] | None) -> ReportTable | None:
     """None where there are none, or the fit left them out for their size."""
     if not statistics or statistics.keys() == {"n"}:
         return None
@@ -29,9 +29,13 @@ def sufficient_table(model: Model, statistics: dict[str, Any] | None) -> Table |
             for i, row in enumerate(statistics["r_factor"])
         )
         caption = f"{_CAPTION}. They are the count, {statistics['n']:,}, and the QR factor of [X y]"
-        return Table(caption, ("", *names), rows)
+        return ReportTable(caption, ("", *names), rows)
     if model.family.multivariate:
         scatter = zip(responses, statistics["scatter"], strict=True)
         rows = (("Mean", *statistics["mean"]), *((f"Scatter with {n}", *row) for n, row in scatter))
-        return Table(f"{_CAPTION}, with the count, {statistics['n']:,}", ("", *responses), rows)
-    return Table(_CAPTION, ("", "Value"), tuple((_MEANINGS[k], v) for k, v in statistics.items()))
+        return ReportTable(
+            f"{_CAPTION}, with the count, {statistics['n']:,}", ("", *responses), rows
+        )
+    return ReportTable(
+        _CAPTION, ("", "Value"), tuple((_MEANINGS[k], v) for k, v in statistics.items())
+    )

@@ -12,7 +12,7 @@ import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
-from workbench.exhibits import Badge, Number, Table
+from workbench.exhibits import Badge, Number, ReportTable
 from workbench.formatting import MISSING, format_against, format_value, percent, typeset
 from workbench.report.labels import is_known_limit, label_of, method_names
 from workbench.report.plots.colours import colour_of
@@ -113,7 +113,7 @@ def _listed(items: list[str], separator: str) -> str:
     return separator.join(items[:_MOST_LISTED] + ["…"] * (len(items) > _MOST_LISTED))
 
 
-def _numeric_columns(table: Table) -> set[int]:
+def _numeric_columns(table: ReportTable) -> set[int]:
     """The columns to align to the right."""
     columns = set()
     for column in range(len(table.header)):

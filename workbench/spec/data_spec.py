@@ -7,7 +7,15 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, PlainValidator, model_validator
 from pydantic.json_schema import SkipJsonSchema
 
-from workbench.spec.section import WHOLE, BadValueError, Label, Section, as_tuple, shown, unknown
+from workbench.spec.section import (
+    WHOLE,
+    BadValueError,
+    Label,
+    SpecSection,
+    as_tuple,
+    shown,
+    unknown,
+)
 
 _Format = Literal["csv", "excel", "parquet", "feather", "json", "jsonl", "stata", "spss", "r"]
 _Cell = float | str | bool | None
@@ -56,7 +64,7 @@ def _describe_missing(schema: dict[str, Any]) -> None:
     }
 
 
-class DataSpec(Section, json_schema_extra=_describe_missing):
+class DataSpec(SpecSection, json_schema_extra=_describe_missing):
     """A file or inline columns. A reader option left out is detected from the file."""
 
     path: str | None = Field(

@@ -8,7 +8,7 @@ from pydantic import Field, ValidationError
 from workbench.errors import WorkbenchError
 from workbench.spec import limits
 from workbench.spec.document import plain_values
-from workbench.spec.section import WHOLE, BadValueError, Section, first_fault, shown, unknown
+from workbench.spec.section import WHOLE, BadValueError, SpecSection, first_fault, shown, unknown
 
 DEFAULT_METHODS = ("map", "advi", "nuts")
 
@@ -16,7 +16,7 @@ _Draws = Annotated[int, Field(ge=10, le=limits.MOST_DRAWS), WHOLE]
 _Chains = Annotated[int, Field(ge=1, le=limits.MOST_CHAINS), WHOLE]
 
 
-class Options(Section):
+class Options(SpecSection):
     """A method with no options."""
 
 

@@ -22,7 +22,7 @@ from workbench.spec.data_spec import MISSING_DESCRIPTION, DataSpec
 from workbench.spec.document import Origin
 from workbench.spec.methods import DEFAULT_METHODS, OPTIONS, Options, parse_methods
 from workbench.spec.priors import parse_prior
-from workbench.spec.section import WHOLE, BadValueError, Key, Label, Section, as_tuple, shown
+from workbench.spec.section import WHOLE, BadValueError, Key, Label, SpecSection, as_tuple, shown
 
 __all__ = ["DataSpec", "PenaltyChoice", "Spec"]
 
@@ -86,7 +86,7 @@ _Data = Annotated[
 ]
 
 
-class PenaltyChoice(Section):
+class PenaltyChoice(SpecSection):
     """How the strength of `Ridge(auto)` or `Lasso(auto)` is chosen."""
 
     by: Literal["cv", "validation", "evidence"] = Field(
@@ -104,7 +104,7 @@ class PenaltyChoice(Section):
     )
 
 
-class Spec(Section, json_schema_extra=_allow_empty_keys):
+class Spec(SpecSection, json_schema_extra=_allow_empty_keys):
     """A Bayesian model, its data, and the methods to fit it by."""
 
     version: Annotated[int, Field(ge=1, le=VERSION), WHOLE] = Field(
@@ -194,7 +194,7 @@ class Spec(Section, json_schema_extra=_allow_empty_keys):
 
     @classmethod
     def _refuse_key(cls, key: str) -> str:
-        homes: dict[str, type[Section]] = {"data": DataSpec}
+        homes: dict[str, type[SpecSection]] = {"data": DataSpec}
         homes |= {f"methods.{name}": OPTIONS[name] for name in DEFAULT_METHODS}
         for home, section in homes.items():
             if key in section.model_fields and key != "frame":

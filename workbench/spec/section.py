@@ -85,7 +85,7 @@ WHOLE = BeforeValidator(_whole)
 Label = Annotated[str, BeforeValidator(_label, json_schema_input_type=str | float | bool)]
 
 
-class Section(BaseModel):
+class SpecSection(BaseModel):
     """A mapping in a spec. A key left empty is the same as a key left out."""
 
     model_config = ConfigDict(

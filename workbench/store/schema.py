@@ -192,7 +192,7 @@ _REFERENCE = record(
 # What the report shows of each analysis
 
 _TABLE = record(
-    exhibits.Table,
+    exhibits.ReportTable,
     caption=PLAIN,
     header=_TUPLE,
     rows=tuple_of(

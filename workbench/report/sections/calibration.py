@@ -8,7 +8,7 @@ import numpy as np
 from workbench.analyses.calibration import Calibration
 from workbench.arrays import Array
 from workbench.checks.uniformity import POINTS, Uniformity
-from workbench.exhibits import Badge, Block, Figure, Panel, Section, Series, Study, Table
+from workbench.exhibits import Badge, Block, Figure, Panel, ReportTable, Section, Series, Study
 from workbench.fits.fit import Fit
 from workbench.formatting import percent
 from workbench.report.sections.engines import engine_credits
@@ -29,7 +29,7 @@ def describe(calibration: Calibration) -> Study:
         "value's rank is the posterior probability below it. For a correct method the ranks are "
         "uniform. The log likelihood is ranked too, as it shows faults in the joint distribution."
     )
-    priors = Table(
+    priors = ReportTable(
         "The priors, held fixed", ("Parameter", "Prior"), tuple(model.described_priors().items())
     )
     options = results["calibration"]["options"]
@@ -82,13 +82,15 @@ def _findings(calibration: Calibration, found: Uniformity) -> tuple[str, ...]:
     )
 
 
-def _table(found: Uniformity) -> Table:
+def _table(found: Uniformity) -> ReportTable:
     rows = tuple(
         (q.name, f"{q.coverage:.1%}", f"{q.mean_rank:.2f}", Badge(q.verdict))
         for q in (found.worst_first if len(found.quantities) > _MOST_SHOWN else found.quantities)
     )
     header = ("Quantity", f"Coverage of {percent(found.interval)} interval", "Mean rank", "Verdict")
-    return Table("A calibrated method covers as it claims, with a mean rank of 0.5", header, rows)
+    return ReportTable(
+        "A calibrated method covers as it claims, with a mean rank of 0.5", header, rows
+    )
 
 
 def _figure(found: Uniformity) -> Figure:

@@ -8,7 +8,17 @@ from typing import Any
 import numpy as np
 
 from workbench.analyses.comparison.scores import ModelComparison, ModelScore
-from workbench.exhibits import Badge, Block, Figure, Number, Panel, Section, Series, Study, Table
+from workbench.exhibits import (
+    Badge,
+    Block,
+    Figure,
+    Number,
+    Panel,
+    ReportTable,
+    Section,
+    Series,
+    Study,
+)
 from workbench.formatting import amount, format_value, percent
 from workbench.report.sections.engines import engine_credits
 from workbench.verdicts import verdict_of
@@ -93,7 +103,7 @@ def _scale(comparison: ModelComparison) -> str:
     return text
 
 
-def _main_table(ranked: Sequence[ModelScore]) -> Table:
+def _main_table(ranked: Sequence[ModelScore]) -> ReportTable:
     rows = tuple(
         (
             score.name,
@@ -108,7 +118,7 @@ def _main_table(ranked: Sequence[ModelScore]) -> Table:
         for score in ranked
     )
     header = ("model", "log evidence", "probability", "elpd", "difference", "se of difference")
-    return Table("The scores, best predictor first", (*header, "stacking", "verdict"), rows)
+    return ReportTable("The scores, best predictor first", (*header, "stacking", "verdict"), rows)
 
 
 def _fits(scores: Sequence[ModelScore]) -> tuple[Block, ...]:
@@ -116,7 +126,9 @@ def _fits(scores: Sequence[ModelScore]) -> tuple[Block, ...]:
         (f.name, f.model.family_name, f.model.encoding.formula, len(f.model.names), f.fit.method)
         for f in (score.fitted for score in scores)
     )
-    table = Table("What was fitted", ("model", "family", "formula", "parameters", "fit"), rows)
+    table = ReportTable(
+        "What was fitted", ("model", "family", "formula", "parameters", "fit"), rows
+    )
     return table, *engine_credits(score.fitted.fit for score in scores)
 
 
@@ -148,7 +160,7 @@ def _evidence(scores: Sequence[ModelScore]) -> tuple[Block, ...]:
     header = ("model", "log evidence", "error", "found by", "Bayes factor against it")
     caption = "Each model against the one with the most evidence"
     reasons = (f"{s.name}: {s.evidence.reason}" for s in scores if s.evidence.reason)
-    return text, Table(caption, (*header, "probability"), rows), *reasons
+    return text, ReportTable(caption, (*header, "probability"), rows), *reasons
 
 
 def _loo(comparison: ModelComparison) -> tuple[Block, ...]:
@@ -173,7 +185,7 @@ def _loo(comparison: ModelComparison) -> tuple[Block, ...]:
         for score in comparison.scores
     )
     header = ("model", "elpd", "se", "effective parameters", "largest Pareto k", "rows refitted")
-    return text, Table("Leave-one-out scores", header, rows)
+    return text, ReportTable("Leave-one-out scores", header, rows)
 
 
 def _differences_figure(ranked: Sequence[ModelScore]) -> Figure:

@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from workbench.analyses.penalties import EquivalentPenalty, Penalties
-from workbench.exhibits import Block, Cell, Section, Study, Table
+from workbench.exhibits import Block, Cell, ReportTable, Section, Study
 from workbench.formatting import first_few, significant
 from workbench.model.family import NOISE
 from workbench.model.model import Model
@@ -58,12 +58,12 @@ def _introduction(model: Model, found: Penalties) -> str:
     )
 
 
-def _table(equivalents: list[EquivalentPenalty]) -> Table:
+def _table(equivalents: list[EquivalentPenalty]) -> ReportTable:
     caption = "Each prior and its penalty"
     if len(equivalents) > _MOST_ROWS:
         caption += f": the first {_MOST_ROWS} of {len(equivalents):,}, all in results.json"
     rows = tuple(map(_row, equivalents[:_MOST_ROWS]))
-    return Table(caption, ("Coefficients", "Prior", "Penalty", "λ", "In scikit-learn"), rows)
+    return ReportTable(caption, ("Coefficients", "Prior", "Penalty", "λ", "In scikit-learn"), rows)
 
 
 def _row(equivalent: EquivalentPenalty) -> tuple[Cell, ...]:

@@ -4,16 +4,18 @@ import math
 from collections.abc import Sequence
 
 from workbench.analyses.prediction.plug_in import FULL, RowPrediction, RowPredictions
-from workbench.exhibits import Cell, Figure, Number, Panel, Series, Table
+from workbench.exhibits import Cell, Figure, Number, Panel, ReportTable, Series
 from workbench.model.family import Family
 
 _MOST_BARS = 40
 _COLOURS = {"mle plug-in": "mle", FULL: "posterior"}
 
 
-def plug_in_exhibits(family: Family, responses: Sequence[RowPredictions]) -> tuple[Table, Figure]:
+def plug_in_exhibits(
+    family: Family, responses: Sequence[RowPredictions]
+) -> tuple[ReportTable, Figure]:
     header = ("chance of 1", "chance of 0") if family.binary else ("mean", "sd", "lower", "upper")
-    table = Table(
+    table = ReportTable(
         "The prediction for that row",
         ("prediction", *header, "epistemic sd", "aleatoric sd"),
         tuple(

@@ -6,7 +6,7 @@ from workbench.analyses.prior_check import PriorCheck
 from workbench.analyses.prior_check.conflict import ConflictTest, worst_first
 from workbench.analyses.prior_check.predictive import PriorPredictive
 from workbench.analyses.replicates import Ecdfs
-from workbench.exhibits import Badge, Block, Figure, Number, Section, Study, Table
+from workbench.exhibits import Badge, Block, Figure, Number, ReportTable, Section, Study
 from workbench.model.model import Model
 from workbench.report.sections.replicates import ecdf_panel, histogram_panel
 from workbench.verdicts import verdict_of
@@ -41,7 +41,7 @@ def describe(analysis: Analysis, found: PriorCheck) -> Study:
     return Study({"prior_check": results}, (section,), model_checks=made)
 
 
-def _table(tests: list[ConflictTest]) -> Table:
+def _table(tests: list[ConflictTest]) -> ReportTable:
     shown = tests if len(tests) <= _MOST_SHOWN else worst_first(tests)[:_MOST_SHOWN]
     rows = tuple(
         (
@@ -59,7 +59,7 @@ def _table(tests: list[ConflictTest]) -> Table:
     if len(rows) < len(tests):
         caption += f". These are the {len(rows)} most surprising of {len(tests):,}"
     header = ("", "Prior", "Data alone", "± se", "With the priors", "Tail probability", "Verdict")
-    return Table(caption, header, rows)
+    return ReportTable(caption, header, rows)
 
 
 def _figure(model: Model, found: PriorPredictive) -> Figure:

@@ -5,7 +5,7 @@ from dataclasses import asdict
 from typing import Any
 
 from workbench.analyses.questions.answers import Reply, Unanswered
-from workbench.exhibits import Badge, Cell, Section, Study, Table
+from workbench.exhibits import Badge, Cell, ReportTable, Section, Study
 from workbench.formatting import amount, odds, percent
 from workbench.verify.analysis import Analysis
 
@@ -15,7 +15,7 @@ _MOST_FINDINGS = 5
 
 def describe(analysis: Analysis, replies: list[Reply | Unanswered]) -> Study:
     interval = analysis.interval
-    table = Table("", HEADER, tuple(row_of(reply, interval) for reply in replies))
+    table = ReportTable("", HEADER, tuple(row_of(reply, interval) for reply in replies))
     ordered = sorted(replies, key=lambda reply: isinstance(reply, Reply))
     checks = tuple(check for reply in ordered for check in reply.checks)
     problems = tuple(dict.fromkeys(c.message for c in checks if c.verdict != "pass"))

@@ -4,7 +4,17 @@ from typing import Any
 
 import numpy as np
 
-from workbench.exhibits import Block, Cell, Figure, Number, Panel, Section, Series, Study, Table
+from workbench.exhibits import (
+    Block,
+    Cell,
+    Figure,
+    Number,
+    Panel,
+    ReportTable,
+    Section,
+    Series,
+    Study,
+)
 from workbench.fits.fit import Fit
 from workbench.verify.analysis import Analysis
 
@@ -50,7 +60,7 @@ def _description(details: dict[str, Any]) -> str:
     return text
 
 
-def _table(risks: dict[str, Any]) -> Table:
+def _table(risks: dict[str, Any]) -> ReportTable:
     parts = [part for part in _PARTS if part in risks]
     header = ["Loss", *(f"{_PARTS[part]} ({risks[part]['rows']:,} rows)" for part in parts)]
     rows: list[tuple[Cell, ...]] = [
@@ -58,7 +68,7 @@ def _table(risks: dict[str, Any]) -> Table:
         for loss, title in _LOSSES.items()
         if loss in risks["all"]
     ]
-    return Table("The mean loss, without the penalty", tuple(header), tuple(rows))
+    return ReportTable("The mean loss, without the penalty", tuple(header), tuple(rows))
 
 
 def _findings(risks: dict[str, Any]) -> tuple[str, ...]:

@@ -5,7 +5,17 @@ from dataclasses import asdict
 import numpy as np
 
 from workbench.analyses.sensitivity import SENSITIVE, Movement, PowerScaling, Sensitivity
-from workbench.exhibits import Badge, Block, Figure, Number, Panel, Section, Series, Study, Table
+from workbench.exhibits import (
+    Badge,
+    Block,
+    Figure,
+    Number,
+    Panel,
+    ReportTable,
+    Section,
+    Series,
+    Study,
+)
 from workbench.verify.analysis import Analysis
 
 _MOST_ROWS, _MOST_PANELS = 20, 6
@@ -67,7 +77,7 @@ def _reading(found: PowerScaling) -> tuple[str, Badge]:
     return reading, Badge("warn")
 
 
-def _table(found: Sensitivity) -> Table:
+def _table(found: Sensitivity) -> ReportTable:
     count = len(found.parameters)
     rows = tuple(
         (s.name, Number(s.prior, 0.01), Number(s.likelihood, 0.01), *_reading(s))
@@ -76,7 +86,9 @@ def _table(found: Sensitivity) -> Table:
     caption = "Sensitivity by power scaling"
     if len(rows) < count:
         caption += f": the {len(rows)} most sensitive of {count:,} parameters"
-    return Table(caption, ("", "To the prior", "To the likelihood", "Reading", "Verdict"), rows)
+    return ReportTable(
+        caption, ("", "To the prior", "To the likelihood", "Reading", "Verdict"), rows
+    )
 
 
 def _figure(found: Sensitivity) -> Figure:

@@ -5,7 +5,7 @@ from dataclasses import asdict
 import numpy as np
 
 from workbench.analyses.subsets import SubsetAverage
-from workbench.exhibits import Figure, Number, Panel, Section, Series, Study, Table
+from workbench.exhibits import Figure, Number, Panel, ReportTable, Section, Series, Study
 from workbench.verify.analysis import Analysis
 
 
@@ -59,16 +59,16 @@ def _figure(inclusion: dict[str, float]) -> Figure:
     )
 
 
-def _coefficients_table(found: SubsetAverage) -> Table:
+def _coefficients_table(found: SubsetAverage) -> ReportTable:
     rows = tuple(
         (c.name, Number(c.inclusion, 0.01), Number(c.mean, c.sd), Number(c.sd, c.sd))
         for c in found.coefficients
     )
     caption = "Averaged coefficients, counting each as 0 in the subsets that leave it out"
-    return Table(caption, ("coefficient", "inclusion", "mean", "sd"), rows)
+    return ReportTable(caption, ("coefficient", "inclusion", "mean", "sd"), rows)
 
 
-def _best_table(found: SubsetAverage) -> Table:
+def _best_table(found: SubsetAverage) -> ReportTable:
     rows = tuple(
         (
             " + ".join(subset.terms) or "the intercept alone",
@@ -77,4 +77,4 @@ def _best_table(found: SubsetAverage) -> Table:
         )
         for subset in found.best
     )
-    return Table("The most probable subsets", ("terms", "probability", "R²"), rows)
+    return ReportTable("The most probable subsets", ("terms", "probability", "R²"), rows)

@@ -13,7 +13,7 @@ from workbench.analyses.updating.conjugate import (
     WishartUpdate,
 )
 from workbench.analyses.updating.curves import Densities
-from workbench.exhibits import Block, Figure, Number, Panel, Section, Series, Study, Table
+from workbench.exhibits import Block, Figure, Number, Panel, ReportTable, Section, Series, Study
 from workbench.verify.analysis import Analysis
 
 _KEY, _TITLE = "updating", "From prior to posterior"
@@ -80,7 +80,7 @@ def _panel(found: Densities) -> Panel:
 def _sums(opening: str, rows: dict[str, BeforeAndAfter]) -> list[Block]:
     table = tuple((name, *map(_tidy, (old, new - old, new))) for name, (old, new) in rows.items())
     header = ("", "Prior", "+ Data", "= Posterior")
-    return [opening, Table("The update, in your numbers", header, table)]
+    return [opening, ReportTable("The update, in your numbers", header, table)]
 
 
 def _tidy(value: float) -> int | float:
@@ -147,7 +147,7 @@ def _three_estimates(coin: BetaUpdate) -> list[Block]:
         ("Posterior mean", Number(coin.posterior_mean, sd), mean),
     )
     return [
-        Table("Three estimates of p", ("Estimate", "Value", "Working"), rows),
+        ReportTable("Three estimates of p", ("Estimate", "Value", "Working"), rows),
         f"The prior's pseudo-counts are {a:.10g} for success and {b:.10g} for failure, an "
         f"equivalent sample size of {a + b:.10g} against {trials:,} in the data. So the shrinkage "
         f"weight is {coin.prior_weight:.3g}: the posterior mean lies that share of the way from "

@@ -3,7 +3,7 @@
 from workbench.analyses.default_priors import data_scaled_priors
 from workbench.analyses.groups import GroupAnalysis
 from workbench.analyses.groups.group import FEW
-from workbench.exhibits import Block, Section, Study, Table
+from workbench.exhibits import Block, ReportTable, Section, Study
 from workbench.formatting import counted, shortened
 from workbench.report.sections.engines import engine_credits
 from workbench.report.sections.groups import figures, tables
@@ -87,7 +87,7 @@ def _method(analysis: GroupAnalysis) -> Section:
         *engine_credits(fit for group in analysis.groups for fit in group.fits.values()),
         *model.data.notes,
         *model.encoding.notes,
-        Table("", ("Parameter", "Prior", "From"), priors),
+        ReportTable("", ("Parameter", "Prior", "From"), priors),
         *analysis.checks,
         *analysis.model_checks,
     )

@@ -3,7 +3,7 @@
 import math
 
 from workbench.analyses.groups import GroupAnalysis
-from workbench.exhibits import Badge, Block, Cell, Number, Table
+from workbench.exhibits import Badge, Block, Cell, Number, ReportTable
 from workbench.formatting import odds
 from workbench.report.sections import questions
 from workbench.report.sections.groups.parameter import ParameterView, lift_text
@@ -12,7 +12,7 @@ from workbench.verdicts import worst
 _MOST_ANSWERS = 200
 
 
-def main_table(analysis: GroupAnalysis) -> Table:
+def main_table(analysis: GroupAnalysis) -> ReportTable:
     """A row for each group and parameter, for the terminal and `summary()`."""
     contrasts, rankings = analysis.comparison.contrasts, analysis.comparison.rankings
     header = ["group", "parameter", "rows", "estimate", "lower", "upper"]
@@ -34,7 +34,7 @@ def main_table(analysis: GroupAnalysis) -> Table:
                 row.append(ranking.by_level.get(group.level, [None])[0])
                 verdicts += [ranking.verdict] * (group.level in ranking.by_level)
             rows.append((*row, Badge(worst(verdicts))))
-    return Table("", (*header, "verdict"), tuple(rows))
+    return ReportTable("", (*header, "verdict"), tuple(rows))
 
 
 def _cell(numbers: dict[str, float], key: str) -> Cell:
@@ -43,7 +43,7 @@ def _cell(numbers: dict[str, float], key: str) -> Cell:
     return Number(value, sd) if value is not None and abs(value) > 100 * sd else value
 
 
-def group_table(view: ParameterView) -> Table:
+def group_table(view: ParameterView) -> ReportTable:
     split, fitted = view.analysis.split, len(view.analysis.fitted)
     model, position = split.model, {level: i for i, level in enumerate(split.usable)}
     counts = {"Rows": [split.counts[level] for level in split.usable]}
@@ -68,7 +68,7 @@ def group_table(view: ParameterView) -> Table:
             f" These are the highest and lowest of {fitted:,} groups"
             f"{', with the control' * bool(view.contrasts)}. results.json has them all."
         )
-    return Table(caption, (*header, "Fit", "Verdict"), tuple(rows))
+    return ReportTable(caption, (*header, "Fit", "Verdict"), tuple(rows))
 
 
 def contrast_table(view: ParameterView) -> list[Block]:
@@ -90,11 +90,11 @@ def contrast_table(view: ParameterView) -> list[Block]:
     caption = f"The {view.title}, against {view.control}. {view.interval}s are in brackets."
     if view.unit:
         caption += f" Differences and losses are in{view.unit}."
-    table = Table(caption, (*header, "Loss if chosen", "Loss if not", "Verdict"), tuple(rows))
+    table = ReportTable(caption, (*header, "Loss if chosen", "Loss if not", "Verdict"), tuple(rows))
     return [table, *dict.fromkeys(c.note for c in contrasts.values() if c.note)]
 
 
-def answer_table(view: ParameterView) -> Table:
+def answer_table(view: ParameterView) -> ReportTable:
     spec, answers = view.analysis.spec, view.analysis.answers
     rows = [
         (group.level, *questions.row_of(answers[group.level][j], spec.interval))
@@ -104,4 +104,4 @@ def answer_table(view: ParameterView) -> Table:
     caption = ""
     if min(len(rows), _MOST_ANSWERS) < len(answers) * len(spec.questions):
         caption = "For the groups in the tables above. results.json has every answer."
-    return Table(caption, (str(spec.by), *questions.HEADER), tuple(rows[:_MOST_ANSWERS]))
+    return ReportTable(caption, (str(spec.by), *questions.HEADER), tuple(rows[:_MOST_ANSWERS]))
