@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 LARGEST_EXACT_INTEGER = 2**53
 MOST_DOCUMENT_CELLS = 50_000_000  # of workbooks and JSON, which are read whole
+_FEW_LEVELS = 16  # a pass for each is faster than bincount, which copies the codes twice
 _POWERS = np.array([float(10**power) for power in range(60)])
 
 
@@ -151,6 +152,26 @@ def widened(numbers: Array) -> Array:
 def number_text(number: float) -> str:
     """The shortest text that reads back as `number`."""
     return repr(float(number) + 0.0).removesuffix(".0")
+
+
+def spelt_numbers(numbers: Array, decimals: Array | None) -> tuple[tuple[str, ...], Array]:
+    """The different texts, by value, and codes. 0 `decimals` stands for the shortest form."""
+    gaps = np.isnan(numbers)
+    padded = decimals is not None and decimals.any()
+    keys = np.where(gaps, np.nan, numbers + 1j * np.asarray(decimals)) if padded else numbers
+    distinct, codes = np.unique(keys, return_inverse=True)
+    texts = tuple(
+        f"{key.real:.{int(key.imag)}f}" if key.imag > 0 else number_text(key.real)
+        for key in distinct[~np.isnan(distinct)]
+    )
+    return texts, np.where(gaps, -1, codes)
+
+
+def count_codes(codes: Array, size: int) -> Array:
+    """How many rows have each of `size` codes."""
+    if size > _FEW_LEVELS:
+        return np.bincount(codes + 1, minlength=size + 1)[1:]
+    return np.array([np.count_nonzero(codes == code) for code in range(size)], int)
 
 
 def folded(name: str) -> str:

@@ -30,6 +30,7 @@ _IDENTIFIER_LEVELS = 6
 _IDENTIFIER_LEVELS_OF_TOTALS = 30
 _IDENTIFIER_SHARE = 0.8
 _MOST_LISTED = 20
+_HASHED_AT_ONCE = 2**15  # values, so that their copy stays in the cache
 _MOST_INFLUENCE_CELLS = 1_000_000
 
 
@@ -247,10 +248,11 @@ def checksum(columns: Mapping[str, Column]) -> str:
         if isinstance(column, Labels):
             levels, codes = column.recoded(sorted(column.used()))
             digest.update(json.dumps([folded(name), levels]).encode())
-            digest.update(codes.astype("<i4").data)
+            digest.update(np.ascontiguousarray(codes, "<i4").data)
         else:
             digest.update(json.dumps([folded(name)]).encode())
-            digest.update((column + 0.0).astype("<f8", copy=False).data)  # -0.0 + 0.0 is 0.0
+            for piece in np.array_split(column, len(column) // _HASHED_AT_ONCE + 1):
+                digest.update((piece + 0.0).astype("<f8", copy=False).data)  # -0.0 + 0.0 is 0.0
     return digest.hexdigest()
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from workbench.arrays import Array
 from workbench.data import spellings
-from workbench.data.cells import Table, folded, number_text
+from workbench.data.cells import Table, count_codes, folded, number_text, spelt_numbers
 from workbench.data.cleaning.column_types import Reading, read_numbers
 from workbench.data.cleaning.survey import column_cells
 from workbench.errors import WorkbenchError
@@ -27,25 +27,16 @@ class Labels(NamedTuple):
 
     @classmethod
     def of_numbers(cls, numbers: Array, decimals: Array | None = None) -> Labels:
-        """A number is written to its `decimals` places, or in its shortest form where that is 0."""
-        keys = (
-            numbers
-            if decimals is None
-            else np.where(np.isnan(numbers), np.nan, numbers + 1j * decimals)
-        )
-        distinct, codes = np.unique(keys, return_inverse=True)
-        levels = tuple(
-            f"{key.real:.{int(key.imag)}f}" if key.imag > 0 else number_text(key.real)
-            for key in distinct[~np.isnan(distinct)]
-        )
-        return cls(levels, np.where(np.isnan(numbers), -1, codes))
+        return cls(*spelt_numbers(numbers, decimals))
 
     def used(self) -> tuple[str, ...]:
-        counts = np.bincount(self.codes + 1, minlength=len(self.levels) + 1)[1:]
+        counts = count_codes(self.codes, len(self.levels))
         return tuple(self.levels[code] for code in np.flatnonzero(counts))
 
     def recoded(self, levels: Sequence[str]) -> Labels:
         """The same rows under other levels; a row whose level is not among them gets -1."""
+        if tuple(levels) == self.levels:
+            return self
         known = {level: code for code, level in enumerate(levels)}
         new = np.array([*(known.get(level, -1) for level in self.levels), -1], np.int32)
         return Labels(tuple(levels), new[self.codes])

@@ -40,7 +40,7 @@ def read_inputs(table: Table, inputs: Mapping[str, Input]) -> tuple[dict[str, Co
         conventions = table.conventions
         if seen.date_format and not conventions.date_format:
             conventions = replace(conventions, date_format=seen.date_format)
-        survey = survey_column(replace(table, conventions=conventions), name)
+        survey = survey_column(replace(table, conventions=conventions), name, "number")
         reading = choose_reading(name, survey, "number", conventions)
         if survey.count("date", "either", ".", ",", "ambiguous") and (
             (reading.kind == "date") != bool(seen.date_format)

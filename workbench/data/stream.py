@@ -145,7 +145,7 @@ def open_stream(
         warnings = first.header_warnings()
     if subset:
         roles = condition_roles(subset, first)
-        each = map_tasks(functools.partial(_survey, list(roles)), parts, scheduler)
+        each = map_tasks(functools.partial(_survey, roles), parts, scheduler)
         readings = choose_readings(roles, functools.reduce(merge_surveys, each), first)
         keep = functools.partial(keep_rows, subset, readings)
         parts, first = Filtered(parts, keep, tuple(roles)), keep(first)
@@ -204,8 +204,8 @@ def _first_rows(parts: Iterable[Part]) -> Table:
     return next(table for part in parts for table in part(None))
 
 
-def _survey(names: Sequence[str], part: Part) -> dict[str, Survey]:
-    return functools.reduce(merge_surveys, (survey_columns(table, names) for table in part(names)))
+def _survey(roles: Mapping[str, str], part: Part) -> dict[str, Survey]:
+    return functools.reduce(merge_surveys, (survey_columns(t, roles) for t in part(list(roles))))
 
 
 def _guess(request: Request, first: Table) -> dict[str, Reading] | None:

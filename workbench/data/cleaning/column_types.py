@@ -46,7 +46,7 @@ def choose_reading(
             survey.units.keys() - {""} or survey.count(".") * survey.count(",")
         )
         mark = "," if survey.count(",") else "."
-        return Reading("label", mark, truth, numeric, bool(survey.count("final zero")))
+        return Reading("label", mark, truth, numeric, _are_versions(survey.fractions))
     labels = survey.value_labels
     plain = role == "number" or (success is None and set(labels.values()) <= {0, 1})
     if labels and survey.declared and plain:
@@ -75,6 +75,22 @@ def choose_reading(
     elif not numbers:
         fix = "The model needs numbers in this column: correct it, or use another."
     raise WorkbenchError(f"{stray.place}: {stray.text!r} in column {name!r} is not a number. {fix}")
+
+
+def _are_versions(fractions: frozenset[str]) -> bool:
+    """Whether a final zero is part of a label, as in version 3.10, or padding, as in dose 1.50."""
+    for text in fractions:
+        whole, part = text.split(".")
+        if not part.endswith("0"):
+            continue
+        if any(text[:end] in fractions for end in range(len(text.rstrip("0")), len(text))):
+            return True
+        if len(part) == 2 and whole != "0":
+            near = [int(part) - 1, int(part) + 1, *(["09", *range(10)] if part == "10" else [])]
+            october = re.fullmatch(r"(?:19|20)[0-9]{2}\.10", text)
+            if october or any(f"{whole}.{other}" in fractions for other in near):
+                return True
+    return False
 
 
 def _is_rating_scale(survey: Survey) -> bool:

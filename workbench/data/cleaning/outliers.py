@@ -80,6 +80,8 @@ def far_values(values: Array, level: float) -> Array:
     centre = np.median(some)
     least = np.unique(np.abs(some - centre))[-_MOST_FAR_VALUES - _TAIL :][0]
     reach = least * (1 - 1e-9)  # for rounding
+    if max(values.max() - centre, centre - values.min()) < _LEAST_RATIO * reach:
+        return np.zeros(len(values), bool)
     outer = np.abs(values[(values >= centre + reach) | (values <= centre - reach)] - centre)
     distinct, counts = np.unique(outer, return_counts=True)
     logs, ranks = np.log(distinct[distinct > 0])[::-1], np.cumsum(counts[::-1])
@@ -113,7 +115,8 @@ def _usual_gap(values: Array) -> float:
 def _nines(values: Array) -> Array:
     """A run of nines is seldom a measurement, so it need only stand well clear of the rest."""
     for code in (values.min(), values.max()):
-        others = values[values != code] if _NINES.fullmatch(number_text(code)) else values[:0]
-        if len(others) and (others / code).max() < 0.25:
-            return values == code
+        if _NINES.fullmatch(number_text(code)):
+            nines, clear = values == code, values < code / 4 if code > 0 else values > code / 4
+            if clear.any() and (nines | clear).all():
+                return nines
     return np.zeros(len(values), bool)

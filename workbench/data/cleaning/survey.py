@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from workbench.data import spellings
-from workbench.data.cells import Cells, Table, folded, number_text
+from workbench.data.cells import Cells, Table, count_codes, folded, number_text, spelt_numbers
 
 MOST_KEPT = 20  # of a column's different words, and of its different numbers
 _NUMBERS_EXAMINED = 1_000
 CODE = r"^0[0-9]|^[0-9]{16,}$"  # 007 and long identifiers are not the numbers that they resemble
 _CODE = re.compile(CODE)
+_FRACTION = re.compile(r"[0-9]+[.,]0*[1-9][0-9]*")
 NUMBER_KINDS = ("either", ".", ",", "ambiguous")
 
 
@@ -39,6 +40,7 @@ class Survey:
     own_order: bool = True
     numbers: frozenset[float] = frozenset()  # a few of them
     value_labels: dict[str, float] = field(default_factory=dict)
+    fractions: frozenset[str] = frozenset()  # of a column of labels: all like 1.10, as written
 
     def count(self, *kinds: str) -> int:
         return sum(self.kinds[kind].rows for kind in kinds if kind in self.kinds)
@@ -56,6 +58,7 @@ class Survey:
             self.own_order and later.own_order,
             frozenset(sorted(self.numbers | later.numbers)[:MOST_KEPT]),
             self.value_labels | later.value_labels,
+            self.fractions | later.fractions,
         )
 
 
@@ -97,15 +100,15 @@ def column_cells(table: Table, name: str) -> Cells:
     return replace(cells, numbers=numbers, codes=codes, value_labels=labels)
 
 
-def survey_columns(table: Table, names: Iterable[str]) -> dict[str, Survey]:
-    return {name: survey_column(table, name) for name in names}
+def survey_columns(table: Table, roles: Mapping[str, str]) -> dict[str, Survey]:
+    return {name: survey_column(table, name, role) for name, role in roles.items()}
 
 
 def merge_surveys(first: dict[str, Survey], later: dict[str, Survey]) -> dict[str, Survey]:
     return {name: survey.merged(later[name]) for name, survey in first.items()}
 
 
-def survey_column(table: Table, name: str) -> Survey:
+def survey_column(table: Table, name: str, role: str) -> Survey:
     conventions = table.conventions
     cells = column_cells(table, name)
     kinds: dict[str, list[int]] = {}
@@ -120,16 +123,13 @@ def survey_column(table: Table, name: str) -> Survey:
         entry[1] = min(entry[1], first)
 
     if cells.numbers is not None and (present := ~np.isnan(cells.numbers)).any():
-        tally(kinds, "either", int(present.sum()), int(present.argmax()))
+        tally(kinds, "either", int(np.count_nonzero(present)), int(present.argmax()))
         if (nonzero := present & (cells.numbers != 0)).any():
-            tally(units, "", int(nonzero.sum()), int(nonzero.argmax()))
+            tally(units, "", int(np.count_nonzero(nonzero)), int(nonzero.argmax()))
         some = cells.numbers[:: len(cells) // _NUMBERS_EXAMINED + 1]
         numbers.update(some[~np.isnan(some)].tolist())
-        if cells.decimals is not None:
-            zeros = (cells.decimals > 0) & (cells.numbers > np.floor(cells.numbers))
-            if zeros.any():
-                tally(kinds, "final zero", int(zeros.sum()), int(zeros.argmax()))
-    for text, rows, first in _distinct_texts(cells):
+    distinct = _distinct_texts(cells)
+    for text, rows, first in distinct:
         if spellings.is_numeric_gap(text):
             if text not in spellings.GAPS:
                 tally(kinds, "gap or word", rows, first)
@@ -146,8 +146,6 @@ def survey_column(table: Table, name: str) -> Survey:
                 tally(units, spelt.unit, rows, first)
             if _CODE.match(text):
                 tally(kinds, "code", rows, first)
-            if text[-1] == "0" and re.search(r"[.,]0*[1-9][0-9]*$", text):
-                tally(kinds, "final zero", rows, first)
             numbers.add(spelt.point or spelt.comma or 0.0)
         elif spellings.looks_like_date(text):
             tally(kinds, "date", rows, first)
@@ -177,7 +175,15 @@ def survey_column(table: Table, name: str) -> Survey:
         cells.own_order,
         frozenset(sorted(numbers)[:MOST_KEPT]),
         cells.value_labels,
+        _fractions(cells, [text for text, *_ in distinct]) if role == "label" else frozenset(),
     )
+
+
+def _fractions(cells: Cells, texts: list[str]) -> frozenset[str]:
+    if cells.numbers is not None:
+        rows = cells.numbers > np.floor(cells.numbers)
+        texts = [*texts, *spelt_numbers(cells.numbers[rows], cells.all_decimals()[rows])[0]]
+    return frozenset(text.replace(",", ".") for text in texts if _FRACTION.fullmatch(text))
 
 
 def _is_season(text: str) -> bool:
@@ -190,9 +196,13 @@ def _distinct_texts(cells: Cells) -> list[tuple[str, int, int]]:
     """Each text in use, its count and its first row, in order of appearance."""
     if cells.codes is None:
         return []
-    counts = np.bincount(cells.codes + 1, minlength=len(cells.texts) + 1)[1:].tolist()
+    counts = count_codes(cells.codes, len(cells.texts)).tolist()
     firsts = np.full(len(counts) + 1, len(cells))
-    np.minimum.at(firsts, cells.codes, np.arange(len(cells)))
+    for stop in (_NUMBERS_EXAMINED, len(cells)):  # a few levels all appear near the top
+        top = cells.codes[:stop]
+        np.minimum.at(firsts, top, np.arange(len(top)))
+        if np.count_nonzero(firsts[:-1] < len(cells)) == np.count_nonzero(counts):
+            break
     found = sorted(zip(firsts[:-1].tolist(), counts, cells.texts, strict=True))
     return [(text.strip(), rows, first) for first, rows, text in found if rows]
 
