@@ -1,5 +1,7 @@
 import contextlib
+from dataclasses import replace
 from fractions import Fraction
+from functools import partial
 
 import formulaic
 import numpy as np
@@ -9,6 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from workbench.data.encoding import learn_encoding
+from workbench.data.new_rows import columns_at, read_new_rows
 from workbench.errors import WorkbenchError
 
 random = np.random.default_rng(0)
@@ -23,6 +26,14 @@ FRAME = pd.DataFrame(
     }
 )
 quick = settings(derandomize=True, deadline=None, max_examples=60, database=None)
+
+
+def design_of(encoding, columns):
+    return encoding.design_of(replace(columns, bases=encoding.bases))
+
+
+def encode_new(encoding, table, numbers=()):
+    return read_new_rows(table, encoding.inputs, numbers, partial(design_of, encoding))
 
 
 @pytest.fixture(scope="session")
@@ -83,7 +94,7 @@ def test_terms_inputs_and_reference_levels(encode):
     assert encoding.notes[0] == "The reference level of 'g' is 'b'."
     seen = encoding.inputs["x"]
     assert (seen.low, seen.high, seen.mean) == pytest.approx(FRAME.x.agg(["min", "max", "mean"]))
-    at = encoding.design_at({"x": [1.5, 2], "g": "c", "k": 2})
+    at = design_of(encoding, columns_at({"x": [1.5, 2], "g": "c", "k": 2}, encoding.inputs))
     assert at.tolist() == [[1, 1.5, 0, 1, 1, 0, 1.5], [1, 2, 0, 1, 1, 0, 2]]
 
 
@@ -183,14 +194,14 @@ def test_too_wide_a_design_is_refused_before_it_is_built(encode):
 def test_new_rows_use_the_training_encoding(encode, read):
     encoding, _ = encode("y ~ scale(x) + g + C(k)")
     table = read("G;X;k;n\nc;2,5;10,0;7\nb;;2;8\nB;9;2;9\n")
-    new = encoding.encode_new(table, numbers=["n", "absent"])
+    new = encode_new(encoding, table, numbers=["n", "absent"])
     scaled = (np.array([2.5, 9]) - FRAME.x.mean()) / FRAME.x.std()
     np.testing.assert_allclose(new.design, [[1, scaled[0], 0, 1, 1], [1, scaled[1], 1, 0, 0]])
     assert new.valid.tolist() == [True, False, True]
     assert new.extrapolated.tolist() == [False, False, True]
     assert {name: values.tolist() for name, values in new.numbers.items()} == {"n": [7, 9]}
     assert len(new.warnings) == 3
-    assert encoding.encode_new(read("g,x,k\nNA,1,2\n")).design.shape == (0, 5)
+    assert encode_new(encoding, read("g,x,k\nNA,1,2\n")).design.shape == (0, 5)
 
 
 @pytest.mark.parametrize(
@@ -204,13 +215,13 @@ def test_new_rows_use_the_training_encoding(encode, read):
 )
 def test_bad_new_rows(encode, read, content, message):
     with pytest.raises(WorkbenchError, match=message):
-        encode("y ~ x + g")[0].encode_new(read(content))
+        encode_new(encode("y ~ x + g")[0], read(content))
 
 
 def test_new_dates_follow_the_training_format(encode, read):
     encoding, _ = encode("y ~ d", "y,d\n1,13/01/1970\n2,14/02/1970\n")
     for day in ("01/02/1970", "1970-02-01"):
-        assert encoding.encode_new(read(f"d\n{day}\n")).design.tolist() == [[1, 31]]
+        assert encode_new(encoding, read(f"d\n{day}\n")).design.tolist() == [[1, 31]]
 
 
 factors = st.recursive(
@@ -233,4 +244,4 @@ def test_any_formula_gives_a_finite_design_or_a_refusal(encode, read, right):
         encoding, dataset = encode(f"y ~ {right}")
         design = encoding.design(dataset)
         assert np.isfinite(design).all()
-        np.testing.assert_array_equal(encoding.encode_new(read(FRAME)).design, design)
+        np.testing.assert_array_equal(encode_new(encoding, read(FRAME)).design, design)

@@ -76,6 +76,7 @@ FORMS = {
     "header case": " Y ,X,G\n" + BODY,
     "units": f"{HEAD}\nkg,(cm),\n{BODY}",
     "full-width digits": CLEAN.replace("1.5", "１．５"),
+    "mixed encodings": CLEAN.encode().replace("3,Süd".encode(), "3,Süd".encode("cp1252")),
     "unseen characters": CLEAN.replace("2,a b", "2,a\xa0b").replace("3,Süd", "3,Süd\u200b"),
     "decimal commas and spaces": SPACED.replace(".", ","),
     "long preamble": "# a remark\n" * 300 + CLEAN,
@@ -423,7 +424,8 @@ def test_no_encoding_is_taken_for_another(read, words, encoding):
     content = "".join(f"{y},{word}\n" for y, word in [("y", "group"), *enumerate(words)])
     saved = content.encode(encoding, errors="replace")
     expected = [line.partition(",")[2] for line in saved.decode(encoding).splitlines()[1:]]
-    assume(encoding != "cp1252" or "\ufffd" in saved.decode(errors="replace"))  # or it is UTF-8 too
+    lines = [line for line in saved.splitlines() if not line.isascii() and encoding == "cp1252"]
+    assume(all("\ufffd" in line.decode(errors="replace") for line in lines))  # or it is UTF-8 too
     assert read(saved, skip=0).to_frame()["group"].tolist() == expected
 
 
@@ -514,3 +516,35 @@ def test_a_label_keeps_its_final_zeros(select, rows, mark):
         levels, codes = select(content, formula, labels=labels).labels("version")
         assert levels == ("1.1", "1.10", "1.2", "2.0")
         assert np.bincount(codes).tolist() == [rows, 1, rows, 1]
+
+
+@pytest.mark.parametrize("repeats", [3, 20_000])
+@pytest.mark.parametrize(
+    ("written", "levels"),
+    [
+        ("0.25 1.50 2.00", "0.25 1.5 2"),
+        ("1.10 1.20 1.30", "1.1 1.2 1.3"),
+        ("0.09 0.10 0.5", "0.09 0.1 0.5"),
+        ("1 1.0 2.50", "1 2.5"),
+        ("1.000 2.500", "1.000 2.500"),
+        ("3.10 3.8", "3.10 3.8"),
+        ("1.19 1.20", "1.19 1.20"),
+        ("2024.04 2024.10", "2024.04 2024.10"),
+    ],
+)
+def test_padding_is_no_part_of_a_label(select, repeats, written, levels):
+    content = "y,g\n" + "".join(f"1.5,{label}\n" for label in written.split()) * repeats
+    assert select(content, "y ~ C(g)").labels("g").levels == tuple(levels.split())
+
+
+def test_a_line_in_another_encoding_is_named(select):
+    content = "y,g\n1,Süd\n2,Ost\n".encode("utf-8-sig") + "3,Süd\n".encode("cp1252")
+    dataset = select(content, "y ~ g")
+    assert dataset.labels("g").levels == ("Ost", "Süd")
+    assert dataset.summary.detected["encoding"] == "utf-8 / windows-1252"
+    assert "line 4: unlike others" in dataset.summary.warnings[0]
+
+
+def test_a_first_row_of_rare_levels_is_no_second_header(select):
+    content = "a,b\nno idea at all,West side\n" + "yes,East\nno,North\n" * 6
+    assert len(select(content, 'I(a == "yes") ~ b')) == 13

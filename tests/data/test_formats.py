@@ -3,7 +3,7 @@
 import bz2
 import io
 import zipfile
-from datetime import timedelta
+from datetime import date, timedelta
 from pathlib import Path
 
 import numpy as np
@@ -230,3 +230,9 @@ def test_a_feather_file_with_a_bad_offset_is_refused(select, written):
     assert offsets in content
     with pytest.raises(WorkbenchError, match="as Feather"):
         select(content.replace(offsets, np.int64([0, 2**40, 2, 3, 4]).tobytes()), "y ~ g")
+
+
+def test_a_date_that_heads_a_column_is_named_as_pandas_names_it(read):
+    content = xlsx([["y", date(2024, 1, 1)], [1, 2], [3, 5], [4, 4]])
+    frame = pd.read_excel(io.BytesIO(content), engine="openpyxl")
+    assert read(content).names == tuple(map(str, frame.columns))

@@ -166,3 +166,8 @@ def test_chunks_are_freed_though_the_collector_is_idle(tmp_path, frame):
         assert whole.reduce(chunks_alive, max) <= 2 < len(seen)
     finally:
         gc.enable()
+
+
+def test_versions_in_different_chunks_stay_apart(tmp_path):
+    (tmp_path / "a.csv").write_text("y,v\n" + "1,1.1\n" * 9_000 + "2,1.10\n" * 9_000)
+    assert opened(tmp_path, "a.csv", "y ~ C(v)").encoding.inputs["v"].levels == ("1.1", "1.10")

@@ -196,3 +196,10 @@ def test_any_damaged_file_gives_a_spec_or_a_refusal(load, suffix, edits):
         assert load_spec(spec.to_plain()) == spec
         return
     assert f"coin.{suffix}" in message
+
+
+def test_tabs_and_question_marks_beside_a_call_in_braces(tmp_path):
+    path = tmp_path / "a.yaml"
+    path.write_text(HEAD + "priors: {x: Normal(0,\t2)}\t# wide\nname:\tb\t\ndata: {path: a?.csv}\n")
+    spec = load_spec(path)
+    assert (spec.name, spec.data.path, list(spec.priors)) == ("b", "a?.csv", ["x"])

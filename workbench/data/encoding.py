@@ -12,12 +12,11 @@ import numpy as np
 
 from workbench.arrays import Array
 from workbench.data.bases import Basis
-from workbench.data.cells import Table, folded
+from workbench.data.cells import folded
 from workbench.data.contrasts import choose_codings
 from workbench.data.dataset import Dataset
-from workbench.data.evaluation import RawColumns, same_level
-from workbench.data.labels import match_level
-from workbench.data.new_rows import NewRows, columns_at, read_new_rows
+from workbench.data.evaluation import RawColumns
+from workbench.data.labels import match_level, same_level
 from workbench.data.training import Input, Training, observe, unlearned, with_bases
 from workbench.errors import WorkbenchError, suggest
 from workbench.spec.expressions import Expression, names_in, text_comparisons
@@ -102,14 +101,6 @@ class Encoding:
                     return None
             total += np.log(np.abs(slope))
         return total
-
-    def design_at(self, values: Mapping[str, object]) -> Array:
-        """The design at raw values or level names. A single value is repeated for every row."""
-        return self.design_of(columns_at(values, self.inputs, self.bases))
-
-    def encode_new(self, table: Table, *, numbers: Sequence[str] = ()) -> NewRows[Array]:
-        """Encode rows for prediction, with the training levels, centres and scales."""
-        return read_new_rows(table, self.inputs, numbers, self.bases, self.design_of)
 
     def design_of(self, rows: RawColumns) -> Array:
         width = len(self.columns)

@@ -8,8 +8,7 @@ import numpy as np
 from workbench.arrays import Array
 from workbench.data.bases import Basis
 from workbench.data.cells import number_text
-from workbench.data.dataset import Column
-from workbench.data.labels import Labels, match_level, same_level
+from workbench.data.labels import Column, Labels, match_level, same_level
 from workbench.errors import WorkbenchError, suggest
 from workbench.spec.expressions import Expression, evaluate, names_in, text_comparisons
 from workbench.spec.formula import LEARNED, is_call, poly_settings

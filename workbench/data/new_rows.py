@@ -6,13 +6,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from workbench.arrays import Array
-from workbench.data.bases import Basis
 from workbench.data.cells import Cells, Places, Table
 from workbench.data.cleaning.column_types import TRUTH, Reading, choose_reading
 from workbench.data.cleaning.survey import survey_column
-from workbench.data.dataset import Column, gaps_in, read_column, take_rows
+from workbench.data.dataset import gaps_in, take_rows
 from workbench.data.evaluation import RawColumns
-from workbench.data.labels import Labels
+from workbench.data.labels import Column, Labels, read_column
 from workbench.data.spellings import GAPS, is_numeric_gap, read_number
 from workbench.data.training import Input
 from workbench.errors import WorkbenchError
@@ -68,9 +67,7 @@ def _read_levels(table: Table, name: str, levels: tuple[str, ...]) -> Labels:
     return labels
 
 
-def columns_at(
-    values: Mapping[str, object], inputs: Mapping[str, Input], bases: Mapping[str, Basis]
-) -> RawColumns:
+def columns_at(values: Mapping[str, object], inputs: Mapping[str, Input]) -> RawColumns:
     """Rows of raw values or level names. A single value is repeated for every row."""
     arrays = np.broadcast_arrays(*(np.atleast_1d(np.asarray(v)) for v in values.values()))
     count = len(arrays[0]) if arrays else 1
@@ -78,14 +75,13 @@ def columns_at(
     places = Places.of("the given values, row", range(1, count + 1))
     table = Table("the given values", tuple(values), cells, places)
     undated = {name: replace(seen, date_format=None) for name, seen in inputs.items()}
-    return RawColumns(count, read_inputs(table, undated)[0].__getitem__, places.describe, bases)
+    return RawColumns(count, read_inputs(table, undated)[0].__getitem__, places.describe, {})
 
 
 def read_new_rows[Design](
     table: Table,
     inputs: Mapping[str, Input],
     numbers: Sequence[str],
-    bases: Mapping[str, Basis],
     design: Callable[[RawColumns], Design],
 ) -> NewRows[Design]:
     if not len(table):
@@ -111,7 +107,7 @@ def read_new_rows[Design](
             )
     ids = np.flatnonzero(valid)
     kept = {name: take_rows(column, ids) for name, column in columns.items()}
-    rows = RawColumns(len(ids), kept.__getitem__, lambda i: table.place(int(ids[i])), bases)
+    rows = RawColumns(len(ids), kept.__getitem__, lambda i: table.place(int(ids[i])), {})
     for name, seen in inputs.items():
         if seen.levels:
             kept[name] = _matched(rows, name, seen.levels, warnings)

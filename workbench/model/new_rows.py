@@ -30,7 +30,7 @@ def _encoded(model: Model, columns: RawColumns) -> dict[str, Array]:
 
 def encode_values(model: Model, values: Mapping[str, object]) -> Covariates:
     """At raw values or level names, with a size of one. A single value serves every row."""
-    columns = columns_at(values, model.inputs, {})
+    columns = columns_at(values, model.inputs)
     return Covariates(_encoded(model, columns), np.ones(columns.count))
 
 
@@ -43,7 +43,7 @@ def encode_table(model: Model, table: Table) -> EncodedTable:
             f"{model.family.size_key}. Add it; a column of ones predicts for one unit."
         )
     numbers = [column] if column else []
-    new = read_new_rows(table, model.inputs, numbers, {}, lambda raw: _encoded(model, raw))
+    new = read_new_rows(table, model.inputs, numbers, lambda raw: _encoded(model, raw))
     size = new.numbers[column] if column else np.ones(int(new.valid.sum()))
     for broken, rule in model.family.invalid_rows(np.zeros(len(size)), size) if column else ():
         if broken.any():

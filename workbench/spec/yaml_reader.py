@@ -42,6 +42,14 @@ _UNQUOTED_START = re.compile(r"[`%]|[,-](?= *(?:\n|$)| +#)")
 class _LenientLoader(yaml.BaseLoader):
     """Reads what people write naturally but YAML forbids. It is far slower than libyaml."""
 
+    def peek(self, index: int = 0) -> str:
+        """As libyaml does, take a tab that is no indent for a space, and ? in brackets for text."""
+        sign, end = super().peek(index), self.pointer + index
+        if sign == "\t":
+            before = self.buffer[max(end - 200, 0) : end].rstrip(" \t")
+            return " " if self.flow_level or before[-1:] not in ("", "\n") else sign
+        return "_" if sign == "?" and self.flow_level else str(sign)
+
     def fetch_more_tokens(self) -> None:
         self.scan_to_next_token()
         is_value = self.buffer[max(self.pointer - 40, 0) : self.pointer].rstrip(" ").endswith(":")

@@ -16,6 +16,8 @@ from workbench.data.readers.delimited import Grid, indices
 from workbench.data.readers.records import RECORDS_EXAMINED, TextRow
 from workbench.data.spellings import AMBIGUOUS_GAPS, GAPS
 
+_VALUES_EXAMINED = 2_000
+
 
 def unusual_rows(grid: Grid, names: Sequence[str]) -> Array:
     """The rows that may not be data: remarks, blanks, those near a header, and the last."""
@@ -70,7 +72,8 @@ def cells_of_text(strings: pa.Array, conventions: Conventions, padded: bool) -> 
     strings = pc.ascii_ltrim(strings, " ") if padded else strings
     mark = conventions.decimal or {".": ",", ",": "."}.get(conventions.thousands or "")
     mark = mark or conventions.decimal_seen or ("." if conventions.separator != ";" else None)
-    if mark is None or (mark == "," and pc.match_substring(strings, ".").true_count):
+    stray_point = mark == "," and pc.match_substring(strings, ".").true_count
+    if mark is None or stray_point or _may_be_levels(strings):
         return _texts(strings)
     plain = pc.replace_substring(strings, ",", ".") if mark == "," else strings
     gaps = Cells()
@@ -93,6 +96,13 @@ def cells_of_text(strings: pa.Array, conventions: Conventions, padded: bool) -> 
     decimals[rows] = (_to_numpy(pc.binary_length(ends), np.int32, 0) - points - 1) * (points >= 0)
     decimals[rows[_where(pc.match_like(ends, "%e%", ignore_case=True))]] = 0
     return Cells(numbers, gaps.codes, gaps.texts, decimals=decimals if decimals.any() else None)
+
+
+def _may_be_levels(strings: pa.Array) -> bool:
+    """Repeated values such as 2.500 stay text, to be named as they are in a small file."""
+    start = strings[:_VALUES_EXAMINED]
+    distinct = pc.unique(start).drop_null().to_pylist()
+    return 2 * len(distinct) <= len(start) and any(t[-1:] == "0" and "." in t for t in distinct)
 
 
 def _cast(strings: pa.Array) -> Array | None:

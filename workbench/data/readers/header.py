@@ -116,9 +116,11 @@ def _describes(
         if is_value(cell) or cell in column[1:] or not worded:
             return False
         misfits[c] = cell
-    prose = any(re.search(r"\?|^\{|\w \w+ \w", cell) for cell in misfits.values())
+    asks = any(re.search(r"\?|^\{", cell) for cell in misfits.values())
+    prose = asks or any(re.search(r"\w \w+ \w", cell) for cell in misfits.values())
     among_numbers = len(misfits.keys() & set(numeric))
-    sure = among_numbers > 1 or (prose and (among_numbers or len(misfits) > 1))
+    # Among words, a long one that occurs once is only a rare level.
+    sure = among_numbers > 1 or (prose and among_numbers) or (asks and len(misfits) > 1)
     return bool(sure) and len(others) > 1
 
 

@@ -4,6 +4,7 @@ import io
 import re
 import zipfile
 from collections.abc import Sequence
+from datetime import date
 from typing import Any
 from xml.etree import ElementTree
 
@@ -45,7 +46,7 @@ def read_workbook(
             except (WorkbenchError, CalamineError):
                 return ["?"]  # the fault matters only if this sheet is chosen
             top = list(loaded[title][0].values())[:RECORDS_EXAMINED]
-            return [cell_text(value) for row in top for value in row]
+            return [_name_text(value) for row in top for value in row]
 
         title, notes = choose_sheet(visible, top_cells, origin, sheet, names)
         values, hidden, warnings = loaded.get(title) or _read_sheet(book, data, title, origin)
@@ -55,7 +56,7 @@ def read_workbook(
             "without a password."
         ) from None
     records = [
-        TextRow(n, list(map(cell_text, row))) for n, row in values.items() if n > (skip or 0)
+        TextRow(n, list(map(_name_text, row))) for n, row in values.items() if n > (skip or 0)
     ]
     header = find_header(records[:RECORDS_EXAMINED], names, fixed=skip is not None)
     if header is None:
@@ -79,6 +80,11 @@ def read_workbook(
         {"format": "Excel", "sheet": title} | header.findings(),
         (*notes, *warnings, *left_out, *header.warnings(unit)),
     )
+
+
+def _name_text(value: Any) -> str:
+    """A date that heads a column is named with its time, as pandas names it."""
+    return f"{value} 00:00:00" if type(value) is date else cell_text(value)
 
 
 def _read_sheet(

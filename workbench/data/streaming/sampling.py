@@ -8,8 +8,8 @@ import numpy as np
 
 from workbench.arrays import Array
 from workbench.data.cells import Places
-from workbench.data.dataset import Column, Dataset
-from workbench.data.labels import Labels
+from workbench.data.dataset import Dataset
+from workbench.data.labels import Column, Labels
 
 
 @dataclass(frozen=True)
