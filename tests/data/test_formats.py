@@ -18,6 +18,7 @@ import xlwt
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import workbench
 from workbench.data.cells import widened
 from workbench.data.encoding import learn_encoding
 from workbench.data.table import read_table
@@ -236,3 +237,18 @@ def test_a_date_that_heads_a_column_is_named_as_pandas_names_it(read):
     content = xlsx([["y", date(2024, 1, 1)], [1, 2], [3, 5], [4, 4]])
     frame = pd.read_excel(io.BytesIO(content), engine="openpyxl")
     assert read(content).names == tuple(map(str, frame.columns))
+
+
+def test_32_bit_numbers_are_the_same_observations_however_they_were_widened():
+    typed = np.array([0.64, 0.1, 1.3, 2.7, 1.9])
+    spec = {"family": "gaussian", "formula": "y ~ 1", "priors": {"sigma": 1}, "methods": ["exact"]}
+
+    def compare(*responses):
+        specs = [
+            spec | {"name": f"m{i}", "data": {"columns": {"y": y}}} for i, y in enumerate(responses)
+        ]
+        return workbench.compare(specs)
+
+    compare(typed.astype("f4").astype(float), typed.astype("f4"))
+    with pytest.raises(WorkbenchError, match="different observations"):
+        compare(typed + 3e-8, typed.astype("f4"))

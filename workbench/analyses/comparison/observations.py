@@ -8,6 +8,7 @@ import numpy as np
 
 from workbench.analyses.prediction.transforms import transform_of
 from workbench.arrays import Array
+from workbench.data.cells import widened
 from workbench.data.dataset import Dataset
 from workbench.errors import WorkbenchError
 from workbench.model.model import Model
@@ -153,8 +154,18 @@ def _require_equal(
 
 def _first_difference(a: Array, b: Array) -> int | None:
     allowed = _ROUNDING * np.ptp(a, axis=0) + 1e-13 * np.abs(a)
-    apart = (np.abs(a - b) > allowed).reshape(len(a), -1).any(axis=1)
-    return int(apart.argmax()) if apart.any() else None
+    apart = np.abs(a - b) > allowed
+    if apart.any():
+        apart &= np.abs(_as_typed(a) - _as_typed(b)) > allowed
+    rows = apart.reshape(len(a), -1).any(axis=1)
+    return int(rows.argmax()) if rows.any() else None
+
+
+@np.errstate(over="ignore")
+def _as_typed(values: Array) -> Array:
+    """Older saved runs hold a 32-bit 0.1 as 0.10000000149, where the readers give 0.1."""
+    narrow = values.astype(np.float32)
+    return np.where(np.isclose(narrow, values, rtol=1e-13, atol=0), widened(narrow), values)
 
 
 def _response(candidate: CandidateModel) -> str:
