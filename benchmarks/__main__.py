@@ -8,6 +8,7 @@ from importlib.metadata import version
 
 NAMES = (
     "start_up",
+    "engines",
     "peers",
     "scale",
     "streaming",
