@@ -13,6 +13,7 @@ from workbench import WorkbenchError
 from workbench.store import datatree
 
 WIDE, WIDE_DESIGN = simulated_regression(rows=80, slopes=np.linspace(-3, 3, 13))
+WIDER, WIDER_DESIGN = simulated_regression(rows=200, slopes=np.linspace(-3, 3, 41))
 WIDE_SPEC = {"family": "gaussian", "formula": "y ~ ."}
 KNOWN_NOISE = {"Intercept": "Normal(0, 5)", "coefficients": "Normal(0, 5)", "sigma": 1}
 RNG = np.random.default_rng(0)
@@ -69,8 +70,38 @@ def test_pymc_predicts_from_a_multivariate_posterior():
     np.testing.assert_allclose(np.cov(pooled), np.cov(values.T), rtol=0.06)
 
 
+@pytest.mark.parametrize("priors", [{}, {"x2": "Laplace(0, 9)", "x9": "Laplace(0, 9)"}])
+def test_pymc_predicts_from_vectors_of_slopes(priors):
+    model = workbench.load(WIDE_SPEC | {"priors": priors}, data=WIDER)
+    found = replicated(model.fit("laplace").to_datatree(draws=100), model.to_pymc(), "y")
+    expected = WIDER_DESIGN @ np.linalg.lstsq(WIDER_DESIGN, WIDER["y"])[0]
+    assert np.abs((found.mean(axis=1) - expected) / found.std(axis=1)).max() < 0.25
+    assert found.std(axis=1).mean() < 1.3
+
+
+def test_arviz_lists_each_parameter_once():
+    model = workbench.load(WIDE_SPEC, data=WIDE)
+    fit = model.fit("exact")
+    assert list(arviz.summary(fit.to_datatree(draws=20)).index) == list(fit.summary().index)
+    assert model.to_pymc().named_vars_to_dims["coefficients"] == ("coefficient",)
+    fit = workbench.load(
+        {"family": "multivariate_gaussian", "formula": "x1 + y ~ 1"}, data=WIDE
+    ).fit("exact")
+    assert arviz.summary(fit.to_datatree(draws=20)).index.is_unique
+
+
+def test_draws_outside_the_range_have_no_predictions():
+    fit = workbench.load({"family": "poisson", "formula": "n ~ 1"}, data={"n": [0, 1, 0, 1]}).fit(
+        "laplace", space="natural"
+    )
+    with pytest.warns(UserWarning, match="outside the parameters' range"):
+        tree = fit.to_datatree()
+    missing = np.isnan(tree["posterior_predictive"]["n"]).all("row")
+    np.testing.assert_array_equal(missing, tree["posterior"]["mu"] < 0)
+
+
 def test_saved_draws_hold_the_vector_of_slopes(tmp_path):
-    result = workbench.run(WIDE_SPEC, data=WIDE, methods="exact")
+    result = workbench.run(WIDE_SPEC, data=WIDER, methods="exact")
     with arviz.from_netcdf(result.save(tmp_path, report=False) / "draws/exact.nc") as tree:
         posterior = tree["posterior"]
         np.testing.assert_array_equal(

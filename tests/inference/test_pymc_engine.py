@@ -120,6 +120,35 @@ def test_a_mode_on_a_priors_bound(prior, interpreted):
     assert fit.details["on_boundary"] == ["x2"]
 
 
+@pytest.mark.parametrize("family", ["studentt", "negativebinomial"])
+def test_a_shape_that_grows_without_limit_has_no_estimate(family):
+    # Priors that do not follow the data let PyTensor compile once for all of it.
+    priors = {"Intercept": "Normal(0, 9)", "x": "Normal(0, 9)"}
+    priors |= {"sigma": "HalfNormal(9)"} if family == "studentt" else {}
+    spec = {"family": family, "formula": "y ~ x", "methods": "mle", "priors": priors}
+    for seed in range(4):
+        rng = np.random.default_rng(seed)
+        x = rng.normal(size=60)
+        light = x + rng.uniform(size=60) if family == "studentt" else rng.binomial(40, 0.5, 60)
+        heavy = x + rng.standard_t(2, 60) if family == "studentt" else rng.geometric(0.1, 60)
+        refused = fits_of(data={"x": x, "y": light}, engine="pymc", **spec)["mle"]
+        assert "grows without limit" in refused.error
+        found, expected = (
+            column(fits_of(data={"x": x, "y": heavy}, engine=engine, **spec)["mle"], "estimate")
+            for engine in ("pymc", "auto")
+        )
+        np.testing.assert_allclose(found, expected, rtol=1e-6)
+
+
+def test_a_gamma_of_very_small_shape(interpreted):
+    for seed in range(2):
+        rng = np.random.default_rng(seed)
+        y, spec = rng.gamma(0.01, size=60), {"family": "gamma", "formula": "y ~ 0 + g"}
+        fit = fits_of(data={"y": y, "g": ["a", "b"] * 30}, methods="mle", **spec)["mle"]
+        means = np.log([y[::2].mean(), y[1::2].mean()])
+        np.testing.assert_allclose(column(fit, "estimate")[:2], means, atol=1e-6)
+
+
 def test_the_graph_holds_the_same_change_of_coordinates():
     data, _ = simulated_regression(rows=12, slopes=(1.0, 0.3, 0.2))
     priors = {"x1": "HalfNormal(1)", "x2": "Uniform(-1, 1)", "x3": "Laplace(0, 2 * sigma)"}

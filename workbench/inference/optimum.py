@@ -14,6 +14,7 @@ from workbench.inference.problem import Problem
 from workbench.model.space import BoxSpace
 
 _FAR = 36.0  # on a log or log odds scale, as good as the end of the range
+_LEVEL = 1e-6  # a change in log density, for each row, that counts as none
 _COLLAPSED = 12.0  # a fall in log sigma that no sound fit comes near
 
 
@@ -99,6 +100,7 @@ def _escapes(density: Density, optimum: Optimum, centre: Array) -> tuple[Array, 
     if not isinstance(density.space, BoxSpace):
         return u, escaped, unbounded
     corners = density.corners(u)
+    limited = [aux.name for aux in density.model.family.auxiliary if np.isfinite(aux.limit)]
 
     def value_at(j: int, position: float) -> float:
         moved = u.copy()
@@ -109,6 +111,12 @@ def _escapes(density: Density, optimum: Optimum, centre: Array) -> tuple[Array, 
         side = 1 if u[j] > centre[j] else -1
         far = centre[j] + side * _FAR
         if not corners.lower[j] <= far <= corners.upper[j]:
+            continue
+        if density.engine == "pymc" and side > 0 and density.model.names[j] in limited:
+            # PyMC's gamma functions are rounding noise that far out, and a search stalls in that
+            # noise. So a shape has escaped if it lies on a plateau.
+            if density(u)[0] - value_at(j, u[j] - 2) < _LEVEL * max(1000, density.model.row_count):
+                u[j], escaped[j] = far, side
             continue
         value, slack = value_at(j, far), 1e-9 * (1 + abs(optimum.value))
         if side * (u[j] - far) > 0 or value >= density(u)[0] - slack:

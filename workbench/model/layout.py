@@ -16,9 +16,9 @@ from workbench.priors.prior import NormalInverseWishart
 
 ROW, RESPONSE = "row", "response"
 BARTLETT_DIAGONAL, BARTLETT_BELOW = "bartlett_diagonal", "bartlett_below"
-# Beyond this, slopes that share a distribution form one vector: PyMC is slow to build and compile
-# hundreds of scalars.
-MOST_SCALARS = 12
+# Beyond this, slopes that share a distribution form one vector, as PyMC is slow to compile
+# hundreds of scalars. ArviZ then holds them twice, so it is the most plots that ArviZ will draw.
+MOST_SCALARS = 40
 
 _RESERVED = ("chain", "draw", ROW, RESPONSE, "sample")
 
@@ -107,11 +107,15 @@ class Layout:
         """The covariance is not a block, but a function of two that have no place in theta."""
         responses = self._model.encoding.responses
         pairs = tuple(f"{a}, {b}" for i, a in enumerate(responses) for b in responses[:i])
+        positions = tuple(range(len(responses)))
         self.coords |= self._model.variables[1].dims
         return [
             VariableBlock(BARTLETT_DIAGONAL, "cov", (), {RESPONSE: responses}),
             VariableBlock(BARTLETT_BELOW, "cov", (), self._dims({"response_pair": pairs})),
-            VariableBlock("mu", "mu", tuple(range(len(responses))), {RESPONSE: responses}),
+            # By position, or ArviZ would label its entries as it does the reported `mu[NAME]`.
+            VariableBlock(
+                "mu", "mu", positions, self._dims({"mu_dim_0": tuple(map(str, positions))})
+            ),
         ]
 
     def values(self, theta: Array) -> dict[str, Array]:

@@ -9,6 +9,7 @@ import xarray
 from xarray.backends import BackendArray
 from xarray.core import indexing
 
+from workbench.analyses.prediction.components import is_possible
 from workbench.arrays import Array, random_stream
 from workbench.fits.estimates import Estimate
 from workbench.model.family import ResponseDistribution
@@ -56,12 +57,16 @@ def _residual_variance(model: Model, at: ResponseDistribution, rng: np.random.Ge
 
 
 class _FromRows(BackendArray):
-    """A quantity that takes every row, at every draw."""
+    """A quantity that takes every row, at every draw. It is NaN at the `strays`."""
 
-    def __init__(self, model: Model, theta: Array, seed: int, quantity: Quantity) -> None:
-        self._model, self._theta, self._seed, self._quantity = model, theta, seed, quantity
-        first = self._at(theta[0, :1], random_stream(seed, "predictive"))
-        self.shape, self.dtype = theta.shape[:2] + first.shape[1:], first.dtype
+    def __init__(
+        self, model: Model, theta: Array, strays: Array, seed: int, quantity: Quantity
+    ) -> None:
+        self._model, self._strays, self._seed, self._quantity = model, strays, seed, quantity
+        self._theta = np.where(strays[..., None], theta[~strays][0], theta)
+        first = self._at(self._theta[0, :1], random_stream(seed, "predictive"))
+        self.shape = theta.shape[:2] + first.shape[1:]
+        self.dtype = np.dtype(float) if strays.any() else first.dtype
 
     def _at(self, theta: Array, rng: np.random.Generator) -> Array:
         model = self._model
@@ -75,6 +80,8 @@ class _FromRows(BackendArray):
         for chain, theta in zip(values, self._theta, strict=True):
             for start in range(0, len(theta), step):
                 chain[start : start + step] = self._at(theta[start : start + step], rng)
+        if self._strays.any():
+            values[self._strays] = np.nan
         return values
 
     def __getitem__(self, key: Any) -> Array:
@@ -82,12 +89,14 @@ class _FromRows(BackendArray):
         return indexing.explicit_indexing_adapter(key, self.shape, basic, self.values.__getitem__)
 
 
-def _row_groups(model: Model, layout: Layout, theta: Array, seed: int) -> dict[str, Group]:
+def _row_groups(
+    model: Model, layout: Layout, theta: Array, strays: Array, seed: int
+) -> dict[str, Group]:
     is_small = theta[..., 0].size * model.rows.response.size <= _MOST_CELLS_AT_ONCE
     each = layout.response_dims
 
     def at_draws(quantity: Quantity, dims: tuple[str, ...]) -> tuple[tuple[str, ...], Any]:
-        found = _FromRows(model, theta, seed, quantity)
+        found = _FromRows(model, theta, strays, seed, quantity)
         return (*SAMPLES, *dims), found.values if is_small else indexing.LazilyIndexedArray(found)
 
     return {
@@ -120,7 +129,7 @@ def _why_no_rows(model: Model, chains: ChainDraws) -> str | None:
 def to_datatree(
     model: Model, estimate: Estimate, seed: int, draws: int | None = None
 ) -> tuple[xarray.DataTree, str | None]:
-    """The tree, and a warning if anything is left out of it."""
+    """The tree, and a warning if anything is missing from it."""
     layout, chains = Layout(model), ChainDraws.of(model, estimate, seed)
     chains = chains.thinned(draws or chains.theta.shape[1])  # also a copy, for the caller to keep
     groups, attributes = fit_groups(model, layout, chains), root_attributes(model)
@@ -131,7 +140,14 @@ def to_datatree(
         prior = draw_prior(model, 4 * DRAWS, random_stream(seed, "prior"))
         groups["prior"] = parameter_group(model, layout, prior[None])
     if (warning := _why_no_rows(model, chains)) is None:
-        groups |= _row_groups(model, layout, chains.theta.copy(), seed)
+        theta = chains.theta
+        strays = ~is_possible(model, estimate, theta.reshape(-1, theta.shape[-1]))
+        groups |= _row_groups(model, layout, theta, strays.reshape(theta.shape[:2]), seed)
+        if strays.any():
+            warning = (
+                f"{strays.sum():,} of the {strays.size:,} draws are outside the parameters' range, "
+                "so their predictions and log likelihoods are NaN. Leave out `space: natural`."
+            )
         if (jacobian := model.rows.log_jacobian) is not None and jacobian.any():
             groups["constant_data"] = {"log_jacobian": ((ROW,), jacobian.copy())}
             attributes["jacobian"] = _JACOBIAN

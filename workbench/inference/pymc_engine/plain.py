@@ -19,6 +19,9 @@ from workbench.model.layout import BARTLETT_DIAGONAL, ROW, Layout, VariableBlock
 from workbench.model.model import Model
 from workbench.priors.prior import NormalInverseWishart
 
+# Past this many slopes, the exported model names them as vectors too.
+_FEW_SLOPES = 12
+
 PymcModel = pm.Model
 
 
@@ -42,13 +45,23 @@ def _build(model: Model, layout: Layout, rows: Array | None, hold: Hold) -> pm.M
 
 def to_pymc(model: Model) -> pm.Model:
     """With copies of the rows in `pm.Data`, under the labels that `to_datatree` gives them."""
-    with pymc_settings():
-        return _build(model, Layout(model), model.rows.ids, in_pm_data)
+    with pymc_settings(), _build(model, Layout(model), model.rows.ids, in_pm_data) as built:
+        _add_vectors(model, built)
+    return built
+
+
+def _add_vectors(model: Model, built: pm.Model) -> None:
+    layout = Layout(model, _FEW_SLOPES)
+    for block in layout.blocks:
+        if block.name not in built.named_vars:
+            built.add_coords(block.dims)
+            scalars = [built[layout.reported[j]] for j in block.positions]
+            pm.Deterministic(block.name, pt.stack(scalars), dims=tuple(block.dims))
 
 
 def plain_log_density(model: Model, points: Array) -> Array:
     """At each unconstrained point, with PyMC's own transforms and their Jacobian."""
-    layout = Layout(model)
+    layout = Layout(model, _FEW_SLOPES)  # the same density, and quicker to build
     with pymc_settings():
         built = _build(model, layout, None, lambda name, values, dims: pt.as_tensor(values))
         logp = built.compile_fn(built.logp(), mode=INTERPRETED)

@@ -40,7 +40,8 @@ class Gamma(Family):
         return Prior("LogNormal", {"mu": scale.centre, "sigma": 2.5 * scale.spread})
 
     def working_response(self, y: Array, size: Array) -> tuple[Array, Array]:
-        return np.log(y), np.ones(len(y))
+        # Under a small shape, the mean of log y is far below the log of the mean.
+        return np.log(np.maximum(y, 1e-3 * y.mean())), np.ones(len(y))
 
     def pymc_arguments(self, pt: Any, eta: Any, size: Any, **auxiliary: Any) -> dict[str, Any]:
         return {"alpha": auxiliary["alpha"], "beta": auxiliary["alpha"] * pt.exp(-eta)}
