@@ -9,20 +9,17 @@ from workbench.reference import (
     beta_binomial,
     conjugate_linear,
     gamma_poisson,
-    gibbs,
     noise_quadrature,
     wishart,
 )
-from workbench.reference.quadrature import match as quadrature
 
-# Best first. Each takes the model or says why it cannot.
+# Best first, and all before quadrature. Each takes the model or says why it cannot.
 _MATCHERS: tuple[Callable[[Glm], Reference | str], ...] = (
     beta_binomial.match,
     gamma_poisson.match,
     wishart.match,
     conjugate_linear.match,
     noise_quadrature.match,
-    quadrature.match,
 )
 
 
@@ -40,10 +37,16 @@ def _find(model: Glm) -> Reference:
         if isinstance(found, Reference):
             return found
         reasons[match] = found
+    # Imported only now, as most quick runs have had their answer.
+    from workbench.reference import gibbs
+    from workbench.reference.quadrature import match as quadrature
+
+    if isinstance(found := quadrature.match(model), Reference):
+        return found
     # Of the reasons against a formula, only that of the nearest one would help a user.
     formula = f"A {model.family.title} model of this form has no formula for its posterior"
     if model.family_name == "gaussian":
         formula = f"The posterior has no formula, because {reasons[noise_quadrature.match]}"
     has_gibbs = len(model.names) > quadrature.MOST_PARAMETERS and gibbs.why_not(model) is None
     instead = " `gibbs` can sample it independently." if has_gibbs else ""
-    return Reference("none", f"{formula}, and {reasons[quadrature.match]}.{instead}")
+    return Reference("none", f"{formula}, and {found}.{instead}")
