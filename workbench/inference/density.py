@@ -56,10 +56,10 @@ class Density(ABC):
         self.factor = triangle(model)
         # The coordinate of sigma or sigma2, if it is free.
         self.noise = model.spans[noise.name].start if isinstance(noise, Variable) else None
-        self.laplace_priors = {
+        self.kinked_priors = {
             j: parameter.prior
             for j, parameter in enumerate(model.parameters)
-            if parameter.prior and parameter.prior.distribution == "Laplace"
+            if parameter.prior and parameter.prior.kind.kinked
         }
 
     @abstractmethod
@@ -117,12 +117,13 @@ class Density(ABC):
 
     def corners(self, u: Array) -> Corners:
         location, weight = np.zeros(len(u)), np.zeros(len(u))
-        if self.laplace_priors and self.target.with_prior:
+        if self.kinked_priors and self.target.with_prior:
             values = self.model.named(self.space.constrain(u))
-            for j, prior in self.laplace_priors.items():
+            for j, prior in self.kinked_priors.items():
                 arguments = prior.given(values)
-                location[j] = arguments["mu"]
-                weight[j] = (self.target.kinks[j] == SHARP) / np.float64(arguments["b"])
+                location[j] = arguments[str(prior.kind.location)]
+                scale = arguments[str(prior.kind.scale)]
+                weight[j] = (self.target.kinks[j] == SHARP) / np.float64(scale)
         return Corners(location, weight, *self.target.box.T)
 
     def at_many(self, points: Array) -> tuple[Array, Array]:

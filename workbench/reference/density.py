@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 
 from workbench.arrays import Array
+from workbench.fits.estimates import Estimate
+from workbench.fits.normal import NormalApproximation
 from workbench.model.model import Model
 from workbench.model.rows import Rows
 from workbench.priors.densities import LOG_2PI
@@ -47,6 +49,13 @@ def log_prior(model: Model, theta: Array) -> Array:
     with np.errstate(invalid="ignore"):
         total = sum(log_prior_terms(model, theta).values(), np.zeros(theta.shape[:-1]))
     return np.where(np.isnan(total), -np.inf, total)
+
+
+def is_possible(model: Model, estimate: Estimate, theta: Array) -> Array:
+    """A Normal on the natural scale can stray to a negative sigma, or a probability above 1."""
+    if isinstance(estimate, NormalApproximation) and estimate.natural:
+        return log_prior(model, theta) > -np.inf
+    return np.ones(len(theta), bool)
 
 
 def _joint_log_density(prior: CoefficientPrior, coefficients: Array, sigma: Any) -> Array:

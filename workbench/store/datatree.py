@@ -9,14 +9,13 @@ import xarray
 from xarray.backends import BackendArray
 from xarray.core import indexing
 
-from workbench.analyses.prediction.components import is_possible
 from workbench.arrays import Array, random_stream
 from workbench.fits.estimates import Estimate
 from workbench.model.family import ResponseDistribution
 from workbench.model.layout import ROW, Layout
 from workbench.model.model import Model
 from workbench.quiet import quiet
-from workbench.reference.density import draw_prior, log_prior_terms
+from workbench.reference.density import draw_prior, is_possible, log_prior_terms
 from workbench.store.arviz_groups import (
     DRAWS,
     SAMPLES,
@@ -63,7 +62,7 @@ class _FromRows(BackendArray):
         self, model: Model, theta: Array, strays: Array, seed: int, quantity: Quantity
     ) -> None:
         self._model, self._strays, self._seed, self._quantity = model, strays, seed, quantity
-        self._theta = np.where(strays[..., None], theta[~strays][0], theta)
+        self._theta = theta
         first = self._at(self._theta[0, :1], random_stream(seed, "predictive"))
         self.shape = theta.shape[:2] + first.shape[1:]
         self.dtype = np.dtype(float) if strays.any() else first.dtype
@@ -94,6 +93,8 @@ def _row_groups(
 ) -> dict[str, Group]:
     is_small = theta[..., 0].size * model.rows.response.size <= _MOST_CELLS_AT_ONCE
     each = layout.response_dims
+    # A possible draw takes each stray's place, so that the family's formulas raise nothing.
+    theta = np.where(strays[..., None], theta[~strays][0], theta)
 
     def at_draws(quantity: Quantity, dims: tuple[str, ...]) -> tuple[tuple[str, ...], Any]:
         found = _FromRows(model, theta, strays, seed, quantity)

@@ -6,13 +6,12 @@ import numpy as np
 
 from workbench.arrays import Array
 from workbench.fits.estimates import Estimate
-from workbench.fits.normal import NormalApproximation
 from workbench.model.family import ResponseDistribution
 from workbench.model.model import Model
 from workbench.model.rows import Covariates
 from workbench.model.terms import Predictor
 from workbench.model.variables import NamedDraws
-from workbench.reference.density import log_prior
+from workbench.reference.density import is_possible
 from workbench.reference.predictive import NormalComponents
 
 _NEGLIGIBLE = 1e-9
@@ -115,13 +114,6 @@ class Nodes:
         column = np.ones((len(self.weights), 1))
         auxiliary = {name: values * column for name, values in each.auxiliary.items()}
         return Components(self.weights, replace(each, auxiliary=auxiliary))
-
-
-def is_possible(model: Model, estimate: Estimate, theta: Array) -> Array:
-    """A Normal on the natural scale can stray to a negative sigma, or a probability above 1."""
-    if isinstance(estimate, NormalApproximation) and estimate.natural:
-        return log_prior(model, theta) > -np.inf
-    return np.ones(len(theta), bool)
 
 
 def predict_within_limits(

@@ -10,7 +10,6 @@ from scipy import special
 from workbench.analyses.prediction.components import (
     Components,
     Nodes,
-    is_possible,
     predict_within_limits,
 )
 from workbench.analyses.prediction.transforms import transform_of
@@ -20,6 +19,7 @@ from workbench.model.links import IDENTITY, Link
 from workbench.model.model import Model
 from workbench.model.rows import Covariates
 from workbench.quantiles import Cdf, continuous_quantile, count_quantile
+from workbench.reference.density import is_possible
 from workbench.reference.predictive import (
     NOISE_NODES,
     HasPredictive,

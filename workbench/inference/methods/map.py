@@ -16,7 +16,7 @@ def fit(problem: Problem, options: Options, seed: int) -> Answer:
     zeros = [
         p.name
         for p, value in zip(model.parameters, theta, strict=True)
-        if p.prior and p.prior.distribution == "Laplace" and value == p.prior.arguments["mu"] == 0
+        if p.prior and value == p.prior.kink == 0
     ]
     notes = []
     if zeros:

@@ -19,6 +19,7 @@ from workbench.model.layout import BARTLETT_BELOW, BARTLETT_DIAGONAL, Layout, Va
 from workbench.model.model import Model
 from workbench.model.space import BoxSpace
 from workbench.priors.prior import NormalInverseWishart
+from workbench.priors.table import DISTRIBUTIONS
 
 _EPS = float(np.finfo(float).eps)
 
@@ -81,8 +82,8 @@ class _Priors:
                 # Now, as later rewrites hide log1p(-sigmoid(u)), which is infinite past u = 37.
                 term = rewrite_graph(term, include=("stabilize",))
             self.log_prior += term.sum()
-            if distribution == "Laplace":
-                t = (value - arguments["mu"]) / arguments["b"]
+            if (kind := DISTRIBUTIONS.get(distribution)) and kind.kinked:
+                t = (value - arguments[str(kind.location)]) / arguments[str(kind.scale)]
                 self.log_prior += _smoothing(t, _part(self.kinks, block)).sum()
         return value
 
