@@ -7,15 +7,18 @@ import numpy as np
 
 from workbench.analyses.replicates import DATA_SETS_SHOWN, Ecdfs, Frequencies, StatisticHistogram
 from workbench.arrays import Array, random_stream
-from workbench.checks.predictive import STATISTICS, ReplicatedData, judge
+from workbench.checks.predictive import FILE_ORDER_ADVICE, STATISTICS, ReplicatedData, judge
 from workbench.fits.estimates import Point
 from workbench.fits.fit import Fit
 from workbench.model.model import Model
+from workbench.model.rows import Rows
 from workbench.verdicts import Check
 from workbench.verify.analysis import Analysis
 
 _REPLICATES = 1000
 _MOST_CELLS = 2000  # rows × responses in each replicate
+_STRETCH = 100  # rows
+_SORTED_SHARE = 0.02  # of the switches that chance would give
 _BINS = 30
 
 
@@ -33,6 +36,7 @@ class ModelFit:
     rows: int
     distributions: dict[str, Ecdfs | Frequencies]  # by response
     statistics: tuple[CheckedStatistic, ...]
+    looks_sorted: bool  # and so the order of the rows was not checked
 
     @property
     def checks(self) -> tuple[Check, ...]:
@@ -43,34 +47,81 @@ def compute(analysis: Analysis) -> ModelFit | None:
     model, fit = analysis.model, analysis.best
     if fit is None or fit.estimate is None or fit.verdict == "fail":
         return None
-    rng, responses = random_stream(analysis.seed, "model fit"), model.encoding.responses
-    rows = model.rows.sample(max(_MOST_CELLS // len(responses), 100), rng)
+    rng = random_stream(analysis.seed, "model fit")
+    most = max(_MOST_CELLS // len(model.encoding.responses), _STRETCH)
+    rows = model.rows.sample(most, rng)
     theta = fit.estimate.draw(model, _REPLICATES, rng)
     if not isinstance(fit.estimate, Point):
         # A Normal approximation on the natural scale can stray outside a parameter's range.
         theta = theta[~np.isnan(model.space.unconstrain(theta)).any(axis=1)]
+    names = list(model.family.statistics)
+    in_order = [name for name in names if STATISTICS[name].needs_order]
+    pairs = _replicated(model, theta, rows, rng)
+    tested = [(pairs, [name for name in names if name not in in_order])]
+    looks_sorted = False
+    if model.rows.times is not None:
+        sequence = _stretches(_by_time(model.rows, rng), most)
+        tested.append((_replicated(model, theta, sequence, rng), [*in_order, "autocorrelation"]))
+    elif in_order and not model.inputs and not (looks_sorted := _is_sorted(model.rows.response)):
+        # A bare list of outcomes is usually written down as they came.
+        tested.append((_replicated(model, theta, _stretches(model.rows, most), rng), in_order))
+
+    found = [
+        (response, *statistic)
+        for samples, wanted in tested
+        for response, pair in samples.items()
+        for statistic in _statistics(model, wanted, *pair)
+    ]
+    statistics = tuple(_checked(model, *statistic, tests=len(found)) for statistic in found)
+    distributions = {
+        response: _distribution(model, observed.y[0], simulated.y[:DATA_SETS_SHOWN])
+        for response, (observed, simulated) in pairs.items()
+    }
+    return ModelFit(fit, len(theta), len(rows), distributions, statistics, looks_sorted)
+
+
+def _replicated(
+    model: Model, theta: Array, rows: Rows, rng: np.random.Generator
+) -> dict[str, list[ReplicatedData]]:
+    """For each response, the observed data and then the simulated."""
+    if not len(rows):
+        return {}
     predictive = model.predict(model.named(theta), rows)
     simulated = np.atleast_3d(predictive.simulate(rng))
     mean, variance = map(np.atleast_3d, predictive.moments())
-    observed = rows.response.reshape(1, len(rows), -1)
+    both = rows.response.reshape(1, len(rows), -1), simulated
+    return {
+        response: [ReplicatedData(y[..., j], mean[..., j], variance[..., j]) for y in both]
+        for j, response in enumerate(model.encoding.responses)
+    }
 
-    found, distributions = [], {}
-    for j, response in enumerate(responses):
-        samples = [
-            ReplicatedData(y[..., j], mean[..., j], variance[..., j]) for y in (observed, simulated)
-        ]
-        found += [(response, *statistic) for statistic in _statistics(model, *samples)]
-        shown = simulated[:DATA_SETS_SHOWN, :, j]
-        distributions[response] = _distribution(model, observed[0, :, j], shown)
-    statistics = tuple(_checked(model, *statistic, tests=len(found)) for statistic in found)
-    return ModelFit(fit, len(theta), len(rows), distributions, statistics)
+
+def _by_time(rows: Rows, rng: np.random.Generator) -> Rows:
+    """Ties are shuffled, since the file may be sorted by the outcome within each of them."""
+    assert rows.times is not None
+    known = rng.permutation(np.flatnonzero(~np.isnan(rows.times)))
+    return rows.take(known[np.argsort(rows.times[known], kind="stable")])
+
+
+def _stretches(rows: Rows, most: int) -> Rows:
+    """Evenly spaced stretches, which keep the neighbours that a random sample would part."""
+    if len(rows) <= most:
+        return rows
+    starts = np.linspace(0, len(rows) - _STRETCH, most // _STRETCH).astype(int)
+    return rows.take((starts[:, None] + np.arange(_STRETCH)).ravel())
+
+
+def _is_sorted(outcomes: Array) -> bool:
+    """By the outcome, over the whole file or within a few blocks of it."""
+    by_chance = 2 * len(outcomes) * outcomes.var()
+    return bool(np.count_nonzero(np.diff(outcomes)) <= max(1, _SORTED_SHARE * by_chance))
 
 
 def _statistics(
-    model: Model, observed: ReplicatedData, simulated: ReplicatedData
+    model: Model, names: list[str], observed: ReplicatedData, simulated: ReplicatedData
 ) -> Iterator[tuple[str, Array, Array]]:
-    """Each of the family's statistics that is defined, with its observed and simulated values."""
-    for name in model.family.statistics:
+    """Each of these statistics that is defined, with its observed and simulated values."""
+    for name in names:
         statistic = STATISTICS[name]
         lacks_predictors = statistic.needs_predictors and not model.inputs
         if lacks_predictors or observed.y.shape[1] < statistic.least_rows:
@@ -89,6 +140,8 @@ def _checked(
     key, title, advice = name, STATISTICS[name].title, STATISTICS[name].advice_for(model.family)
     if len(model.encoding.responses) > 1:
         key, title = f"{name}[{response}]", f"{title} for {response}"
+    if STATISTICS[name].needs_order and model.rows.times is None:
+        advice = FILE_ORDER_ADVICE
     # A family's remedies are for data more extreme than it allows, not less.
     if np.median(observed - simulated) > 0:
         advice = model.family.remedies.get(name, advice)

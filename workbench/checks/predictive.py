@@ -64,6 +64,11 @@ def _longest_run(sample: ReplicatedData) -> Array:
     return (positions - starts).max(axis=-1, initial=0) + 1.0
 
 
+def _autocorrelation(sample: ReplicatedData) -> Array:
+    z = _standardised(sample.residuals)
+    return np.mean(z[:, 1:] * z[:, :-1], axis=-1)
+
+
 @dataclass(frozen=True)
 class Statistic:
     title: str
@@ -71,6 +76,7 @@ class Statistic:
     advice: str
     needs_predictors: bool = False
     least_rows: int = 3
+    needs_order: bool = False
 
     def advice_for(self, family: Family) -> str:
         is_linked = family.link is not IDENTITY and not family.discrete
@@ -90,7 +96,14 @@ _UNDER_A_LINK = {
     _UNEVEN: "The noise does not follow the prediction as this family assumes, so some intervals "
     "are too narrow. Try another family, or look for a missing predictor.",
 }
-_ORDER = "If the rows are in time order they are not independent; if they were sorted, ignore this."
+_DEPENDENT = (
+    "Rows that are close in time are not independent, so the intervals may be too narrow. Add a "
+    "trend, a season or the previous outcome as a predictor."
+)
+FILE_ORDER_ADVICE = (
+    "If the rows are in time order they are not independent. If they were sorted, give the column "
+    "of times as `order`, or ignore this."
+)
 
 STATISTICS = {
     "spread": Statistic("spread", lambda s: s.y.std(axis=-1), _SPREAD),
@@ -124,11 +137,21 @@ STATISTICS = {
         lambda s: np.sum(s.y == 0, axis=-1).astype(float),
         "Zeros may have a cause of their own: look for a predictor of them.",
     ),
-    "longest_run": Statistic("longest run of one outcome", _longest_run, _ORDER),
+    "longest_run": Statistic(
+        "longest run of one outcome", _longest_run, _DEPENDENT, needs_order=True
+    ),
     "switches": Statistic(
         "number of switches between outcomes",
         lambda s: np.sum(np.diff(s.y) != 0, axis=-1).astype(float),
-        _ORDER,
+        _DEPENDENT,
+        needs_order=True,
+    ),
+    "autocorrelation": Statistic(
+        "correlation of successive residuals",
+        _autocorrelation,
+        _DEPENDENT,
+        least_rows=5,
+        needs_order=True,
     ),
 }
 

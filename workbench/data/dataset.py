@@ -58,6 +58,7 @@ class Dataset:
     places: Places
     summary: DataSummary
     dates: dict[str, str] = field(default_factory=dict)  # the format of each column of dates
+    times: Array | None = None  # of the spec's `order`; NaN for a gap
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -82,7 +83,8 @@ class Dataset:
     def take(self, indices: Array | Sequence[int] | slice) -> Dataset:
         rows = indices if isinstance(indices, slice | np.ndarray) else np.array(indices, np.intp)
         columns = {name: take_rows(column, rows) for name, column in self.columns.items()}
-        return replace(self, columns=columns, ids=self.ids[rows])
+        times = None if self.times is None else self.times[rows]
+        return replace(self, columns=columns, ids=self.ids[rows], times=times)
 
     def place(self, index: int) -> str:
         return self.places.describe(int(self.ids[index]))

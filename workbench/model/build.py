@@ -10,6 +10,7 @@ import numpy as np
 from workbench.data.dataset import Dataset, select_rows
 from workbench.data.encoding import Encoding, learn_encoding
 from workbench.data.table import read_table
+from workbench.data.times import with_times
 from workbench.errors import WorkbenchError
 from workbench.model.assign_priors import assign_priors
 from workbench.model.families import family_named, find_family
@@ -37,7 +38,10 @@ def load_dataset(spec: Spec, data: object = None) -> Dataset:
     """The rows and columns that the spec uses, typed and without gaps."""
     formula, options = _reading_plan(spec, data)
     table = read_table(spec.data or DataSpec(), spec.folder, data)
-    return select_rows(table, formula, labels=[spec.by] if spec.by else [], **options)
+    labels = [spec.by] if spec.by else []
+    table = table.holding([*formula.names, *options["numbers"], *labels])
+    dataset = select_rows(table, formula, labels=labels, **options)
+    return with_times(dataset, table, spec.order, spec.place("order")) if spec.order else dataset
 
 
 def resolve(spec: Spec, dataset: Dataset, *, encoding: Encoding | None = None) -> Model:
@@ -67,6 +71,8 @@ def _obstacle_to_streaming(spec: Spec) -> str | None:
     family = find_family(spec.family, spec.place("family"))
     if spec.by or spec.prior_from or spec.has_auto_penalty() or "erm" in spec.methods:
         return "a spec with `by`, `prior_from`, an `auto` penalty or `erm`"
+    if spec.order:
+        return "a spec with `order`"
     if spec.engine == "pymc":
         return "`engine: pymc`"
     has_predictors = spec.formula.partition("~")[2].strip() != "1"
@@ -111,7 +117,8 @@ def encode_rows(
                 f"{dataset.place(row)}: {found}, but {rule.format(y=name, size=size_column)}."
             )
     jacobian = encoding.response_log_jacobian(dataset) if response.ndim == 1 else None
-    return Rows({DESIGN: encoding.design(dataset)}, size, response, dataset.ids, jacobian)
+    encoded = {DESIGN: encoding.design(dataset)}
+    return Rows(encoded, size, response, dataset.ids, jacobian, dataset.times)
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """The encoded rows that a model is fitted to, or predicts for."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from typing import Protocol, Self
 
@@ -43,6 +43,7 @@ class Rows(Covariates):
     response: Array  # (rows,), or (rows, responses) for a multivariate family
     ids: Array  # each row's position in the data as read
     log_jacobian: Array | None = None  # of the response's transform, where it has one
+    times: Array | None = field(default=None, metadata={"saved": False})  # of the spec's `order`
 
     @classmethod
     def of_design(cls, design: Array, response: Array, size: Array) -> Self:
@@ -50,9 +51,10 @@ class Rows(Covariates):
 
     def take(self, which: Array | slice) -> Self:
         jacobian = None if self.log_jacobian is None else self.log_jacobian[which]
+        times = None if self.times is None else self.times[which]
         encoded = {name: values[which] for name, values in self.encoded.items()}
         return type(self)(
-            encoded, self.size[which], self.response[which], self.ids[which], jacobian
+            encoded, self.size[which], self.response[which], self.ids[which], jacobian, times
         )
 
     def sample(self, most: int, rng: np.random.Generator) -> Self:

@@ -132,6 +132,9 @@ class Spec(SpecSection, json_schema_extra=_allow_empty_keys):
     )
     trials: Label | None = Field(default=None, description="The binomial's column of trials.")
     exposure: Label | None = Field(default=None, description="A count's column of exposures.")
+    order: Label | None = Field(
+        default=None, description="The column of numbers or dates that puts the rows in time order."
+    )
     priors: dict[str, _Prior] = Field(
         default_factory=dict,
         description="For each parameter, a prior such as Normal(0, 1), or a known value.",

@@ -19,6 +19,11 @@ def describe(analysis: Analysis, found: ModelFit) -> Study:
     text = f"{found.replicates:,} data sets were simulated from the {fit.method} {source}."
     if found.rows < model.row_count:
         text += f" They use a seeded sample of {found.rows:,} of the {model.row_count:,} rows."
+    if found.looks_sorted:
+        text += (
+            " The rows look sorted by their outcome, so runs were not checked. To check them, give "
+            "the column of times as `order`."
+        )
     figures = _distribution_figure(found, model.family.binary), _statistics_figure(found)
     section = Section("model-fit", "Does the model fit the data?", (text, *figures, *checks))
     results = {
