@@ -13,7 +13,7 @@ import pytest
 from distributed import Client, LocalCluster, SchedulerPlugin
 
 import workbench
-from workbench.data import cluster
+from workbench import cluster
 from workbench.model import build
 
 ROWS, FILES = 2400, 6

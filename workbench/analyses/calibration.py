@@ -13,7 +13,7 @@ import numpy as np
 from workbench import progress
 from workbench.arrays import Array, random_stream
 from workbench.checks.uniformity import Uniformity, assess
-from workbench.data.cluster import map_tasks
+from workbench.cluster import map_tasks
 from workbench.errors import NoAnswerError, WorkbenchError, suggest
 from workbench.fits.estimates import Draws, Posterior
 from workbench.fits.fit import Answer, Engine

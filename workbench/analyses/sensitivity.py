@@ -12,7 +12,7 @@ import numpy as np
 from workbench import progress
 from workbench.analyses.parameters import central_value
 from workbench.arrays import Array, random_stream
-from workbench.data.cluster import map_tasks
+from workbench.cluster import map_tasks
 from workbench.fits.estimates import Draws, Posterior
 from workbench.fits.fit import Fit
 from workbench.fits.marginals import width

@@ -9,13 +9,13 @@ from itertools import chain
 from pathlib import Path
 from types import MappingProxyType
 
+from workbench.cluster import map_tasks
 from workbench.data.bases import Basis
 from workbench.data.cells import Table
 from workbench.data.cleaning.column_types import Reading
 from workbench.data.cleaning.request import Request, choose_readings, empty_columns, make_request
 from workbench.data.cleaning.subset import condition_roles, keep_rows
 from workbench.data.cleaning.survey import Survey, merge_surveys, survey_columns
-from workbench.data.cluster import map_tasks
 from workbench.data.dataset import Dataset, DataSummary, clean_rows, complete_summary
 from workbench.data.encoding import Encoding, build_encoding
 from workbench.data.labels import sorted_levels

@@ -15,7 +15,7 @@ from workbench.analyses.groups.group import FEW, Group
 from workbench.analyses.groups.split import Split
 from workbench.analyses.questions import most_trusted
 from workbench.arrays import random_stream
-from workbench.data.cluster import map_tasks
+from workbench.cluster import map_tasks
 from workbench.errors import WorkbenchError
 from workbench.fits.estimates import Draws, Lattice, Posterior
 from workbench.fits.fit import Fit

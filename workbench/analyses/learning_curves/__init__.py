@@ -9,7 +9,7 @@ from workbench import progress
 from workbench.analyses.learning_curves.refits import ESTIMATORS, Refit, Scores, score
 from workbench.analyses.prediction.forecast import epistemic_share
 from workbench.arrays import Array, random_stream
-from workbench.data.cluster import map_tasks
+from workbench.cluster import map_tasks
 from workbench.errors import WorkbenchError
 from workbench.model.glm import as_glm
 from workbench.model.model import Model

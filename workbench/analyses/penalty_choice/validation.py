@@ -12,7 +12,7 @@ from workbench.analyses.penalty_choice.optimality import row_losses
 from workbench.analyses.penalty_choice.paths import solve_path
 from workbench.analyses.penalty_choice.setting import Setting
 from workbench.arrays import Array
-from workbench.data.cluster import map_tasks
+from workbench.cluster import map_tasks
 from workbench.quiet import quiet
 
 
