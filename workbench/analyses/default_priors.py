@@ -12,5 +12,5 @@ def data_scaled_priors(model: Model) -> list[str]:
     defaults = {auxiliary.name: auxiliary.default for auxiliary in family.auxiliary}
     if model.direct:
         defaults[family.direct_name] = family.direct_default
-    fixed = {name for name, default in defaults.items() if default(one) == default(other)}
-    return [p.name for p in model.parameters if p.is_default and p.name not in fixed]
+    fixed = [(name, rule(one)) for name, rule in defaults.items() if rule(one) == rule(other)]
+    return [p.name for p in model.parameters if p.is_default and (p.name, p.prior) not in fixed]

@@ -1,4 +1,4 @@
-"""Give every parameter its prior: the one written for it, or the default."""
+"""Give every parameter its prior: the one written for it, or the standard default."""
 
 from dataclasses import replace
 from typing import Any, NoReturn
@@ -16,7 +16,7 @@ from workbench.model.variables import Parameter
 from workbench.priors.prior import NormalInverseWishart, Penalty, Prior, WrittenPrior
 from workbench.spec.schema import Spec
 
-DEFAULT_WIDTH = 2.5  # in sds of the response; released defaults can never change
+DEFAULT_WIDTH = 2.5  # in sds of the response
 MEAN_AND_COVARIANCE = "mu_cov"
 
 

@@ -13,6 +13,7 @@ from workbench.data.table import read_table
 from workbench.data.times import with_times
 from workbench.errors import WorkbenchError
 from workbench.model.assign_priors import assign_priors
+from workbench.model.corrected_defaults import correct_defaults
 from workbench.model.families import family_named, find_family
 from workbench.model.family import Family
 from workbench.model.identifiability import require_posterior
@@ -210,4 +211,4 @@ def _assemble(
         warnings=warnings,
     )
     require_posterior(model, spec.place)
-    return model
+    return correct_defaults(model, spreads)

@@ -29,10 +29,18 @@ class Auxiliary:
     meaning: str
     default: Callable[[ResponseScale], Prior]
     limit: float = math.inf  # a larger value changes no prediction, but costs the formulas digits
+    around: Callable[[float], Prior] | None = None  # the default, moved to a value far above it
+
+
+def exponential_with_mean(mean: float) -> Prior:
+    return Prior("Exponential", {"lam": 1 / mean})
 
 
 NOISE = Auxiliary(
-    "sigma", "the noise scale", lambda scale: Prior("Exponential", {"lam": 1 / scale.spread})
+    "sigma",
+    "the noise scale",
+    lambda scale: exponential_with_mean(scale.spread),
+    around=exponential_with_mean,
 )
 
 

@@ -82,7 +82,8 @@ class Layout:
             variable.role != "latent" and len(positions) - scalars <= self._most_scalars
         ):
             scalars = len(positions)
-        if variable.joint_prior is not None:
+        is_all_scalars = scalars == len(positions) and variable.parameters[0].is_default
+        if variable.joint_prior is not None and not is_all_scalars:
             scalars = 0
         groups: dict[str, list[int]] = {}
         for j in positions[scalars:]:

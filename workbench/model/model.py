@@ -156,6 +156,9 @@ class Model:
         for variable in self.variables:
             if isinstance(variable.joint_prior, NormalInverseWishart):
                 described["mu_cov"] = str(variable.joint_prior)
+            elif variable.joint_prior and variable.parameters[0].is_default:
+                for name, prior in variable.marginal_priors.items():
+                    described[name] = f"{prior} correlated with the other coefficients"
             elif variable.role != "latent":
                 for p in variable.parameters:
                     described[p.name] = str(p.prior or "an earlier run's posterior")

@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 
 from workbench.arrays import Array
-from workbench.priors.prior import JointPrior, Penalty, Prior
+from workbench.priors.prior import CoefficientPrior, JointPrior, Penalty, Prior
 from workbench.priors.table import REAL
 
 # In the order of theta. A latent variable, such as a group's effects, is fitted but not reported.
@@ -56,6 +56,14 @@ class Variable:
         """The names that its priors' arguments depend on."""
         found = {name for p in self.parameters if p.prior for name in p.prior.parents.values()}
         return found | ({"sigma"} if getattr(self.joint_prior, "noise_power", 0) else set())
+
+    @property
+    def marginal_priors(self) -> dict[str, Prior]:
+        """By parameter, with a joint Normal prior taken apart. Any other joint one is left out."""
+        if isinstance(self.joint_prior, CoefficientPrior):
+            names = (p.name for p in self.parameters)
+            return dict(zip(names, self.joint_prior.marginals(), strict=True))
+        return {p.name: p.prior for p in self.parameters if p.prior}
 
     def shaped(self, values: Array) -> Array:
         """From (..., parameters) to (..., *shape)."""

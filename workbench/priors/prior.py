@@ -150,12 +150,20 @@ class NormalInverseWishart:
 class CoefficientPrior:
     """Coefficients jointly Normal, with density ∝ exp(-‖root (w - mean)‖² / 2 s²).
 
-    It is an earlier run's posterior. `root` is upper triangular; s is sigma ** noise_power.
+    It is an earlier run's posterior, or a corrected default. `root` is upper triangular; s is
+    sigma ** noise_power.
     """
 
     mean: Array
     root: Array
     noise_power: int
+
+    def marginals(self) -> list[Prior]:
+        sds = np.linalg.norm(np.linalg.inv(self.root), axis=1).tolist()
+        return [
+            Prior("Normal", {"mu": mean, "sigma": sd}).times_noise(self.noise_power)
+            for mean, sd in zip(self.mean.tolist(), sds, strict=True)
+        ]
 
 
 type JointPrior = NormalInverseWishart | CoefficientPrior

@@ -141,6 +141,8 @@ def _priors_of(model: Model, variable: Variable) -> list[Equation]:
         scale = Markup("<i>σ</i>² ") if joint.noise_power else ""
         right = Markup("MvNormal({}, {}<i>V</i>)").format(_matrix([list(joint.mean)]), scale)
         left = _symbol(parameters[0].name) if model.direct else _variable("β")
+        if parameters[0].is_default:
+            return [Equation(left, "∼", right, "scaled to the centred, uncorrelated columns", True)]
         return [Equation(left, "∼", right, "the posterior of an earlier run")]
     if variable.role == "latent":
         left = _variable(variable.name, _variable("j") if variable.dims else None)

@@ -92,7 +92,10 @@ def _priors(model: Model) -> str:
     if model.family.multivariate:
         parts = ["jointly Normal-inverse-Wishart for the means and covariance"]
     elif any(variable.joint_prior for variable in model.variables):
-        parts.insert(0, "the posterior of an earlier analysis for the coefficients")
+        joint = "the posterior of an earlier analysis"
+        if model.parameters[0].is_default:
+            joint = "a joint Normal, scaled to the centred and uncorrelated columns,"
+        parts.insert(0, f"{joint} for the coefficients")
     if len(parts) > 2 * _MOST_PRIORS:
         parts = ["set for each parameter, as listed in the model's specification"]
     known = "".join(f" We took {name} as known ({v:.6g})." for name, v in model.known.items())

@@ -15,7 +15,9 @@ from workbench.data.labels import match_level
 from workbench.data.training import observe
 from workbench.errors import WorkbenchError, suggest
 from workbench.model.build import encode_rows, resolve
+from workbench.model.corrected_defaults import correct_defaults
 from workbench.model.model import Model
+from workbench.model.spreads import merge_spreads, spreads_of
 from workbench.model.terms.linear import Linear
 from workbench.spec.expressions import names_in
 from workbench.spec.schema import Spec
@@ -70,6 +72,7 @@ def split_rows(spec: Spec, dataset: Dataset) -> Split:
     model, refused = _pooled_model(spec, dataset, members)
     usable = tuple(level for level in levels if level not in refused)
     edges = np.cumsum([0, *(len(members[level]) for level in usable)])
+    model = correct_defaults(model, model.reduce(spreads_of, merge_spreads), edges)
     sizes = dict(zip(levels, counts.tolist(), strict=True))
     return Split(levels, sizes, control, refused, usable, model, edges)
 

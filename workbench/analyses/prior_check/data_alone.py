@@ -13,6 +13,7 @@ from scipy import special
 from workbench.arrays import Array
 from workbench.model.family import NOISE, Family
 from workbench.model.glm import Glm
+from workbench.model.rough_fit import working_rows
 from workbench.model.rows import Rows
 from workbench.reference import linear, statistics
 from workbench.reference.marginals import Beta
@@ -158,7 +159,7 @@ def _reweighted(model: Glm, rows: Rows) -> DataAlone:
         return log_likelihood(eta, {name: values[:, None]})
 
     for _ in range(_MOST_STEPS):
-        weights, residuals = _working_rows(family, y, eta, size, auxiliary)
+        weights, residuals = working_rows(family, y, eta, size, auxiliary)
         table = np.column_stack([rows.design, eta + residuals]) * np.sqrt(weights)[:, None]
         if not np.isfinite(table).all():
             return DataAlone()
@@ -194,25 +195,6 @@ def _reweighted(model: Glm, rows: Rows) -> DataAlone:
     if "sigma" in scalars:
         scalars |= _named_noise(model, scalars.pop("sigma"))
     return DataAlone(Regression(coefficients, root / inflation, noise), scalars, limiting)
-
-
-def _working_rows(
-    family: Family, y: Array, eta: Array, size: Array, auxiliary: dict[str, float]
-) -> tuple[Array, Array]:
-    """Each row's weight, and its residual on the link's scale."""
-    if NOISE not in family.auxiliary:
-        (mean, variance), h = family.moments(eta, size, **auxiliary), 1e-4
-        above, below = (family.moments(eta + s * h, size, **auxiliary)[0] for s in (1, -1))
-        least = 1e-12 if family.discrete else 0.0  # a count has a scale of its own; an amount, none
-        slope = np.maximum((above - below) / (2 * h), least)
-        return slope**2 / np.maximum(variance, least), (y - mean) / slope
-    # The score divided by the residual, as in the EM algorithm for scale mixtures of Normals.
-    distance = np.maximum(np.abs(y - eta), 1e-3 * auxiliary["sigma"])
-    near, far = (
-        family.log_likelihood(distance * ratio, np.zeros(1), size, **auxiliary)
-        for ratio in (0.99, 1.01)
-    )
-    return (near - far) / (0.02 * distance**2), y - eta
 
 
 def _trial_values(estimate: float, *, has_limit: bool) -> Array:

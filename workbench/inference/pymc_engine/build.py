@@ -45,6 +45,8 @@ def _add_variable(
     declare: Declare,
 ) -> Tensor:
     if isinstance(joint := variable.joint_prior, CoefficientPrior):
+        if variable.parameters[0].is_default:
+            return _conditional_normals(joint, blocks, declare)
         # The Cholesky factor of the covariance, by rotating the inverse of the root.
         upper = np.linalg.qr(np.linalg.inv(joint.root).T, mode="r")
         scale = values["sigma"] ** joint.noise_power if joint.noise_power else 1.0
@@ -65,6 +67,30 @@ def _add_variable(
     # The default intercept's prior is on the prediction at the means: Intercept + centre @ slopes.
     slopes = _joined(blocks[1:], [add(block) for block in blocks[1:]])
     return pt.concatenate([add(blocks[0], pt.dot(variable.centre[1:], slopes))[None], slopes])
+
+
+def _conditional_normals(
+    joint: CoefficientPrior, blocks: list[VariableBlock], declare: Declare
+) -> Tensor:
+    """Each coefficient given the later ones. `MvNormal` loses every digit on a year's square."""
+    sds = 1 / np.diag(joint.root)
+    slopes = np.triu(joint.root * sds[:, None], 1)
+
+    def means(values: Tensor, which: int | slice) -> Tensor:
+        return joint.mean[which] - pt.dot(slopes[which], values - joint.mean)
+
+    if blocks[0].dims:
+        functions = {
+            "logp": lambda x: pm.logp(pm.Normal.dist(means(x, slice(None)), sds), x),
+            "random": lambda rng, size: (
+                joint.mean + np.linalg.solve(joint.root, rng.standard_normal(size).T).T
+            ),
+        }
+        return declare(blocks[0], "CustomDist", functions | {"shape": sds.shape})
+    values = pt.as_tensor(joint.mean)
+    for j, block in reversed(list(enumerate(blocks))):
+        values = values[j].set(declare(block, "Normal", {"mu": means(values, j), "sigma": sds[j]}))
+    return values
 
 
 def _joined(blocks: list[VariableBlock], tensors: list[Tensor]) -> Tensor:

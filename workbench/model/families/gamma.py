@@ -16,6 +16,7 @@ _SHAPE = Auxiliary(
     "the shape; the sd is the mean divided by its square root",
     # Wide on the log scale, as precise measurements have shapes in the millions.
     lambda scale: Prior("LogNormal", {"mu": 2.0, "sigma": 5.0}),
+    around=lambda value: Prior("LogNormal", {"mu": math.log(value), "sigma": 5.0}),
 )
 
 

@@ -7,7 +7,7 @@ from scipy import special
 
 from workbench.arrays import Array
 from workbench.model.families.poisson import LARGEST_SIMULATED_RATE, Poisson
-from workbench.model.family import Auxiliary
+from workbench.model.family import Auxiliary, exponential_with_mean
 from workbench.priors.prior import Prior
 
 _SHAPE = Auxiliary(
@@ -15,6 +15,7 @@ _SHAPE = Auxiliary(
     "the shape; small values mean much more variation than a Poisson's",
     lambda scale: Prior("Exponential", {"lam": 0.1}),
     limit=1e8,
+    around=exponential_with_mean,
 )
 
 

@@ -1,0 +1,85 @@
+"""The default prior of the coefficients in a form that no column's origin or unit can change.
+
+Each column is taken less its regression on those before it, and the standard default is put on the
+coefficient of what is left. For the slopes this is Zellner's g-prior. A prior is held as rows
+[a, b], each saying that `a @ coefficients - b` is standard Normal.
+"""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from workbench.arrays import Array
+from workbench.model.assign_priors import DEFAULT_WIDTH
+from workbench.model.family import ResponseScale
+from workbench.model.glm import Glm
+from workbench.model.rough_fit import solve, triangle_of
+from workbench.model.spreads import Spreads
+from workbench.priors.prior import CoefficientPrior, Prior
+
+_RIDGE, _DEPENDENT_BELOW = 1e-14, 1e-11  # on unit columns
+
+
+def baselines(model: Glm, spreads: Spreads) -> list[int]:
+    """The columns of 0s and 1s that add up to 1: the intercept, or the levels in its place."""
+    if model.encoding.has_intercept:
+        return [0]
+    for columns in map(list, model.encoding.terms.values()):
+        shares, variances = spreads.mean[columns], spreads.scatter[columns] / spreads.count
+        if math.isclose(shares.sum(), 1) and np.allclose(variances, shares * (1 - shares)):
+            return columns
+    return []
+
+
+def centred_rows(model: Glm, factor: Array, spreads: Spreads, scale: ResponseScale) -> Array:
+    """`factor` is the R of [X y]."""
+    width, levels = model.coefficient_count, baselines(model, spreads)
+    order = np.array(list(dict.fromkeys([*levels, *range(width)])))
+    lengths = np.linalg.norm(factor[:, order], axis=0)
+    lengths[lengths == 0] = math.sqrt(spreads.count)
+    root = triangle_of(factor[:, order] / lengths, _RIDGE * np.eye(width))
+    # A column that follows from the others has nothing left, so it is scaled by its own size.
+    dependent = np.abs(np.diag(root)) < _DEPENDENT_BELOW
+    root[dependent] = np.eye(width)[dependent]
+    root *= lengths / math.sqrt(spreads.count)
+    # Each baseline's prior is on the prediction at the means of its own rows, however few.
+    root[: len(levels)] /= np.diag(root)[: len(levels), None].copy()
+    root = root[:, np.argsort(order)]
+    mean = scale.centre * np.isin(range(width), levels)
+    spread = scale.spread if levels else math.hypot(scale.centre, scale.spread)
+    return np.column_stack([root, root @ mean]) / (DEFAULT_WIDTH * spread)
+
+
+def with_centred_prior(model: Glm, rows: Array) -> Glm:
+    """Beside written priors, each default coefficient takes its own marginal of it."""
+    width = model.coefficient_count
+    root, mean = triangle_of(rows[:, :-1]), solve(rows)[0]
+    mean[np.abs(mean) < 1e-9 * np.linalg.norm(solve(rows)[1], axis=1)] = 0.0
+    joint = CoefficientPrior(mean, root * np.sign(np.diag(root))[:, None], 0)
+    own, others = model.parameters[:width], model.parameters[width:]
+    is_diagonal = np.abs(np.triu(root / np.diag(root), 1)).max() < 1e-9
+    if all(p.is_default for p in own) and not is_diagonal:
+        parameters = tuple(replace(p, prior=None) for p in own)
+        return model.with_priors(parameters=parameters + others, centre=None, joint_prior=joint)
+    priors = joint.marginals()
+    if model.centre is not None:
+        priors[0] = Prior("Normal", {"mu": mean[0].item(), "sigma": 1 / abs(rows[0, 0].item())})
+    pairs = zip(own, priors, strict=True)
+    parameters = tuple(replace(p, prior=prior) if p.is_default else p for p, prior in pairs)
+    return model.with_priors(parameters=parameters + others)
+
+
+def prior_rows(model: Glm, sigma: float) -> Array:
+    """The coefficients' priors, each as a Normal. One with no centre and scale counts as flat."""
+    if isinstance(joint := model.joint_prior, CoefficientPrior):
+        return np.column_stack([joint.root, joint.root @ joint.mean])
+    rows = np.eye(model.coefficient_count, model.coefficient_count + 1)
+    if model.centre is not None:
+        rows[0, :-1] = model.centre
+    for row, parameter in zip(rows, model.parameters, strict=False):
+        prior = parameter.prior
+        assert prior is not None
+        row[-1] = prior.location or 0.0
+        row /= prior.given_noise(sigma)[prior.kind.scale] if prior.kind.scale else math.inf
+    return rows

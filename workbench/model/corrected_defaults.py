@@ -1,0 +1,222 @@
+"""Replace a standard default prior where it would overrule these data, and nowhere else.
+
+A default overrules the data if it moves an estimate that they identify from where a far wider prior
+leaves it. Four kinds are corrected here; `analyses.default_priors` warns of any other.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+from scipy import special
+
+from workbench.arrays import Array
+from workbench.data.encoding import Encoding
+from workbench.model.assign_priors import DEFAULT_WIDTH
+from workbench.model.centred_prior import baselines, centred_rows, prior_rows, with_centred_prior
+from workbench.model.family import NOISE, Auxiliary, ResponseScale
+from workbench.model.glm import Glm, as_glm
+from workbench.model.links import LOGIT
+from workbench.model.model import Model
+from workbench.model.rough_fit import (
+    RoughFit,
+    factor_of,
+    least_squares_fit,
+    reweighted_fit,
+    solve,
+)
+from workbench.model.spreads import Spreads
+from workbench.priors.prior import Prior
+from workbench.spec.expressions import names_in
+from workbench.spec.formula import parse_factor
+
+LARGEST_MOVE = 0.3  # in posterior sds
+_ROUGH_MOVE = 0.25  # a Normal approximation needs a margin
+_FAR_WIDER = 100.0
+_FAR_OUT = 4.0  # prior sds, beyond which sigma may take up the misfit however precise the data
+_ABSURD_LOG_ODDS = 3 * DEFAULT_WIDTH
+_RARE_LOG_ODDS = 2.2  # one in ten
+_UPPER_TAIL = 0.85
+_RULED_OUT = 4.0  # a fall in the log likelihood
+_MOST_GROUPS_TRIED = 12
+_LOG_GRID = 0.01 * np.sinh(np.linspace(-7.8, 7.8, 121))
+
+
+def correct_defaults(model: Model, spreads: Spreads, edges: Array | None = None) -> Model:
+    """With `edges`, the rows between each two are a group, and no group may be overruled."""
+    glm = as_glm(model)
+    if isinstance(glm, str) or glm.family.multivariate:
+        return model
+    with np.errstate(all="ignore"):
+        corrected = _correct_regression(_correct_rate(glm, spreads, edges), spreads, edges)
+    return replace(model, mean=corrected.mean, auxiliary=corrected.auxiliary)
+
+
+def _with_priors(model: Glm, priors: dict[int, Prior]) -> Glm:
+    changed = (replace(p, prior=priors.get(j, p.prior)) for j, p in enumerate(model.parameters))
+    return model.with_priors(parameters=tuple(changed))
+
+
+def _correct_rate(model: Glm, spreads: Spreads, edges: Array | None) -> Glm:
+    """A Gamma prior's rate is exposure that nobody observed, which few events cannot outweigh."""
+    first = model.parameters[0]
+    if not (model.direct and first.is_default and first.prior and first.prior.kind.as_gamma):
+        return model
+    if edges is None:
+        events, exposure = spreads.mean[-2:] * spreads.count
+    else:
+        events, exposure = np.add.reduceat([model.rows.response, model.rows.size], edges[:-1], 1)
+    unseen = first.prior.arguments["beta"]
+    if np.max(np.sqrt(np.maximum(events + 1, 4)) * unseen / (exposure + unseen)) <= LARGEST_MOVE:
+        return model
+    rate = float(np.min(exposure / (events + 0.5))) / _FAR_WIDER
+    return _with_priors(model, {0: Prior("Gamma", {"alpha": 1.0, "beta": rate})})
+
+
+def _correct_regression(model: Glm, spreads: Spreads, edges: Array | None) -> Glm:
+    family, width = model.family, model.coefficient_count
+    slopes = model.parameters[model.encoding.has_intercept : width]
+    # A penalty is a choice to shrink, and the search for one assumes the standard defaults.
+    is_free = not any(p.penalty for p in slopes)
+    has_origin = is_free and any(p.is_default for p in slopes) and _has_origin(model.encoding)
+    log_odds = _pooled_log_odds(model, spreads)
+    is_rare = is_free and model.centre is not None and abs(log_odds) > _RARE_LOG_ODDS
+    dispersions = _dispersions(model)
+    if not (has_origin or is_rare or dispersions):
+        return model
+
+    factor = factor_of(model)
+    mean, sd = float(spreads.mean[width]), float(spreads.sd[width])
+    scale = family.response_scale(mean, sd, float(spreads.mean[-1]), spreads.count)
+    scale = ResponseScale(scale.centre + log_odds, scale.spread or model.known.get("sigma", 1.0))
+    centred = centred_rows(model, factor, spreads, scale)
+    fits = list(_fits(model, edges, factor, centred / _FAR_WIDER, scale.spread))
+    for j, aux in dispersions.items():
+        if (prior := model.parameters[j].prior) and aux.around:
+            values = [value for fit in fits if (value := _held_down(fit, aux, prior))]
+            model = _with_priors(model, {j: aux.around(max(values))}) if values else model
+    trials = [_Trial(fit, centred) for fit in fits if has_origin or is_rare]
+    if has_origin:
+        levels = (model.parameters[j].prior for j in baselines(model, spreads))
+        is_absurd = (
+            family.link is LOGIT
+            and not model.encoding.has_intercept
+            and any(
+                prior and prior.arguments.get("sigma", 0) > _ABSURD_LOG_ODDS for prior in levels
+            )
+        )
+        if is_absurd or any(trial.is_overruled(model) for trial in trials):
+            for times in (1, 2, 4):
+                corrected = with_centred_prior(model, centred / times)
+                # To follow a level of a few rows, the prior would have to be absurd again.
+                precision = 4 if is_absurd else 1
+                if all(trial.move(corrected, precision) < _ROUGH_MOVE for trial in trials):
+                    break
+            return corrected
+    if is_rare:
+        prior = Prior("Normal", {"mu": log_odds, "sigma": DEFAULT_WIDTH})
+        corrected = _with_priors(model, {0: prior})
+        if any(trial.move(model, against=corrected) > _ROUGH_MOVE for trial in trials):
+            return corrected
+    return model
+
+
+def _fits(
+    model: Glm, edges: Array | None, factor: Array, weak: Array, spread: float
+) -> Iterator[RoughFit]:
+    parts = [model]
+    if edges is not None:
+        spans = list(map(slice, edges[:-1], edges[1:]))[:: -(-len(edges) // _MOST_GROUPS_TRIED)]
+        parts = [model.with_rows(model.rows.take(span)) for span in spans]
+    for part in parts:
+        if model.family.normal:
+            yield least_squares_fit(
+                part, factor if part is model else factor_of(part), weak, spread
+            )
+        elif fit := reweighted_fit(part, weak):
+            yield fit
+
+
+class _Trial:
+    """Tries priors on one likelihood, against a far wider one than the `centred` rows."""
+
+    def __init__(self, fit: RoughFit, centred: Array) -> None:
+        self.table, self.sigma = fit.table, fit.auxiliary.get("sigma", 1.0)
+        self.weak = centred / _FAR_WIDER
+        self.precision = _mean_and_sd(centred)[1] / _mean_and_sd(self.table, self.weak)[1]
+
+    def _under(self, model: Glm, *, defaults: bool = True) -> tuple[Array, Array]:
+        kept = [defaults or not p.is_default for p in model.parameters[: len(self.weak)]]
+        return _mean_and_sd(self.table, self.weak, prior_rows(model, self.sigma)[kept])
+
+    def move(self, model: Glm, precision: float = 1, against: Glm | None = None) -> float:
+        """The most that the defaults shift an estimate, or narrow each side of its interval.
+
+        Only those count that the data give `precision` times as closely as the centred prior.
+        """
+        mean, sd = self._under(model)
+        free, free_sd = self._under(against) if against else self._under(model, defaults=False)
+        moves = np.maximum(np.abs(mean - free), 2 * (free_sd - sd)) / free_sd
+        return float(moves.max(where=self.precision > precision, initial=0))
+
+    def is_overruled(self, model: Glm) -> bool:
+        rows = prior_rows(model, self.sigma)
+        rows = rows[[p.is_default for p in model.parameters[: len(rows)]]]
+        misses = rows @ np.append(self._under(model, defaults=False)[0], -1)
+        is_far_out = (self.precision > 1).all() and np.abs(misses).max() > _FAR_OUT
+        return bool(is_far_out) or self.move(model) > _ROUGH_MOVE
+
+
+def _mean_and_sd(*tables: Array) -> tuple[Array, Array]:
+    mean, root = solve(*tables)
+    return mean, np.linalg.norm(root, axis=1)
+
+
+def _dispersions(model: Glm) -> dict[int, Auxiliary]:
+    """By position. With an intercept, sigma cannot be far above the sd of the response."""
+    defaults = {p.name: j for j, p in enumerate(model.parameters) if p.is_default}
+    return {
+        defaults[aux.name]: aux
+        for aux in model.family.auxiliary
+        if aux.around and aux.name in defaults
+        if not (aux is NOISE and model.encoding.has_intercept)
+    }
+
+
+def _held_down(fit: RoughFit, aux: Auxiliary, prior: Prior) -> float | None:
+    """The value that the data give an auxiliary parameter, if its prior holds it below that."""
+    estimate = fit.auxiliary[aux.name]
+    if prior.cdf(np.array(estimate)) < _UPPER_TAIL:
+        return None
+    logs = math.log(estimate) + _LOG_GRID
+    values = np.exp(logs)
+    fits, log_scale = fit.along(aux.name, values)
+    flat = fits + np.log(np.gradient(logs))
+    # Where the data allow any large value, a wide prior must still end somewhere.
+    wide = special.softmax(flat - (logs - math.log(estimate) * (aux.limit == math.inf)) ** 2 / 50)
+    own = special.softmax(flat + prior.log_density(values) + logs)
+    centre = wide @ logs
+    is_identified = fits.max() - fits[-1] > _RULED_OUT * fit.counts.mean()
+    is_moved = centre - own @ logs > _ROUGH_MOVE * math.sqrt(wide @ (logs - centre) ** 2)
+    # Even with no upper limit, the data may rule out the spread that the prior adds.
+    is_spread = 2 * abs((own - wide) @ log_scale) > LARGEST_MOVE
+    return math.exp(centre) if is_spread or (is_identified and is_moved) else None
+
+
+def _has_origin(encoding: Encoding) -> bool:
+    """Whether a slope's meaning turns on where a column, or the response, has its zero."""
+    uses: Counter[str] = Counter()
+    for block in encoding.blocks:
+        for factor in (factor for factor in block if factor.levels is None):
+            uses.update(names_in(parse_factor(factor.source)) * len(block))
+    return not encoding.has_intercept or max(uses.values(), default=0) > 1
+
+
+def _pooled_log_odds(model: Glm, spreads: Spreads) -> float:
+    """0 under any other link, where the standard centre already follows the data."""
+    if model.direct or model.family.link is not LOGIT:
+        return 0.0
+    events, trials = spreads.mean[-2:] * spreads.count
+    return math.log((events + 0.5) / (trials - events + 0.5))
