@@ -63,6 +63,10 @@ def hierarchical(**keys):
     model = replace(
         model,
         mean=replace(model.mean, terms=(*model.mean.terms, term)),
-        rows=replace(model.rows, encoded=model.rows.encoded | {term.name: CODES}),
+        rows=replace(
+            model.rows,
+            encoded=model.rows.encoded | {term.name: CODES},
+            columns=model.rows.columns | {"g": CODES},
+        ),
     )
     return Prepared(spec, model, dataset)

@@ -181,24 +181,37 @@ def test_a_slope_is_told_in_the_users_units(formula, x, y, opening, amount):
     assert abs(about - amount) <= upper - lower  # four sds
 
 
-def test_a_logistic_slope_is_an_odds_ratio():
+def test_a_logistic_slope_is_told_in_points_and_as_an_odds_ratio():
     data = {"x": [0, 1], "y": [20_000, 60_000], "n": [100_000, 100_000]}
     card = run_findings(run_of("y ~ x", data, "binomial", trials="n"))
     odds_ratio = (0.6 / 0.4) / (0.2 / 0.8)
-    assert f"about {odds_ratio:.2f} times the odds of success for y" in card.headline
+    assert "40.00 percentage points higher when x is 1 than when it is 0" in card.headline
+    assert f"about {odds_ratio:.2f} times the odds of success for y" in card.detail
 
 
-@pytest.mark.parametrize("formula", ["y ~ x + I(x**2)", "y ~ poly(x, 2)", "y ~ x * z"])
-def test_a_term_that_cannot_move_alone_is_given_no_effect(formula):
-    card = run_findings(run_of(formula, {"x": X, "z": LEVELS, "y": X + X**2 + NOISE}))
-    assert "clear link" in card.headline
-    assert "goes with" not in card.detail
+@pytest.mark.parametrize("formula", ["y ~ x + I(x**2)", "y ~ poly(x, 4)"])
+def test_a_polynomial_is_one_predictor(formula):
+    card = run_findings(run_of(formula, {"x": X, "y": X + X**2 + NOISE}))
+    assert numbers_in(card.headline) == pytest.approx([1 + 2 * X.mean(), 1], abs=1e-3)
+    assert [row.name for row, _ in card.rows] == ["x, per 1"]
 
 
-@pytest.mark.parametrize(
-    ("formula", "priors"),
-    [("y ~ x", {"x": "HalfNormal(1)", "sigma": 1}), ("y ~ 0 + z", {})],
-)
-def test_an_interval_that_had_to_leave_out_zero_is_no_link(formula, priors):
-    run = run_of(formula, {"x": X, "z": LEVELS, "y": 10 + 1000 * NOISE}, priors=priors)
-    assert run_findings(run).headline == "Estimates of how y varies with the predictors."
+def test_a_curve_whose_slopes_cancel_is_not_passed_off_as_no_effect():
+    card = run_findings(run_of("y ~ poly(x, 2)", {"x": X, "y": (X - X.mean()) ** 2 + NOISE}))
+    assert card.headline.endswith("a rise in some rows and a fall in others.")
+    flat = run_findings(run_of("y ~ poly(x, 2)", {"x": X, "y": NOISE}))
+    assert flat.headline.startswith("The data leave open")
+
+
+def test_the_first_effect_leads_however_small_and_otherwise_none_does():
+    data = {"x": X, "z": LEVELS, "y": 50 * X + 2.0 * (LEVELS == "b") + NOISE}
+    asked = run_findings(run_of("y ~ x + z", data, effects=["z", "x"]))
+    assert re.search(r"is (2\.000|1\.999)\d* higher when z is b than when it is a", asked.headline)
+    unasked = run_findings(run_of("y ~ z + x", data))
+    assert unasked.headline == "How expected y varies with z and x."
+    assert [row.name for row, _ in unasked.rows] == ["z, b against a", "x, per 1"]
+
+
+def test_a_sign_that_the_prior_fixed_is_no_finding():
+    run = run_of("y ~ x", {"x": X, "y": 1000 * NOISE}, priors={"x": "HalfNormal(1)", "sigma": 1})
+    assert "its direction is no finding" in run_findings(run).detail

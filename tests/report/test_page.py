@@ -70,9 +70,9 @@ def test_what_was_detected_is_shown(page, tmp_path):
     assert "Separator semicolon" in text_of(page("groups"))
 
 
-def test_a_wide_model_leads_with_its_clearest_term_and_lists_all(page):
+def test_a_wide_model_leads_with_its_first_predictors_and_lists_all(page):
     text = text_of(page("wide"))
-    assert "One more unit of x150 goes with a rise" in text
+    assert "Not shown: x10, x11, x12 and 187 more" in text
     assert "Showing 6 of 202 parameters" in text
     estimates = text_of(page("wide").partition('id="estimates"')[2].partition("</section>")[0])
     assert all(f" x{j} " in estimates for j in range(200))

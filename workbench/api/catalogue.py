@@ -27,6 +27,7 @@ class CatalogueRow:
 
 # In the report's order.
 CATALOGUE = {
+    "effects": CatalogueRow(),
     "questions": CatalogueRow(),
     "updating": CatalogueRow(),
     "model_fit": CatalogueRow(),

@@ -47,13 +47,19 @@ class _ComparisonResult(Result):
                 )
         return predict_from_average(self._average, new, draws)
 
-    def predict(self, new: object, *, draws: int = 0) -> "pd.DataFrame":
+    def predict(self, new: object, *, draws: int = 0, kind: str = "response") -> "pd.DataFrame":
         """Predict from the weighted average of the models.
 
         Args:
             new: The rows to predict for, in any form that `Fit.predict` takes.
             draws: How many columns of simulated responses to add.
+            kind: Only `response`. An average of models does not give `mean`.
         """
+        if kind != "response":
+            raise WorkbenchError(
+                f"kind: an average of models predicts only 'response', not {kind!r}. Its column "
+                "`mean` is the expected response; for an interval, predict from one model."
+            )
         return self._prediction(new, draws).deliver(new)
 
 

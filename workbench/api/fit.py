@@ -8,11 +8,23 @@ from typing import TYPE_CHECKING, Any
 from workbench.errors import NoAnswerError, WorkbenchError
 from workbench.fits.estimates import Estimate
 from workbench.quiet import quiet
-from workbench.store.record import Run
+from workbench.store.record import Record, Run
 
 if TYPE_CHECKING:
     import pandas as pd
     import xarray
+
+
+def best_method(record: Record, purpose: str) -> str:
+    """`purpose` completes "it cannot"."""
+    if not isinstance(record, Run):
+        raise WorkbenchError(
+            f"{record.name} is not one model's run, so it cannot {purpose}. Run a single spec "
+            "without `by`, and use that."
+        )
+    if record.best is None:
+        raise NoAnswerError(f"{record.name}: no method gave an answer, so it cannot {purpose}.")
+    return record.best
 
 
 class Fit:
@@ -66,17 +78,18 @@ class Fit:
             warnings.warn(warning, stacklevel=2)
         return tree
 
-    def predict(self, new: object, *, draws: int = 0) -> "pd.DataFrame":
+    def predict(self, new: object, *, draws: int = 0, kind: str = "response") -> "pd.DataFrame":
         """Predict the response for each new row.
 
         Args:
             new: A path, a pandas or Polars frame, or a dict of columns.
             draws: How many columns of predictive draws to add.
+            kind: `response` for a new response, noise included, or `mean` for its expected value.
         """
         from workbench.api.prediction import predict
 
         self._estimate()
-        return predict(self._run, self.method, new, draws=draws)
+        return predict(self._run, self.method, new, draws, kind)
 
     def ask(self, question: str) -> dict[str, Any]:
         """Answer a question such as `p > 0.5` or `x1 - x2`, with the keys of results.json."""

@@ -13,6 +13,7 @@ from workbench.analyses.prediction.columns import (
     WeightedSources,
     from_average,
     from_fit,
+    means_from_fit,
 )
 from workbench.arrays import Array
 from workbench.data.cells import Table
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
 
 _MOST_DRAWN_VALUES = 50_000_000
 _MOST_DRAWS = 100_000
+_KINDS = {"response": from_fit, "mean": means_from_fit}
 # How values are spelt carries over from the training data. The file's layout is detected afresh.
 _SPELLING_OPTIONS = ("decimal", "thousands", "missing_values", "date_format")
 
@@ -71,17 +73,19 @@ class WeightedRuns:
     checks: tuple[Check, ...]  # of the weights and the fits
 
 
-def predict(run: Run, method: str, new: object, *, draws: int = 0) -> "pd.DataFrame":
-    return predict_from_fit(run, method, new, draws).deliver(new)
+def predict(run: Run, method: str, new: object, draws: int, kind: str) -> "pd.DataFrame":
+    return predict_from_fit(run, method, new, draws, kind).deliver(new)
 
 
-def predict_from_fit(run: Run, method: str, new: object, draws: int) -> Prediction:
+def predict_from_fit(run: Run, method: str, new: object, draws: int, kind: str) -> Prediction:
+    if kind not in tuple(_KINDS):
+        raise WorkbenchError(f"kind: expected 'response' or 'mean', but found {kind!r}.")
     fit = run.fits[method]
     with quiet():
         table = _read(run, new)
         rows = encode_table(run.model, table)
         _require_draws(draws, len(table) * len(run.model.encoding.responses))
-        columns, caveats = from_fit(_source(run, fit), rows, run.interval, draws)
+        columns, caveats = _KINDS[kind](_source(run, fit), rows, run.interval, draws)
     notes = [*table.warnings, *rows.warnings, *_fit_warnings(fit), *caveats]
     return Prediction(table, columns, fit.verdict, tuple(dict.fromkeys(notes)))
 

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from workbench.api import output
-from workbench.api.fit import Fit
-from workbench.errors import NoAnswerError, WorkbenchError
+from workbench.api.fit import Fit, best_method
+from workbench.errors import WorkbenchError
 from workbench.exhibits import Badge, Cell, Number
 from workbench.quiet import quiet
 from workbench.store.record import Record, Run
@@ -34,6 +34,11 @@ class Result:
         return {name: Fit(record, name) for name in record.fits} if isinstance(record, Run) else {}
 
     @property
+    def best(self) -> Fit:
+        """The fit that the report, the effects and the predictions come from."""
+        return self.fits[best_method(self._record, "give a best fit")]
+
+    @property
     def warnings(self) -> list[str]:
         return list(self._record.warnings)
 
@@ -57,22 +62,39 @@ class Result:
             return pd.DataFrame()
         return pd.DataFrame([map(_value, row) for row in table.rows], columns=list(table.header))
 
-    def predict(self, new: object, *, draws: int = 0) -> "pd.DataFrame":
+    def predict(self, new: object, *, draws: int = 0, kind: str = "response") -> "pd.DataFrame":
         """Predict with the exact fit, else the most trustworthy one.
 
         Args:
             new: A path, a pandas or Polars frame, or a dict of columns.
             draws: How many columns of predictive draws to add.
+            kind: `response` for a new response, noise included, or `mean` for its expected value.
         """
-        record = self._record
-        if not isinstance(record, Run):
-            raise WorkbenchError(
-                f"{record.name} is not one model's run, so it cannot predict. Run a single spec "
-                "without `by`, and predict from that."
-            )
-        if record.best is None:
-            raise NoAnswerError(f"{record.name}: no method gave an answer to predict from.")
-        return self.fits[record.best].predict(new, draws=draws)
+        return self.fits[best_method(self._record, "predict")].predict(new, draws=draws, kind=kind)
+
+    def effects(self, of: object = None, *, by: str | None = None) -> "pd.DataFrame":
+        """Average effects on the expected response, with the keys of results.json as columns.
+
+        Args:
+            of: A column, a dict with the keys `of`, `from`, `to`, `by` and `as`, or a list of
+                them. By default, the spec's `effects`, or else every predictor.
+            by: Average within each level of this column.
+        """
+        from workbench.api.effects import effects_frame
+
+        return effects_frame(self._record, of, by)
+
+    def plot(self, of: str | None = None, *, by: str | None = None) -> "Figure":
+        """The expected response against one column, averaged over the rows.
+
+        Args:
+            of: The column. By default, the first of the spec's `effects`, or the first predictor.
+            by: Draw a curve for each level of this column. By default, the first that `of`
+                interacts with, if there is one.
+        """
+        from workbench.api.effects import plot
+
+        return plot(self._record, of, by)
 
     def figures(self) -> dict[str, "Figure"]:
         """Every figure in the report, by name."""

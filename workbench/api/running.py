@@ -8,11 +8,13 @@ from typing import Any
 from workbench.api import catalogue
 from workbench.api.preparation import Prepared, prepare
 from workbench.api.result import Result
+from workbench.errors import WorkbenchError
 from workbench.exhibits import Study
 from workbench.model.build import load_dataset
 from workbench.quiet import quiet
 from workbench.spec.load import load_spec
 from workbench.spec.schema import Spec
+from workbench.spec.section import shown
 from workbench.store.record import Record, Run, StudyRun, versions
 from workbench.verify.analysis import Analysis, analyse
 
@@ -26,17 +28,40 @@ def run(
     methods: Sequence[str] | Mapping[str, Any] | None = None,
     seed: int | None = None,
     scheduler: str | None = None,
+    **keys: Any,
 ) -> Result:
     """Fit a spec by each of its methods and check every fit. Nothing is written to disk.
 
     Args:
-        spec: The path of a YAML, TOML or JSON file, or a dict.
+        spec: The path of a YAML, TOML or JSON file, a dict, or a formula such as "y ~ x".
         data: A path, a pandas or Polars frame or a dict of columns, in place of the spec's data.
         methods: Names of methods, or a mapping to their options, in place of the spec's.
         seed: In place of the spec's seed.
         scheduler: The address of a Dask cluster, for streamed data and refits.
+        **keys: With a formula or a dict, any other keys of a spec, such as `family`.
     """
-    return Result(run_spec(load_spec(spec, methods=methods, seed=seed), data, scheduler))
+    loaded = load_spec(_with_keys(spec, keys), methods=methods, seed=seed)
+    return Result(run_spec(loaded, data, scheduler))
+
+
+def _with_keys(spec: SpecSource, keys: dict[str, Any]) -> SpecSource:
+    # A path can hold a tilde too.
+    if isinstance(spec, str) and "~" in spec[1:] and not _is_path(spec):
+        if "family" not in keys:
+            raise WorkbenchError(f'{shown(spec)} needs a family. Add one, as in family="gaussian".')
+        spec = {"formula": spec}
+    if keys and not isinstance(spec, Mapping):
+        raise WorkbenchError(
+            f"{next(iter(keys))}: keys can be given by name only with a formula or a dict. Write "
+            "it in the spec's file."
+        )
+    return {**spec, **keys} if isinstance(spec, Mapping) and keys else spec
+
+
+def _is_path(text: str) -> bool:
+    is_spec_name = text.lower().endswith((".yaml", ".yml", ".toml", ".json"))
+    # Unlike `Path.exists`, this takes a name that is too long for one that does not exist.
+    return is_spec_name or os.path.exists(text)  # noqa: PTH110
 
 
 def run_spec(spec: Spec, data: object = None, scheduler: str | None = None) -> Record:

@@ -7,7 +7,7 @@ import sys
 
 import typer
 
-from workbench.cli import calibrate, compare, examples, inspect, predict, run, saved
+from workbench.cli import calibrate, compare, effects, examples, inspect, predict, run, saved
 from workbench.cli.terminal import complain
 from workbench.errors import NoAnswerError, WorkbenchError
 
@@ -44,6 +44,7 @@ for command in (
     examples.demo,
     inspect.init,
     inspect.check,
+    effects.effects,
     predict.predict,
     compare.compare,
     calibrate.calibrate,

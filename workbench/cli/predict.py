@@ -32,6 +32,10 @@ def predict(
     draws: Annotated[
         int, typer.Option("--draws", metavar="N", help="Add this many predictive draws.")
     ] = 0,
+    kind: Annotated[
+        str,
+        typer.Option("--kind", metavar="KIND", help="A new response, or its mean: response, mean."),
+    ] = "response",
 ) -> None:
     """Predict for new rows from a saved run, with no refit."""
     from workbench.api.prediction import predict_from_fit
@@ -44,7 +48,7 @@ def predict(
             raise WorkbenchError(f"--out: {out} is not a CSV file's name. End it with .csv.")
     run, method = _saved_fit(folder, method)
     with progress.shown_on_terminal():
-        prediction = predict_from_fit(run, method, new_file, draws)
+        prediction = predict_from_fit(run, method, new_file, draws, kind)
         text = csv_text(prediction)
     warnings = list(prediction.warnings)
     if out is not None:

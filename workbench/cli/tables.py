@@ -98,14 +98,16 @@ def _show_problems(console: Console, subject: str, checks: tuple[Check, ...]) ->
         console.print(label + Text(printable(check.message)), soft_wrap=True)
 
 
-def show_table(table: ReportTable, last_row: tuple[Cell, ...] | None = None) -> None:
+def show_table(
+    table: ReportTable, last_row: tuple[Cell, ...] | None = None, most_rows: int = _MOST_ROWS
+) -> None:
     drawn = RichTable(box=box.SIMPLE_HEAD, pad_edge=False)
     for j, title in enumerate(table.header):
         drawn.add_column(_text(title), justify="right" if j else "left", overflow="fold")
-    for row in table.rows[:_MOST_ROWS]:
+    for row in table.rows[:most_rows]:
         drawn.add_row(*map(_text, row))
-    if len(table.rows) > _MOST_ROWS:
-        drawn.add_row(Text(f"and {len(table.rows) - _MOST_ROWS:,} more", "dim"))
+    if len(table.rows) > most_rows:
+        drawn.add_row(Text(f"and {len(table.rows) - most_rows:,} more", "dim"))
     if last_row:
         drawn.add_row(*map(_text, last_row))
     _console().print(drawn)

@@ -119,7 +119,13 @@ def encode_rows(
             )
     jacobian = encoding.response_log_jacobian(dataset) if response.ndim == 1 else None
     encoded = {DESIGN: encoding.design(dataset)}
-    return Rows(encoded, size, response, dataset.ids, jacobian, dataset.times)
+    columns = {
+        name: dataset.labels(name).recoded(seen.levels or ()).codes
+        if seen.low is None
+        else dataset.numbers(name)
+        for name, seen in encoding.inputs.items()
+    }
+    return Rows(encoded, size, response, dataset.ids, jacobian, dataset.times, columns)
 
 
 @dataclass(frozen=True)

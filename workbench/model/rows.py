@@ -44,6 +44,8 @@ class Rows(Covariates):
     ids: Array  # each row's position in the data as read
     log_jacobian: Array | None = None  # of the response's transform, where it has one
     times: Array | None = field(default=None, metadata={"saved": False})  # of the spec's `order`
+    # The model's inputs as the user gave them: numbers, or positions among an input's levels.
+    columns: dict[str, Array] = field(default_factory=dict)
 
     @classmethod
     def of_design(cls, design: Array, response: Array, size: Array) -> Self:
@@ -53,9 +55,9 @@ class Rows(Covariates):
         jacobian = None if self.log_jacobian is None else self.log_jacobian[which]
         times = None if self.times is None else self.times[which]
         encoded = {name: values[which] for name, values in self.encoded.items()}
-        return type(self)(
-            encoded, self.size[which], self.response[which], self.ids[which], jacobian, times
-        )
+        columns = {name: values[which] for name, values in self.columns.items()}
+        size, response, ids = self.size[which], self.response[which], self.ids[which]
+        return type(self)(encoded, size, response, ids, jacobian, times, columns)
 
     def sample(self, most: int, rng: np.random.Generator) -> Self:
         """At most `most` rows, chosen uniformly and kept in order."""

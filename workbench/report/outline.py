@@ -62,7 +62,9 @@ def run_outline(run: Run) -> list[PageSection]:
     further = [check for study in run.studies.values() for check in study.checks]
     best = best_fit(run)
     paper = {"text": methods_paragraph(run), "is_sound": best and best.verdict in ("pass", "warn")}
+    studies = {name: list(map(_section, study.sections)) for name, study in run.studies.items()}
     parts = [
+        *studies.pop("effects", ()),
         _part("model", "The model", [MacroCall("equations", vars(description)), unused]),
         _part("data", "The data", [_data(run.model), _sufficient(run)]),
         _part(
@@ -75,7 +77,7 @@ def run_outline(run: Run) -> list[PageSection]:
                 _folded(comparison.full_table(), "Every parameter"),
             ],
         ),
-        *(part for study in run.studies.values() for part in map(_section, study.sections)),
+        *(part for sections in studies.values() for part in sections),
         _part("checks", "Every check", [MacroCall("all_checks", {"run": run, "further": further})]),
         _part("diagnostics", "Convergence", diagnostics),
         _part("paper", "For a paper", [MacroCall("paragraph", paper)]),

@@ -230,7 +230,7 @@ class Parser:
 
     def call(self, function: str) -> Expression:
         """The rest of a call, after its opening bracket."""
-        if function not in FUNCTIONS:
+        if function not in self.functions:
             hint = _INSTEAD.get(function) or suggest(function, self.functions)
             raise self.error(f"the function {function!r} is not allowed. {hint}")
         argument = self.expression()
@@ -257,8 +257,9 @@ class Parser:
             )
 
 
-def parse_expression(text: str, place: str) -> Expression:
+def parse_expression(text: str, place: str, *further_functions: str) -> Expression:
     parser = Parser(text, place)
+    parser.functions += further_functions
     expression = parser.expression()
     parser.finish()
     parser.check_text(expression)
@@ -312,6 +313,8 @@ def evaluate(
             result = -number(result)
         elif expression.kind == "call" and expression.value in FUNCTIONS.keys() - {"I"}:
             result = getattr(np, FUNCTIONS[expression.value])(number(result))
+        elif (expression.kind, expression.value) == ("call", "invlogit"):
+            result = 1 / (1 + np.exp(-number(result)))
         elif signs and signs[0] in _COMPARISONS:
             result = np.asarray(True)
             for sign, left, right in zip(signs, operands, operands[1:], strict=False):

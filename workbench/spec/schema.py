@@ -20,6 +20,7 @@ from workbench.priors.prior import NormalInverseWishart, Penalty, Prior, Written
 from workbench.spec import limits
 from workbench.spec.data_spec import MISSING_DESCRIPTION, DataSpec
 from workbench.spec.document import Origin
+from workbench.spec.effects import EffectRequests
 from workbench.spec.methods import DEFAULT_METHODS, OPTIONS, Options, parse_methods
 from workbench.spec.priors import parse_prior
 from workbench.spec.section import WHOLE, BadValueError, Key, Label, SpecSection, as_tuple, shown
@@ -159,6 +160,9 @@ class Spec(SpecSection, json_schema_extra=_allow_empty_keys):
     control: Label | None = Field(
         default=None, description="The group of `by` that the others are compared with."
     )
+    effects: EffectRequests = Field(
+        default=(), description="Columns, or {of, from, to, by, as}. The first leads the report."
+    )
     questions: _Texts = Field(
         default=(), description="Questions to put to the posterior, such as p > 0.5."
     )
@@ -227,6 +231,9 @@ class Spec(SpecSection, json_schema_extra=_allow_empty_keys):
         if self.control is not None and self.by is None:
             message = f"{shown(self.control)} names a group, so add `by: COLUMN` or remove it."
             raise BadValueError(message, "control")
+        if self.effects and self.by is not None:
+            message = "`by` fits a model to each group. Remove it, and write {of: x, by: COLUMN}."
+            raise BadValueError(message, "effects")
         if "choose_penalty" in self.model_fields_set and not self.has_auto_penalty():
             message = "there is nothing to choose. Use Ridge(auto) or Lasso(auto), or remove it."
             raise BadValueError(message, "choose_penalty")
@@ -279,6 +286,7 @@ class Spec(SpecSection, json_schema_extra=_allow_empty_keys):
                 else None
             ),
             "reference_levels": dict(self.reference_levels),
+            "effects": [e.model_dump(by_alias=True, exclude_none=True) for e in self.effects],
             "questions": list(self.questions),
             "studies": list(self.studies),
         }

@@ -101,9 +101,13 @@ class SpecSection(BaseModel):
         for key in written:
             if not cls.model_fields:
                 raise BadValueError(f"this method takes no options. Remove {shown(key)}.", key)
-            if key not in cls.model_fields:
+            if key not in cls._keys():
                 raise BadValueError(cls._refuse_key(str(key)), key)
         return {key: value for key, value in written.items() if value is not None}
+
+    @classmethod
+    def _keys(cls) -> dict[str, object]:
+        return {field.alias or name: field for name, field in cls.model_fields.items()}
 
     @classmethod
     def _expand_shorthand(cls, written: Any) -> Any:
@@ -111,7 +115,7 @@ class SpecSection(BaseModel):
 
     @classmethod
     def _refuse_key(cls, key: str) -> str:
-        return unknown("key", key, cls.model_fields)
+        return unknown("key", key, cls._keys())
 
     @classmethod
     def parse(cls, written: object, place: Callable[..., str]) -> Self:

@@ -32,7 +32,11 @@ def results_of(record: Record) -> dict[str, Any]:
 
 
 def results_text(record: Record) -> str:
-    return json.dumps(results_of(record), indent=1, allow_nan=False) + "\n"
+    return json_text(results_of(record))
+
+
+def json_text(results: object) -> str:
+    return json.dumps(_plain(results), indent=1, allow_nan=False) + "\n"
 
 
 def _plain(value: Any) -> Any:

@@ -108,6 +108,7 @@ _MODEL = record(
         response=ARRAY,
         ids=ARRAY,
         log_jacobian=optional(ARRAY),
+        columns=dict_of(ARRAY),
     ),
     data=record(
         DataSummary,

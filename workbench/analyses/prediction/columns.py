@@ -8,6 +8,7 @@ import numpy as np
 
 from workbench import progress
 from workbench.analyses.prediction.averaging import average
+from workbench.analyses.prediction.expectation import Expectation
 from workbench.analyses.prediction.forecast import Forecaster
 from workbench.arrays import Array, random_stream
 from workbench.fits.estimates import Estimate
@@ -68,6 +69,35 @@ def from_fit(
     rng = random_stream(source.seed, "predictive draws")
     drawn = forecaster.draws(table.rows, draws, rng) if draws else None
     return _laid_out(source.model, table, columns, drawn), notes + _lacking(columns)
+
+
+def means_from_fit(
+    source: PredictionSource, table: EncodedTable, interval: float, draws: int
+) -> tuple[Columns, list[str]]:
+    """As `from_fit`, of E[y] in place of a new response."""
+    model, (first, copies) = source.model, _distinct([table.rows])
+    forecaster = source.forecaster(len(first))
+    expectation = Expectation(forecaster, len(first), random_stream(source.seed, "means"))
+    notes = forecaster.caveats()
+
+    def summarise(block: Array) -> Columns:
+        rows = table.rows.take(block)
+        columns: Columns = {}
+        for j, suffix in enumerate(_suffixes(model)):
+            forecast = forecaster.forecast(rows, j)
+            quantiles = expectation.quantiles(rows, forecast, j, interval)
+            columns |= _mean_summary(forecast, quantiles, suffix=suffix)
+        if forecaster.transform and model.family.normal:
+            original = forecaster.on_original_scale(forecast)
+            notes.extend(original.caveats)
+            quantiles = expectation.original_quantiles(rows, interval)
+            columns |= _mean_summary(original, quantiles, prefix="original_")
+        return columns
+
+    columns = _in_blocks(summarise, first, copies)
+    rng = random_stream(source.seed, "predictive draws")
+    drawn = expectation.at(forecaster.parameter_draws(draws, rng), table.rows) if draws else None
+    return _laid_out(model, table, columns, drawn), notes + _lacking(columns)
 
 
 def from_average(
@@ -151,6 +181,14 @@ def _summary(forecast: Predictive, interval: float, suffix: str) -> Columns:
         "median": forecast.quantile(0.5),
     }
     return {name + suffix: values for name, values in columns.items()}
+
+
+def _mean_summary(
+    forecast: Predictive, quantiles: Array, prefix: str = "", suffix: str = ""
+) -> Columns:
+    values = (forecast.mean, np.sqrt(forecast.epistemic), *quantiles)
+    names = ("mean", "sd", "lower", "upper", "median")
+    return {prefix + name + suffix: each for name, each in zip(names, values, strict=True)}
 
 
 def _in_blocks(summarise: Callable[[Array], Columns], first: Array, copies: Array) -> Columns:

@@ -129,10 +129,8 @@ class Slicer:
         x, observed = np.linspace(seen.low, seen.high, _GRID_POINTS), self._numbers(name)
         if (rows := self._encoded(held | {name: x})) is None:
             return None
-        if seen.date_format:
-            x, name = 1970 + x / _DAYS_IN_A_YEAR, f"{name} (year)"
-            observed = None if observed is None else 1970 + observed / _DAYS_IN_A_YEAR
-        return Slice(name, x, (), rows, observed)
+        observed = None if observed is None else on_axis(self._model, name, observed)[1]
+        return Slice(*on_axis(self._model, name, x), (), rows, observed)
 
     def _numbers(self, name: str) -> Array | None:
         if self._dataset is not None:
@@ -141,6 +139,13 @@ class Slicer:
             if isinstance(term, Linear) and name in term.encoding.columns:
                 return self._rows.encoded[term.name][:, term.encoding.columns.index(name)]
         return None
+
+
+def on_axis(model: Model, name: str, values: Array) -> tuple[str, Array]:
+    """A column's label and values for a plot. Dates become years."""
+    if model.inputs[name].date_format:
+        return f"{name} (year)", 1970 + values / _DAYS_IN_A_YEAR
+    return name, values
 
 
 def _mentions(label: str | None, name: str) -> bool:

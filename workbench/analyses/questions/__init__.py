@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from workbench.analyses.questions.answers import MOST_DRAWS, Question, Reply, Unanswered, answer
+from workbench.arrays import Array
 from workbench.errors import NoAnswerError
 from workbench.fits.estimates import Posterior
 from workbench.fits.fit import Fit
@@ -37,11 +38,12 @@ def answer_all(
     draws: int = MOST_DRAWS,
 ) -> list[Reply | Unanswered]:
     replies: list[Reply | Unanswered] = []
+    drawn: dict[int, Array] = {}
     for question in questions:
         try:
             if fit is None:
                 raise NoAnswerError(f"No method gave a posterior to answer {question.text!r} from.")
-            replies.append(answer(question, model, fit, interval, seed, draws))
+            replies.append(answer(question, model, fit, interval, seed, draws, drawn))
         except NoAnswerError as error:
             replies.append(Unanswered(question.text, str(error)))
     return replies

@@ -73,8 +73,15 @@ def exact_error(fit: Fit) -> float:
 
 
 def answer(
-    question: Question, model: Model, fit: Fit, interval: float, seed: int, draws: int = MOST_DRAWS
+    question: Question,
+    model: Model,
+    fit: Fit,
+    interval: float,
+    seed: int,
+    draws: int = MOST_DRAWS,
+    drawn: dict[int, Array] | None = None,
 ) -> Reply:
+    """`drawn` keeps this fit's draws, by their count, for the questions that follow."""
     posterior = fit.estimate
     if not isinstance(posterior, Posterior):
         raise NoAnswerError(
@@ -85,7 +92,11 @@ def answer(
     marginal = marginal_along(line, model, posterior) if line and fit.method == "exact" else None
     count = max(min(draws, _MOST_CELLS // len(model.names)), _LEAST_DRAWS)
     count //= _CHECKING_SHARE if marginal else 1
-    chains = simulation.draw_chains(model, posterior, count, random_stream(seed, "questions"))
+    drawn = {} if drawn is None else drawn
+    if count not in drawn:
+        rng = random_stream(seed, "questions")
+        drawn[count] = simulation.draw_chains(model, posterior, count, rng)
+    chains = drawn[count]
     named = {n: chains[..., model.reported_names.index(n)] for n in names_in(question.expression)}
     values, undefined = _evaluate(question.expression, named)
     condition, independent = is_condition(question.expression), not isinstance(posterior, Draws)

@@ -21,6 +21,7 @@ _MOST_CALLS = 4
 _CROSSINGS: dict[str, Callable[[float], tuple[float, ...]]] = {
     "abs": lambda y: (-y, y),
     "exp": lambda y: (np.log(y),),
+    "invlogit": lambda y: (np.log(y) - np.log1p(-y),),
     "log": lambda y: (np.exp(y), 0.0),
     "log10": lambda y: (np.power(10.0, y), 0.0),
     "log1p": lambda y: (np.expm1(y), -1.0),

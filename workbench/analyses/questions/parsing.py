@@ -28,7 +28,7 @@ def parse_question(text: object, names: Sequence[str], place: str) -> Expression
             "Split it into several."
         )
     try:
-        expression = parse_expression(text, place)
+        expression = parse_expression(text, place, "invlogit")
     except WorkbenchError as error:
         raise WorkbenchError(f"{error}{_quoting_hint(text, names)}") from None
     for node in expression.walk():

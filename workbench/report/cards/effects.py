@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 from workbench.model.model import Model
 from workbench.model.terms.linear import Linear
+from workbench.report.effect_words import bare, round_step, success_event
 from workbench.report.estimates import EstimateRow, coefficient_names
 from workbench.report.templating import number
 from workbench.spec.expressions import Expression, is_condition, names_in
@@ -18,7 +19,6 @@ from workbench.store.record import Run
 
 _LOG_UNITS = {"log": 1.0, "log10": math.log(10)}  # in natural logs
 _LARGEST_LOG_RATIO = 20
-_MOST_UNIT_STEPS = 200
 _COARSER = 2.5  # times an interval's width is ten sds, so a sentence has a digit fewer than a table
 
 
@@ -59,17 +59,10 @@ def steps_of(model: Model) -> dict[str, PredictorStep]:
     return steps
 
 
-def _bare(factor: Expression) -> Expression:
-    """Without the wrappers that leave a slope as it is."""
-    while is_call(factor, "center", "I") or factor.kind == "brackets":
-        factor = factor.parts[0]
-    return factor
-
-
 def _numeric_step(model: Model, factor: Expression) -> PredictorStep:
-    factor = _bare(factor)
+    factor = bare(factor)
     if is_call(factor, "scale"):
-        return PredictorStep(f"A rise of one sd in {_bare(factor.parts[0])}")
+        return PredictorStep(f"A rise of one sd in {bare(factor.parts[0])}")
     if is_call(factor, *_LOG_UNITS):
         return PredictorStep(
             f"A 10% rise in {factor.parts[0]}", math.log(1.1) / _LOG_UNITS[factor.value]
@@ -77,24 +70,10 @@ def _numeric_step(model: Model, factor: Expression) -> PredictorStep:
     if is_condition(factor):
         return PredictorStep(f"Having {factor}")
     seen = model.encoding.inputs.get(factor.value) if factor.kind == "name" else None
-    if seen and seen.low is not None and seen.high is not None:
-        span, unit = seen.high - seen.low, " days" * bool(seen.date_format)
-        # One unit would reach beyond the data, or be too small a step to mean much.
-        if 0 < span < 1 or span > _MOST_UNIT_STEPS:
-            size = 10.0 ** math.floor(math.log10(span / 2))
-            return PredictorStep(f"A rise of {number(size)}{unit} in {factor}", size)
+    if seen and (size := round_step(seen)) != 1:
+        unit = " days" * bool(seen.date_format)
+        return PredictorStep(f"A rise of {number(size)}{unit} in {factor}", size)
     return PredictorStep(f"One more unit of {factor}")
-
-
-def success_event(run: Run) -> str:
-    """Completes "the probability of" and "the odds of"."""
-    encoding = run.model.encoding
-    response = _bare(parse_factor(encoding.response_sources[0]))
-    if is_condition(response):
-        return str(response)
-    if (success := run.spec.get("success")) is not None:
-        return f"{response} = {success}"
-    return f"success for {response}"
 
 
 def effect_of(run: Run, row: EstimateRow, step: PredictorStep) -> EffectSentence:
@@ -125,7 +104,7 @@ def _outcome(run: Run) -> tuple[str, float | None]:
     encoding, link = model.encoding, model.mean.link.name
     response = encoding.responses[0]
     if link == "logit":
-        return f"the odds of {success_event(run)}", 1.0
+        return f"the odds of {success_event(model, run.spec)}", 1.0
     if link == "log":
         per = f" per unit of {model.size_column}" if model.size_column else ""
         return f"expected {response}{per}", 1.0

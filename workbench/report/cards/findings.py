@@ -4,13 +4,14 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from workbench.exhibits import Study
+from workbench.exhibits import Number, ReportTable, Study
 from workbench.fits.estimates import Point, Posterior
 from workbench.fits.fit import Fit
-from workbench.formatting import counted, listed, percent
+from workbench.formatting import counted, first_few, listed, percent
 from workbench.model.links import IDENTITY, LOGIT
-from workbench.report.cards.effects import effect_of, steps_of, success_event
+from workbench.report.cards.effects import effect_of, steps_of
 from workbench.report.cards.judgements import study_verdict
+from workbench.report.effect_words import outcome_words, success_event
 from workbench.report.estimates import (
     BarScale,
     EstimateRow,
@@ -25,7 +26,7 @@ from workbench.report.estimates import (
 from workbench.report.templating import number
 from workbench.store.record import Run
 
-_MANY_TERMS = 20
+_MOST_EFFECTS = 10
 _MOST_MEANS = 3
 _LONGEST_HEADLINE = 110
 _FIT_STUDIED = {"risk": "erm", "penalties": "map"}  # the others use the best fit
@@ -51,6 +52,7 @@ class FindingsCard:
     detail: str = ""
     caution: str = ""
     rows: list[tuple[EstimateRow, BarScale | None]] = field(default_factory=list)
+    caption: str = ""  # of the rows, if they are effects and not parameters
     curve: DensityCurve | None = None
     note: str = ""
     findings: tuple[str, ...] = ()
@@ -80,27 +82,39 @@ def run_findings(run: Run) -> FindingsCard:
     slopes = [rows[name] for name in slope_names(run)]
     names = featured_names(run)
     table = [(rows[n], _around_zero(rows[n]) if rows[n] in slopes else None) for n in names]
+    selection, caption = selection_note(run, len(names)), ""
+    effects = run.studies.get("effects", Study()).table
+    if effects and (len(slopes) > 1 or run.spec.get("effects")):
+        table, caption = _effect_rows(best.method, effects), effects.caption
+        selection = _effects_note(run, effects)
     successes = [note for note in run.model.data.notes if "as success" in note]
-    note = " ".join([f"From the `{best.method}` fit.", *successes, selection_note(run, len(names))])
+    note = " ".join([f"From the `{best.method}` fit.", *successes, selection])
     if best.verdict == "unchecked":
         caution = "No independent check supports this fit, so treat its numbers as provisional."
         return FindingsCard(
-            "Nothing confirmed yet.", caution=caution, rows=table, note=note.strip()
+            "Nothing confirmed yet.",
+            caution=caution,
+            rows=table,
+            caption=caption,
+            note=note.strip(),
         )
     first = rows[coefficient_names(run.model)[0]]
     if run.model.family.multivariate:
         card = _about_means(run, list(rows.values()))
     else:
-        card = _about_slopes(run, best, slopes) if slopes else _about_mean(run, first)
+        card = _about_predictors(run, best, slopes) if slopes else _about_mean(run, first)
     featured = slopes[0] if len(slopes) == 1 else first if run.model.direct else None
-    curve = _curve(run, best, featured) if featured else None
+    curve = _curve(run, best, featured) if featured and not caption else None
     return replace(
         card,
         caution=_caution(run, best),
         rows=[] if curve and len(table) == 1 else table,
+        caption=caption,
         curve=curve,
         note=note.strip(),
-        findings=tuple(text for name in run.studies for text in _supported(run, name)),
+        findings=tuple(
+            text for name in run.studies if name != "effects" for text in _supported(run, name)
+        ),
     )
 
 
@@ -149,7 +163,7 @@ def _subject(run: Run) -> str:
     if model.mean.link is not IDENTITY:
         title = "log odds" if model.mean.link is LOGIT else f"{model.mean.link.name} {title}"
     if model.family.link is LOGIT:
-        return f"The {title} of {success_event(run)}"
+        return f"The {title} of {success_event(model, run.spec)}"
     per = f" per unit of {model.size_column}" if model.size_column else ""
     return f"The {title} of {response}{per}"
 
@@ -182,58 +196,74 @@ def _about_mean(run: Run, row: EstimateRow) -> FindingsCard:
     )
 
 
-def _about_slopes(run: Run, best: Fit, slopes: list[EstimateRow]) -> FindingsCard:
-    model, interval = run.model, percent(run.interval)
-    response = model.encoding.responses[0]
-    if not all(row.has_interval for row in slopes):
-        zeros = sum(row.value == 0 for row in slopes)
-        headline = f"Point estimates of how {response} varies with the predictors."
-        if zeros:
-            headline = f"The fit keeps {len(slopes) - zeros:,} of {counted(len(slopes), 'term')}."
-        return FindingsCard(headline, _how_to_get_intervals(run) if best.method != "erm" else "")
-    if reason := _why_zero_is_no_test(run):
-        return FindingsCard(f"Estimates of how {response} varies with the predictors.", reason)
-    clear = [row for row in slopes if min(row.ends) > 0 or max(row.ends) < 0]
-    if not clear:
-        return FindingsCard(
-            f"No term has a clear link with {response}.",
-            f"Every term's {interval} interval includes zero. That leaves the direction open; it "
-            "does not show that there is no link.",
+def _about_predictors(run: Run, best: Fit, slopes: list[EstimateRow]) -> FindingsCard:
+    """The first effect asked for, or the only one. Otherwise the table speaks for itself."""
+    model, study = run.model, run.studies.get("effects", Study())
+    headline, *details = study.findings or (f"How {_outcome(run)} varies with {_inputs(run)}.",)
+    steps, only = steps_of(model), slopes[0]
+    is_clear = only.has_interval and only.value is not None and min(only.ends) * max(only.ends) > 0
+    if _has_signed_prior(run):
+        details.append("A prior fixes the sign of a term, so its direction is no finding.")
+    elif len(slopes) == 1 and is_clear and only.name in steps and not run.spec.get("effects"):
+        # With an identity link the coefficient itself reads best: as a percentage for log(y).
+        effect = effect_of(run, only, steps[only.name])
+        if model.mean.link is IDENTITY or not study.findings:
+            headline = f"{effect.claim}."
+            details = [f"With {percent(run.interval)} probability {effect.interval}."]
+        else:
+            details.append(f"{effect.claim}.")
+    if not only.has_interval:
+        if zeros := sum(row.value == 0 for row in slopes):
+            details.append(
+                f"The fit keeps {len(slopes) - zeros:,} of {counted(len(slopes), 'term')}."
+            )
+        details += [
+            "These are point estimates.",
+            _how_to_get_intervals(run) * (best.method != "erm"),
+        ]
+    return FindingsCard(headline, " ".join(filter(None, details)))
+
+
+def _outcome(run: Run) -> str:
+    is_score = run.best is None and run.model.family.link is not IDENTITY
+    return "the score" if is_score else outcome_words(run.model, run.spec)
+
+
+def _inputs(run: Run) -> str:
+    names = list(run.model.inputs)
+    is_short = len(listed(names)) <= _LONGEST_HEADLINE // 2
+    return listed(names) if is_short else counted(len(names), "predictor")
+
+
+def _has_signed_prior(run: Run) -> bool:
+    slopes = set(slope_names(run))
+    supports = (p.prior.support for p in run.model.parameters if p.name in slopes and p.prior)
+    return any(not low < 0 < high for low, high in supports)
+
+
+def _effect_rows(method: str, table: ReportTable) -> list[tuple[EstimateRow, BarScale | None]]:
+    rows = []
+    for label, *cells in table.rows[:_MOST_EFFECTS]:
+        value, lower, upper = (cell for cell in cells if isinstance(cell, Number))
+        row = EstimateRow(
+            method, str(label), value.value, None, lower.value, upper.value, value.uncertainty
         )
-    steps, effect = steps_of(model), None
-    if readable := [row for row in clear if row.name in steps and row.value is not None]:
-        row = max(readable, key=lambda row: row.clarity)
-        effect = effect_of(run, row, steps[row.name])
-    if effect and len(slopes) == 1:
-        return FindingsCard(f"{effect.claim}.", f"With {interval} probability {effect.interval}.")
-    detail = f"Clear means that the {interval} interval leaves out zero."
-    if len(slopes) >= _MANY_TERMS:
-        detail += " Among so many terms, some can do that by chance."
-    if effect:
-        detail += f" {effect.claim}, other terms being equal."
-    verb = "has" if len(clear) == 1 else "have"
-    return FindingsCard(f"{_which(clear, slopes)} {verb} a clear link with {response}.", detail)
+        rows.append((row, None if "as a ratio" in row.name else _around_zero(row)))
+    return rows
 
 
-def _why_zero_is_no_test(run: Run) -> str:
-    """Why an interval that leaves out zero would not show a link, if it would not."""
-    model, slopes = run.model, set(slope_names(run))
-    supports = (p.prior.support for p in model.parameters if p.name in slopes and p.prior)
-    if any(not low < 0 < high for low, high in supports):
-        return (
-            "A prior fixes the sign of a term, so an interval that leaves out zero shows no link."
-        )
-    if not model.encoding.has_intercept:
-        return "With no intercept, the terms carry the overall level as well as any link."
-    return ""
-
-
-def _which(clear: list[EstimateRow], slopes: list[EstimateRow]) -> str:
-    if len(slopes) == 1:
-        return slopes[0].name
-    if clear != slopes:
-        return f"{len(clear):,} of the {counted(len(slopes), 'term')}"
-    return "Both terms" if len(slopes) == 2 else f"All {counted(len(slopes), 'term')}"
+def _effects_note(run: Run, table: ReportTable) -> str:
+    shown = run.studies["effects"].results["effects"][:_MOST_EFFECTS]
+    notes = []
+    if any(str(row[0]).endswith("(mixed)") for row in table.rows[:_MOST_EFFECTS]):
+        notes.append("“Mixed” is a rise in some rows and a fall in others.")
+    if len(table.rows) > len(shown):
+        notes.append(f"These are the first {len(shown)} of {len(table.rows):,} effects.")
+    elif not run.spec.get("effects"):
+        listed_here = {effect["of"] for effect in shown}
+        if rest := [name for name in run.model.inputs if name not in listed_here]:
+            notes.append(f"Not shown: {first_few(rest, 3)}. Name any of them in `effects`.")
+    return " ".join(notes)
 
 
 def _curve(run: Run, fit: Fit, row: EstimateRow) -> DensityCurve | None:

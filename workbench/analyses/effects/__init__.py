@@ -1,0 +1,127 @@
+"""How the expected response changes with each predictor, in the user's own units."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from workbench.analyses.effects.averaging import FEWEST_ROWS, PosteriorSummary, RowAverager
+from workbench.analyses.effects.contrasts import Contrast, Place, Setting, contrasts_of, jumps
+from workbench.analyses.effects.curves import AverageCurves, average_curves, partner_of
+from workbench.analyses.effects.estimation import Effect, estimate
+from workbench.analyses.effects.predictors import Predictors
+from workbench.analyses.effects.r_squared import bayesian_r2
+from workbench.arrays import random_stream
+from workbench.errors import WorkbenchError
+from workbench.fits.estimates import Posterior
+from workbench.fits.fit import Fit
+from workbench.model.links import LOG, LOGIT
+from workbench.model.model import Model
+from workbench.model.terms.linear import Linear
+from workbench.spec.effects import EffectRequest
+from workbench.spec.schema import Spec
+from workbench.verify.analysis import Analysis
+
+_MOST_UNASKED = 10
+_MOST_UNASKED_CELLS = 500_000  # of the encoded rows
+_MOST_PLOTS = 3
+
+
+@dataclass(frozen=True)
+class Effects:
+    fit: Fit
+    effects: list[list[Effect]]  # for each item asked for; else for the first few predictors
+    curves: list[AverageCurves]
+    r2: PosteriorSummary
+    ratios: dict[str, tuple[float, ...]]  # exp(coefficient): the median and any interval
+
+
+def require_suitable(spec: Spec, model: Model) -> None:
+    for j, request in enumerate(spec.effects):
+        contrasts_of(Predictors(model), request, partial(spec.place, "effects", j))
+
+
+def asked_for(
+    predictors: Predictors, averager: RowAverager, requests: Sequence[EffectRequest], place: Place
+) -> list[list[Effect]]:
+    each = [contrasts_of(predictors, r, partial(place, j)) for j, r in enumerate(requests)]
+    return [estimate(predictors, averager, contrasts) for contrasts in each]
+
+
+def compute(analysis: Analysis) -> Effects | None:
+    model, fit, spec = analysis.model, analysis.best, analysis.spec
+    predictors = Predictors(model)
+    if not (fit and model.inputs and predictors.are_kept):
+        return None
+    if fit.verdict == "fail" and not spec.effects:
+        return None
+    averager = RowAverager(model, fit, spec.interval, spec.seed)
+    r2 = bayesian_r2(averager)
+    effects = asked_for(predictors, averager, spec.effects, partial(spec.place, "effects"))
+    # What nobody asked for must stay quick, so it makes do with a sample of very many rows.
+    most = max(_MOST_UNASKED_CELLS // model.rows.width, FEWEST_ROWS)
+    if len(model.rows) > most:
+        rows = model.rows.sample(most, random_stream(spec.seed, "overview"))
+        predictors = Predictors(replace(model, rows=rows))
+        averager = RowAverager(predictors.model, fit, spec.interval, spec.seed)
+    effects = effects or _overview(predictors, averager)
+    curves = []
+    for of, by in _worth_plotting(predictors, [each[0].contrast for each in effects], spec):
+        with suppress(WorkbenchError):  # the formula is undefined somewhere along it
+            curves.append(average_curves(predictors, averager, of, by))
+    return Effects(fit, effects, curves, r2, _ratios(model, fit))
+
+
+def _ratios(model: Model, fit: Fit) -> dict[str, tuple[float, ...]]:
+    """Quantiles carry over from a coefficient to its exponential, where a mean does not."""
+    if model.mean.link not in (LOG, LOGIT):
+        return {}
+    linear = (term for term in model.mean.terms if isinstance(term, Linear))
+    names = [p.name for t in linear for p in t.coefficients.parameters[t.encoding.has_intercept :]]
+    logs = {name: [fit.parameters[name].get("estimate", 0.0)] for name in names}
+    if isinstance(fit.estimate, Posterior):
+        for name, marginal in fit.estimate.marginals(model).items():
+            if name in logs:
+                median = float(marginal.quantile(np.array([0.5]))[0])
+                logs[name] = [median, fit.parameters[name]["lower"], fit.parameters[name]["upper"]]
+    return {name: tuple(np.exp(values).tolist()) for name, values in logs.items()}
+
+
+def usual_effects(
+    predictors: Predictors, averager: RowAverager, name: str, most_rows: int
+) -> list[Effect]:
+    """A column's levels or its slope; where it has no slope, its whole range."""
+    if predictors.levels(name) or not jumps(predictors, name):
+        contrasts = contrasts_of(predictors, EffectRequest(of=name), lambda *keys: "effects")
+        found = estimate(predictors, averager, contrasts, most_rows)
+        if contrasts[0].ends or not found[0].problems:
+            return found
+    seen = predictors.model.inputs[name]
+    low, high = (
+        Setting(end, predictors.spelt(name, end) if seen.date_format else end)
+        for end in (seen.low or 0.0, seen.high or 0.0)
+    )
+    return estimate(predictors, averager, [Contrast(name, "difference", (low, high))], most_rows)
+
+
+def _overview(predictors: Predictors, averager: RowAverager) -> list[list[Effect]]:
+    """The predictors in the order written, as far as there is room for all of a column's levels."""
+    found: list[list[Effect]] = []
+    for name, seen in predictors.model.inputs.items():
+        if sum(map(len, found)) + max(len(seen.levels or ()) - 1, 1) <= _MOST_UNASKED:
+            effects = usual_effects(predictors, averager, name, FEWEST_ROWS)
+            found += [] if any(effect.problems for effect in effects) else [effects]
+    return found
+
+
+def _worth_plotting(
+    predictors: Predictors, contrasts: Sequence[Contrast], spec: Spec
+) -> list[tuple[str, str | None]]:
+    """Whatever was asked for, or else each interaction once, with a number on the x axis."""
+    pairs = [(c.of, c.by or partner_of(predictors.model, c.of)) for c in contrasts]
+    if not spec.effects:
+        pairs = sorted((p for p in pairs if p[1]), key=lambda p: bool(predictors.levels(p[0])))
+        pairs = [(of, by) for j, (of, by) in enumerate(pairs) if (by, of) not in pairs[:j]]
+    return list(dict.fromkeys(pairs))[:_MOST_PLOTS]

@@ -1,0 +1,78 @@
+"""The model's rows in the user's own columns, which can be set to other values and encoded."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import date, timedelta
+
+import numpy as np
+
+from workbench.arrays import Array
+from workbench.data.cells import number_text
+from workbench.data.evaluation import RawColumns
+from workbench.data.labels import Column, Labels
+from workbench.formatting import format_value
+from workbench.model.model import Model
+from workbench.model.rows import Covariates
+
+EPOCH = date(1970, 1, 1)  # a date is a number of days since
+
+
+@dataclass(frozen=True)
+class Predictors:
+    model: Model
+
+    @property
+    def columns(self) -> dict[str, Array]:
+        return self.model.rows.columns
+
+    @property
+    def are_kept(self) -> bool:
+        """A run that an earlier release saved has only its encoded rows."""
+        return self.model.inputs.keys() <= self.columns.keys()
+
+    def encoded(self, which: Array, changes: Mapping[str, Array | float]) -> Covariates:
+        """These rows, with `changes` in place of their own values."""
+        model, count = self.model, len(which)
+
+        def column(name: str) -> Column:
+            seen = model.inputs[name]
+            values = np.full(count, changes[name]) if name in changes else self.columns[name][which]
+            return Labels(seen.levels or (), values.astype(int)) if seen.low is None else values
+
+        raw = RawColumns(count, column, lambda i: f"row {model.rows.ids[which[i]] + 1:,}", {})
+        size = model.rows.size[which]
+        if model.size_column and model.size_column in changes:
+            size = np.full(count, changes[model.size_column])
+        return Covariates({term.name: term.encode(raw) for term in model.terms}, size)
+
+    def levels(self, name: str) -> dict[str, float]:
+        """Each level with its value in the column. A column of 0s and 1s has those two."""
+        seen = self.model.inputs[name]
+        if seen.levels:
+            return {v: j if seen.low is None else float(v) for j, v in enumerate(seen.levels)}
+        is_indicator = (seen.low, seen.high) == (0, 1) and np.isin(self.columns[name], (0, 1)).all()
+        return {"0": 0.0, "1": 1.0} if is_indicator else {}
+
+    def groups(self, name: str, most_values: int) -> dict[str, Array]:
+        """The rows at each level or value. Numbers with too many values are cut into thirds."""
+        values, levels = self.columns[name], self.levels(name)
+        if not levels and len(distinct := np.unique(values)) <= most_values:
+            levels = {self.spelt(name, value): value for value in distinct.tolist()}
+        if levels:
+            found = {level: np.flatnonzero(values == value) for level, value in levels.items()}
+            return {level: rows for level, rows in found.items() if len(rows)}
+        third = np.searchsorted(np.quantile(values, [1 / 3, 2 / 3]), values)
+        parts = [np.flatnonzero(third == j) for j in np.unique(third)]
+        return {self._range(name, values[rows]): rows for rows in parts}
+
+    def spelt(self, name: str, value: float) -> str:
+        is_date = self.model.inputs[name].date_format
+        return str(EPOCH + timedelta(value)) if is_date else number_text(value)
+
+    def _range(self, name: str, values: Array) -> str:
+        low, high = float(values.min()), float(values.max())
+        if self.model.inputs[name].date_format:
+            return f"{self.spelt(name, low)} to {self.spelt(name, high)}"
+        return " to ".join(
+            dict.fromkeys(format_value(end, (high - low) / 10) for end in (low, high))
+        )

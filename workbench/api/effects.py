@@ -1,0 +1,98 @@
+"""Effects and their plots from a finished run."""
+
+import warnings
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from workbench.analyses.effects import asked_for, usual_effects
+from workbench.analyses.effects.averaging import RowAverager
+from workbench.analyses.effects.contrasts import predictor_named
+from workbench.analyses.effects.curves import average_curves, partner_of
+from workbench.analyses.effects.estimation import MOST_ROWS, Effect
+from workbench.analyses.effects.predictors import Predictors
+from workbench.api.fit import best_method
+from workbench.errors import WorkbenchError
+from workbench.fits.fit import Fit
+from workbench.formatting import with_reason
+from workbench.quiet import quiet
+from workbench.report.sections.effects import curves_figure, effect_results
+from workbench.spec.document import Origin, plain_values
+from workbench.spec.schema import Spec
+from workbench.store.record import Record, Run
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.figure import Figure
+
+
+def _prepared(record: Record) -> tuple[Run, Predictors, RowAverager]:
+    method = best_method(record, "give effects")
+    assert isinstance(record, Run)
+    predictors = Predictors(record.model)
+    if not record.model.inputs:
+        raise WorkbenchError(f"{record.name} has no predictors. Add one to the formula.")
+    if not predictors.are_kept:
+        raise WorkbenchError(
+            f"{record.name} was saved by an earlier release, without the columns that effects are "
+            "averaged over. Run its spec again."
+        )
+    averager = RowAverager(record.model, record.fits[method], record.interval, record.seed)
+    return record, predictors, averager
+
+
+def effects_of(record: Record, of: object, by: object) -> tuple[Run, Fit, list[Effect], list[str]]:
+    """With the fit that they come from, and warnings."""
+    with quiet():
+        run, predictors, averager = _prepared(record)
+        written = run.spec.get("effects") if of is None else of
+        if written is None and by is None:
+            most = MOST_ROWS // len(run.model.inputs)
+            found = [usual_effects(predictors, averager, name, most) for name in run.model.inputs]
+        else:
+            written = [n for n in run.model.inputs if n != by] if written is None else written
+            items = written if isinstance(written, list | tuple) else [written]
+            grouped = {} if by is None else {"by": by}
+            items = [{**(i if isinstance(i, Mapping) else {"of": i}), **grouped} for i in items]
+            place = Origin().place
+            spec = {"family": run.spec["family"], "formula": run.spec["formula"], "effects": items}
+            requests = Spec.parse(plain_values(spec, place), place).effects
+            found = asked_for(predictors, averager, requests, lambda *k: place("effects", *k))
+    effects = [effect for each in found for effect in each]
+    problems = dict.fromkeys(check.message for effect in effects for check in effect.problems)
+    return run, averager.fit, effects, [*_fit_warnings(averager.fit), *problems]
+
+
+def _fit_warnings(fit: Fit) -> list[str]:
+    opening = f"This comes from the {fit.method} fit, whose verdict is {fit.verdict}."
+    return [] if fit.verdict == "pass" else [with_reason(opening, fit.checks)]
+
+
+def effects_frame(record: Record, of: object, by: object) -> "pd.DataFrame":
+    import pandas as pd
+
+    run, fit, effects, messages = effects_of(record, of, by)
+    for message in messages:
+        warnings.warn(message, stacklevel=3)
+    return pd.DataFrame([effect_results(run.model, fit, effect) for effect in effects])
+
+
+def plot(record: Record, of: object, by: object) -> "Figure":
+    with quiet():
+        from workbench.report.plots.canvas import drawing
+        from workbench.report.plots.panels import draw_figure
+
+        run, predictors, averager = _prepared(record)
+        model = run.model
+        if of is None:
+            first: dict[str, Any] = run.spec.get("effects", [{"of": next(iter(model.inputs))}])[0]
+            of, by = first["of"], by or first.get("by")
+        name = predictor_named(model, str(of), "of")
+        group = partner_of(model, name) if by is None else predictor_named(model, str(by), "by")
+        curves = average_curves(predictors, averager, name, group)
+        with drawing():
+            figure = draw_figure(curves_figure(model, run.spec, run.interval, curves)).canvas.figure
+    messages = _fit_warnings(averager.fit)
+    messages += [] if curves.is_complete else ["There are too many levels to draw them all."]
+    for message in messages:
+        warnings.warn(message, stacklevel=3)
+    return figure

@@ -1,0 +1,165 @@
+"""Average effects, their curves, the coefficients as ratios, and R²."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from typing import Any
+
+from workbench.analyses.effects import Effects
+from workbench.analyses.effects.averaging import PosteriorSummary
+from workbench.analyses.effects.curves import AverageCurves
+from workbench.analyses.effects.estimation import Effect
+from workbench.analyses.prediction.expectation import outcome_name
+from workbench.analyses.prediction.slices import on_axis
+from workbench.exhibits import (
+    Badge,
+    Block,
+    Cell,
+    Figure,
+    Number,
+    Panel,
+    ReportTable,
+    Section,
+    Series,
+    Study,
+)
+from workbench.fits.fit import Fit
+from workbench.formatting import chance, percent
+from workbench.model.model import Model
+from workbench.report.effect_words import EffectWords, headline_of, outcome_words
+from workbench.verify.analysis import Analysis
+
+
+def describe(analysis: Analysis, found: Effects) -> Study:
+    model, interval, fit = analysis.model, analysis.interval, found.fit
+    spec = {"success": analysis.spec.success}
+    effects = [effect for each in found.effects for effect in each]
+    problems = tuple(dict.fromkeys(check for effect in effects for check in effect.problems))
+    table = effects_table(model, spec, interval, effects) if effects else None
+    blocks: list[Block | None] = [table, table and _how_to_read(model, fit, effects)]
+    blocks += [curves_figure(model, spec, interval, curves) for curves in found.curves]
+    blocks += [_ratios_table(model, interval, found.ratios), _r2_words(model, interval, found.r2)]
+    results = {
+        "effects": [effect_results(model, fit, effect) for effect in effects],
+        "r2": asdict(found.r2) | {"method": fit.method, "verdict": fit.verdict},
+    }
+    findings: tuple[str, ...] = ()
+    if effects and (analysis.spec.effects or len(model.inputs) == 1):
+        findings = headline_of(model, spec, interval, found.effects[0])
+    section = Section("effects", "Effects", tuple(filter(None, blocks)))
+    warnings = tuple(check.message for check in problems)
+    return Study(results, (section,), findings, warnings=warnings, table=table)
+
+
+def effect_results(model: Model, fit: Fit, effect: Effect) -> dict[str, Any]:
+    """One entry of `effects` in results.json."""
+    contrast = effect.contrast
+    start, end = (each.label for each in contrast.ends) if contrast.ends else (None, None)
+    results = {"of": contrast.of, "from": start, "to": end, "by": contrast.by}
+    results |= {"level": contrast.level, "as": contrast.form, "outcome": outcome_name(model)}
+    sizes = {f"mean_{model.family.size_key}": effect.mean_size} if model.size_column else {}
+    return {
+        **results,
+        **asdict(effect.summary),
+        "probability_positive": effect.probability_positive,
+        "rows": effect.rows,
+        **sizes,
+        "method": fit.method,
+        "verdict": effect.verdict,
+    }
+
+
+def effects_table(
+    model: Model, spec: Mapping[str, Any], interval: float, effects: Sequence[Effect]
+) -> ReportTable:
+    """The first screen reads the first four columns."""
+    rows: list[tuple[Cell, ...]] = []
+    for effect in effects:
+        words = EffectWords(model, effect)
+        numbers = (Number(x if math.isfinite(x) else None, words.precision) for x in words.values)
+        rises = chance(effect.probability_positive)
+        rows.append((words.label, *numbers, rises, Badge(effect.verdict)))
+    outcome, level = outcome_words(model, spec), percent(interval)
+    caption = f"The average change in {outcome}"
+    caption += ", in percentage points" * EffectWords(model, effects[0]).in_points
+    if all(effect.contrast.form == "ratio" for effect in effects):
+        caption = f"Ratios of {outcome}"
+    header = ("Predictor", "Effect", f"{level} lower", f"{level} upper", "Chance of a rise")
+    return ReportTable(caption, (*header, "Verdict"), tuple(rows))
+
+
+def _how_to_read(model: Model, fit: Fit, effects: Sequence[Effect]) -> str:
+    text = (
+        f"From the `{fit.method}` fit. Each effect changes one column, leaves every other as it is "
+        "in each row, and averages over the rows. It is an association, and need not be a cause."
+    )
+    if any(effect.contrast.form == "slope" for effect in effects):
+        text += " An effect “per” some amount is the average slope times that amount."
+    if any(effect.changes_sign for effect in effects):
+        text += " One marked “mixed” is a rise in some rows and a fall in others."
+    if model.names_of("latent"):
+        text += " They are for the groups in these data, not for a new group."
+    if model.size_column:
+        text += f" Rows count in proportion to {model.size_column}."
+    if not model.has_all_rows or any(
+        e.rows < model.row_count and not e.contrast.by for e in effects
+    ):
+        text += " So many rows are averaged through a sample, and the intervals allow for that."
+    return text
+
+
+def _ratios_table(
+    model: Model, interval: float, ratios: Mapping[str, tuple[float, ...]]
+) -> ReportTable | None:
+    if not ratios:
+        return None
+    name = "Odds ratio" if model.mean.link.name == "logit" else "Ratio of means"
+    name = "Rate ratio" if model.family.size_key == "exposure" else name
+    rows: list[tuple[Cell, ...]] = []
+    for term, ends in ratios.items():
+        # A ratio's uncertainty grows with its size, so each number takes its own digits.
+        share = (1 - min(ends) / max(ends)) / 4 if max(ends) else 0
+        rows.append((term, *(Number(x, x * share) for x in ends)))
+    level = percent(interval)
+    header = ("Term", name, f"{level} lower", f"{level} upper")[: len(rows[0])]
+    caption = "Each coefficient as a ratio, for one more unit of its term with the others fixed"
+    return ReportTable(caption, header, tuple(rows))
+
+
+def _r2_words(model: Model, interval: float, r2: PosteriorSummary) -> str | None:
+    if not math.isfinite(r2.mean):
+        return None
+    digits = 2 if not r2.sd < 0.01 else 3
+    text = f"Bayesian R² is {r2.mean:.{digits}f}"
+    if math.isfinite(r2.lower):
+        text += f" ({percent(interval)} interval {r2.lower:.{digits}f} to {r2.upper:.{digits}f})"
+    return (
+        f"{text}: the share of the variance of {model.encoding.responses[0]} that the model "
+        "accounts for in these rows. A high R² does not show that the model fits."
+    )
+
+
+def curves_figure(
+    model: Model, spec: Mapping[str, Any], interval: float, found: AverageCurves
+) -> Figure:
+    outcome, series = outcome_words(model, spec), []
+    x_label = found.of
+    for j, (level, curve) in enumerate(found.curves.items()):
+        label, colour = (f"{found.by} = {level}", j) if found.by else ("", "posterior")
+        low, high = (None, None) if curve.ends is None else curve.ends
+        if found.levels:
+            x = curve.x + 0.5 * ((j + 0.5) / len(found.curves) - 0.5)
+            series.append(Series("points", x, curve.centre, low, high, label, colour))
+            continue
+        x_label, x = on_axis(model, found.of, curve.x)
+        series += [] if low is None else [Series("band", x, None, low, high, colour=colour)]
+        series.append(Series("line", x, curve.centre, label=label, colour=colour))
+    caption = f"The fit with {found.of} set to each value, averaged over the rows"
+    caption += f" at each level of {found.by}." if found.by else "."
+    if any(curve.ends is not None for curve in found.curves.values()):
+        mark = "Bars" if found.levels else "Bands"
+        caption += f" {mark} are {percent(interval)} intervals for that average, not for one row."
+    caption += "" if found.is_complete else " There are too many levels to draw them all."
+    title = f"{outcome[0].upper()}{outcome[1:]}, against {found.of}"
+    panel = Panel(tuple(series), x_label, outcome.removeprefix("the "), x_categories=found.levels)
+    return Figure("effect", title, caption, f"{title}.", (panel,))
