@@ -68,6 +68,14 @@ def significant(value: float, digits: int) -> float:
     return float(f"{value:.{digits - 1}e}")
 
 
+def from_log(log_value: float, digits: int = 3) -> str:
+    """A number given by its log, since it may be beyond the largest float."""
+    if abs(log_value) < math.log(1e9):
+        return format_value(math.exp(log_value), digits=digits)
+    power, fraction = divmod(log_value / math.log(10), 1)
+    return f"{amount(10**fraction, 1, digits=2)}e{power:.0f}"
+
+
 def shortened(prior: str) -> str:
     """A prior in words, without the many digits that the data give a default."""
     return re.sub(r"\d+\.\d{5,}", lambda match: f"{float(match[0]):.5g}", prior)

@@ -3,12 +3,13 @@ import pytest
 from scipy import optimize, special, stats
 from support import model_of
 
-from workbench.analyses.comparison import loo
+from workbench.analyses.comparison import pointwise, stacking
 from workbench.analyses.comparison.bridge import bridge_sample
+from workbench.analyses.comparison.pointwise import RowScorer
 from workbench.analyses.default_priors import data_scaled_priors
 from workbench.errors import NoAnswerError
 from workbench.fits.estimates import Draws
-from workbench.fits.fit import Fit, Reference
+from workbench.fits.fit import Fit
 from workbench.reference.find import find_reference
 from workbench.verdicts import verdict_of
 
@@ -95,52 +96,65 @@ def exact_loo(x, y):
     return student_evidence(x, y) - np.array(without)
 
 
-def scored(model, reference=None):
-    exact = find_reference(model)
-    fit, rows = Fit("exact", exact.posterior), np.arange(model.row_count)
-    return loo.leave_one_out(model, reference or exact, fit, rows, np.random.default_rng(4))
+def scorer(model):
+    return RowScorer.of(
+        model, Fit("exact", find_reference(model).posterior), np.random.default_rng(4)
+    )
 
 
 def test_psis_matches_exact_leave_one_out():
     model = regression()
-    found = scored(model)
+    found = scorer(model).score(model.rows)
     weights = np.exp(-model.log_likelihood(exact_draws(model, RNG).reshape(4000, 3), model.rows))
     error = weights.std(axis=0) / weights.mean(axis=0) / np.sqrt(4000)
     assert np.all(np.abs(found.elpd - exact_loo(X, Y)) < 4 * error)
-    assert loo.pareto_check(found, model.rows.ids).verdict == "pass"
 
 
-def test_an_influential_row_is_refitted_exactly_or_else_flagged():
-    x, y = np.append(X, 25), np.append(Y, -10)
-    model = regression(x, y)
-    found = scored(model)
-    assert found.refitted[-1]
-    assert found.elpd[-1] == pytest.approx(exact_loo(x, y)[-1])
-    assert loo.pareto_check(found, model.rows.ids).verdict == "pass"
-    check = loo.pareto_check(scored(model, Reference("none", "")), model.rows.ids)
-    assert check.verdict == "fail"
-    assert "data row 41" in check.message
+@pytest.mark.parametrize("seed", range(2))
+def test_screened_rows_score_as_they_do_with_every_draw(monkeypatch, seed):
+    rng = np.random.default_rng(seed)
+    x = 2000 + rng.standard_t(3, 1500)
+    model = model_of(
+        family="gaussian", formula="y ~ x", data={"x": x, "y": x + rng.standard_t(5, 1500)}
+    )
+    full = scorer(model).score(model.rows)
+    monkeypatch.setattr(pointwise, "MOST_UNSCREENED_ROWS", 0)
+    screened = scorer(model).score(model.rows)
+    assert np.isnan(screened.pareto_k).sum() > 1000
+    # Within the Monte Carlo error of the score itself.
+    assert abs(np.sum(screened.elpd - full.elpd)) < np.sqrt(np.sum(full.lpd - full.elpd) / 4000)
 
 
-def test_stuck_draws_are_flagged():
+def test_stuck_draws_have_a_high_pareto_k():
     model = regression()
     stuck = Draws(np.repeat(exact_draws(model, RNG, 4), 1000, axis=1))
     fit = Fit("nuts", stuck, {"x": {"ess_bulk": 4}})
-    found = loo.leave_one_out(model, Reference("none", ""), fit, np.arange(40), RNG)
-    assert loo.pareto_check(found, model.rows.ids).verdict == "fail"
+    assert RowScorer.of(model, fit, RNG).score(model.rows).pareto_k.min() > 1
 
 
-def test_a_subsample_gives_a_standard_error_that_covers_the_whole_sum():
-    rng = np.random.default_rng(5)
-    every = rng.exponential(size=100_000)
-    totals, errors = np.array([loo.total(rng.choice(every, 500), len(every)) for _ in range(400)]).T
-    assert np.std((totals - every.sum()) / errors) == pytest.approx(1, abs=4 / np.sqrt(800))
+@pytest.mark.parametrize("seed", range(3))
+def test_a_bounded_sample_stacks_as_every_row_does(monkeypatch, seed):
+    monkeypatch.setattr(stacking, "_MOST_KEPT_CELLS", 6000)
+    rng = np.random.default_rng(seed)
+    y = np.append(rng.normal(size=50_000), [6, 7, 8])
+    elpd = stats.norm.logpdf(y[:, None], [-0.1, 0.2, 0], [1, 1, 2])
+    paired = stacking.PairedScores(3, rng)
+    for block in np.array_split(elpd, 7):
+        paired.add(block)
+    assert paired.variances(1) == pytest.approx(np.var(elpd - elpd[:, [1]], axis=0))
+    found, best = paired.stack(elpd.sum(axis=0), len(y))[0], stack(elpd)[0]
+    score = [special.logsumexp(elpd, b=weights, axis=1).sum() for weights in (found, best)]
+    assert score[0] == pytest.approx(score[1], abs=0.5)  # one standard error of the weights
+
+
+def stack(elpd):
+    return stacking.stacking_weights(elpd, np.ones(len(elpd)))
 
 
 def test_stacking_maximises_the_score_even_with_a_far_outlier():
     y = np.append(np.random.default_rng(6).normal(0.3, 1.2, 300), 60)
     elpd = stats.norm.logpdf(y[:, None], [-1, 1, -9])
-    weights, check = loo.stacking_weights(elpd)
+    weights, check = stack(elpd)
     best = optimize.minimize_scalar(
         lambda w: -special.logsumexp(elpd[:, :2], b=[w, 1 - w], axis=1).sum(), bounds=(0, 1)
     )
@@ -150,4 +164,4 @@ def test_stacking_maximises_the_score_even_with_a_far_outlier():
 
 def test_stacking_that_stops_short_is_flagged(monkeypatch):
     monkeypatch.setattr(optimize, "minimize", lambda f, x, **_: optimize.OptimizeResult(x=x))
-    assert loo.stacking_weights(stats.norm.logpdf(Y[:, None], [1, -3]))[1].verdict == "warn"
+    assert stack(stats.norm.logpdf(Y[:, None], [1, -3]))[1].verdict == "warn"

@@ -9,10 +9,11 @@ from scipy import special, stats
 from support import model_of
 
 from workbench.analyses import calibration
-from workbench.analyses.comparison import loo
 from workbench.analyses.comparison.bridge import bridge_sample
 from workbench.analyses.comparison.observations import CandidateModel, common_observations
-from workbench.analyses.comparison.scores import ComparedFit, compare_fits
+from workbench.analyses.comparison.pointwise import RowScorer
+from workbench.analyses.comparison.refits import ComparedFit
+from workbench.analyses.comparison.scores import compare_fits
 from workbench.analyses.default_priors import data_scaled_priors
 from workbench.fits.estimates import Draws
 from workbench.fits.fit import Answer, Fit
@@ -66,13 +67,15 @@ def exact_draws(y, rng, count=4000):
 def nested():
     model, draws = hierarchical().model, exact_draws(DATA["y"], np.random.default_rng(0))
     fit = Fit("gibbs", draws, {"tau": {"ess_bulk": 4000}}, engine="numpy")
-    return ComparedFit("nested", model, find_reference(model), fit)
+    return ComparedFit("nested", hierarchical().spec, model, find_reference(model), fit)
 
 
 def test_a_model_with_nested_priors_is_compared_with_a_flat_one(nested):
     model = model_of(family="gaussian", formula="y ~ x", data=DATA)
     reference = find_reference(model)
-    flat = ComparedFit("flat", model, reference, Fit("exact", reference.posterior, engine="numpy"))
+    flat = ComparedFit(
+        "flat", nested.spec, model, reference, Fit("exact", reference.posterior, engine="numpy")
+    )
     rows = common_observations([CandidateModel(m.name, m.model, None) for m in (nested, flat)])
     comparison = compare_fits([nested, flat], rows, None, seed=0)
     found = describe(comparison).results["models"]["nested"]
@@ -80,19 +83,18 @@ def test_a_model_with_nested_priors_is_compared_with_a_flat_one(nested):
     error = found["log_evidence_error"]
     assert abs(found["log_evidence"] - log_evidence(X, DATA["y"])) < 4 * error < 0.1
     assert found["stacking_weight"] > 0.9
-    scores = comparison.scores[0].loo
+    scores = RowScorer.of(nested.model, nested.fit, None).score(nested.model.rows)
     for row in range(3):
         others = np.delete(X, row, axis=0), np.delete(DATA["y"], row)
         true = log_evidence(X, DATA["y"]) - log_evidence(*others)
         # The variance of a row's log likelihood is about its share of p_loo.
-        assert abs(scores.elpd[row] - true) < 4 * np.sqrt(scores.p_loo[row] / 4000)
+        assert abs(scores.elpd[row] - true) < 4 * np.sqrt((scores.lpd - scores.elpd)[row] / 4000)
 
 
 def test_rows_that_differ_only_in_their_group_get_their_own_scores(nested):
     rows = nested.model.rows.take(np.zeros(len(LEVELS), int))
     rows = replace(rows, encoded=rows.encoded | {"group_index": np.arange(len(LEVELS))})
-    model, scored = nested.model.with_rows(rows), np.arange(len(LEVELS))
-    found = loo.leave_one_out(model, nested.reference, nested.fit, scored, np.random.default_rng(0))
+    found = RowScorer.of(nested.model, nested.fit, None).score(rows)
     assert len(set(found.elpd)) == len(LEVELS)
 
 

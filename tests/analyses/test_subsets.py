@@ -1,3 +1,4 @@
+import re
 from dataclasses import replace
 from itertools import compress, product
 
@@ -8,7 +9,7 @@ from support import model_of
 
 import workbench
 from workbench import WorkbenchError
-from workbench.analyses.g_prior import all_subsets, check_against_rows
+from workbench.analyses.g_prior import check_against_rows, fit_subsets
 
 N = 30
 RNG = np.random.default_rng(0)
@@ -83,7 +84,10 @@ def test_fifteen_terms_find_the_true_three_even_with_no_noise():
 @pytest.mark.parametrize("field", ["log_bayes_factor", "means"])
 def test_the_check_catches_a_planted_fault(field):
     model = model_of(family="gaussian", formula="y ~ a + b + g", data=DATA)
-    found, every = all_subsets(model), np.arange(8)
+    found, every = (
+        fit_subsets(model, np.array([*product([False, True], repeat=3)])[:, ::-1]),
+        np.arange(8),
+    )
     assert check_against_rows(model, found, every).verdict == "pass"
     faulty = replace(found, **{field: getattr(found, field) * (1 + 1 / N)})
     assert check_against_rows(model, faulty, every).verdict == "fail"
@@ -104,3 +108,34 @@ def test_the_check_catches_a_planted_fault(field):
 def test_unsuitable_models_are_refused(spec, message):
     with pytest.raises(WorkbenchError, match=message):
         subsets(DATA, **spec)
+
+
+def run_interaction(reference, **spec):
+    y = (G == "p") * A + np.random.default_rng(1).normal(size=N) / 2
+    spec |= {"family": "gaussian", "formula": "y ~ a * g", "methods": "exact", "studies": "subsets"}
+    result = workbench.run(spec | {"reference_levels": {"g": reference}}, data=DATA | {"y": y})
+    return result.to_dict()["subsets"], [w for w in result.warnings if "reference level" in w]
+
+
+def test_an_inclusion_that_turns_on_the_reference_is_given_under_the_other():
+    found, (warning,) = run_interaction("p")
+    term, level = re.search(r"inclusion of (\S+) .* with '(.)' as", warning).groups()
+    there = run_interaction(level)[0]["inclusion"][term]
+    assert f"it is {found['inclusion'][term]:.2f}, but {there:.2f}" in warning
+
+
+def test_keeping_main_effects_removes_the_dependence():
+    kept = {"subsets": {"keep_main_effects": True}}
+    (one, warnings), (other, _) = (run_interaction(level, **kept) for level in "pq")
+    assert warnings == []
+    assert one["inclusion"] == pytest.approx(other["inclusion"])
+    allowed = {(), ("a",), ("g",), ("a", "g"), ("a", "g", "a:g")}
+    assert {tuple(subset["terms"]) for subset in one["best"]} == allowed
+    every = {tuple(s["terms"]): s["log_bayes_factor"] for s in run_interaction("p")[0]["best"]}
+    expected = special.softmax([every[tuple(subset["terms"])] for subset in one["best"]])
+    assert [subset["probability"] for subset in one["best"]] == pytest.approx(expected)
+
+
+def test_main_effects_are_found_through_polynomials():
+    found = subsets(DATA, "y ~ poly(a, 2) * g + b", subsets={"keep_main_effects": True})
+    assert found["count"] == 5 * 2

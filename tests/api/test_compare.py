@@ -1,12 +1,13 @@
+import re
+
 import numpy as np
 import pytest
 from scipy import integrate, special, stats
+from support import text_of
 
 import workbench
 from workbench import WorkbenchError
-from workbench.analyses.comparison import loo
 from workbench.api import entries
-from workbench.store import saved
 
 N = 40
 RNG = np.random.default_rng(0)
@@ -54,7 +55,9 @@ def rivals():
 
 @pytest.fixture
 def no_fitting(monkeypatch):
-    monkeypatch.setattr(entries, "analyse", lambda *_, **__: pytest.fail("a model was fitted"))
+    monkeypatch.setattr(
+        entries, "fit_posterior", lambda *_, **__: pytest.fail("a model was fitted")
+    )
 
 
 def test_evidence_bayes_factors_and_probabilities(rivals):
@@ -185,14 +188,70 @@ def test_saved_runs_are_not_refitted_and_a_comparison_saves(tmp_path, rivals, re
     )
 
 
-def test_large_data_is_scored_on_a_stated_sample(tmp_path, monkeypatch):
-    monkeypatch.setattr(loo, "MOST_ROWS", 25)
-    monkeypatch.setattr(saved, "_MOST_SAVED_CELLS", 60)
-    workbench.run(spec("y ~ x"), data=DATA).save(tmp_path, report=False)
-    result = workbench.compare(tmp_path, spec("y ~ z", data={"columns": DATA}))
-    assert result.to_dict()["rows"] == {"used": N, "leave_one_out": 25}
-    assert scores(result)[0]["log_evidence"] == pytest.approx(evidence(X, Y))
-    assert "Only 30 of the 40 rows" in result.warnings[0]
+def test_a_misfit_shows_for_each_model_and_no_doubted_factor_leads(tmp_path):
+    rng = np.random.default_rng(3)
+    x = np.append(np.nan, rng.uniform(-1, 1, 199))
+    data = {"x": x, "y": 3 * np.nan_to_num(x) ** 2 + rng.normal(size=200) / 3}
+    straight, curved, cubic = (
+        {"family": "gaussian", "formula": f"y ~ {terms}"} for terms in ("x", "poly(x, 2)", "I(x^3)")
+    )
+    result = workbench.compare(straight, curved, data=data)
+    found = [(m["verdict"], m["model_fit"]["verdict"], m["rows_dropped"]) for m in scores(result)]
+    assert found == [("pass", "fail", 1), ("pass", "pass", 1)]
+    assert list(result.summary()["fits the data"]) == ["pass", "fail"]
+    assert "predicts left-out rows best" in result._record.study.findings[0]
+    page = text_of(
+        workbench.compare(straight, cubic, data=data).report(tmp_path / "r.html").read_text()
+    )
+    assert "None of these models fits the data" in page
+    assert "Yes, as far as we can tell" not in page
+    assert "by a Bayes factor of" not in page
+    assert "Posterior predictive checks showed misfit in y ~ x and y ~ I(x^3)" in page
+
+
+LEVELS = np.array(list("aaaaabbbcc") * 4)
+
+
+def compare_levels(priors, reference, levels=LEVELS, formulas=("y ~ g", "y ~ 1")):
+    """The log Bayes factor, and any warnings of its dependence on the reference level."""
+    data = {
+        "g": levels,
+        "x": X,
+        "y": 2.0 * (levels == "a") + np.random.default_rng(4).normal(size=N),
+    }
+    specs = [{"family": "gaussian", "formula": formula} for formula in formulas]
+    for each in (each for each in specs if "g" in each["formula"]):
+        each |= {"priors": priors, "reference_levels": {"g": reference}}
+    result = workbench.compare(specs, data=data)
+    one, other = scores(result)
+    warnings = [text for text in result.warnings if "reference level" in text]
+    return one["log_evidence"] - other["log_evidence"], warnings
+
+
+@pytest.mark.parametrize(
+    ("priors", "levels"),
+    [({"g": "Normal(0, 0.7)"}, LEVELS), ({}, np.array(list("a" * 20 + "b" * 19 + "c")))],
+)
+def test_a_factor_that_turns_on_the_reference_level_is_given_under_the_other(priors, levels):
+    formulas = ("y ~ x + g", "y ~ x") if priors else ("y ~ x * g", "y ~ x + g")
+    here, (warning,) = compare_levels(priors, "b", levels, formulas)
+    claimed, level = re.search(r"about (\S+) with '(.)'", warning).groups()
+    there = np.sign(here) * compare_levels(priors, level, levels, formulas)[0]
+    assert np.log(float(claimed.replace(",", ""))) == pytest.approx(there, abs=0.2)
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ({"g": "Normal(0, 20)"}, "a"),
+        ({"g": "Normal(0, 0.7)"}, "a", np.where(LEVELS == "a", "a", "b")),
+        ({"g": "Normal(0, 0.7)"}, "a", LEVELS, ("y ~ g + x", "y ~ g")),
+    ],
+)
+def test_no_warning_where_the_reference_level_does_not_matter(arguments):
+    here, warnings = compare_levels(*arguments)
+    assert abs(here - compare_levels(arguments[0], "b", *arguments[2:])[0]) < np.log(2)
+    assert warnings == []
 
 
 def test_count_models_average_to_whole_numbers():

@@ -1,8 +1,7 @@
 """Every subset of a regression's terms under Zellner's g-prior, in closed form.
 
 The intercept is flat, p(sigma²) ∝ 1 / sigma², and a subset's centred columns X have coefficients
-Normal(0, g sigma² (X'X)⁻¹), with g the number of rows (Liang et al., 2008). Subsets are numbered
-so that bit j says whether term j is in.
+Normal(0, g sigma² (X'X)⁻¹), with g the number of rows (Liang et al., 2008).
 """
 
 import math
@@ -16,7 +15,7 @@ from scipy import special
 from workbench.arrays import Array
 from workbench.model.glm import Glm
 from workbench.model.rows import Rows
-from workbench.reference.statistics import regression_factor
+from workbench.reference.statistics import regression_factor, triangle
 from workbench.verdicts import Check, grade
 
 _BATCH_CELLS = 1_000_000
@@ -46,26 +45,33 @@ class Subsets:
         return mean, np.sqrt(probability @ (self.variances + (self.means - mean) ** 2))
 
 
-def centred_factor(model: Glm) -> tuple[Array, Array]:
-    """The means of [X y] without the intercept's column, and the R factor once they are removed."""
+def centred_factor(model: Glm, change: Array | None = None) -> tuple[Array, Array]:
+    """The means of [X y] without the intercept's column, and the R factor once they are removed.
+
+    With `change`, X is the design times that.
+    """
     factor = regression_factor(model)
+    if change is not None:
+        factor = triangle(np.column_stack([factor[:, :-1] @ change, factor[:, -1]]))
     return factor[0, 1:] / factor[0, 0], factor[1:, 1:]
 
 
-def all_subsets(model: Glm) -> Subsets:
-    """Each subset gets its own QR decomposition, so that no rounding passes from one to another."""
-    n, width, count = model.row_count, model.coefficient_count - 1, len(model.encoding.terms)
-    centres, factor = centred_factor(model)
+def fit_subsets(model: Glm, terms: Array, change: Array | None = None) -> Subsets:
+    """Each row of `terms` says which are in.
+
+    Each subset gets its own QR decomposition, so that no rounding passes from one to another.
+    """
+    n, width = model.row_count, model.coefficient_count - 1
+    centres, factor = centred_factor(model, change)
     lengths = np.linalg.norm(factor, axis=0)
     unit, units = factor / lengths, lengths[-1] / lengths[:-1]
-    terms = (np.arange(2**count)[:, None] >> np.arange(count) & 1).astype(bool)
     columns = np.zeros((len(terms), width), bool)
     for j, owned in enumerate(model.encoding.terms.values()):
         columns[:, np.array(owned) - 1] = terms[:, [j]]
     sizes = columns.sum(axis=1)
     unexplained, at_zero = np.ones(len(terms)), np.zeros(len(terms))
     slopes, leverages = np.zeros((2, *columns.shape))
-    for size in np.unique(sizes[1:]):
+    for size in np.unique(sizes[sizes > 0]):
         alike = np.flatnonzero(sizes == size)
         for batch in np.array_split(alike, len(alike) * unit.size // _BATCH_CELLS + 1):
             used = np.nonzero(columns[batch])[1].reshape(len(batch), size)

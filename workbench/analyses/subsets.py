@@ -1,15 +1,19 @@
 """Which terms matter? Average a Gaussian regression over every subset of them."""
 
+import math
 from dataclasses import dataclass
 from itertools import compress
 
 import numpy as np
 
-from workbench.analyses.g_prior import all_subsets, centred_factor, check_against_rows
-from workbench.arrays import random_stream
+from workbench.analyses.g_prior import centred_factor, check_against_rows, fit_subsets
+from workbench.analyses.recoding import recodings
+from workbench.arrays import Array, random_stream
+from workbench.data.encoding import Factor
 from workbench.errors import WorkbenchError
 from workbench.model.glm import Glm, as_glm
 from workbench.model.model import Model
+from workbench.spec.formula import is_call, parse_factor, poly_settings
 from workbench.spec.schema import Spec
 from workbench.verdicts import Check
 from workbench.verify.analysis import Analysis
@@ -19,6 +23,7 @@ _MOST_WORK = 2**MOST_TERMS * 100**3  # subsets × coefficients³
 _BEST = 10
 _CHECKED_AT_RANDOM = 5
 _COLLINEAR = 1e-11
+_NOTABLE_CHANGE = 0.05  # in an inclusion probability
 
 
 @dataclass(frozen=True)
@@ -38,9 +43,22 @@ class RankedSubset:
 
 
 @dataclass(frozen=True)
+class ChangedInclusion:
+    """A term's inclusion probability with `level` as the reference of `column`."""
+
+    term: str
+    column: str
+    level: str
+    inclusion: float
+
+
+@dataclass(frozen=True)
 class SubsetAverage:
     count: int  # of subsets
+    keeps_main_effects: bool
     inclusion: dict[str, float]  # by term
+    prior_inclusion: dict[str, float]
+    changed: ChangedInclusion | None  # the largest change, if it is notable
     coefficients: list[AveragedCoefficient]
     best: list[RankedSubset]
     check: Check
@@ -99,7 +117,12 @@ def _obstacle(model: Glm) -> str | None:
 
 def compute(analysis: Analysis) -> SubsetAverage:
     model = _suitable_view(analysis.spec, analysis.model)
-    terms, found = tuple(model.encoding.terms), all_subsets(model)
+    terms, options = tuple(model.encoding.terms), analysis.spec.subsets
+    members = (np.arange(2 ** len(terms))[:, None] >> np.arange(len(terms)) & 1).astype(bool)
+    has_margins = ~((members @ _margins(model)) & ~members).any(axis=1)
+    keeps_main_effects = bool(options and options.keep_main_effects)
+    is_invariant = keeps_main_effects or has_margins.all()
+    found = fit_subsets(model, members[has_margins] if keeps_main_effects else members)
     probability, count = found.probability, len(found.terms)
     inclusion, (means, sds) = np.minimum(probability @ found.terms, 1), found.averaged()
     included = np.ones(len(means))
@@ -109,7 +132,10 @@ def compute(analysis: Analysis) -> SubsetAverage:
     others = random_stream(analysis.seed, "subsets").integers(count, size=_CHECKED_AT_RANDOM)
     return SubsetAverage(
         count,
+        keeps_main_effects,
         dict(zip(terms, inclusion.tolist(), strict=True)),
+        dict(zip(terms, found.terms.mean(axis=0).tolist(), strict=True)),
+        None if is_invariant else _largest_change(model, members, inclusion, analysis.seed),
         [
             AveragedCoefficient(name, float(included[j]), float(means[j]), float(sds[j]))
             for j, name in enumerate(model.encoding.columns)
@@ -125,3 +151,33 @@ def compute(analysis: Analysis) -> SubsetAverage:
         ],
         check_against_rows(model, found, np.unique([*best, *others, count - 1])),
     )
+
+
+def _margins(model: Glm) -> Array:
+    """Whether each term holds all of each term's factors, as `a:b` holds those of `a`."""
+    sources = []  # for each column
+    for block in model.encoding.blocks:
+        sources += [{factor.source for factor in block}] * math.prod(map(_width, block))
+    terms = [set().union(*(sources[j - 1] for j in own)) for own in model.encoding.terms.values()]
+    return np.array([[inner <= outer for inner in terms] for outer in terms])
+
+
+def _width(factor: Factor) -> int:
+    if factor.levels is not None:
+        return len(factor.levels)
+    expression = parse_factor(factor.source)
+    return poly_settings(expression)[0] if is_call(expression, "poly") else 1
+
+
+def _largest_change(
+    model: Glm, members: Array, inclusion: Array, seed: int
+) -> ChangedInclusion | None:
+    """The g-prior is the same under any coding, but `x:g` without `x` is then another model."""
+    changes, terms = [], tuple(model.encoding.terms)
+    for other in recodings(model.encoding, random_stream(seed, "reference levels")):
+        new = fit_subsets(model, members, other.change).probability @ members
+        j = int(np.abs(new - inclusion).argmax())
+        changed = ChangedInclusion(terms[j], other.column, other.level, float(new[j]))
+        changes.append((abs(new[j] - inclusion[j]), changed))
+    size, largest = max(changes, key=lambda pair: pair[0], default=(0, None))
+    return largest if size > _NOTABLE_CHANGE else None

@@ -1,26 +1,36 @@
 """Compare several models of the same rows, and predict from their average."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
 from workbench import progress
-from workbench.analyses.comparison.observations import CandidateModel, common_observations
-from workbench.analyses.comparison.scores import ComparedFit, compare_fits
+from workbench.analyses import model_fit
+from workbench.analyses.comparison.kfold import require_foldable
+from workbench.analyses.comparison.loo import cross_validate
+from workbench.analyses.comparison.observations import (
+    CandidateModel,
+    Observations,
+    common_observations,
+)
+from workbench.analyses.comparison.refits import ComparedFit
+from workbench.analyses.comparison.scores import compare_fits
 from workbench.analyses.prediction.transforms import transform_of
-from workbench.api.entries import Source, distinct_names, read_entries, read_source
+from workbench.api.entries import ModelEntry, Source, distinct_names, read_entries, read_source
 from workbench.api.prediction import Prediction, WeightedRuns, predict_from_average
 from workbench.api.result import Result
 from workbench.api.running import SpecSource
 from workbench.errors import WorkbenchError
 from workbench.model.model import Model
 from workbench.quiet import quiet
-from workbench.report.sections.comparison import describe
+from workbench.report.sections.comparison import describe, loo_results
 from workbench.spec.formula import parse_factor
 from workbench.spec.load import load_spec
 from workbench.store.record import Run, StudyRun, versions
+from workbench.verdicts import verdict_of
+from workbench.verify.analysis import Analysis
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -73,6 +83,7 @@ def compare(
     data: object = None,
     common_rows: bool = False,
     weights: Literal["evidence", "stacking"] | None = None,
+    kfold: int | None = None,
     seed: int | None = None,
 ) -> Result:
     """Compare models by their evidence and by leave-one-out. Nothing is written to disk.
@@ -83,10 +94,11 @@ def compare(
         common_rows: Fit every spec to the rows that are complete for all the models.
         weights: How the result's `predict` averages. By default `evidence`, the posterior model
             probabilities, if every model has one, and otherwise `stacking`.
+        kfold: Score by refitting without each of this many folds, in place of leave-one-out.
         seed: In place of the specs' seeds.
     """
     listed = models[0] if len(models) == 1 and isinstance(models[0], list | tuple) else models
-    return compare_sources(listed, data, common_rows, weights, seed)
+    return compare_sources(listed, data, common_rows, weights, seed, kfold=kfold)
 
 
 def compare_sources(
@@ -96,6 +108,7 @@ def compare_sources(
     weights: str | None,
     seed: int | None,
     engine: str | None = None,
+    kfold: int | None = None,
 ) -> _ComparisonResult:
     if not 2 <= len(given) <= _MOST_MODELS:
         raise WorkbenchError(f"Give from 2 to {_MOST_MODELS} models to compare, not {len(given)}.")
@@ -105,16 +118,15 @@ def compare_sources(
         sources = [read_source(source, seed, engine) for source in given]
         own_seed, names = _seed(sources[0], seed), distinct_names(sources)
         with progress.task("Reading the data"):
-            entries, warnings = read_entries(sources, names, data, common_rows)
+            entries, warnings = read_entries(sources, names, data, common_rows, bool(kfold))
         observations = common_observations(entries)
         if weights == "evidence":
             _require_proper(entries)
-        runs = [entry.fitted(seed, engine) for entry in entries]
-        fitted = [
-            ComparedFit(name, run.model, run.reference, run.fits[str(run.best)], entry.is_tuned)
-            for name, run, entry in zip(names, runs, entries, strict=True)
-        ]
-        comparison = compare_fits(fitted, observations, weights, own_seed)
+        for entry in entries if kfold is not None else ():
+            require_foldable(entry.name, entry.model, kfold)
+        runs, fitted = zip(*(entry.fitted(seed, engine) for entry in entries), strict=True)
+        checked = list(map(_with_model_checks, runs, fitted))
+        comparison = compare_fits(checked, observations, weights, own_seed, kfold)
         study = describe(replace(comparison, warnings=(*warnings, *comparison.warnings)))
     interval = runs[0].interval
     texts = (f"# {name}\n{run.spec_text.strip()}\n" for name, run in zip(names, runs, strict=True))
@@ -132,6 +144,29 @@ def compare_sources(
         checks,
     )
     return _ComparisonResult(record, average)
+
+
+def _with_model_checks(run: Run, fitted: ComparedFit) -> ComparedFit:
+    if "model_fit" in run.studies:
+        return replace(fitted, model_checks=run.studies["model_fit"].model_checks)
+    fits = {fitted.fit.method: fitted.fit}
+    found = model_fit.compute(Analysis(fitted.spec, fitted.model, fitted.reference, fits))
+    return replace(fitted, model_checks=found.checks if found else ())
+
+
+def loo_of(run: Run, kfold: int | None) -> "pd.Series":
+    """What `Result.loo` returns."""
+    import pandas as pd
+
+    if kfold is not None:
+        require_foldable(run.name, run.model, kfold)
+    with quiet():
+        _, fitted = ModelEntry(run.name, run.model, None, run).fitted(None, None)
+        observations = Observations(run.model.rows.ids, False, ())
+        (loo,), _ = cross_validate([fitted], observations, kfold, run.seed)
+    checks = fitted.fit_check, *loo.checks
+    summary = {"method": fitted.fit.method, "verdict": verdict_of(checks)}
+    return pd.Series(loo_results(loo) | summary | {"checks": list(map(asdict, checks))}, name="loo")
 
 
 def _seed(first: Source, seed: int | None) -> int:

@@ -9,21 +9,17 @@ from pathlib import Path
 import numpy as np
 
 from workbench.analyses.comparison.observations import CandidateModel, shared_ids
+from workbench.analyses.comparison.refits import ComparedFit, best_posterior, fit_posterior
 from workbench.api.preparation import Prepared, prepare, prepare_rows
 from workbench.api.result import Result
 from workbench.api.running import record_of
 from workbench.data.dataset import Dataset
 from workbench.errors import NoAnswerError, WorkbenchError
-from workbench.fits.estimates import Draws
 from workbench.model.build import load_dataset, resolve, wants_stream
-from workbench.model.model import Model
 from workbench.spec.load import load_spec
-from workbench.spec.methods import parse_options
 from workbench.spec.schema import Spec
 from workbench.store.record import Record, Run
 from workbench.store.saved import load_record
-from workbench.verify.analysis import Analysis, analyse, best_fit
-from workbench.verify.methods import METHODS
 
 type Source = Spec | Run
 
@@ -80,47 +76,36 @@ class ModelEntry(CandidateModel):
             return "penalty_choice" in self.source.studies
         return self.source.has_auto_penalty()
 
-    def fitted(self, seed: int | None, engine: str | None) -> Run:
-        """A run whose `best` fit is exact or a sampler's. Approximations are never scored."""
+    def fitted(self, seed: int | None, engine: str | None) -> tuple[Run, ComparedFit]:
+        """A run whose `best` fit is exact or a sampler's, and that fit as it is scored."""
         source, model, name = self.source, self.model, self.name
-        if isinstance(source, Run):
-            if (run := _with_posterior(source)) is not None:
-                return run
-            if not model.has_all_rows:
+        run = source if isinstance(source, Run) and best_posterior(source.fits) else None
+        spec = (
+            load_spec(source.spec, seed=seed, engine=engine) if isinstance(source, Run) else source
+        )
+        if run is None:
+            if isinstance(source, Run) and not model.has_all_rows:
                 raise WorkbenchError(
                     f"{name} has no exact or sampled fit, and too few of its rows are kept to make "
                     "one. Compare its spec instead."
                 )
-            source = load_spec(source.spec, seed=seed, engine=engine)
-        elif source.has_auto_penalty() and self.dataset is not None:
-            prepared = prepare_rows(source, self.dataset)
-            source, model = prepared.spec, prepared.model
-        analysis = _posterior(source, model)
-        if (run := _with_posterior(record_of(analysis, {}))) is None:
-            reasons = " ".join(fit.error or "" for fit in analysis.fits.values())
+            if spec.has_auto_penalty() and self.dataset is not None:
+                prepared = prepare_rows(spec, self.dataset)
+                spec, model = prepared.spec, prepared.model
+            run = record_of(fit_posterior(spec, model), {})
+        if (fit := best_posterior(run.fits)) is None:
+            reasons = " ".join(fit.error or "" for fit in run.fits.values())
             raise NoAnswerError(f"{name} could not be fitted. {reasons}")
-        return run
-
-
-def _with_posterior(run: Run) -> Run | None:
-    usable = {n: f for n, f in run.fits.items() if n == "exact" or isinstance(f.estimate, Draws)}
-    best = best_fit(usable)
-    return replace(run, best=best.method) if best else None
-
-
-def _posterior(spec: Spec, model: Model) -> Analysis:
-    analysis = analyse(spec, model, methods={})
-    if "exact" in analysis.fits:
-        return analysis
-    for method in ("gibbs", "nuts"):
-        options = spec.methods[method] if method in spec.methods else parse_options(method, {})
-        if METHODS[method].refuse(model, options) is None:
-            break
-    return analyse(spec, model, methods={method: options})
+        scored = ComparedFit(name, spec, model, run.reference, fit, self.is_tuned, run.surrogate)
+        return replace(run, best=fit.method), scored
 
 
 def read_entries(
-    sources: Sequence[Source], names: Sequence[str], data: object, common_rows: bool
+    sources: Sequence[Source],
+    names: Sequence[str],
+    data: object,
+    common_rows: bool,
+    in_memory: bool,
 ) -> tuple[list[ModelEntry], list[str]]:
     """Read every model's rows, fitting nothing. Returns warnings too."""
     runs = {n: source for n, source in zip(names, sources, strict=True) if isinstance(source, Run)}
@@ -137,7 +122,7 @@ def read_entries(
     datasets = {
         name: load_dataset(spec, data)
         for name, spec in specs.items()
-        if common_rows or not wants_stream(spec, data)
+        if common_rows or in_memory or not wants_stream(spec, data)
     }
     warnings: list[str] = []
     if common_rows:

@@ -96,6 +96,21 @@ class Result:
 
         return plot(self._record, of, by)
 
+    def loo(self, *, kfold: int | None = None) -> "pd.Series":
+        """How well the model predicts left-out rows: `elpd`, `elpd_se`, `verdict` and more.
+
+        Args:
+            kfold: Refit without each of this many folds, in place of leaving out one row.
+        """
+        from workbench.api.comparison import loo_of
+
+        if not isinstance(self._record, Run):
+            raise WorkbenchError(
+                f"{self._record.name} is not one model's run, so it has no one score. Run a single "
+                "spec without `by`; a comparison's scores are in its summary()."
+            )
+        return loo_of(self._record, kfold)
+
     def figures(self) -> dict[str, "Figure"]:
         """Every figure in the report, by name."""
         with quiet():

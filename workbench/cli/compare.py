@@ -34,6 +34,10 @@ def compare(
             "--weights", metavar="KIND", help="Average by evidence (the default) or by stacking."
         ),
     ] = None,
+    kfold: Annotated[
+        int | None,
+        typer.Option("--kfold", metavar="K", help="Score by K refits, in place of leave-one-out."),
+    ] = None,
     seed: options.Seed = None,
     engine: options.Engine = None,
     out: options.Out = None,
@@ -60,7 +64,7 @@ def compare(
             find_sources(new_file, Path())  # a mistyped name is refused before the fitting
         require_free(folder / _PREDICTIONS, new_file)
     with progress.shown_on_terminal(not quiet):
-        result = compare_sources(models, data, common_rows, weights, seed, engine)
+        result = compare_sources(models, data, common_rows, weights, seed, engine, kfold)
         prediction = None if new_file is None else result._prediction(new_file)
     code = delivery.finish(result._record, folder)
     if prediction is not None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
@@ -80,6 +80,15 @@ class Stream:
         The grouping is the same with and without a cluster, and so is the result, to the last bit.
         """
         return self._chunks.reduce(summarise, merge)
+
+    def datasets(self) -> Iterator[Dataset]:
+        """Each chunk that has rows, read here, with ids that count from the start of the data."""
+        chunks, start = self._chunks, 0
+        for table in chain.from_iterable(part(list(chunks.request.roles)) for part in chunks.parts):
+            if len(dataset := clean_rows(table, chunks.request, chunks.readings)[0]):
+                yield replace(dataset, ids=dataset.ids + start, places=self.sample.places)
+            start += len(table.places)
+            release_chunk()
 
 
 def should_stream(spec: DataSpec, folder: Path, replacement: object = None) -> bool:

@@ -1,6 +1,6 @@
 """From a spec and its data to a resolved model."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -50,7 +50,7 @@ def resolve(spec: Spec, dataset: Dataset, *, encoding: Encoding | None = None) -
     if encoding is None:
         encoding = learn_encoding(dataset, reference_levels=spec.reference_levels)
     rows = encode_rows(spec.family, encoding, _size_column(spec), dataset)
-    return _assemble(spec, encoding, rows, dataset.summary, None)
+    return assemble(spec, encoding, rows, dataset.summary, None)
 
 
 def wants_stream(spec: Spec, data: object = None) -> bool:
@@ -99,7 +99,7 @@ def stream_model(spec: Spec, data: object = None, scheduler: str | None = None) 
     )
     encode = partial(encode_rows, spec.family, stream.encoding, _size_column(spec))
     rows = _EncodedStream(stream, encode)
-    return _assemble(spec, stream.encoding, encode(stream.sample), stream.summary, rows)
+    return assemble(spec, stream.encoding, encode(stream.sample), stream.summary, rows)
 
 
 def encode_rows(
@@ -135,6 +135,9 @@ class _EncodedStream:
 
     def reduce[T](self, summarise: Callable[[Rows], T], merge: Callable[[T, T], T]) -> T:
         return self.stream.reduce(partial(_reduce_chunk, self.encode, summarise, merge), merge)
+
+    def __iter__(self) -> Iterator[Rows]:
+        return map(self.encode, self.stream.datasets())
 
 
 def _reduce_chunk[T](
@@ -198,7 +201,7 @@ def _require_size_key(spec: Spec, family: Family) -> None:
         )
 
 
-def _assemble(
+def assemble(
     spec: Spec, encoding: Encoding, rows: Rows, summary: Any, stream: _EncodedStream | None
 ) -> Model:
     fold = stream.reduce if stream else rows.reduce

@@ -1,9 +1,9 @@
 """The encoded rows that a model is fitted to, or predicts for."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, fields, replace
 from functools import reduce
-from typing import Protocol, Self
+from typing import Any, Protocol, Self
 
 import numpy as np
 
@@ -59,6 +59,14 @@ class Rows(Covariates):
         size, response, ids = self.size[which], self.response[which], self.ids[which]
         return type(self)(encoded, size, response, ids, jacobian, times, columns)
 
+    def followed_by(self, later: Self) -> Self:
+        def joined(name: str) -> Any:
+            parts = getattr(self, name), getattr(later, name)
+            return None if any(part is None for part in parts) else np.concatenate(parts)
+
+        encoded = {k: np.concatenate([own, later.encoded[k]]) for k, own in self.encoded.items()}
+        return type(self)(encoded, *(joined(each.name) for each in fields(self)[1:]))
+
     def sample(self, most: int, rng: np.random.Generator) -> Self:
         """At most `most` rows, chosen uniformly and kept in order."""
         if len(self) <= most:
@@ -76,3 +84,6 @@ class RowStream(Protocol):
     """Rows that stay on disk. Both functions must pickle, as they may run on a cluster."""
 
     def reduce[T](self, summarise: Callable[[Rows], T], merge: Callable[[T, T], T]) -> T: ...
+
+    def __iter__(self) -> Iterator[Rows]:
+        """The chunks in turn, read here. Only these have the `ids` of the whole data."""

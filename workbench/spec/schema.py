@@ -105,6 +105,14 @@ class PenaltyChoice(SpecSection):
     )
 
 
+class SubsetOptions(SpecSection):
+    """Which subsets the study `subsets` averages over."""
+
+    keep_main_effects: bool = Field(
+        default=False, description="An interaction enters only with the formula's terms inside it."
+    )
+
+
 class Spec(SpecSection, json_schema_extra=_allow_empty_keys):
     """A Bayesian model, its data, and the methods to fit it by."""
 
@@ -167,6 +175,7 @@ class Spec(SpecSection, json_schema_extra=_allow_empty_keys):
         default=(), description="Questions to put to the posterior, such as p > 0.5."
     )
     studies: _Texts = Field(default=(), description="Names of extra analyses to run.")
+    subsets: SubsetOptions | None = Field(default=None, description="Options of that study.")
     seed: Annotated[int, Field(ge=0, le=limits.MOST_SEED), WHOLE] = Field(
         default=1, description="The seed of every random choice."
     )
@@ -237,6 +246,9 @@ class Spec(SpecSection, json_schema_extra=_allow_empty_keys):
         if "choose_penalty" in self.model_fields_set and not self.has_auto_penalty():
             message = "there is nothing to choose. Use Ridge(auto) or Lasso(auto), or remove it."
             raise BadValueError(message, "choose_penalty")
+        if self.subsets is not None and "subsets" not in self.studies:
+            message = "these are options of a study. Add `studies: [subsets]`, or remove them."
+            raise BadValueError(message, "subsets")
         return self
 
     def has_auto_penalty(self) -> bool:
@@ -289,5 +301,6 @@ class Spec(SpecSection, json_schema_extra=_allow_empty_keys):
             "effects": [e.model_dump(by_alias=True, exclude_none=True) for e in self.effects],
             "questions": list(self.questions),
             "studies": list(self.studies),
+            "subsets": self.subsets and self.subsets.model_dump(),
         }
         return {key: value for key, value in plain.items() if value not in (None, {}, [])}

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from importlib.metadata import version
 from typing import Any
 
+from workbench.analyses.comparison.surrogate import Surrogate
 from workbench.exhibits import Study
 from workbench.fits.fit import Fit, Reference
 from workbench.model.model import Model
@@ -28,6 +29,7 @@ class Run:
     studies: dict[str, Study] = field(default_factory=dict)
     versions: dict[str, str] = field(default_factory=dict)
     format: int = field(default=FORMAT, metadata={"saved": False})  # that of its file
+    surrogate: Surrogate | None = None  # of the rows that a saved run leaves out
 
     def __getstate__(self) -> dict[str, Any]:
         """A pickled run leaves behind what only fitting needs: open files and functions."""

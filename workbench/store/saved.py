@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from workbench.analyses.comparison.surrogate import surrogate_of
 from workbench.arrays import random_stream
 from workbench.errors import WorkbenchError
 from workbench.fits.estimates import Posterior
@@ -30,6 +31,10 @@ def record_files(record: Record) -> dict[str, bytes]:
 
         most = _MOST_SAVED_CELLS // record.model.rows.width
         rows = record.model.rows.sample(most, random_stream(record.seed, "saved rows"))
+        if record.best and len(rows) < record.model.row_count and record.surrogate is None:
+            fit = record.fits[record.best]
+            surrogate = surrogate_of(record.model, record.reference, fit, record.seed)
+            record = replace(record, surrogate=surrogate)
         record = replace(record, model=replace(record.model, rows=rows))
         for name, fit in record.fits.items():
             if isinstance(fit.estimate, Posterior):

@@ -7,6 +7,7 @@ for the runs that lack it. Any other change needs a new format, and a migration 
 from typing import Any
 
 from workbench import exhibits
+from workbench.analyses.comparison.surrogate import Surrogate
 from workbench.data.bases import Basis
 from workbench.data.dataset import DataSummary
 from workbench.data.encoding import Encoding, Factor
@@ -247,6 +248,7 @@ RUN = one_of(
         reference=_REFERENCE,
         fits=dict_of(_FIT),
         studies=dict_of(_STUDY),
+        surrogate=optional(record(Surrogate, **_plain("seed", "log_likelihood"), theta=ARRAY)),
     ),
     study_run=record(StudyRun, **_EVERY_RUN, subtitle=PLAIN, study=_STUDY),
 )

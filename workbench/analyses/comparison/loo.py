@@ -1,148 +1,191 @@
-"""Leave-one-out prediction by Pareto-smoothed importance sampling (Vehtari et al., 2017)."""
+"""Cross-validated scores summed over every row, with the checks on them."""
 
 import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import special
 
-from workbench.arrays import Array
-from workbench.fits.estimates import Draws
-from workbench.fits.fit import Fit, Reference
+from workbench import progress
+from workbench.analyses.comparison.kfold import k_fold
+from workbench.analyses.comparison.observations import Observations
+from workbench.analyses.comparison.pointwise import RowScorer, RowScores
+from workbench.analyses.comparison.refits import ComparedFit
+from workbench.analyses.comparison.stacking import PairedScores
+from workbench.arrays import Array, random_stream
+from workbench.errors import NoAnswerError, WorkbenchError
 from workbench.formatting import counted
 from workbench.model.model import Model
-from workbench.reference.find import find_reference
+from workbench.model.rows import Rows
 from workbench.verdicts import Check, Verdict
 
-MOST_ROWS = 5000
-_DRAWS = 4000
-_BLOCK_ROWS = 100
+_BLOCK_ROWS, _BLOCK_CELLS = 100_000, 5_000_000
 _MOST_REFITS = 10
-_MOST_REFITTED_CELLS = 5_000_000
-_WORST_GOOD_K, _WORST_USABLE_K = 0.7, 1.0
+_WORST_USABLE_K = 1.0
+
+
+@dataclass(frozen=True)
+class ParetoKs:
+    """For the rows whose weights were smoothed."""
+
+    ids: Array
+    values: Array
+    refitted: Array
+    limit: float
+
+    @property
+    def unreliable(self) -> Array:
+        return (self.values > self.limit) & ~self.refitted
 
 
 @dataclass(frozen=True)
 class Loo:
-    """The arrays have a value for each row that was scored."""
-
-    elpd: Array
-    p_loo: Array  # sums to the effective number of parameters
-    pareto_k: Array
-    refitted: Array
-    k_limit: float
-
-    @property
-    def unreliable(self) -> Array:
-        return ~(self.pareto_k <= self.k_limit) & ~self.refitted
+    elpd: float
+    se: float  # with the sampling error
+    sampling_error: float  # 0 unless a saved run keeps only a sample of its rows
+    p_loo: float
+    rows: int  # that were scored
+    pareto: ParetoKs | None  # None for k-fold
+    checks: tuple[Check, ...]
 
 
-def total(pointwise: Array, row_count: int) -> tuple[float, float]:
-    """The sum over all the rows and its standard error, which allows for any subsampling."""
-    error = math.sqrt(pointwise.var() / len(pointwise))
-    return row_count * float(pointwise.mean()), row_count * error
+def cross_validate(
+    models: Sequence[ComparedFit], observations: Observations, kfold: int | None, seed: int
+) -> tuple[list[Loo], PairedScores]:
+    """Walk through the models' rows in step, so that no more than a block is held."""
+    widest = max(fitted.model.rows.width for fitted in models)
+    size = max(min(_BLOCK_ROWS, _BLOCK_CELLS // widest), 1)
+    tallies = [_Tally(fitted, observations.original_scale, kfold, seed) for fitted in models]
+    paired = PairedScores(len(models), random_stream(seed, "stacking"))
+    walks = [tally.walk(size) for tally in tallies]
+    if not all(fitted.reaches_all_rows for fitted in models):
+        shared = ([elpd[np.isin(ids, observations.ids)] for ids, elpd in walk] for walk in walks)
+        paired.add(np.column_stack([np.concatenate(pieces) for pieces in shared]))
+        return [tally.total() for tally in tallies], paired
+    with progress.task("Scoring the rows"):
+        for blocks in zip(*walks, strict=True):
+            for fitted, (ids, _) in zip(models, blocks, strict=True):
+                if not np.array_equal(ids, blocks[0][0]):
+                    raise WorkbenchError(
+                        f"{models[0].name} and {fitted.name} drop different rows. Use "
+                        "--common-rows (in Python, common_rows=True) to fit them to those they "
+                        "share."
+                    )
+            paired.add(np.column_stack([elpd for _, elpd in blocks]))
+    return [tally.total() for tally in tallies], paired
 
 
-def leave_one_out(
-    model: Model, reference: Reference, fit: Fit, scored: Array, rng: np.random.Generator
-) -> Loo:
-    """`scored` are positions in `model.rows`. Densities are of the formula's response."""
-    theta, efficiency = _draws(model, fit, rng)
-    rows = model.rows.take(scored)
-    parts = *rows.encoded.values(), rows.response, rows.size
-    table = np.column_stack([own.reshape(len(rows), -1) for own in parts])
-    _, first, copies = np.unique(table, axis=0, return_index=True, return_inverse=True)
-    found = []
-    for start in range(0, len(first), _BLOCK_ROWS):
-        block = model.log_likelihood(theta, rows.take(first[start : start + _BLOCK_ROWS]))
-        found += [_smoothed(column, efficiency) for column in block.T]
-    elpd, k, p_loo = np.array(found).T
-    limit, refitted = min(1 - 1 / math.log10(len(theta)), _WORST_GOOD_K), np.zeros(len(k), bool)
-    for j in np.argsort(-k)[:_MOST_REFITS]:
-        if k[j] > limit and (exact := _refitted(model, reference, scored[first[j]])) is not None:
-            elpd[j], p_loo[j], refitted[j] = exact, p_loo[j] + elpd[j] - exact, True
-    return Loo(elpd[copies], p_loo[copies], k[copies], refitted[copies], limit)
+def _blocks(model: Model, size: int) -> Iterator[Rows]:
+    """Of one size, however a file falls into chunks."""
+    rest, seen = model.rows.take(slice(0)), 0
+    for rows in model.stream or [model.rows]:
+        rest, seen = rest.followed_by(rows) if len(rest) else rows, seen + len(rows)
+        if seen > model.row_count:
+            break
+        while len(rest) >= size:
+            yield rest.take(slice(size))
+            rest = rest.take(slice(size, None))
+    if model.stream and seen != model.row_count:
+        raise WorkbenchError(f"{model.data.origin} has changed since the fit. Run the spec again.")
+    if len(rest):
+        yield rest
 
 
-def _draws(model: Model, fit: Fit, rng: np.random.Generator) -> tuple[Array, float]:
-    """Values of theta, and their effective number as a share of their count."""
-    assert fit.estimate is not None
-    if not isinstance(fit.estimate, Draws):
-        return fit.estimate.draw(model, _DRAWS, rng), 1.0
-    theta = fit.estimate.flat[:: math.ceil(len(fit.estimate.flat) / _DRAWS)]
-    effective = min(numbers.get("ess_bulk", math.inf) for numbers in fit.parameters.values())
-    return theta, float(np.clip(np.nan_to_num(effective) / len(theta), 0.05, 1))
+class _Tally:
+    """One model's sums, as its rows go by."""
+
+    def __init__(self, fitted: ComparedFit, jacobian: bool, kfold: int | None, seed: int) -> None:
+        self.fitted, self.jacobian = fitted, jacobian
+        self.surrogate = None if fitted.reaches_all_rows else fitted.surrogate
+        rng = random_stream(self.surrogate.seed if self.surrogate else seed, "loo")
+        self.scorer = RowScorer.of(fitted.model, fitted.fit, rng)
+        self.folds = k_fold(fitted, kfold, seed) if kfold else None
+        self.refits_left = _MOST_REFITS
+        self.smoothed: list[Array] = []
+        # Each block's size, then the means and the variances of three columns: see `walk`.
+        self.moments: list[tuple[int, Array, Array]] = []
+
+    def walk(self, size: int) -> Iterator[tuple[Array, Array]]:
+        """Each block's ids and scores."""
+        model = self.fitted.model
+        for rows in _blocks(model, size):
+            scores = self.scorer.score(rows)
+            if self.folds:
+                elpd = self.folds.elpd[np.searchsorted(model.rows.ids, rows.ids)]
+            else:
+                elpd = self._with_refits(rows.ids, scores)
+            p_loo = scores.lpd - elpd
+            if self.jacobian and rows.log_jacobian is not None:
+                elpd = elpd + rows.log_jacobian
+            if not np.isfinite(elpd).all():
+                row = int(rows.ids[np.argmin(np.isfinite(elpd))]) + 1
+                raise NoAnswerError(
+                    f"{self.fitted.name} gives data row {row:,} no finite density. Check that row "
+                    "and the priors."
+                )
+            known = model.log_likelihood(self.surrogate.theta, rows) if self.surrogate else 0
+            columns = np.array([elpd, elpd - known, p_loo])
+            self.moments.append((len(rows), columns.mean(axis=1), columns.var(axis=1)))
+            yield rows.ids, elpd
+
+    def _with_refits(self, ids: Array, scores: RowScores) -> Array:
+        elpd, k, refitted = scores.elpd.copy(), scores.pareto_k, np.zeros(len(ids), bool)
+        high = np.argsort(-k)[: np.count_nonzero(k > self.scorer.k_limit)]
+        # Sampling is slow, so it is not begun where it cannot mend every row.
+        if self.fitted.fit.method == "exact" or len(high) <= self.refits_left:
+            for j in high[: self.refits_left]:
+                self.refits_left -= 1
+                if (exact := self.fitted.refitted_elpd(ids[j])) is not None:
+                    elpd[j], refitted[j] = exact, True
+        self.smoothed.append(np.array([ids, k, refitted])[:, ~np.isnan(k)])
+        return elpd
+
+    def total(self) -> Loo:
+        sizes, means, within = map(np.array, zip(*self.moments, strict=True))
+        count, scored = self.fitted.model.row_count, int(sizes.sum())
+        mean = sizes @ means / scored
+        variance = sizes @ (within + (means - mean) ** 2) / scored
+        elpd = count * mean[1] + (self.surrogate.log_likelihood if self.surrogate else 0)
+        sampling_error = count * math.sqrt(variance[1] * (1 / scored - 1 / count))
+        if self.folds:
+            pareto, checks = None, self.folds.checks
+        else:
+            ids, k, refitted = np.hstack(self.smoothed)
+            pareto = ParetoKs(ids.astype(int), k, refitted > 0, self.scorer.k_limit)
+            checks = (_pareto_check(pareto),)
+        if scored < count:
+            checks += (_sample_check(scored, count, sampling_error),)
+        se = math.sqrt(count * variance[0] + sampling_error**2)
+        return Loo(float(elpd), se, sampling_error, float(count * mean[2]), scored, pareto, checks)
 
 
-def _smoothed(log_likelihood: Array, efficiency: float) -> tuple[float, float, float]:
-    """One row's elpd, Pareto k and share of the effective parameters."""
-    from arviz_stats.base import array_stats
-
-    # Weights that are all but equal have no tail to fit.
-    if np.ptp(log_likelihood) < 1e-9:
-        return float(log_likelihood.mean()), 0.0, 0.0
-    try:
-        elpd, k, p_loo = array_stats.loo(log_likelihood[None], r_eff=efficiency)
-    except ValueError:  # the largest weights are tied, as when a chain sticks
-        scale = 1 / len(log_likelihood)
-        elpd, k = -special.logsumexp(-log_likelihood, b=scale), math.inf
-        p_loo = special.logsumexp(log_likelihood, b=scale) - elpd
-    return float(elpd), math.inf if np.isnan(k) else float(k), float(p_loo)
+def _sample_check(scored: int, count: int, error: float) -> Check:
+    message = (
+        f"The saved run keeps {scored:,} of its {count:,} rows, so its score has a sampling error "
+        f"of {error:.2g}. Rare rows that the sample lacks would make every standard error too "
+        "small. Use its spec, to score every row."
+    )
+    return Check("sampled_rows", "warn", scored / count, 1.0, message)
 
 
-def _refitted(model: Model, reference: Reference, row: int) -> float | None:
-    """p(row | the others) is the ratio of two exact evidences."""
-    most_rows = _MOST_REFITTED_CELLS / len(model.names)
-    affordable = model.has_all_rows and 1 < model.row_count <= most_rows
-    if reference.log_normaliser is None or not (model.is_proper and affordable):
-        return None
-    others = model.rows.take(np.delete(np.arange(model.row_count), row))
-    without = find_reference(model.with_rows(others)).log_normaliser
-    return None if without is None else reference.log_normaliser - without
-
-
-def pareto_check(loo: Loo, ids: Array) -> Check:
-    unreliable, refits = loo.unreliable, int(loo.refitted.sum())
-    largest = float(loo.pareto_k[~loo.refitted].max(initial=-math.inf))
+def _pareto_check(pareto: ParetoKs) -> Check:
+    unreliable, refits = pareto.unreliable, int(pareto.refitted.sum())
+    largest = float(pareto.values[~pareto.refitted].max(initial=-math.inf))
     verdict: Verdict = "pass"
     message = "No row is so influential that leaving it out is hard to approximate."
     if refits:
         message = (
-            f"Leave-one-out is reliable, after exact refits for {counted(refits, 'row')} with a "
-            "high Pareto k."
+            f"Leave-one-out is reliable. The model was refitted without each of the rows that sway "
+            f"it too much for the usual shortcut ({refits} with a Pareto k above "
+            f"{pareto.limit:.2g})."
         )
     if unreliable.any():
         verdict = "warn" if largest <= _WORST_USABLE_K else "fail"
-        worst = int(ids[np.argmax(np.where(unreliable, loo.pareto_k, -np.inf))]) + 1
+        worst = int(pareto.ids[np.argmax(np.where(unreliable, pareto.values, -np.inf))]) + 1
         message = (
-            f"Pareto k is above {loo.k_limit:.2g} for {counted(int(unreliable.sum()), 'row')}, and "
-            f"highest for data row {worst:,}, so the leave-one-out score may be too kind. Check "
-            "those rows, or use a model that they sway less."
+            f"Pareto k, which measures how far one row sways the fit, is above {pareto.limit:.2g} "
+            f"for {counted(int(unreliable.sum()), 'row')}, and highest for data row {worst:,}. So "
+            "the leave-one-out score may be too kind. Check those rows, or use --kfold 10 (in "
+            "Python, kfold=10)."
         )
-    return Check("pareto_k", verdict, largest, loo.k_limit, message)
-
-
-def stacking_weights(elpd: Array) -> tuple[Array, Check]:
-    """The mixture with the best leave-one-out score (Yao et al., 2018), from (rows, models).
-
-    ArviZ's own routine exponentiates the scores unshifted, so one far outlier underflows.
-    """
-    from scipy.optimize import minimize
-
-    density, count = special.softmax(elpd, axis=1), elpd.shape[1]
-
-    def loss(weights: Array) -> tuple[float, Array]:
-        # Its minimum over positive weights lies where they sum to one.
-        mixed = density @ weights + 1e-300
-        return weights.sum() - np.log(mixed).mean(), 1 - (density / mixed[:, None]).mean(axis=0)
-
-    start, bounds = np.full(count, 1 / count), [(1e-12, 1)] * count
-    options = {"ftol": 1e-15, "gtol": 1e-10}
-    weights = minimize(loss, start, jac=True, bounds=bounds, options=options).x
-    weights = np.where(weights > 1e-9, weights, 0) / weights[weights > 1e-9].sum()
-    # The score is concave, so its steepest slope bounds what any other weights could gain.
-    gain = max(float(-loss(weights)[1].min()) * len(elpd), 0.0)
-    if gain <= 0.05:
-        return weights, Check("stacking", "pass", gain, 0.05, "The stacking weights are optimal.")
-    message = f"Other stacking weights might score {gain:.2g} higher. Treat these as rough."
-    return weights, Check("stacking", "warn", gain, 0.05, message)
+    return Check("pareto_k", verdict, largest, pareto.limit, message)

@@ -1,32 +1,22 @@
-"""ModelScore each fitted model, and set the scores against each other."""
+"""Score each fitted model, and set the scores against each other."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import special
 
 from workbench import progress
-from workbench.analyses.comparison import loo
 from workbench.analyses.comparison.evidence import LogEvidence, evidence_of
-from workbench.analyses.comparison.loo import Loo
-from workbench.analyses.comparison.observations import Observations, positions
+from workbench.analyses.comparison.loo import Loo, cross_validate
+from workbench.analyses.comparison.observations import Observations
+from workbench.analyses.comparison.reference_levels import level_dependences
+from workbench.analyses.comparison.refits import ComparedFit
 from workbench.analyses.default_priors import data_scaled_priors
 from workbench.arrays import Array, random_stream
-from workbench.errors import NoAnswerError
-from workbench.fits.fit import Fit, Reference
-from workbench.formatting import with_reason
-from workbench.model.model import Model
+from workbench.formatting import from_log
 from workbench.verdicts import Check, Verdict, verdict_of
-
-
-@dataclass(frozen=True)
-class ComparedFit:
-    name: str
-    model: Model
-    reference: Reference
-    fit: Fit  # exact, or draws
-    tuned: bool = False  # its penalty was chosen from these same rows
 
 
 @dataclass(frozen=True)
@@ -36,30 +26,38 @@ class ModelScore:
     log_bayes_factor: float  # against the highest evidence; NaN without an evidence
     probability: float | None  # unless some model has no evidence
     loo: Loo
-    elpd: tuple[float, float]  # and its standard error
-    elpd_difference: tuple[float, float]  # likewise, from the best model's
-    p_loo: float
+    elpd_difference: tuple[float, float]  # from the best model's, and its standard error
     stacking_weight: float
-    checks: tuple[Check, ...]  # of the fit, then of the evidence, and last of leave-one-out
 
     @property
     def name(self) -> str:
         return self.fitted.name
 
     @property
+    def checks(self) -> tuple[Check, ...]:
+        return self.named([self.fitted.fit_check, *self.evidence.checks, *self.loo.checks])
+
+    @property
     def verdict(self) -> Verdict:
         return verdict_of(self.checks)
+
+    def named(self, checks: Iterable[Check]) -> tuple[Check, ...]:
+        name = self.name
+        return tuple(
+            replace(c, name=f"{c.name}[{name}]", message=f"{name}: {c.message}") for c in checks
+        )
 
 
 @dataclass(frozen=True)
 class ModelComparison:
     scores: tuple[ModelScore, ...]  # in the order given
     row_count: int
-    ids: Array  # of the rows scored by leave-one-out
+    kfold: int | None
     original_scale: bool
     stacking_check: Check
     weighted_by: str  # in an average: evidence or stacking
     warnings: tuple[str, ...]
+    doubts: tuple[str, ...]  # the warnings that are against trusting a Bayes factor
 
     @property
     def checks(self) -> tuple[Check, ...]:
@@ -67,79 +65,66 @@ class ModelComparison:
 
     def weights(self) -> tuple[Array, tuple[Check, ...]]:
         """Each model's weight in an average, with the checks that the weights rest on."""
-        checks = [score.checks[0] for score in self.scores]
+        scores = self.scores
+        checks = [score.checks[0] for score in scores]
         if self.weighted_by == "evidence":
-            checks += [check for score in self.scores for check in score.checks[1:-1]]
-            return np.array([score.probability for score in self.scores]), tuple(checks)
-        checks += [*(score.checks[-1] for score in self.scores), self.stacking_check]
-        return np.array([score.stacking_weight for score in self.scores]), tuple(checks)
+            checks += [check for score in scores for check in score.named(score.evidence.checks)]
+            return np.array([score.probability for score in scores]), tuple(checks)
+        checks += [check for score in scores for check in score.named(score.loo.checks)]
+        return np.array([s.stacking_weight for s in scores]), (*checks, self.stacking_check)
 
 
 def compare_fits(
-    models: Sequence[ComparedFit], observations: Observations, weights: str | None, seed: int
+    models: Sequence[ComparedFit],
+    observations: Observations,
+    weights: str | None,
+    seed: int,
+    kfold: int | None = None,
 ) -> ModelComparison:
     """`weights` says how to average. By default it is the evidence, if every model has one."""
-    ids, row_count = observations.ids, models[0].model.row_count
-    if len(ids) > loo.MOST_ROWS:
-        ids = np.sort(random_stream(seed, "scored rows").choice(ids, loo.MOST_ROWS, replace=False))
-    found = [_score(fitted, ids, observations.original_scale, seed) for fitted in models]
-    log_evidences = np.array([evidence.value for evidence, _ in found], float)
+    row_count, original_scale = models[0].model.row_count, observations.original_scale
+    evidences = [_evidence(fitted, original_scale, seed) for fitted in models]
+    log_evidences = np.array([evidence.value for evidence in evidences], float)
     has_evidences = bool(np.isfinite(log_evidences).all())
-    pointwise = np.array([own.elpd for _, own in found])
-    best = pointwise[np.argmax(pointwise.sum(axis=1))]
-    stacking, stacking_check = loo.stacking_weights(pointwise.T)
+    loos, paired = cross_validate(models, observations, kfold, seed)
+    totals = np.array([own.elpd for own in loos])
+    best = int(totals.argmax())
+    variances = row_count * paired.variances(best)
+    stacking, stacking_check = paired.stack(totals, row_count)
+
+    def difference(m: int) -> tuple[float, float]:
+        sampling = (loos[m].sampling_error ** 2 + loos[best].sampling_error ** 2) * (m != best)
+        return float(totals[m] - totals[best]), math.sqrt(variances[m] + sampling)
+
     scores = tuple(
         ModelScore(
             fitted,
-            evidence,
+            evidences[m],
             float(log_evidences[m] - np.fmax.reduce(log_evidences)),
             float(special.softmax(log_evidences)[m]) if has_evidences else None,
-            own,
-            loo.total(own.elpd, row_count),
-            loo.total(own.elpd - best, row_count),
-            float(own.p_loo.mean() * row_count),
+            loos[m],
+            difference(m),
             float(stacking[m]),
-            tuple(
-                replace(c, name=f"{c.name}[{fitted.name}]", message=f"{fitted.name}: {c.message}")
-                for c in (_fit_check(fitted.fit), *evidence.checks, loo.pareto_check(own, ids))
-            ),
         )
-        for m, (fitted, (evidence, own)) in enumerate(zip(models, found, strict=True))
+        for m, fitted in enumerate(models)
     )
     by, warnings = (weights or "evidence") if has_evidences else "stacking", []
     if weights not in (None, by):
         warnings.append("Not every model has an evidence, so predictions use stacking weights.")
-    warnings += [*_model_warnings(models), *observations.warnings, *_score_warnings(scores)]
+    warnings += [*_model_warnings(models), *observations.warnings]
+    warnings += [
+        f"{s.name} has no evidence. {s.evidence.reason}" for s in scores if s.evidence.reason
+    ]
+    doubts = tuple(_doubts(scores, seed))
     return ModelComparison(
-        scores, row_count, ids, observations.original_scale, stacking_check, by, tuple(warnings)
+        scores, row_count, kfold, original_scale, stacking_check, by, (*warnings, *doubts), doubts
     )
 
 
-def _score(
-    fitted: ComparedFit, ids: Array, original_scale: bool, seed: int
-) -> tuple[LogEvidence, Loo]:
-    model, reference, fit = fitted.model, fitted.reference, fitted.fit
-    with progress.task(f"Scoring {fitted.name}"):
+def _evidence(fitted: ComparedFit, original_scale: bool, seed: int) -> LogEvidence:
+    with progress.task(f"Finding the evidence for {fitted.name}"):
         rng = random_stream(seed, "evidence")
-        evidence = evidence_of(model, reference, fit, original_scale, rng)
-        scored = positions(model, ids)
-        found = loo.leave_one_out(model, reference, fit, scored, random_stream(seed, "loo"))
-    if original_scale and model.rows.log_jacobian is not None:
-        found = replace(found, elpd=found.elpd + model.rows.log_jacobian[scored])
-    if not np.isfinite(found.elpd).all():
-        row = int(ids[np.argmin(np.isfinite(found.elpd))]) + 1
-        raise NoAnswerError(
-            f"{fitted.name} gives data row {row:,} no finite density. Check that row and the "
-            "priors."
-        )
-    return evidence, found
-
-
-def _fit_check(fit: Fit) -> Check:
-    message = f"The {fit.method} fit passed its own checks."
-    if fit.verdict != "pass":
-        message = with_reason(f"The {fit.method} fit's verdict is {fit.verdict}.", fit.checks)
-    return Check("fit", fit.verdict, None, None, message)
+        return evidence_of(fitted.model, fitted.reference, fitted.fit, original_scale, rng)
 
 
 def _model_warnings(models: Sequence[ComparedFit]) -> list[str]:
@@ -151,12 +136,8 @@ def _model_warnings(models: Sequence[ComparedFit]) -> list[str]:
     return [f"{', '.join(subjects)}: {text}" for text, subjects in names.items()]
 
 
-def _score_warnings(scores: Sequence[ModelScore]) -> list[str]:
-    found = [
-        f"{score.name} has no evidence. {score.evidence.reason}"
-        for score in scores
-        if score.evidence.reason
-    ]
+def _doubts(scores: Sequence[ModelScore], seed: int) -> list[str]:
+    found = []
     with_evidence = (score.fitted for score in scores if not score.evidence.reason)
     if scaled := [fitted.name for fitted in with_evidence if data_scaled_priors(fitted.model)]:
         found.append(
@@ -169,4 +150,13 @@ def _score_warnings(scores: Sequence[ModelScore]) -> list[str]:
             f"The penalty in {', '.join(tuned)} was chosen from these same rows, which flatters "
             "the scores."
         )
+    if len(known := [score for score in scores if not score.evidence.reason]) > 1:
+        models, log_factors = [s.fitted for s in known], [s.log_bayes_factor for s in known]
+        found += [
+            f"The Bayes factor for {each.best} against {each.rival} depends on the reference level "
+            f"of {each.column!r}: it is {from_log(each.log_factor, 2)} as fitted, but about "
+            f"{from_log(each.log_factor_there, 2)} with {each.level!r} as the reference. Choose "
+            "the reference that the priors were meant for, or go by leave-one-out."
+            for each in level_dependences(models, log_factors, seed)
+        ]
     return found

@@ -15,23 +15,35 @@ def describe(analysis: Analysis, found: SubsetAverage) -> Study:
         "verdict": check.verdict,
         "g": g,
         "count": found.count,
+        "keep_main_effects": found.keeps_main_effects,
         "inclusion": found.inclusion,
         "coefficients": {c.name: {"mean": c.mean, "sd": c.sd} for c in found.coefficients},
         "best": [asdict(subset) for subset in found.best],
         "checks": [asdict(check)],
     }
+    which = " that keep each interaction's main effects" * found.keeps_main_effects
     text = (
-        f"All {found.count:,} subsets of the terms were fitted exactly and averaged, each being "
-        "equally likely beforehand. In place of the spec's priors they use Zellner's g-prior "
+        f"All {found.count:,} subsets of the terms{which} were fitted exactly and averaged, each "
+        "being equally likely beforehand. In place of the spec's priors they use Zellner's g-prior "
         f"with g = {g:,}, which holds as much information as one row."
     )
     ranked = dict(sorted(found.inclusion.items(), key=lambda pair: -pair[1]))
-    blocks = (text, _figure(ranked), _coefficients_table(found), _best_table(found), check)
+    warnings = [] if check.verdict == "pass" else [check.message]
+    if changed := found.changed:
+        warnings.append(
+            f"The inclusion of {changed.term} depends on the reference level of "
+            f"{changed.column!r}: it is {found.inclusion[changed.term]:.2f}, but "
+            f"{changed.inclusion:.2f} with {changed.level!r} as the reference. An interaction "
+            "without its main effects is another model under each. Set `subsets: "
+            "{keep_main_effects: true}`."
+        )
+    figure = _figure(ranked, found.prior_inclusion)
+    blocks = (text, figure, _coefficients_table(found), _best_table(found), check)
     return Study(
         {"subsets": results},
         (Section("subsets", "Which terms matter?", blocks),),
         (_finding(ranked),),
-        warnings=() if check.verdict == "pass" else (check.message,),
+        warnings=tuple(warnings),
         checks=(check,),
     )
 
@@ -43,10 +55,11 @@ def _finding(inclusion: dict[str, float]) -> str:
     return f"Over all subsets, these terms are more likely in than out: {', '.join(likely)}."
 
 
-def _figure(inclusion: dict[str, float]) -> Figure:
+def _figure(inclusion: dict[str, float], prior: dict[str, float]) -> Figure:
     chances, heights = np.array(list(inclusion.values())), np.arange(len(inclusion))
+    before = np.array([prior[term] for term in inclusion])
     series = (
-        Series("vline", np.array([0.5]), label="before the data", colour="prior", dashed=True),
+        Series("points", before, heights, label="before the data", colour="prior"),
         Series("intervals", chances, heights, 0 * heights, chances, colour="posterior"),
     )
     return Figure(
@@ -54,7 +67,7 @@ def _figure(inclusion: dict[str, float]) -> Figure:
         "The probability that each term belongs in the model",
         "Near 1, the data need the term. Terms that can stand in for each other share their "
         "probability, so each may look doubtful although one of them is needed.",
-        "Each term's posterior inclusion probability, against its prior value of a half.",
+        "Each term's posterior inclusion probability, against its value before the data.",
         (Panel(series, "inclusion probability", y_categories=tuple(inclusion)),),
     )
 
