@@ -230,12 +230,16 @@ def compare_levels(priors, reference, levels=LEVELS, formulas=("y ~ g", "y ~ 1")
 
 @pytest.mark.parametrize(
     ("priors", "levels"),
-    [({"g": "Normal(0, 0.7)"}, LEVELS), ({}, np.array(list("a" * 20 + "b" * 19 + "c")))],
+    [
+        ({"g": "Normal(0, 0.7)"}, LEVELS),
+        ({"g": "Normal(0, 0.2)"}, LEVELS),
+        ({}, np.array(list("a" * 20 + "b" * 19 + "c"))),
+    ],
 )
 def test_a_factor_that_turns_on_the_reference_level_is_given_under_the_other(priors, levels):
     formulas = ("y ~ x + g", "y ~ x") if priors else ("y ~ x * g", "y ~ x + g")
     here, (warning,) = compare_levels(priors, "b", levels, formulas)
-    claimed, level = re.search(r"about (\S+) with '(.)'", warning).groups()
+    claimed, level = re.search(r"roughly (\S+) with '(.)'", warning).groups()
     there = np.sign(here) * compare_levels(priors, level, levels, formulas)[0]
     assert np.log(float(claimed.replace(",", ""))) == pytest.approx(there, abs=0.2)
 

@@ -1,7 +1,7 @@
 """The encoded rows that a model is fitted to, or predicts for."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from typing import Any, Protocol, Self
 
@@ -60,12 +60,12 @@ class Rows(Covariates):
         return type(self)(encoded, size, response, ids, jacobian, times, columns)
 
     def followed_by(self, later: Self) -> Self:
-        def joined(name: str) -> Any:
-            parts = getattr(self, name), getattr(later, name)
-            return None if any(part is None for part in parts) else np.concatenate(parts)
+        def joined(own: Any, other: Any) -> Any:
+            if isinstance(own, dict):
+                return {name: joined(own[name], other[name]) for name in own}
+            return None if own is None or other is None else np.concatenate([own, other])
 
-        encoded = {k: np.concatenate([own, later.encoded[k]]) for k, own in self.encoded.items()}
-        return type(self)(encoded, *(joined(each.name) for each in fields(self)[1:]))
+        return type(self)(**joined(vars(self), vars(later)))
 
     def sample(self, most: int, rng: np.random.Generator) -> Self:
         """At most `most` rows, chosen uniformly and kept in order."""

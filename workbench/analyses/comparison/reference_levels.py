@@ -1,7 +1,8 @@
 """Whether a Bayes factor depends on a reference level.
 
 Another reference leaves the likelihood as it was, and moves only the prior. So the evidence changes
-by the posterior mean of the ratio of the two priors.
+by the posterior mean of the ratio of the two priors. Where few draws carry that mean, an exact
+model is refitted; for a sampled one the figure is rough, but such a change is large.
 """
 
 import math
@@ -21,8 +22,9 @@ from workbench.model.model import Model
 from workbench.model.rows import Rows
 from workbench.model.terms.linear import Linear
 from workbench.reference.density import log_prior
+from workbench.reference.find import find_reference
 
-_DRAWS = 4000
+_DRAWS, _LEAST_EFFECTIVE_DRAWS = 4000, 100
 _MOST_CELLS = 1_000_000
 # A change matters if it doubles the factor, and is a fair share of a factor that is already huge.
 _LEAST_CHANGE, _LEAST_SHARE = math.log(2), 0.1
@@ -73,8 +75,14 @@ def _shifts(fitted: ComparedFit, rng: np.random.Generator) -> dict[tuple[str, st
     def log_ratio(recoding: Recoding) -> float:
         moved = theta.copy()
         moved[:, span] = np.linalg.solve(recoding.change, theta[:, span].T).T
-        ratios = log_prior(_recoded(fitted, term, rows, recoding), moved) - own
-        return float(special.logsumexp(ratios, b=weights))
+        recoded = _recoded(fitted, term, rows, recoding)
+        terms = log_prior(recoded, moved) - own + np.log(weights)
+        is_rough = np.sum(special.softmax(terms) ** 2) > 1 / _LEAST_EFFECTIVE_DRAWS
+        if is_rough and fitted.fit.method == "exact" and len(rows) == model.row_count:
+            new, old = find_reference(recoded).log_normaliser, fitted.reference.log_normaliser
+            if new is not None and old is not None:
+                return new - old
+        return float(special.logsumexp(terms))
 
     try:
         same = log_ratio(
@@ -98,9 +106,9 @@ def _is_open(term: Linear, recoding: Recoding) -> bool:
 
 
 def _recoded(fitted: ComparedFit, term: Linear, rows: Rows, recoding: Recoding) -> Model:
-    """A model with the priors that the spec would get. Only defaults follow the columns."""
-    if not any(parameter.is_default for parameter in term.coefficients.parameters):
-        return fitted.model
+    """With the priors that the spec would get. Only defaults follow the columns."""
     encoded = rows.encoded | {term.name: rows.encoded[term.name] @ recoding.change}
     rows = replace(rows, encoded=encoded)
-    return assemble(fitted.spec, recoding.encoding, rows, fitted.model.data, None)
+    if any(parameter.is_default for parameter in term.coefficients.parameters):
+        return assemble(fitted.spec, recoding.encoding, rows, fitted.model.data, None)
+    return fitted.model.with_rows(rows)

@@ -154,7 +154,7 @@ def _doubts(scores: Sequence[ModelScore], seed: int) -> list[str]:
         models, log_factors = [s.fitted for s in known], [s.log_bayes_factor for s in known]
         found += [
             f"The Bayes factor for {each.best} against {each.rival} depends on the reference level "
-            f"of {each.column!r}: it is {from_log(each.log_factor, 2)} as fitted, but about "
+            f"of {each.column!r}: it is {from_log(each.log_factor, 2)} as fitted, but roughly "
             f"{from_log(each.log_factor_there, 2)} with {each.level!r} as the reference. Choose "
             "the reference that the priors were meant for, or go by leave-one-out."
             for each in level_dependences(models, log_factors, seed)

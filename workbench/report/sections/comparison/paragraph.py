@@ -1,11 +1,11 @@
 """A comparison's methods paragraph."""
 
 from workbench.analyses.comparison.scores import ModelComparison, ModelScore
-from workbench.formatting import counted, listed, shortened
+from workbench.formatting import counted, first_few, listed, shortened
 from workbench.report.labels import method_names
 from workbench.store.record import versions
 
-_MOST_PRIORS = 6
+_MOST_NAMED = 3
 _EVIDENCE = {
     "closed_form": "in closed form",
     "quadrature": "by quadrature",
@@ -44,15 +44,19 @@ def comparison_paragraph(comparison: ModelComparison, response: str) -> str:
 
 def _model(score: ModelScore) -> str:
     model, method = score.fitted.model, score.fitted.fit.method
-    priors = [f"{name} ~ {shortened(prior)}" for name, prior in model.described_priors().items()]
-    if len(priors) > _MOST_PRIORS:
-        priors[_MOST_PRIORS - 1 :] = [f"{len(priors) - _MOST_PRIORS + 1:,} more"]
+    defaults = {parameter.name for parameter in model.parameters if parameter.is_default}
+    written: dict[str, list[str]] = {}
+    for name, prior in model.described_priors().items():
+        if name not in defaults:
+            written.setdefault(shortened(prior), []).append(name)
+    priors = [f"{prior} for {first_few(names, _MOST_NAMED)}" for prior, names in written.items()]
+    chosen = f"the priors {'; '.join(priors)}" + "; and otherwise the defaults" * bool(defaults)
     formula = " ".join(model.encoding.formula.split())
-    written = "" if formula == score.name else f" ({formula})"
+    aside = "" if formula == score.name else f" ({formula})"
     fitted = "solved exactly" if method == "exact" else f"sampled by {method_names(method).short}"
     return (
-        f"The model {score.name}{written} had a {model.family.title} likelihood and the priors "
-        f"{listed(priors)}, and was {fitted}."
+        f"The model {score.name}{aside} had a {model.family.title} likelihood and "
+        f"{chosen if priors else 'the default priors'}. It was {fitted}."
     )
 
 
