@@ -17,6 +17,7 @@ NAMES = (
     "penalty_choice",
     "calibration",
     "prior_check",
+    "default_priors",
     "verdict_rates",
     "outliers",
 )

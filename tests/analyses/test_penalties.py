@@ -5,6 +5,7 @@ import pytest
 from sklearn import linear_model
 from support import simulated_regression
 
+import workbench
 from workbench.api.catalogue import run_study
 from workbench.model.build import build_model
 from workbench.spec.load import load_spec
@@ -99,3 +100,25 @@ def test_scikit_learn_is_not_offered_where_it_would_differ():
 )
 def test_a_model_with_no_penalty_has_no_section(formula, priors):
     assert studied(simulated_regression()[0], priors, methods="exact", formula=formula)[1] is None
+
+
+def test_a_lasso_that_inflates_sigma_is_named_with_a_form_that_does_not():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(200, 3))
+    data = {"a": x[:, 0], "b": x[:, 1], "c": x[:, 2], "y": x @ [3, -2, 0] + rng.normal(size=200)}
+
+    def run(prior):
+        spec = {"family": "gaussian", "formula": "y ~ .", "priors": {"coefficients": prior}}
+        result = workbench.run(spec, data=data, methods=["map"])
+        found = result.to_dict()["fits"]["map"]["parameters"]
+        *coefficients, sigma = (each["estimate"] for each in found.values())
+        residuals = data["y"] - coefficients[0] - x @ coefficients[1:]
+        return result.warnings, sigma, np.sqrt(residuals @ residuals / 197), coefficients
+
+    (warning,), sigma, sd, lasso = run("Lasso(20)")
+    assert f"inflates sigma to {sigma:.3g}, against a residual sd of {sd:.3g}" in warning
+    warnings, other_sigma, _, coefficients = run(warning.split("`")[1])
+    assert warnings == []
+    assert other_sigma - sd < (sigma - sd) * 0.7
+    assert coefficients == pytest.approx(lasso, abs=0.02)
+    assert run("Lasso(1)")[0] == []

@@ -53,7 +53,7 @@ def checks_of(data, method="exact", **keys):
 
 def compared(model):
     with quiet():
-        found = conflict.compare(model, data_alone(model, np.random.default_rng(0)), None)
+        found = conflict.compare(model, data_alone(model), None)
     return {comparison.parameter.name: comparison for comparison in found}
 
 

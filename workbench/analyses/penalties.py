@@ -10,14 +10,17 @@ from typing import Any
 
 import numpy as np
 
+from workbench.analyses.parameters import central_value
 from workbench.fits.estimates import Point
 from workbench.model.family import NOISE
 from workbench.model.glm import Glm, as_glm
 from workbench.model.links import LOGIT
 from workbench.model.variables import Parameter
 from workbench.priors.prior import Penalty, Prior
+from workbench.reference.statistics import regression_factor
 from workbench.verify.analysis import Analysis
 
+_LEAST_INFLATION = 0.05
 # Each penalty at a strength of 1, by the distribution of its prior.
 _UNIT_PENALTIES = {
     penalty.as_prior().distribution: penalty
@@ -40,6 +43,16 @@ class EquivalentPenalty:
 
 
 @dataclass(frozen=True)
+class InflatedNoise:
+    """`Lasso(λ)` ties its prior to sigma squared, so sigma answers for the penalty too."""
+
+    penalty: Penalty
+    sigma: float
+    residual_sd: float
+    scale: float  # Laplace(0, scale * sigma) shrinks as much, at the residual sd
+
+
+@dataclass(frozen=True)
 class Penalties:
     equivalents: list[EquivalentPenalty]
     is_least_squares: bool
@@ -49,6 +62,7 @@ class Penalties:
     is_incidental: bool  # only Normal priors, none of them written as a penalty
     is_uniform: bool  # one penalty covers every slope
     intercept_moves_mode: bool
+    inflated_noise: InflatedNoise | None
 
 
 def compute(analysis: Analysis) -> Penalties | str | None:
@@ -83,6 +97,7 @@ def compute(analysis: Analysis) -> Penalties | str | None:
         is_incidental=not lasso and not any(parameter.penalty for parameter in slopes),
         is_uniform=len(equivalents[0].coefficients) == len(slopes),
         intercept_moves_mode=_intercept_moves_mode(model),
+        inflated_noise=_inflated_noise(model, analysis, mode),
     )
 
 
@@ -91,6 +106,26 @@ def _mode(analysis: Analysis) -> Point | None:
     if fit and fit.verdict != "fail" and isinstance(fit.estimate, Point):
         return fit.estimate
     return analysis.reference.mode
+
+
+def _inflated_noise(model: Glm, analysis: Analysis, mode: Point | None) -> InflatedNoise | None:
+    lassos = (p.penalty for p in model.parameters if p.penalty and p.penalty.kind == "Lasso")
+    penalty, width = next(lassos, None), model.coefficient_count
+    fits = (analysis.best, analysis.fits.get("map"))
+    fit = next((f for f in fits if f and f.method != "mle" and f.verdict != "fail"), None)
+    has_sigma = model.family.normal and _has_free_noise(model)
+    if not (penalty and penalty.strength and fit and has_sigma):
+        return None
+    theta = mode.theta if mode else [central_value(fit.parameters[name]) for name in model.names]
+    # The lasso spends a degree of freedom on each coefficient that it keeps (Zou et al., 2007).
+    if (freedom := model.row_count - int(np.count_nonzero(theta[:width]))) < 1:
+        return None
+    residuals = regression_factor(model) @ np.append(theta[:width], -1)
+    sd = float(np.linalg.norm(residuals)) / freedom**0.5
+    sigma = central_value(fit.parameters["sigma"])
+    if sigma <= sd * (1 + max(_LEAST_INFLATION, (2 * freedom) ** -0.5)):
+        return None
+    return InflatedNoise(penalty, sigma, sd, 2 * sd / penalty.strength)
 
 
 def _is_least_squares(model: Glm) -> bool:

@@ -33,6 +33,7 @@ CATALOGUE = {
     "model_fit": CatalogueRow(),
     "fitted_curves": CatalogueRow(),
     "prior_check": CatalogueRow(),
+    "default_priors": CatalogueRow(),
     "penalties": CatalogueRow(),
     "risk": CatalogueRow(section_only=True),
     "sensitivity": CatalogueRow(on_request=True),
@@ -69,6 +70,12 @@ def run_study(name: str, analysis: Analysis) -> Study | None:
         if numbers is None:
             return None
         return import_module(f"workbench.report.sections.{name}").describe(analysis, numbers)
+
+
+def run_guard(analysis: Analysis) -> dict[str, Study]:
+    """The one study that no fit goes without."""
+    study = run_study("default_priors", analysis)
+    return {"default_priors": study} if study else {}
 
 
 def run_studies(analysis: Analysis) -> dict[str, Study]:

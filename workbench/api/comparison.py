@@ -128,6 +128,8 @@ def compare_sources(
         runs, fitted = zip(*(entry.fitted(seed, engine) for entry in entries), strict=True)
         checked = list(map(_with_model_checks, runs, fitted))
         comparison = compare_fits(checked, observations, weights, own_seed, kfold)
+        for name, run in zip(names, runs, strict=True):
+            warnings += (f"{name}: {text}" for text in run.prior_warnings)
         study = describe(replace(comparison, warnings=(*warnings, *comparison.warnings)))
     interval = runs[0].interval
     texts = (f"# {name}\n{run.spec_text.strip()}\n" for name, run in zip(names, runs, strict=True))

@@ -10,6 +10,7 @@ import numpy as np
 
 from workbench.analyses.comparison.observations import CandidateModel, shared_ids
 from workbench.analyses.comparison.refits import ComparedFit, best_posterior, fit_posterior
+from workbench.api.catalogue import run_guard
 from workbench.api.preparation import Prepared, prepare, prepare_rows
 from workbench.api.result import Result
 from workbench.api.running import record_of
@@ -92,7 +93,8 @@ class ModelEntry(CandidateModel):
             if spec.has_auto_penalty() and self.dataset is not None:
                 prepared = prepare_rows(spec, self.dataset)
                 spec, model = prepared.spec, prepared.model
-            run = record_of(fit_posterior(spec, model), {})
+            analysis = fit_posterior(spec, model)
+            run = record_of(analysis, run_guard(analysis))
         if (fit := best_posterior(run.fits)) is None:
             reasons = " ".join(fit.error or "" for fit in run.fits.values())
             raise NoAnswerError(f"{name} could not be fitted. {reasons}")

@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
+from workbench.api.catalogue import run_guard
 from workbench.api.fit import Fit
 from workbench.api.preparation import Prepared, prepare
 from workbench.api.running import SpecSource, record_of
@@ -52,7 +53,7 @@ class Model:
         analysis = analyse(spec, self._prepared.model, methods=methods)
         if error := analysis.fits[method].error:
             raise NoAnswerError(f"{method}: {error}")
-        return Fit(record_of(analysis, {}), method)
+        return Fit(record_of(analysis, run_guard(analysis)), method)
 
     def __repr__(self) -> str:
         model = self._prepared.model

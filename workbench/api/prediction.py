@@ -87,6 +87,7 @@ def predict_from_fit(run: Run, method: str, new: object, draws: int, kind: str) 
         _require_draws(draws, len(table) * len(run.model.encoding.responses))
         columns, caveats = _KINDS[kind](_source(run, fit), rows, run.interval, draws)
     notes = [*table.warnings, *rows.warnings, *_fit_warnings(fit), *caveats]
+    notes += run.prior_warnings if method not in ("mle", "erm") else ()
     return Prediction(table, columns, fit.verdict, tuple(dict.fromkeys(notes)))
 
 
@@ -100,6 +101,7 @@ def predict_from_average(models: WeightedRuns, new: object, draws: int) -> Predi
         average = WeightedSources(sources, models.weights, models.original_scale, models.seed)
         columns, caveats = from_average(average, encodings, models.interval, draws)
     notes = [*table.warnings, *(note for rows in encodings for note in rows.warnings)]
+    notes += (f"{run.name}: {text}" for run in runs for text in run.prior_warnings)
     if verdict != "pass":
         opening = f"The verdict on this average of models is {verdict}."
         notes.append(with_reason(opening, models.checks))

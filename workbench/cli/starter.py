@@ -98,6 +98,8 @@ def _default_priors(model: Model) -> list[str]:
 
 
 def _coefficient_meaning(model: Model, *, is_first: bool) -> str:
+    if model.variables[0].joint_prior and not model.family.multivariate:
+        return "its part of a joint prior, which no column's origin or unit changes"
     if not (is_first and model.encoding.has_intercept):
         link = model.mean.link
         unit = "sds" if link is IDENTITY else f"on the {link.name} scale"

@@ -54,8 +54,8 @@ def centred_rows(model: Glm, factor: Array, spreads: Spreads, scale: ResponseSca
 def with_centred_prior(model: Glm, rows: Array) -> Glm:
     """Beside written priors, each default coefficient takes its own marginal of it."""
     width = model.coefficient_count
-    root, mean = triangle_of(rows[:, :-1]), solve(rows)[0]
-    mean[np.abs(mean) < 1e-9 * np.linalg.norm(solve(rows)[1], axis=1)] = 0.0
+    root, (mean, sds) = triangle_of(rows[:, :-1]), solve(rows)
+    mean[np.abs(mean) < 1e-9 * sds] = 0.0
     joint = CoefficientPrior(mean, root * np.sign(np.diag(root))[:, None], 0)
     own, others = model.parameters[:width], model.parameters[width:]
     is_diagonal = np.abs(np.triu(root / np.diag(root), 1)).max() < 1e-9
@@ -68,18 +68,3 @@ def with_centred_prior(model: Glm, rows: Array) -> Glm:
     pairs = zip(own, priors, strict=True)
     parameters = tuple(replace(p, prior=prior) if p.is_default else p for p, prior in pairs)
     return model.with_priors(parameters=parameters + others)
-
-
-def prior_rows(model: Glm, sigma: float) -> Array:
-    """The coefficients' priors, each as a Normal. One with no centre and scale counts as flat."""
-    if isinstance(joint := model.joint_prior, CoefficientPrior):
-        return np.column_stack([joint.root, joint.root @ joint.mean])
-    rows = np.eye(model.coefficient_count, model.coefficient_count + 1)
-    if model.centre is not None:
-        rows[0, :-1] = model.centre
-    for row, parameter in zip(rows, model.parameters, strict=False):
-        prior = parameter.prior
-        assert prior is not None
-        row[-1] = prior.location or 0.0
-        row /= prior.given_noise(sigma)[prior.kind.scale] if prior.kind.scale else math.inf
-    return rows

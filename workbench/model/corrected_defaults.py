@@ -10,38 +10,36 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
-from scipy import special
 
 from workbench.arrays import Array
 from workbench.data.encoding import Encoding
 from workbench.model.assign_priors import DEFAULT_WIDTH
-from workbench.model.centred_prior import baselines, centred_rows, prior_rows, with_centred_prior
-from workbench.model.family import NOISE, Auxiliary, ResponseScale
+from workbench.model.centred_prior import baselines, centred_rows, with_centred_prior
+from workbench.model.family import NOISE, Auxiliary, ResponseDistribution, ResponseScale
 from workbench.model.glm import Glm, as_glm
 from workbench.model.links import LOGIT
 from workbench.model.model import Model
 from workbench.model.rough_fit import (
+    FAR_OUT,
+    FEW_ROWS,
+    LARGEST_MOVE,
     RoughFit,
-    factor_of,
-    least_squares_fit,
-    reweighted_fit,
+    prior_rows,
+    rough_fit,
     solve,
+    triangle_of,
 )
+from workbench.model.rows import Rows
 from workbench.model.spreads import Spreads
 from workbench.priors.prior import Prior
 from workbench.spec.expressions import names_in
 from workbench.spec.formula import parse_factor
 
-LARGEST_MOVE = 0.3  # in posterior sds
 _ROUGH_MOVE = 0.25  # a Normal approximation needs a margin
 _FAR_WIDER = 100.0
-_FAR_OUT = 4.0  # prior sds, beyond which sigma may take up the misfit however precise the data
 _ABSURD_LOG_ODDS = 3 * DEFAULT_WIDTH
 _RARE_LOG_ODDS = 2.2  # one in ten
-_UPPER_TAIL = 0.85
-_RULED_OUT = 4.0  # a fall in the log likelihood
 _MOST_GROUPS_TRIED = 12
-_LOG_GRID = 0.01 * np.sinh(np.linspace(-7.8, 7.8, 121))
 
 
 def correct_defaults(model: Model, spreads: Spreads, edges: Array | None = None) -> Model:
@@ -87,7 +85,7 @@ def _correct_regression(model: Glm, spreads: Spreads, edges: Array | None) -> Gl
     if not (has_origin or is_rare or dispersions):
         return model
 
-    factor = factor_of(model)
+    factor = _factor(model)
     mean, sd = float(spreads.mean[width]), float(spreads.sd[width])
     scale = family.response_scale(mean, sd, float(spreads.mean[-1]), spreads.count)
     scale = ResponseScale(scale.centre + log_odds, scale.spread or model.known.get("sigma", 1.0))
@@ -95,7 +93,7 @@ def _correct_regression(model: Glm, spreads: Spreads, edges: Array | None) -> Gl
     fits = list(_fits(model, edges, factor, centred / _FAR_WIDER, scale.spread))
     for j, aux in dispersions.items():
         if (prior := model.parameters[j].prior) and aux.around:
-            values = [value for fit in fits if (value := _held_down(fit, aux, prior))]
+            values = [value for fit in fits if (value := fit.overruled(aux, prior))]
             model = _with_priors(model, {j: aux.around(max(values))}) if values else model
     trials = [_Trial(fit, centred) for fit in fits if has_origin or is_rare]
     if has_origin:
@@ -132,24 +130,43 @@ def _fits(
         parts = [model.with_rows(model.rows.take(span)) for span in spans]
     for part in parts:
         if model.family.normal:
-            yield least_squares_fit(
-                part, factor if part is model else factor_of(part), weak, spread
-            )
-        elif fit := reweighted_fit(part, weak):
+            yield _least_squares(part, factor if part is model else _factor(part), weak, spread)
+        elif fit := rough_fit(part, weak):
             yield fit
+
+
+def _factor(model: Glm) -> Array:
+    """The R of [X y], over every row."""
+    return model.reduce(_factor_of_rows, triangle_of)
+
+
+def _factor_of_rows(rows: Rows) -> Array:
+    return triangle_of(np.column_stack([rows.design, rows.response]))
+
+
+def _least_squares(model: Glm, factor: Array, weak: Array, spread: float) -> RoughFit:
+    """Exact, for streamed rows too. `spread` stands in for a sigma that the rows cannot give."""
+    coefficients = solve(factor / spread, weak / _FAR_WIDER**2)[0]
+    squares = np.sum((factor @ np.append(coefficients, -1)) ** 2)
+    freedom = model.row_count - model.coefficient_count
+    sigma = model.known.get("sigma", freedom > 0 and math.sqrt(squares / freedom)) or spread
+    rows = model.rows.take(slice(None, None, -(-len(model.rows) // FEW_ROWS)))
+    eta, each = rows.design @ coefficients, model.row_count / len(rows)
+    fitted = ResponseDistribution(model.family, eta, rows.size, {"sigma": sigma})
+    return RoughFit(factor / sigma, rows.response, np.full(len(rows), each), fitted, each)
 
 
 class _Trial:
     """Tries priors on one likelihood, against a far wider one than the `centred` rows."""
 
     def __init__(self, fit: RoughFit, centred: Array) -> None:
-        self.table, self.sigma = fit.table, fit.auxiliary.get("sigma", 1.0)
+        self.table, self.values = fit.table, fit.fitted.auxiliary
         self.weak = centred / _FAR_WIDER
-        self.precision = _mean_and_sd(centred)[1] / _mean_and_sd(self.table, self.weak)[1]
+        self.precision = solve(centred)[1] / solve(self.table, self.weak)[1]
 
     def _under(self, model: Glm, *, defaults: bool = True) -> tuple[Array, Array]:
         kept = [defaults or not p.is_default for p in model.parameters[: len(self.weak)]]
-        return _mean_and_sd(self.table, self.weak, prior_rows(model, self.sigma)[kept])
+        return solve(self.table, self.weak, prior_rows(model, self.values)[kept])
 
     def move(self, model: Glm, precision: float = 1, against: Glm | None = None) -> float:
         """The most that the defaults shift an estimate, or narrow each side of its interval.
@@ -162,16 +179,11 @@ class _Trial:
         return float(moves.max(where=self.precision > precision, initial=0))
 
     def is_overruled(self, model: Glm) -> bool:
-        rows = prior_rows(model, self.sigma)
+        rows = prior_rows(model, self.values)
         rows = rows[[p.is_default for p in model.parameters[: len(rows)]]]
         misses = rows @ np.append(self._under(model, defaults=False)[0], -1)
-        is_far_out = (self.precision > 1).all() and np.abs(misses).max() > _FAR_OUT
+        is_far_out = (self.precision > 1).all() and np.abs(misses).max() > FAR_OUT
         return bool(is_far_out) or self.move(model) > _ROUGH_MOVE
-
-
-def _mean_and_sd(*tables: Array) -> tuple[Array, Array]:
-    mean, root = solve(*tables)
-    return mean, np.linalg.norm(root, axis=1)
 
 
 def _dispersions(model: Glm) -> dict[int, Auxiliary]:
@@ -183,26 +195,6 @@ def _dispersions(model: Glm) -> dict[int, Auxiliary]:
         if aux.around and aux.name in defaults
         if not (aux is NOISE and model.encoding.has_intercept)
     }
-
-
-def _held_down(fit: RoughFit, aux: Auxiliary, prior: Prior) -> float | None:
-    """The value that the data give an auxiliary parameter, if its prior holds it below that."""
-    estimate = fit.auxiliary[aux.name]
-    if prior.cdf(np.array(estimate)) < _UPPER_TAIL:
-        return None
-    logs = math.log(estimate) + _LOG_GRID
-    values = np.exp(logs)
-    fits, log_scale = fit.along(aux.name, values)
-    flat = fits + np.log(np.gradient(logs))
-    # Where the data allow any large value, a wide prior must still end somewhere.
-    wide = special.softmax(flat - (logs - math.log(estimate) * (aux.limit == math.inf)) ** 2 / 50)
-    own = special.softmax(flat + prior.log_density(values) + logs)
-    centre = wide @ logs
-    is_identified = fits.max() - fits[-1] > _RULED_OUT * fit.counts.mean()
-    is_moved = centre - own @ logs > _ROUGH_MOVE * math.sqrt(wide @ (logs - centre) ** 2)
-    # Even with no upper limit, the data may rule out the spread that the prior adds.
-    is_spread = 2 * abs((own - wide) @ log_scale) > LARGEST_MOVE
-    return math.exp(centre) if is_spread or (is_identified and is_moved) else None
 
 
 def _has_origin(encoding: Encoding) -> bool:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
+from scipy import linalg
 
 from workbench.arrays import Array
 from workbench.errors import WorkbenchError
@@ -130,6 +131,22 @@ def separation(model: Glm, columns: Sequence[int], positive: Sequence[bool]) -> 
         f"the outcomes of {response} are separated, completely or in part, by "
         f"{_listed(predictors)}: an ever larger coefficient always fits better"
     )
+
+
+def separation_under_defaults(model: Model) -> str | None:
+    """The same, along the coefficients that have only a default prior to hold them."""
+    glm = as_glm(model)
+    if isinstance(glm, str) or glm.direct or not glm.family.discrete:
+        return None
+    columns = [j for j in range(glm.coefficient_count) if glm.parameters[j].is_default]
+    if not columns or glm.row_count < len(columns):
+        return None
+    if len(null := _dependencies(glm, columns)):
+        redundant = linalg.qr(null, mode="r", pivoting=True)[1][: len(null)]
+        columns = np.delete(columns, redundant).tolist()
+    # If the intercept alone can escape, no predictor is to blame.
+    alone = glm.encoding.has_intercept and 0 in columns and separation(glm, [0], [False])
+    return alone or separation(glm, columns, [False] * len(columns))
 
 
 def require_posterior(model: Model, place: Callable[..., str]) -> None:

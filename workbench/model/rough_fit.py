@@ -1,137 +1,190 @@
-"""A quick mode of a GLM, and the Normal likelihood around it. It scales and checks priors."""
+"""A quick mode of the likelihood, and the Normal around it. It scales priors and checks them.
+
+Normal terms are held as rows [a, b], each saying that `a @ coefficients - b` is standard Normal.
+"""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
-from scipy import linalg
+from scipy import linalg, special
 
 from workbench.arrays import Array
-from workbench.model.family import NOISE, Family
-from workbench.model.glm import Glm
+from workbench.model.family import NOISE, Auxiliary, ResponseDistribution
+from workbench.model.links import IDENTITY
+from workbench.model.model import Model
 from workbench.model.rows import Rows
+from workbench.model.variables import NamedDraws, Variable
+from workbench.priors.prior import CoefficientPrior, Prior
 
-_MOST_ROWS, _ROWS_A_COEFFICIENT = 2000, 10
+LARGEST_MOVE = 0.3  # in posterior sds, that a default prior may cause
+FAR_OUT = 4.0  # prior sds, beyond which sigma may take up the misfit however precise the data
+FEW_ROWS, _ROWS_A_COEFFICIENT = 2000, 10
 _MOST_STEPS, _SETTLED = 60, 0.02
 _SHARES = 0.5 ** np.arange(30)
 _LOG_STEPS = 0.02 * np.sinh(np.linspace(-6.3, 6.3, 19))
+_LOG_GRID = 0.01 * np.sinh(np.linspace(-7.8, 7.8, 121))
+_TAIL = 0.15  # of a prior
+_RULED_OUT = 4.0  # a fall in the log likelihood
 
 
 @dataclass(frozen=True)
 class RoughFit:
-    """Each row [a, b] of `table` says that `a @ coefficients - b` is standard Normal."""
-
-    table: Array
-    auxiliary: dict[str, float]
-    family: Family
-    rows: Rows
-    counts: Array  # how many of the model's rows each of these stands for
-    eta: Array
+    table: Array  # the likelihood of the coefficients, given the auxiliary parameters
+    response: Array
+    counts: Array  # how many of the model's rows each row stands for
+    fitted: ResponseDistribution
+    thinning: float = 1.0  # how many times the variance of the estimates is that from all the rows
+    settled: bool = True
 
     def along(self, name: str, values: Array) -> tuple[Array, Array]:
         """At each value of an auxiliary: the restricted log likelihood, and the rows' log scale."""
-        given, size = self.auxiliary | {name: values[:, None]}, self.rows.size
-        fits = self.family.log_likelihood(self.rows.response, self.eta, size, **given) @ self.counts
-        log_scale = np.log(np.atleast_2d(self.family.scale(self.eta, size, **given))).mean(axis=1)
-        fits = fits + self.rows.design.shape[1] * log_scale  # for the fitted coefficients
+        at = replace(self.fitted, auxiliary=self.fitted.auxiliary | {name: values[:, None]})
+        log_scale = np.log(at.scale() * np.ones((len(values), 1))).mean(axis=1)
+        fits = at.log_density(self.response) @ self.counts + (self.table.shape[1] - 1) * log_scale
         return np.where(np.isnan(fits), -np.inf, fits), log_scale
+
+    def overruled(self, aux: Auxiliary, prior: Prior) -> float | None:
+        """The value that the data give an auxiliary parameter, if its prior keeps it from that."""
+        estimate = self.fitted.auxiliary[aux.name]
+        below = prior.cdf(np.array(estimate))
+        if _TAIL < below < 1 - _TAIL:
+            return None
+        logs = math.log(estimate) + _LOG_GRID
+        fits, log_scale = self.along(aux.name, np.exp(logs))
+        flat = fits + np.log(np.gradient(logs))
+        own = special.softmax(flat + prior.log_density(np.exp(logs)) + logs)
+        # Where the data allow any large value, a wide prior must still end somewhere.
+        flat -= (logs - math.log(estimate) * (aux.limit == math.inf)) ** 2 / 50
+        # A wide prior may rise from 0 as fast as a Gamma(2, ·) does, so that is no pull upwards.
+        wide = special.softmax(flat + 2 * logs * (below < 0.5))
+        centre, sign = wide @ logs, np.sign(below - 0.5)
+        sd = math.sqrt(wide @ (logs - centre) ** 2)
+        is_moved = sign * (centre - own @ logs) > LARGEST_MOVE * sd
+        is_identified = fits.max() - fits[-1] > _RULED_OUT * self.thinning
+        # Even with no upper limit, the data may rule out the spread that the prior adds.
+        is_spread = sign > 0 and 2 * abs((own - wide) @ log_scale) > LARGEST_MOVE
+        return math.exp(centre) if is_moved and (is_identified or is_spread) else None
 
 
 def triangle_of(*tables: Array) -> Array:
     return np.linalg.qr(np.vstack(tables), mode="r")
 
 
-def factor_of(model: Glm) -> Array:
-    """The R of [X y], over every row."""
-    return model.reduce(_factor, triangle_of)
-
-
-def _factor(rows: Rows) -> Array:
-    return triangle_of(np.column_stack([rows.design, rows.response]))
-
-
 def solve(*tables: Array) -> tuple[Array, Array]:
-    """The least squares solution of rows [a, b], and a root of its covariance."""
+    """The mean and the sds of the Normal that these rows describe together."""
     factor = triangle_of(*tables)
     width = factor.shape[1] - 1
     inverse = linalg.solve_triangular(factor[:width, :width], np.eye(width), check_finite=False)
-    return inverse @ factor[:width, width], inverse
+    return inverse @ factor[:width, width], np.linalg.norm(inverse, axis=1)
 
 
-def least_squares_fit(model: Glm, factor: Array, weak: Array, spread: float) -> RoughFit:
-    """Of a Gaussian model. `spread` stands in for a sigma that the rows cannot give."""
-    residuals = factor @ np.append(solve(factor / spread, weak / 1e4)[0], -1)
-    freedom = model.row_count - model.coefficient_count
-    sigma = math.sqrt(residuals @ residuals / freedom) if freedom > 0 else 0.0
-    sigma = model.known.get("sigma", sigma or spread)
-    rows = model.rows.take(slice(None, None, -(-len(model.rows) // _MOST_ROWS)))
-    counts = np.full(len(rows), model.row_count / len(rows))
-    eta = rows.design @ solve(factor / sigma, weak)[0]
-    return RoughFit(factor / sigma, {"sigma": sigma}, model.family, rows, counts, eta)
+def linear_variables(model: Model) -> list[Variable]:
+    """Those that the mean's predictor is linear in. Their values are the coefficients here."""
+    found = (variable for term in model.mean.terms for variable in term.variables)
+    return [variable for variable in found if variable.role in ("coefficient", "latent")]
 
 
-def _thinned(model: Glm) -> tuple[Rows, Array]:
+def prior_rows(model: Model, values: Mapping[str, Any]) -> Array:
+    """A row for each coefficient, its prior taken as Normal; one with no scale counts as flat."""
+    roots, targets = [], []
+    for variable in linear_variables(model):
+        if isinstance(joint := variable.joint_prior, CoefficientPrior):
+            roots.append(joint.root / values.get("sigma", 1.0) ** joint.noise_power)
+            targets += list(roots[-1] @ joint.mean)
+            continue
+        roots.append(np.eye(len(variable.parameters)))
+        if variable.centre is not None:
+            roots[-1][0] = variable.centre
+        for row, parameter in zip(roots[-1], variable.parameters, strict=True):
+            prior = parameter.prior
+            assert prior is not None
+            given = prior.given(values)
+            sd = float(given.get(prior.kind.scale or "", math.inf))
+            row /= sd
+            targets.append(float(given.get(prior.kind.location or "", 0.0)) / sd)
+    return np.column_stack([linalg.block_diag(*roots), targets])
+
+
+def _thinned(model: Model, most: int) -> tuple[Rows, Array]:
     """A sample of the rows that keeps rare outcomes, and how many rows each stands for."""
-    rows = model.rows.take(model.rows.size > 0)
-    most = max(_MOST_ROWS, _ROWS_A_COEFFICIENT * model.coefficient_count)
-    rng, counts = np.random.default_rng(0), np.zeros(len(rows))
-    for stratum in map(np.flatnonzero, (rows.response == 0, rows.response != 0)):
+    rows, rng = model.rows, np.random.default_rng(0)
+    counts, is_zero = np.zeros(len(rows)), rows.response == 0
+    for stratum in (np.flatnonzero(side & (rows.size > 0)) for side in (is_zero, ~is_zero)):
         kept = rng.choice(stratum, min(most, len(stratum)), replace=False)
-        counts[kept] = len(stratum) / max(len(kept), 1)
+        counts[kept] = len(stratum) / max(len(kept), 1) * model.row_count / len(rows)
     return rows.take(counts > 0), counts[counts > 0]
 
 
-def reweighted_fit(model: Glm, weak: Array) -> RoughFit | None:
-    """Reweighted least squares under the prior rows `weak`, in turn with a search for the rest."""
-    family, (rows, counts) = model.family, _thinned(model)
-    y, size, design = rows.response.astype(float), rows.size, rows.design
-    free = [aux for aux in family.auxiliary if aux.name not in model.known]
+def _linearised(model: Model, rows: Rows, values: NamedDraws) -> tuple[Array, Array]:
+    """The design and the offset of the mean's predictor."""
+    variables = linear_variables(model)
+    ends = np.cumsum([len(variable.parameters) for variable in variables])
+    units = np.split(np.eye(ends[-1] + 1, ends[-1]), ends[:-1], axis=1)
+    at = {v.name: v.shaped(unit) for v, unit in zip(variables, units, strict=True)}
+    eta = model.mean.evaluate(values | at, rows.encoded)
+    return (eta[:-1] - eta[-1]).T, eta[-1]
+
+
+def rough_fit(
+    model: Model, priors: Array, theta: Array | None = None, most: int = FEW_ROWS
+) -> RoughFit | None:
+    """Newton's method under these prior rows, in turn with a search for each scalar auxiliary.
+
+    A direct mean is fitted on the link's scale. Any other variable is held at its place in `theta`.
+    """
+    family, width = model.family, priors.shape[1] - 1
+    rows, counts = _thinned(model, max(most, _ROWS_A_COEFFICIENT * width))
     if not len(rows):
         return None
-    auxiliary = {aux.name: float(y.std()) if aux is NOISE else 10.0 for aux in free} | model.known
+    y, values = rows.response, model.named(np.ones(len(model.names)) if theta is None else theta)
+    (design, offset), given = _linearised(model, rows, values), model.predict(values, rows)
+    auxiliary = dict(given.auxiliary)
+    free = [aux for aux in family.auxiliary if isinstance(model.auxiliary[aux.name], Variable)]
+    auxiliary |= {aux.name: float(y.std() or 1) if aux is NOISE else 10.0 for aux in free}
+    free = free if len(rows) > width else []
+
+    def at(eta: Array) -> ResponseDistribution:
+        if not (model.direct or model.mean.link is family.link):
+            eta = family.link.apply(model.mean.link.invert(eta))
+        return replace(given, eta=eta, auxiliary=auxiliary)
 
     def table_of(weights: Array, working: Array) -> Array:
         return np.column_stack([design, working]) * np.sqrt(weights * counts)[:, None]
 
-    def height(at: Array) -> float:
-        misses = weak @ np.append(at, -1)
-        fit = family.log_likelihood(y, design @ at, size, **auxiliary) @ counts
-        return float(fit - misses @ misses / 2)
+    def height(coefficients: Array) -> float:
+        misses = priors @ np.append(coefficients, -1)
+        return at(design @ coefficients + offset).log_density(y) @ counts - misses @ misses / 2
 
-    working, weights = family.working_response(y, size) or (y, np.full(len(y), y.var() ** -1.0))
-    coefficients = solve(table_of(weights, working), weak)[0]
+    start = family.working_response(y, rows.size) or (y, np.full(len(y), 1 / (y.var() or 1)))
+    coefficients = solve(table_of(start[1], start[0] - offset), priors)[0]
     for _ in range(_MOST_STEPS):
-        eta, before = design @ coefficients, dict(auxiliary)
-        weights, residuals = working_rows(family, y, eta, size, auxiliary)
-        table = triangle_of(table_of(weights, eta + residuals))
+        linear, before = design @ coefficients, [auxiliary[aux.name] for aux in free]
+        h = 0.03 * at(linear + offset).scale() if family.link is IDENTITY else 1e-3
+        low, middle, high = (at(linear + offset + s * h).log_density(y) for s in (-1, 0, 1))
+        # An outlier's negative curvature counts as positive, which keeps each step uphill.
+        weights = (np.abs(2 * middle - low - high) + 1e-30) / h**2
+        table = triangle_of(table_of(weights, linear + (high - low) / (2 * h * weights)))
         if not np.isfinite(table).all():
             return None
-        step, now = solve(table, weak)[0] - coefficients, height(coefficients)
+        step, now = solve(table, priors)[0] - coefficients, height(coefficients)
         step *= next((share for share in _SHARES if height(coefficients + share * step) >= now), 0)
         coefficients = coefficients + step
-        fit = RoughFit(table, auxiliary, family, rows, counts, design @ coefficients)
+        fit = RoughFit(table, y, counts, at(design @ coefficients + offset))
         for aux in free:
-            values = np.minimum(auxiliary[aux.name] * np.exp(_LOG_STEPS), aux.limit / 100)
-            auxiliary[aux.name] = float(values[np.argmax(fit.along(aux.name, values)[0])])
-        if np.linalg.norm(table[:, :-1] @ step) < _SETTLED and auxiliary == before:
+            tried = np.minimum(auxiliary[aux.name] * np.exp(_LOG_STEPS), aux.limit / 100)
+            auxiliary[aux.name] = float(tried[np.argmax(fit.along(aux.name, tried)[0])])
+        # Under separation the likelihood flattens while the predictor is still on its way.
+        is_still = np.linalg.norm(table[:, :-1] @ step) < _SETTLED and np.all(
+            np.abs(design @ step) < 30 * h
+        )
+        if settled := is_still and before == [auxiliary[aux.name] for aux in free]:
             break
-    return fit
-
-
-def working_rows(
-    family: Family, y: Array, eta: Array, size: Array, auxiliary: dict[str, float]
-) -> tuple[Array, Array]:
-    """Each row's weight, and its residual on the link's scale."""
-    if NOISE not in family.auxiliary:
-        (mean, variance), h = family.moments(eta, size, **auxiliary), 1e-4
-        above, below = (family.moments(eta + s * h, size, **auxiliary)[0] for s in (1, -1))
-        least = 1e-12 if family.discrete else 0.0  # a count has a scale of its own; an amount, none
-        slope = np.maximum((above - below) / (2 * h), least)
-        return slope**2 / np.maximum(variance, least), (y - mean) / slope
-    # The score divided by the residual, as in the EM algorithm for scale mixtures of Normals.
-    distance = np.maximum(np.abs(y - eta), 1e-3 * auxiliary["sigma"])
-    near, far = (
-        family.log_likelihood(distance * ratio, np.zeros(1), size, **auxiliary)
-        for ratio in (0.99, 1.01)
-    )
-    return (near - far) / (0.02 * distance**2), y - eta
+    if family.link is IDENTITY:
+        # The steps overstated the information, by counting the outliers' curvature as positive.
+        share = (2 * middle - low - high) @ counts / (np.abs(2 * middle - low - high) @ counts)
+        fit = replace(fit, table=table * math.sqrt(max(share, 0.1)))
+    scores = ((high - low) / h) ** 2 * counts + 1e-300
+    return replace(fit, settled=bool(settled), thinning=scores @ counts / scores.sum())

@@ -45,6 +45,12 @@ class Run:
         return (*self.model.data.warnings, *self.model.warnings, *from_studies)
 
     @property
+    def prior_warnings(self) -> tuple[str, ...]:
+        """Those that hold for whatever is made of the fits, such as predictions."""
+        studies = (self.studies.get(name) for name in ("default_priors", "penalties"))
+        return tuple(text for study in studies if study for text in study.warnings)
+
+    @property
     def model_checks(self) -> tuple[Check, ...]:
         return tuple(check for study in self.studies.values() for check in study.model_checks)
 

@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 
 from workbench import progress
-from workbench.analyses import model_fit
+from workbench.analyses import default_priors, model_fit
 from workbench.analyses.groups.conjugate import fit_together
 from workbench.analyses.groups.group import FEW, Group
 from workbench.analyses.groups.split import Split
@@ -133,6 +133,7 @@ def _fit_group(plan: _Plan, task: tuple[str, Model]) -> Group:
             best if best is None or plan.few else _lightened(best),
             exact.marginals(model) if isinstance(exact, Posterior) else {},
             predictive.checks if predictive else (),
+            default_priors.compute(analysis) if plan.few else None,
         )
 
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from workbench.analyses.default_priors import DefaultPriorEffects
 from workbench.fits.estimates import Posterior
 from workbench.fits.fit import Fit, Reference
 from workbench.fits.marginals import Marginal
@@ -21,6 +22,7 @@ class Group:
     best: Fit | None = None  # the fit that comparisons and questions use
     marginals: dict[str, Marginal] = field(default_factory=dict)  # if that fit is exact
     model_checks: tuple[Check, ...] = ()
+    default_priors: DefaultPriorEffects | None = None
     error: str | None = None  # why there are no fits
 
     @classmethod

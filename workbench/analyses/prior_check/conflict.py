@@ -51,6 +51,7 @@ class ConflictTest:
     least: float | None  # a 97.5% lower limit, where the rows set no upper one
     fitted: float | None  # with the priors
     probability: float  # two-sided, of an estimate so far out
+    exists: bool  # whether the data alone have an estimate, or `estimate` only stands in for one
 
     @property
     def title(self) -> str:
@@ -62,7 +63,10 @@ class ConflictTest:
         return str(self.parameter.penalty or replace(self.prior, arguments=rounded))
 
     @property
-    def lower_limit(self) -> str | None:
+    def in_words(self) -> str | None:
+        """What the data alone give, if that is not a number."""
+        if not self.exists:
+            return "no finite estimate"
         return None if self.least is None else f"at least {self.least:.3g}"
 
     @property
@@ -93,7 +97,7 @@ def check_conflict(
     if isinstance(glm := as_glm(model), str):
         message = f"The priors were not set against the data alone, because {glm}."
         return [], Check("prior_conflict", "unchecked", None, None, message)
-    alone, fitted = data_alone(glm, rng), None
+    alone, fitted = data_alone(glm), None
     if fit is not None and fit.parameters:
         fitted = np.array([central_value(fit.parameters[name]) for name in glm.names])
     tests = compare(glm, alone, fitted)
@@ -129,7 +133,8 @@ def compare(model: Glm, alone: DataAlone, fitted: Array | None) -> list[Conflict
                 continue
         if math.isfinite(probability) and error > 0:
             numbers = float(estimate), float(error), least, value, probability
-            tests.append(ConflictTest(model.parameters[j], is_centred, prior, *numbers))
+            exists = alone.exists or j >= model.coefficient_count
+            tests.append(ConflictTest(model.parameters[j], is_centred, prior, *numbers, exists))
     return tests
 
 
@@ -213,7 +218,7 @@ def _separate_check(model: Glm, ranked: list[ConflictTest]) -> Check:
             )
         return Check("prior_conflict", verdict, first.probability, threshold, message)
     estimate, error = significant(first.estimate, 4), significant(first.error, 2)
-    alone = first.lower_limit or f"{format_value(estimate)} ± {format_value(error)}"
+    alone = first.in_words or f"{format_value(estimate)} ± {format_value(error)}"
     message = (
         f"The prior of {first.title}, {first.prior_text}, conflicts with the data, which alone "
         f"give {alone}."

@@ -11,10 +11,11 @@ import numpy as np
 from scipy import special
 
 from workbench.arrays import Array
-from workbench.model.family import NOISE, Family
+from workbench.model.family import Family
 from workbench.model.glm import Glm
-from workbench.model.rough_fit import working_rows
-from workbench.model.rows import Rows
+from workbench.model.identifiability import collinearity, why_no_mle
+from workbench.model.links import IDENTITY
+from workbench.model.rough_fit import rough_fit, triangle_of
 from workbench.reference import linear, statistics
 from workbench.reference.marginals import Beta
 
@@ -24,10 +25,9 @@ SCORES = np.arange(-54, 55) / ONE_SD
 MIDDLE = len(SCORES) // 2
 LARGEST_SHAPE = 1e6  # stands for infinity
 
-_MOST_ROWS, _ROWS_A_COEFFICIENT = 1000, 10
+_MOST_ROWS, _ROWS_A_COEFFICIENT = 10_000, 10
 _RIDGE = 1e-12  # on unit columns; gives what the rows cannot pin down a huge error, not none
-_MOST_STEPS, _SETTLED = 40, 0.05
-_MOST_HALVINGS = 30
+_CERTAIN = 1e-5  # the sd of a response
 _LOG_STEPS = 0.02 * np.sinh(np.linspace(-6.3, 6.3, 19))
 _FINE_LOG_STEPS = 0.002 * np.sinh(np.linspace(-9.5, 9.5, 61))
 _SHAPE_RANGE = (0.01, LARGEST_SHAPE)
@@ -47,9 +47,10 @@ class DataAlone:
     regression: Regression | None = None
     scalars: dict[str, Array] = field(default_factory=dict)  # by name, at SCORES
     limiting: tuple[str, ...] = ()  # the shapes whose large values the rows cannot tell apart
+    exists: bool = True  # if not, the coefficients only stand in for a unique, finite estimate
 
 
-def data_alone(model: Glm, rng: np.random.Generator) -> DataAlone:
+def data_alone(model: Glm) -> DataAlone:
     """A parameter that the rows are too few to estimate is left out."""
     if model.family.multivariate:
         return _multivariate(model)
@@ -57,8 +58,7 @@ def data_alone(model: Glm, rng: np.random.Generator) -> DataAlone:
         return _least_squares(model)
     if model.direct and model.family.discrete and not model.family.auxiliary:
         return _one_rate(model)
-    rows = model.rows.sample(max(_MOST_ROWS, _ROWS_A_COEFFICIENT * model.coefficient_count), rng)
-    return _reweighted(model, rows.take(rows.size > 0))
+    return _by_likelihood(model)
 
 
 def _noise_ends(squares: float, freedom: float) -> Array:
@@ -78,13 +78,17 @@ def _named_noise(model: Glm, sigma: Array) -> dict[str, Array]:
 def _least_squares(model: Glm) -> DataAlone:
     factor = statistics.regression_factor(model)
     coefficients, root, squares = _solve(factor)
+    exists = collinearity(model, range(model.coefficient_count)) is None
     if "sigma" in model.known:
-        return DataAlone(Regression(coefficients, root, np.full(len(SCORES), model.known["sigma"])))
+        known = np.full(len(SCORES), model.known["sigma"])
+        return DataAlone(Regression(coefficients, root, known), exists=exists)
     freedom = model.row_count - model.coefficient_count
     if freedom < 1 or not squares > 0:
         return DataAlone()
     sigma = _noise_ends(squares, freedom)
-    return DataAlone(Regression(coefficients, root, sigma), _named_noise(model, sigma))
+    return DataAlone(
+        Regression(coefficients, root, sigma), _named_noise(model, sigma), exists=exists
+    )
 
 
 def _multivariate(model: Glm) -> DataAlone:
@@ -129,72 +133,46 @@ def _has_limit(family: Family, name: str) -> bool:
     return math.isclose(large, larger, rel_tol=0.01)
 
 
-def _reweighted(model: Glm, rows: Rows) -> DataAlone:
-    """Reweighted least squares for the coefficients, in turn with a search for the others."""
-    family, count, width = model.family, len(rows), model.coefficient_count
+def _by_likelihood(model: Glm) -> DataAlone:
+    family, count, width = model.family, len(model.rows), model.coefficient_count
     free = [aux.name for aux in family.auxiliary if aux.name not in model.known]
     if count <= (3 * width + 2 if free else width):
         return DataAlone()
-    y, size = rows.response.astype(float), rows.size
-    limiting = tuple(name for name in free if _has_limit(family, name))
-    auxiliary: dict[str, float] = {name: y.std() if name == NOISE.name else 10.0 for name in free}
-    auxiliary |= model.known
-    # Fisher scoring can overshoot, unless pseudo-rows or the EM weights hold it back.
-    can_overshoot = not family.discrete and NOISE not in family.auxiliary
-    if family.discrete:
-        # Half a row for each coefficient keeps the estimates finite under separation.
-        rate = (y.sum() + 0.5) / (size.sum() + 1)
-        y = y + (rate * size - y) * width / (2 * count + width)
-        eta = family.link.apply((y + rate * size) / (2 * size))
-    elif start := family.working_response(y, size):
-        eta = rows.design @ _solve(np.column_stack([rows.design, start[0]]))[0]
-    else:
-        eta = np.full(count, family.link.apply(np.median(y)))
-
-    def log_likelihood(at: Array, changes: dict[str, Array]) -> Array:
-        fits = family.log_likelihood(rows.response, at, size, **auxiliary | changes).sum(axis=-1)
-        return np.where(np.isnan(fits), -np.inf, fits)
-
-    def fit_along(name: str, values: Array) -> Array:
-        return log_likelihood(eta, {name: values[:, None]})
-
-    for _ in range(_MOST_STEPS):
-        weights, residuals = working_rows(family, y, eta, size, auxiliary)
-        table = np.column_stack([rows.design, eta + residuals]) * np.sqrt(weights)[:, None]
-        if not np.isfinite(table).all():
-            return DataAlone()
-        coefficients, root, _ = _solve(table)
-        step, share = rows.design @ coefficients - eta, 1.0
-        if can_overshoot:
-            shares = 0.5 ** np.arange(_MOST_HALVINGS)
-            share = shares[np.argmax(log_likelihood(eta + shares[:, None] * step, {}))]
-        eta, before = eta + share * step, dict(auxiliary)
-        for name in free:
-            values = auxiliary[name] * np.exp(_LOG_STEPS)
-            values = np.clip(values, *_SHAPE_RANGE) if name in limiting else values
-            auxiliary[name] = float(values[np.argmax(fit_along(name, values))])
-        if math.sqrt(weights @ step**2) < _SETTLED and auxiliary == before:
-            break
-    else:
+    lengths = np.linalg.norm(model.rows.design, axis=0)
+    priors = np.pad(np.diag(_RIDGE * np.where(lengths > 0, lengths, 1)), ((0, 0), (0, 1)))
+    if family.link is IDENTITY:
+        priors /= model.rows.response.std() or 1
+    fit = rough_fit(model, priors, most=_MOST_ROWS)
+    # The test for separation is slow on many rows, and needless if none is predicted for certain.
+    is_finite = fit and fit.settled and np.min(fit.fitted.scale()) > _CERTAIN * family.discrete
+    exists = not (collinearity(model, range(width)) if is_finite else why_no_mle(model))
+    if not exists and family.discrete:
+        # A prior can conflict with separated data too, so a weak one keeps the estimates finite.
+        rate = (model.rows.response.sum() + 0.5) / (model.rows.size.sum() + 1)
+        level = np.column_stack([model.rows.design, np.full(count, family.link.apply(rate))])
+        priors = triangle_of(priors, level * math.sqrt(width / (8 * count)))
+        fit = rough_fit(model, priors, most=_MOST_ROWS)
+    if fit is None or not fit.settled:
         return DataAlone()
-
-    inflation = math.sqrt(count / (count - width)) if free else 1.0
+    auxiliary = fit.fitted.auxiliary
+    coefficients, root, _ = linear.least_squares(np.vstack([fit.table, priors]))
+    root = root / math.sqrt(fit.thinning)  # a sample's estimates have a sample's errors
+    limiting = tuple(name for name in free if _has_limit(family, name))
     scalars = {}
     if count >= _ROWS_A_COEFFICIENT * width:  # with fewer, overfitting biases them
         # Each is varied with the others fixed, so its interval is widened for their correlation.
         for name in free:
             values = _trial_values(auxiliary[name], has_limit=name in limiting)
-            scalars[name] = _deviance_ends(values, fit_along(name, values), len(free) * inflation)
+            widening = len(free) * fit.thinning
+            scalars[name] = _deviance_ends(values, fit.along(name, values)[0], widening)
     noise = np.ones(len(SCORES))
     if "sigma" in auxiliary:
-        sigma = auxiliary["sigma"]
-        # The reweighting overstates the information; the scores' own variance does not.
-        root = root * sigma * math.sqrt(np.mean((weights * residuals) ** 2) / weights.mean())
-        freedom = (count - width) / 2  # heavy tails leave about half
+        sigma, freedom = auxiliary["sigma"], (count - width) / 2  # heavy tails leave about half
+        root = root * sigma
         noise = sigma * (_noise_ends(freedom, freedom) if "sigma" in free else noise)
     if "sigma" in scalars:
         scalars |= _named_noise(model, scalars.pop("sigma"))
-    return DataAlone(Regression(coefficients, root / inflation, noise), scalars, limiting)
+    return DataAlone(Regression(coefficients, root, noise), scalars, limiting, exists)
 
 
 def _trial_values(estimate: float, *, has_limit: bool) -> Array:

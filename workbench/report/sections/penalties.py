@@ -3,9 +3,9 @@
 from dataclasses import replace
 from typing import Any
 
-from workbench.analyses.penalties import EquivalentPenalty, Penalties
+from workbench.analyses.penalties import EquivalentPenalty, InflatedNoise, Penalties
 from workbench.exhibits import Block, Cell, ReportTable, Section, Study
-from workbench.formatting import first_few, significant
+from workbench.formatting import first_few, format_value, significant
 from workbench.model.family import NOISE
 from workbench.model.model import Model
 from workbench.verify.analysis import Analysis
@@ -33,7 +33,18 @@ def describe(analysis: Analysis, found: Penalties | str) -> Study:
         findings = (_zeros_sentence(found.zeros, len(found.lasso)),)
         blocks.append(f"{findings[0]} The posterior gives exactly 0 no probability.")
     section = Section(_KEY, _TITLE, tuple(blocks), folded=found.is_incidental)
-    return Study({"penalties": results}, (section,), findings)
+    warnings = (_inflation(found.inflated_noise),) if found.inflated_noise else ()
+    return Study({"penalties": results}, (section,), findings, warnings=warnings)
+
+
+def _inflation(found: InflatedNoise) -> str:
+    sigma, sd = (format_value(significant(value, 3)) for value in (found.sigma, found.residual_sd))
+    return (
+        f"{found.penalty} inflates sigma to {sigma}, against a residual sd of {sd}, so predictive "
+        "intervals are too wide. Its prior's scale goes with sigma squared, and sigma grows to "
+        "loosen it. For intervals, use Park and Casella's Bayesian lasso in its place: "
+        f"`Laplace(0, {found.scale:.2g} * sigma)`."
+    )
 
 
 def _results(equivalent: EquivalentPenalty) -> dict[str, Any]:

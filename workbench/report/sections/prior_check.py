@@ -27,8 +27,8 @@ def describe(analysis: Analysis, found: PriorCheck) -> Study:
         "parameters": {
             test.parameter.name: {
                 "verdict": test.verdict(len(found.tests)),
-                "data_estimate": None if test.least else test.estimate,
-                "data_se": test.error,
+                "data_estimate": None if test.in_words else test.estimate,
+                "data_se": None if test.in_words else test.error,
                 "tail_probability": test.probability,
             }
             for test in found.tests
@@ -47,9 +47,9 @@ def _table(tests: list[ConflictTest]) -> ReportTable:
         (
             test.title,
             test.prior_text,
-            test.lower_limit or Number(test.estimate, test.error),
-            None if test.least else Number(test.error, test.error),
-            Number(test.fitted, None if test.least else test.error),
+            test.in_words or Number(test.estimate, test.error),
+            None if test.in_words else Number(test.error, test.error),
+            Number(test.fitted, None if test.in_words else test.error),
             f"{test.probability:.2g}" if test.probability > 1e-9 else "below 1e-09",
             Badge(test.verdict(len(tests))),
         )

@@ -5,6 +5,7 @@ from workbench.analyses.groups import GroupAnalysis
 from workbench.analyses.groups.group import FEW
 from workbench.exhibits import Block, ReportTable, Section, Study
 from workbench.formatting import counted, shortened
+from workbench.report.sections.default_priors import warnings_of
 from workbench.report.sections.engines import engine_credits
 from workbench.report.sections.groups import figures, tables
 from workbench.report.sections.groups.findings import findings
@@ -21,11 +22,16 @@ def describe(analysis: GroupAnalysis) -> Study:
         (*(_estimates(featured) if analysis.fitted else ()), _method(analysis)),
         findings(featured),
         analysis.model_checks,
-        analysis.warnings,
+        (*analysis.warnings, *_prior_warnings(analysis)),
         tables.main_table(analysis),
         analysis.checks,
         analysis.errors,
     )
+
+
+def _prior_warnings(analysis: GroupAnalysis) -> list[str]:
+    found = ((group.level, group.default_priors) for group in analysis.groups)
+    return [f"Group {level!r}: {text}" for level, own in found if own for text in warnings_of(own)]
 
 
 def _estimates(view: ParameterView) -> list[Section]:
