@@ -76,7 +76,6 @@ FORMS = {
     "header case": " Y ,X,G\n" + BODY,
     "units": f"{HEAD}\nkg,(cm),\n{BODY}",
     "full-width digits": CLEAN.replace("1.5", "１．５"),
-    "mixed encodings": CLEAN.encode().replace("3,Süd".encode(), "3,Süd".encode("cp1252")),
     "unseen characters": CLEAN.replace("2,a b", "2,a\xa0b").replace("3,Süd", "3,Süd\u200b"),
     "decimal commas and spaces": SPACED.replace(".", ","),
     "long preamble": "# a remark\n" * 300 + CLEAN,
@@ -537,12 +536,12 @@ def test_padding_is_no_part_of_a_label(select, repeats, written, levels):
     assert select(content, "y ~ C(g)").labels("g").levels == tuple(levels.split())
 
 
-def test_a_line_in_another_encoding_is_named(select):
-    content = "y,g\n1,Süd\n2,Ost\n".encode("utf-8-sig") + "3,Süd\n".encode("cp1252")
-    dataset = select(content, "y ~ g")
-    assert dataset.labels("g").levels == ("Ost", "Süd")
-    assert dataset.summary.detected["encoding"] == "utf-8 / windows-1252"
-    assert "line 4: unlike others" in dataset.summary.warnings[0]
+@pytest.mark.parametrize("block", [8, 2**20])
+def test_a_line_in_another_encoding_is_named(select, monkeypatch, block):
+    monkeypatch.setattr(blocks, "BLOCK_BYTES", block)
+    content = "y,g\n1,Süd\n2,Ost\n".encode() + "3,Süd\n".encode("cp1252")
+    with pytest.raises(WorkbenchError, match=r"line 4: .*(not UTF-8|not valid utf-8).*encoding"):
+        select(content, "y ~ g")
 
 
 def test_a_first_row_of_rare_levels_is_no_second_header(select):

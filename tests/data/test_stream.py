@@ -13,7 +13,6 @@ from workbench.data.dataset import select_rows
 from workbench.data.encoding import learn_encoding
 from workbench.data.readers import blocks, parquet, text
 from workbench.data.stream import open_stream, should_stream
-from workbench.data.streaming import parts
 from workbench.data.table import read_table
 from workbench.errors import WorkbenchError
 from workbench.spec.formula import parse_formula
@@ -28,7 +27,7 @@ def small_chunks(monkeypatch):
     monkeypatch.setattr(blocks, "BLOCK_BYTES", 20_000)
     monkeypatch.setattr(text, "VECTORISED_FROM_BYTES", 5_000)
     monkeypatch.setattr(parquet, "BATCH_CELLS", 1_000)
-    monkeypatch.setattr(parts, "PART_CELLS", 2_000)
+    monkeypatch.setattr(parquet, "PART_CELLS", 2_000)
 
 
 @pytest.fixture

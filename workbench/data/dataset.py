@@ -7,31 +7,32 @@ import json
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from workbench.arrays import Array
-from workbench.data import spellings
-from workbench.data.cells import Places, Table, folded, number_text
-from workbench.data.cleaning.column_types import MARK_NAMES, Reading
-from workbench.data.cleaning.influence import influence_warnings
-from workbench.data.cleaning.outliers import LEVEL, outlier_warnings
-from workbench.data.cleaning.request import Request, choose_readings, empty_columns, make_request
-from workbench.data.cleaning.subset import condition_roles, keep_rows, subset_warnings
+from workbench.data.cells import Places, Table, folded
+from workbench.data.cleaning.column_types import MARK_NAMES
+from workbench.data.cleaning.request import Request
+from workbench.data.cleaning.screening import influence_warnings, outlier_warnings
+from workbench.data.cleaning.subset import Subset, Tally, subset_warnings
 from workbench.data.cleaning.survey import Survey, survey_columns
 from workbench.data.labels import Column, Labels, level_warnings, read_column
 from workbench.data.readers.body import marked_row_warnings
 from workbench.errors import WorkbenchError
+from workbench.outliers import LEVEL
 from workbench.spec.expressions import quote_name
-from workbench.spec.formula import Condition, Formula
+from workbench.spec.formula import Formula
+
+MOST_LISTED = 20
 
 # A text column is taken for an identifier from this many levels, and this share of the rows.
 _IDENTIFIER_LEVELS = 6
-_IDENTIFIER_LEVELS_OF_TOTALS = 30
+_IDENTIFIER_LEVELS_OF_TOTALS = 30  # with trials or an exposure, a group may have a single row
 _IDENTIFIER_SHARE = 0.8
-_MOST_LISTED = 20
 _HASHED_AT_ONCE = 2**15  # values, so that their copy stays in the cache
-_MOST_INFLUENCE_CELLS = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -77,8 +78,11 @@ class Dataset:
         return column
 
     def labels(self, name: str) -> Labels:
-        column = self.column(name)
-        return column if isinstance(column, Labels) else Labels.of_numbers(column)
+        return Labels.of(self.column(name))
+
+    def with_levels(self, levels: Mapping[str, Sequence[str]]) -> Dataset:
+        recoded = {name: self.labels(name).recoded(used) for name, used in levels.items()}
+        return replace(self, columns=self.columns | recoded)
 
     def take(self, indices: Array | Sequence[int] | slice) -> Dataset:
         rows = indices if isinstance(indices, slice | np.ndarray) else np.array(indices, np.intp)
@@ -102,107 +106,48 @@ def gaps_in(column: Column) -> Array:
 class Findings:
     """What cleaning found, in a form that merges across chunks."""
 
+    used: int
     dropped: int
-    gaps: Counter[str]
-    warnings: tuple[str, ...]
-    # Where `success` is a number: the first few other values that the response takes.
-    failures: tuple[float, ...]
     excluded: int
-    subset_tally: Counter[tuple[str, str]]
+    gaps: dict[str, int]
+    levels: dict[str, dict[str, int]]  # the complete rows at each level of each column
+    warnings: tuple[str, ...]
     outliers: dict[str, str]  # for each column, the first warning
+    subset_tally: Tally
 
-    def merged(self, later: Findings) -> Findings:
-        return Findings(
-            self.dropped + later.dropped,
-            self.gaps + later.gaps,
-            tuple(dict.fromkeys(self.warnings + later.warnings))[:_MOST_LISTED],
-            tuple(dict.fromkeys(self.failures + later.failures))[:_MOST_LISTED],
-            self.excluded + later.excluded,
-            self.subset_tally + later.subset_tally,
-            later.outliers | self.outliers,
-        )
+    def used_levels(self) -> dict[str, tuple[str, ...]]:
+        return {name: (*filter(counts.get, counts),) for name, counts in self.levels.items()}
 
 
-def select_rows(
-    table: Table,
-    formula: Formula,
-    *,
-    numbers: Sequence[str] = (),
-    labels: Sequence[str] = (),
-    binary_response: bool = False,
-    success: str | None = None,
-    missing: str = "drop",
-    subset: Condition | None = None,
-    place: str = "",
-) -> Dataset:
-    """Type the columns that the model uses, and drop the rows that have a gap in any of them."""
-    table = table.holding([*formula.names, *numbers, *labels])
-    if subset:
-        roles = condition_roles(subset, table)
-        table = keep_rows(
-            subset, choose_readings(roles, survey_columns(table, roles), table), table
-        )
-    empty = empty_columns(table) if formula.has_dot else ()
-    request = make_request(
-        table, formula, empty, numbers, labels, binary_response, success, missing, subset, place
-    )
-    surveys = survey_columns(table, request.roles)
-    readings = choose_readings(request.roles, surveys, table, success)
-    dataset, findings = clean_rows(table, request, readings, LEVEL)
-    levels = {
-        name: column.used()
-        for name, column in dataset.columns.items()
-        if isinstance(column, Labels)
-    }
-    columns = dataset.columns | {n: dataset.labels(n).recoded(used) for n, used in levels.items()}
-    summary = replace(dataset.summary, checksum=checksum(columns))
-    summary = complete_summary(summary, request, surveys, readings, levels, findings)
-    warnings = list(summary.warnings)
-    for name, used in levels.items():
-        if findings.dropped and (lost := sorted(set(dataset.labels(name).levels) - set(used))):
-            listed = ", ".join(map(repr, lost[:_MOST_LISTED]))
-            warnings.append(
-                f"In {name!r}, no complete row is left for {listed}, so there is no result."
-            )
-    dataset = replace(dataset, columns=columns)
-    if not (findings.outliers or binary_response or numbers or labels):
-        warnings += _influential_rows(dataset)
-    return replace(dataset, summary=replace(summary, warnings=tuple(warnings)))
+def select_rows(table: Table, formula: Formula, **choices: Any) -> Dataset:
+    """Type the columns that the model uses, and drop the rows that have a gap in any of them.
 
-
-def _influential_rows(dataset: Dataset) -> list[str]:
-    from workbench.data.encoding import learn_encoding
-
-    room = _MOST_INFLUENCE_CELLS // len(dataset)
-    if len(dataset.formula.terms) >= room or len(dataset.formula.responses) > 1:
-        return []
-    try:
-        if len((encoding := learn_encoding(dataset)).columns) > min(room, 200):
-            return []
-        design, response = encoding.design(dataset), encoding.response(dataset)
-    except WorkbenchError:
-        return []  # it is raised again when the model is built
-    return influence_warnings(design, response, encoding.columns, dataset.place)
+    `choices` are those of a `Request`.
+    """
+    request = Request(formula, **choices)
+    table, tally = Subset.of(request.subset, table, partial(survey_columns, table)).keep(table)
+    request = request.resolved(table, request.empty_columns(table))
+    request = request.surveyed(surveys := survey_columns(table, request.roles), table)
+    dataset, findings = clean_rows(table, request, tally, LEVEL)
+    dataset = dataset.with_levels(findings.used_levels())
+    summary = replace(dataset.summary, checksum=checksum(dataset.columns))
+    summary = complete_summary(summary, request, surveys, findings)
+    if not (findings.outliers or request.binary_response or request.numbers or request.labels):
+        summary = replace(summary, warnings=(*summary.warnings, *influence_warnings(dataset)))
+    return replace(dataset, summary=summary)
 
 
 def clean_rows(
-    table: Table, request: Request, readings: Mapping[str, Reading], outlier_level: float = 0
+    table: Table, request: Request, tally: Tally, outlier_level: float = 0
 ) -> tuple[Dataset, Findings]:
-    """The complete rows of a table, or of one chunk of it. The summary holds only counts."""
+    """The complete rows of a table, or of one chunk of it. The summary is not yet complete."""
     columns: dict[str, Column] = {}
     warnings = [*table.warnings, *marked_row_warnings(table)]
-    by_column: Counter[str] = Counter()
-    failures: list[float] = []
-    incomplete = np.zeros(len(table), bool)
-    for name, reading in readings.items():
-        column, found = read_column(table, name, reading)
-        if request.roles[name] == "binary" and reading.kind == "number" and request.success:
-            values, winner = np.asarray(column), _success_number(request.success)
-            failures = np.unique(values[(values != winner) & ~np.isnan(values)]).tolist()
-            column = np.where(np.isnan(values), np.nan, values == winner)
-        columns[name] = column
+    by_column, incomplete = {}, np.zeros(len(table), bool)
+    for name, reading in request.readings.items():
+        columns[name], found = read_column(table, name, reading)
         warnings += found
-        if (gaps := gaps_in(column)).any():
+        if (gaps := gaps_in(columns[name])).any():
             by_column[name] = int(gaps.sum())
             incomplete |= gaps
     if by_column and request.missing == "error":
@@ -218,28 +163,13 @@ def clean_rows(
     outliers = outlier_warnings(table, numeric, ids, outlier_level)
     if by_column:
         columns = {name: take_rows(column, ids) for name, column in columns.items()}
-    dropped = len(table) - len(ids)
-    summary = DataSummary(table.origin, len(ids), dropped, "", table.detected)
-    dates = {name: reading.style for name, reading in readings.items() if reading.kind == "date"}
+    levels = {name: c.counts() for name, c in columns.items() if isinstance(c, Labels)}
+    counts = len(ids), len(table) - len(ids), len(table.places) - len(table)
+    findings = Findings(*counts, by_column, levels, tuple(warnings), outliers, tally)
+    summary = DataSummary(table.origin, len(ids), findings.dropped, "", table.detected)
+    dates = {name: r.style for name, r in request.readings.items() if r.kind == "date"}
     ids = ids if table.ids is None else table.ids[ids]
-    dataset = Dataset(request.formula, columns, ids, table.places, summary, dates)
-    excluded = len(table.places) - len(table)
-    return dataset, Findings(
-        dropped,
-        by_column,
-        tuple(warnings),
-        tuple(failures[:_MOST_LISTED]),
-        excluded,
-        table.subset_tally,
-        outliers,
-    )
-
-
-def _success_number(success: str) -> float:
-    """For a numeric response, such as 1 and 2; NaN if `success` names no number."""
-    if (spelt := spellings.read_number(success)) and spelt.point is not None:
-        return spelt.point
-    return {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}.get(folded(success), np.nan)
+    return Dataset(request.formula, columns, ids, table.places, summary, dates), findings
 
 
 def checksum(columns: Mapping[str, Column]) -> str:
@@ -259,79 +189,60 @@ def checksum(columns: Mapping[str, Column]) -> str:
 
 
 def complete_summary(
-    summary: DataSummary,
-    request: Request,
-    surveys: Mapping[str, Survey],
-    readings: Mapping[str, Reading],
-    levels: Mapping[str, Sequence[str]],
-    findings: Findings,
+    summary: DataSummary, request: Request, surveys: Mapping[str, Survey], findings: Findings
 ) -> DataSummary:
     """Make the checks that need all the rows, and say how the data was read."""
-    gaps = ", ".join(f"{name!r}: {rows:,}" for name, rows in findings.gaps.most_common(10))
-    subset, total = request.subset, summary.used + findings.dropped + findings.excluded
-    if subset and findings.excluded == total > 0:
+    gaps = ", ".join(f"{name!r}: {n:,}" for name, n in Counter(findings.gaps).most_common(10))
+    subset, kept, readings = request.subset, findings.used + findings.dropped, request.readings
+    if subset and findings.excluded and not kept:
         raise WorkbenchError(
-            f"{subset.place}: none of the {total:,} rows of {summary.origin} has "
+            f"{subset.place}: none of the {findings.excluded:,} rows of {summary.origin} has "
             f"{subset.expression}. Check the condition, and the spelling of any text in it."
         )
-    if not summary.used:
+    if not findings.used:
         cause = f"every row has a missing value ({gaps})" if gaps else "it has no rows of data"
         fix = "Fill them in, or leave that column out." if gaps else "Add rows below the header."
         message = f"{summary.origin}: no rows to fit, because {cause}. {fix}"
         raise WorkbenchError(" ".join([message, *findings.warnings[:2]]))
     notes = [note for reading in readings.values() for note in reading.notes]
-    warnings = [
-        *findings.warnings,
-        *findings.outliers.values(),
-        *(w for reading in readings.values() for w in reading.warnings),
-    ]
+    warnings = [*findings.warnings, *findings.outliers.values()]
+    warnings += [warning for reading in readings.values() for warning in reading.warnings]
     if subset:
         notes.append(
             f"Only rows with {subset.expression} are used, which excludes {findings.excluded:,} "
-            f"of {total:,}."
+            f"of {kept + findings.excluded:,}."
         )
         warnings += subset_warnings(subset, findings.subset_tally)
     if findings.dropped:
         warnings.append(
-            f"Dropped {findings.dropped:,} of {summary.used + findings.dropped:,} rows for "
-            f"missing values ({gaps})."
+            f"Dropped {findings.dropped:,} of {kept:,} rows for missing values ({gaps})."
         )
-    outcomes: dict[str, float] = {}
-    for name, role in request.roles.items():
-        outcomes |= readings[name].coding if role == "binary" else {}
-        if role == "binary" and readings[name].kind == "number" and request.success:
-            if len(findings.failures) > 1 or np.isnan(_success_number(request.success)):
-                raise WorkbenchError(
-                    f"{summary.origin}: success is {request.success!r}, but the response {name!r} "
-                    f"holds {', '.join(map(number_text, findings.failures[:6]))}. It must have two "
-                    "values, and success must be one of them."
-                )
-            notes.append(f"In {name!r}, {request.success} counts as success (1).")
-            outcomes = {number_text(value): 0.0 for value in findings.failures}
-            outcomes[number_text(_success_number(request.success))] = 1.0
-    fewest = _IDENTIFIER_LEVELS_OF_TOTALS if request.totalled else _IDENTIFIER_LEVELS
-    for name, used in levels.items():
-        many = len(used) >= max(fewest, _IDENTIFIER_SHARE * summary.used)
+    fewest = _IDENTIFIER_LEVELS_OF_TOTALS if request.numbers else _IDENTIFIER_LEVELS
+    for name, used in findings.used_levels().items():
+        many = len(used) >= max(fewest, _IDENTIFIER_SHARE * findings.used)
         if many and request.roles[name] == "any":
             raise WorkbenchError(
                 f"{summary.origin}: column {name!r} has {len(used):,} different values in "
-                f"{summary.used:,} rows, such as {used[0][:80]!r}, so it looks like an identifier. "
-                f"Leave it out (with '.', write . - {quote_name(name)}), or write "
+                f"{findings.used:,} rows, such as {used[0][:80]!r}, so it looks like an "
+                f"identifier. Leave it out (with '.', write . - {quote_name(name)}), or write "
                 f"C({quote_name(name)}) to fit a coefficient for each value."
             )
         warnings += level_warnings(name, used)
-    detected = dict(summary.detected)
-    styles = {name: r.style for name, r in readings.items() if r.kind == "number"}
-    marks = {style for name, style in styles.items() if surveys[name].count(".", ",", "ambiguous")}
-    if not marks and detected.get("format") == "text":
+        if findings.dropped and (lost := sorted(findings.levels[name].keys() - set(used))):
+            listed = ", ".join(map(repr, lost[:MOST_LISTED]))
+            warnings.append(
+                f"In {name!r}, no complete row is left for {listed}, so there is no result."
+            )
+    styles = {name: MARK_NAMES[r.style] for name, r in readings.items() if r.kind == "number"}
+    marks = {mark for name, mark in styles.items() if surveys[name].count(".", ",", "ambiguous")}
+    if not marks and summary.detected.get("format") == "text":
         marks = set(styles.values())
-    if marks:
-        detected["decimal mark"] = " / ".join(sorted(MARK_NAMES[mark] for mark in marks))
+    binary = (readings[name] for name, role in request.roles.items() if role == "binary")
     return replace(
         summary,
-        detected=detected,
+        detected=summary.detected | ({"decimal mark": " / ".join(sorted(marks))} if marks else {}),
         notes=tuple(notes),
         warnings=tuple(dict.fromkeys(warnings)),
-        outcomes=outcomes,
+        outcomes={text: value for reading in binary for text, value in reading.coding.items()},
         excluded=findings.excluded,
     )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import product
 from math import prod
 from types import MappingProxyType
@@ -17,7 +18,7 @@ from workbench.data.contrasts import choose_codings
 from workbench.data.dataset import Dataset
 from workbench.data.evaluation import RawColumns
 from workbench.data.labels import match_level, same_level
-from workbench.data.training import Input, Training, observe, unlearned, with_bases
+from workbench.data.training import Input, Training, learn_bases, observe
 from workbench.errors import WorkbenchError, suggest
 from workbench.spec.expressions import Expression, names_in, text_comparisons
 from workbench.spec.formula import (
@@ -163,20 +164,15 @@ def learn_encoding(
     like: Encoding | None = None,
 ) -> Encoding:
     """`like` keeps an earlier encoding's levels and columns, and relearns everything else."""
-    formula, origin = dataset.formula, dataset.summary.origin
     if not len(dataset):
+        origin = dataset.summary.origin
         raise WorkbenchError(f"{origin}: no rows to fit. Give at least one complete row.")
     training = observe(dataset, {})
-    bases = with_bases(formula, {}, training, origin)
-    while unlearned(formula, bases):
-        bases = with_bases(formula, bases, observe(dataset, bases), origin)
+    bases = learn_bases(dataset, training, partial(observe, dataset))
     if like is None:
         return build_encoding(dataset, training, bases, reference_levels)
     inputs = {
-        name: Input(*training.ranges[name], seen.levels, seen.date_format)
-        if name in training.ranges
-        else seen
-        for name, seen in like.inputs.items()
+        n: training.input(n, seen.levels, seen.date_format) for n, seen in like.inputs.items()
     }
     return replace(like, inputs=inputs, bases=bases)
 
@@ -191,14 +187,12 @@ def build_encoding(
     formula, origin = dataset.formula, dataset.summary.origin
     where = formula.place or origin
     _check_comparisons(formula, training, where)
-    inputs = {}
-    for name in (name for factor in formula.factors for name in names_in(factor)):
-        low, high, mean = training.ranges.get(name, (None, None, None))
-        inputs[name] = Input(low, high, mean, training.levels.get(name), dataset.dates.get(name))
+    used = (name for factor in formula.factors for name in names_in(factor))
+    inputs = {n: training.input(n, training.levels.get(n), dataset.dates.get(n)) for n in used}
     categorical = {
         factor.source: training.levels[names_in(factor)[0]]
         for factor in formula.factors
-        if is_call(factor, "C") or (factor.kind == "name" and factor.value not in training.ranges)
+        if is_call(factor, "C") or (factor.kind == "name" and factor.value not in training.extents)
     }
     references = _references(categorical, reference_levels, where, origin)
     sources = [tuple(factor.source for factor in term) for term in formula.terms]

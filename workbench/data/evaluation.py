@@ -55,8 +55,7 @@ class RawColumns:
     bases: Mapping[str, Basis]
 
     def labels(self, name: str) -> Labels:
-        column = self.column(name)
-        return column if isinstance(column, Labels) else Labels.of_numbers(column)
+        return Labels.of(self.column(name))
 
     def codes(self, name: str, levels: tuple[str, ...]) -> Array:
         """Each row's position in `levels`."""

@@ -11,7 +11,7 @@ import numpy as np
 
 from workbench.arrays import Array
 from workbench.data import spellings
-from workbench.data.cells import Table, count_codes, folded, number_text, spelt_numbers
+from workbench.data.cells import Cells, Table, count_codes, folded, number_text, recode
 from workbench.data.cleaning.column_types import Reading, read_numbers
 from workbench.data.cleaning.survey import column_cells
 from workbench.errors import WorkbenchError
@@ -26,20 +26,26 @@ class Labels(NamedTuple):
     codes: Array
 
     @classmethod
-    def of_numbers(cls, numbers: Array, decimals: Array | None = None) -> Labels:
-        return cls(*spelt_numbers(numbers, decimals))
+    def of(cls, column: Column, decimals: Array | None = None) -> Labels:
+        """Numbers become levels in order of value."""
+        if isinstance(column, Labels):
+            return column
+        cells = Cells(column, decimals=decimals).as_text()
+        return cls(cells.texts, cells.all_codes())
+
+    def counts(self) -> dict[str, int]:
+        counts = count_codes(self.codes, len(self.levels)).tolist()
+        return dict(zip(self.levels, counts, strict=True))
 
     def used(self) -> tuple[str, ...]:
-        counts = count_codes(self.codes, len(self.levels))
-        return tuple(self.levels[code] for code in np.flatnonzero(counts))
+        return tuple(level for level, rows in self.counts().items() if rows)
 
     def recoded(self, levels: Sequence[str]) -> Labels:
         """The same rows under other levels; a row whose level is not among them gets -1."""
         if tuple(levels) == self.levels:
             return self
         known = {level: code for code, level in enumerate(levels)}
-        new = np.array([*(known.get(level, -1) for level in self.levels), -1], np.int32)
-        return Labels(tuple(levels), new[self.codes])
+        return Labels(tuple(levels), recode(self.codes, self.levels, known))
 
 
 type Column = Array | Labels
@@ -61,8 +67,7 @@ def match_level(text: str, levels: Sequence[str]) -> str | None:
     alike = [level for level in levels if folded(level) == folded(text)]
     if not alike and (spelt := spellings.read_number(text)):
         alike = [level for level in levels if spellings.read_number(level) == spelt]
-        value = spelt.comma if spelt.point is None else spelt.point
-        alike = alike or [level for level in levels if level == number_text(value or 0)]
+        alike = alike or [level for level in levels if level == number_text(spelt.value)]
     return alike[0] if len(alike) == 1 else None
 
 
@@ -93,19 +98,15 @@ def read_labels(table: Table, name: str, reading: Reading) -> tuple[Labels, list
         if reading.final_zeros:
             zeros = (re.search(r"[.,]([0-9]*0)\s*$|$", text) for text in cells.texts)
             places = np.array([*(len((found and found[1]) or "") for found in zeros), 0])
-            decimals = places[cells.all_codes()] + cells.all_decimals()
-        return Labels.of_numbers(numbers, decimals), []
-    spelt, codes = list(cells.texts), cells.all_codes()
-    if cells.numbers is not None:
-        numeric = Labels.of_numbers(cells.numbers, cells.decimals)
-        codes = np.where(numeric.codes < 0, codes, numeric.codes + len(spelt))
-        spelt += numeric.levels
+            decimals = places[cells.all_codes()] + (0 if cells.decimals is None else cells.decimals)
+        return Labels.of(numbers, decimals), []
+    spelt, codes = (cells := cells.as_text()).texts, cells.all_codes()
     gaps = spellings.GAPS if table.conventions.missing_values is None else {""}
     tidy = [unicodedata.normalize("NFC", text.translate(_UNSEEN).strip()) for text in spelt]
     # TRUE, true and True are one level, whichever program wrote the file.
     tidy = [text.title() if text.casefold() in reading.coding else text for text in tidy]
     present = dict.fromkeys(text for text in tidy if text not in gaps)
-    levels = tuple(present) if cells.declared and cells.own_order else sorted_levels(present)
+    levels = tuple(present) if cells.declared and not cells.unordered else sorted_levels(present)
 
     warnings = []
     first_spelling: dict[str, str] = {}

@@ -8,7 +8,7 @@ import numpy as np
 from workbench.arrays import Array
 from workbench.data.cells import Cells, Places, Table
 from workbench.data.cleaning.column_types import TRUTH, Reading, choose_reading
-from workbench.data.cleaning.survey import survey_column
+from workbench.data.cleaning.survey import survey_columns
 from workbench.data.dataset import gaps_in, take_rows
 from workbench.data.evaluation import RawColumns
 from workbench.data.labels import Column, Labels, read_column
@@ -39,7 +39,7 @@ def read_inputs(table: Table, inputs: Mapping[str, Input]) -> tuple[dict[str, Co
         conventions = table.conventions
         if seen.date_format and not conventions.date_format:
             conventions = replace(conventions, date_format=seen.date_format)
-        survey = survey_column(replace(table, conventions=conventions), name, "number")
+        survey = survey_columns(replace(table, conventions=conventions), {name: "number"})[name]
         reading = choose_reading(name, survey, "number", conventions)
         if survey.count("date", "either", ".", ",", "ambiguous") and (
             (reading.kind == "date") != bool(seen.date_format)

@@ -16,6 +16,7 @@ _NUMERIC_GAPS = frozenset(
     map(str.casefold, GAPS | AMBIGUOUS_GAPS | {"none", "nil", "-nan", "k.a."})
 )
 
+CODE = r"^0[0-9]|^[0-9]{16,}$"  # 007 and long identifiers are not the numbers that they resemble
 _PLAIN = re.compile(r"[+-]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[+-]?[0-9]+)?|inf|infinity)", re.I)
 _UNIT = r"(?:US|AU|CA|NZ|HK|[ACR])?\$|[%€£¥₹₩₽₺₪฿]|EUR|USD|GBP|CHF|JPY|CAD|AUD|INR|kr\.?|zł|Kč"
 _DRESSED = re.compile(
@@ -34,6 +35,18 @@ class Spelt(NamedTuple):
     point: float | None
     comma: float | None
     unit: str = ""
+
+    @property
+    def value(self) -> float:
+        """With a decimal point, if it can be."""
+        return (self.comma or 0.0) if self.point is None else self.point
+
+    @property
+    def kind(self) -> str:
+        """The decimal mark that it needs."""
+        if self.point is None or self.comma is None:
+            return "," if self.point is None else "."
+        return "either" if self.point == self.comma else "ambiguous"
 
 
 def is_numeric_gap(text: str) -> bool:
@@ -86,8 +99,7 @@ def decimal_shown(columns: Iterable[Iterable[str]]) -> str | None:
         spelt = [read_number(text) for text in texts if not is_numeric_gap(text)]
         numbers = [number for number in spelt if number]
         if 2 * len(numbers) > len(spelt):
-            marks |= {"." for number in numbers if number.comma is None}
-            marks |= {"," for number in numbers if number.point is None}
+            marks |= {number.kind for number in numbers} & {".", ","}
     return marks.pop() if len(marks) == 1 else None
 
 
@@ -137,40 +149,11 @@ def read_date(text: str, date_format: str) -> float | None:
 
 
 # Each pair is (failure, success).
-CONVENTIONAL_PAIRS = (
-    ("0", "1"),
-    ("no", "yes"),
-    ("n", "y"),
-    ("false", "true"),
-    ("f", "t"),
-    ("failure", "success"),
-    ("fail", "success"),
-    ("fail", "pass"),
-    ("failed", "passed"),
-    ("tails", "heads"),
-    ("tail", "head"),
-    ("t", "h"),
-    ("loss", "win"),
-    ("lose", "win"),
-    ("lost", "won"),
-    ("miss", "hit"),
-    ("off", "on"),
-    ("absent", "present"),
-    ("negative", "positive"),
-    ("incorrect", "correct"),
-    ("wrong", "right"),
-    ("rejected", "accepted"),
-    ("declined", "accepted"),
-    ("rejected", "approved"),
-    ("denied", "approved"),
-    ("control", "case"),
-    ("nein", "ja"),
-    ("nee", "ja"),
-    ("non", "oui"),
-    ("no", "sí"),
-    ("no", "si"),
-    ("não", "sim"),
-    ("falsch", "wahr"),
-    ("faux", "vrai"),
-    ("falso", "verdadero"),
-)
+_PAIRS = """
+    0/1 no/yes n/y false/true f/t failure/success fail/success fail/pass failed/passed tails/heads
+    tail/head t/h loss/win lose/win lost/won miss/hit off/on absent/present negative/positive
+    incorrect/correct wrong/right rejected/accepted declined/accepted rejected/approved
+    denied/approved control/case nein/ja nee/ja non/oui no/sí no/si não/sim falsch/wahr faux/vrai
+    falso/verdadero
+"""
+CONVENTIONAL_PAIRS = [pair.split("/") for pair in _PAIRS.split()]

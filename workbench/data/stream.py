@@ -2,129 +2,199 @@
 
 from __future__ import annotations
 
-import functools
+import gc
+import hashlib
+import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import chain
+from functools import partial, reduce
 from pathlib import Path
-from types import MappingProxyType
+from typing import Any
 
+from workbench.arrays import random_stream
 from workbench.cluster import map_tasks
-from workbench.data.bases import Basis
 from workbench.data.cells import Table
-from workbench.data.cleaning.column_types import Reading
-from workbench.data.cleaning.request import Request, choose_readings, empty_columns, make_request
-from workbench.data.cleaning.subset import condition_roles, keep_rows
-from workbench.data.cleaning.survey import Survey, merge_surveys, survey_columns
-from workbench.data.dataset import Dataset, DataSummary, clean_rows, complete_summary
-from workbench.data.encoding import Encoding, build_encoding
+from workbench.data.cleaning.request import Request
+from workbench.data.cleaning.subset import Subset, Tally
+from workbench.data.cleaning.survey import Survey, survey_columns
+from workbench.data.dataset import (
+    MOST_LISTED,
+    Dataset,
+    DataSummary,
+    Findings,
+    checksum,
+    clean_rows,
+    complete_summary,
+)
+from workbench.data.encoding import MOST_COLUMNS, Encoding, build_encoding
 from workbench.data.labels import sorted_levels
-from workbench.data.readers.records import SEPARATORS
+from workbench.data.merging import merged
+from workbench.data.sampling import Sample
 from workbench.data.sources import COMPRESSED, DataFile, find_sources
-from workbench.data.streaming.parts import Files, Filtered, Part, release_chunk, whole
-from workbench.data.streaming.scan import Contents, Scan, Scanner
-from workbench.data.table import heads, locate, origin_of, read_table
-from workbench.data.training import Training, observe, unlearned, with_bases
+from workbench.data.table import Part, Source, locate, open_source
+from workbench.data.training import Training, learn_bases, observe
 from workbench.errors import WorkbenchError
-from workbench.spec.formula import Condition, Formula
-from workbench.spec.schema import DataSpec
+from workbench.outliers import LEVEL
+from workbench.spec.data_spec import SEPARATORS, DataSpec
+from workbench.spec.formula import Formula
 
 STREAM_FROM_CELLS = 50_000_000
+
 _GLANCE_BYTES = 2**18
 _USUAL_COMPRESSION = 3
 
 
+def should_stream(spec: DataSpec, folder: Path, replacement: object = None) -> bool:
+    if spec.stream is not None:
+        return spec.stream
+    text, folder = locate(spec, folder, replacement) or ("-", folder)
+    # A pipe can be read only once, so it is not opened here.
+    if text == "-" or (os.path.exists(folder / text) and (folder / text).is_fifo()):  # noqa: PTH110
+        return False
+    return sum(_cells_in(file, spec) for file in find_sources(text, folder)) > STREAM_FROM_CELLS
+
+
+def _cells_in(file: DataFile, spec: DataSpec) -> float:
+    """Exact for Parquet, and for text a guess from its start."""
+    if (kind := spec.format or file.format()) == "parquet":
+        from workbench.data.readers.parquet import metadata
+
+        return (about := metadata(file)).num_rows * about.num_columns
+    if kind != "csv" or file.path is None:
+        return 0
+    with file.open() as stream:
+        start = stream.read(_GLANCE_BYTES)
+    cells = start.count(b"\n") + max(start.count(separator.encode()) for separator in SEPARATORS)
+    if len(start) < _GLANCE_BYTES:
+        return cells
+    expansion = _USUAL_COMPRESSION if file.path.suffix.lower() in COMPRESSED else 1
+    return cells * expansion * file.path.stat().st_size / len(start)
+
+
 @dataclass(frozen=True)
 class Chunks:
-    """The cleaned rows, read afresh on each pass."""
+    """The rows that `subset` keeps, read afresh on each pass."""
 
-    parts: Iterable[Part]
-    request: Request
-    readings: Mapping[str, Reading]
+    source: Source
     scheduler: str | None
+    subset: Subset
+    request: Request
 
-    def reduce[T](self, summarise: Callable[[Dataset], T], merge: Callable[[T, T], T]) -> T:
-        task = functools.partial(_reduce_part, self.request, self.readings, summarise, merge)
-        return functools.reduce(
-            merge, chain.from_iterable(map_tasks(task, self.parts, self.scheduler))
-        )
-
-
-def _reduce_part[T](
-    request: Request,
-    readings: Mapping[str, Reading],
-    summarise: Callable[[Dataset], T],
-    merge: Callable[[T, T], T],
-    part: Part,
-) -> list[T]:
-    """The part's summary, or nothing if it has no complete rows."""
-    result: list[T] = []
-    for table in part(list(request.roles)):
-        if len(dataset := clean_rows(table, request, readings)[0]):
-            summary = summarise(dataset)
-            result = [merge(result[0], summary) if result else summary]
-        release_chunk()
-    return result
-
-
-@dataclass(frozen=True)
-class Stream:
-    encoding: Encoding
-    summary: DataSummary
-    sample: Dataset
-    _chunks: Chunks
+    def fold(self, work: Callable[..., Any], names: Iterable[str], merge: Any = merged) -> Any:
+        """Merge, in file order, the results of `work(table, tally, position)` on each chunk."""
+        task = partial(_fold_part, work, merge, self.subset, list(names))
+        return reduce(merge, map_tasks(task, enumerate(self.source), self.scheduler))
 
     def reduce[T](self, summarise: Callable[[Dataset], T], merge: Callable[[T, T], T]) -> T:
         """Summarise each chunk that has rows, and merge the summaries in file order.
 
         The grouping is the same with and without a cluster, and so is the result, to the last bit.
         """
-        return self._chunks.reduce(summarise, merge)
+        work = partial(_summarise, self.request, summarise)
+        return self.fold(work, self.request.roles, partial(_join, merge))[0]
+
+
+def _kept(subset: Subset, names: Iterable[str], part: Part) -> Iterator[tuple[Table, Tally]]:
+    for table in part([*names, *subset.readings]):
+        yield subset.keep(table)
+        gc.collect(1)  # it counts objects, not bytes, so cycles would pile up whole chunks
+
+
+def _fold_part(work: Any, merge: Any, subset: Subset, names: list[str], numbered: Any) -> Any:
+    number, part = numbered
+    chunks = enumerate(_kept(subset, names, part))
+    return reduce(merge, (work(*chunk, (number, index)) for index, chunk in chunks))
+
+
+def _survey(roles: Mapping[str, str], table: Table, *_: object) -> dict[str, Survey]:
+    return survey_columns(table, roles)
+
+
+def _summarise(
+    request: Request, summarise: Any, table: Table, tally: Tally, _: object
+) -> list[Any]:
+    """Nothing, if the chunk has no complete rows."""
+    return [summarise(rows)] if len(rows := clean_rows(table, request, tally)[0]) else []
+
+
+def _join[T](merge: Callable[[T, T], T], first: list[T], later: list[T]) -> list[T]:
+    return [merge(*first, *later)] if first and later else first + later
+
+
+@dataclass(frozen=True)
+class Stream(Chunks):
+    encoding: Encoding
+    summary: DataSummary
+    sample: Dataset
 
     def datasets(self) -> Iterator[Dataset]:
         """Each chunk that has rows, read here, with ids that count from the start of the data."""
-        chunks, start = self._chunks, 0
-        for table in chain.from_iterable(part(list(chunks.request.roles)) for part in chunks.parts):
-            if len(dataset := clean_rows(table, chunks.request, chunks.readings)[0]):
-                yield replace(dataset, ids=dataset.ids + start, places=self.sample.places)
-            start += len(table.places)
-            release_chunk()
+        start = 0
+        for part in self.source:
+            for table, tally in _kept(self.subset, self.request.roles, part):
+                if len(rows := clean_rows(table, self.request, tally)[0]):
+                    yield replace(rows, ids=rows.ids + start, places=self.sample.places)
+                start += len(table.places)
 
 
-def should_stream(spec: DataSpec, folder: Path, replacement: object = None) -> bool:
-    if spec.stream is not None:
-        return spec.stream
-    location = locate(spec, folder, replacement)
-    # A pipe can be read only once, so it is not opened here.
-    if location is None or location[0] == "-" or _is_pipe(location[1] / location[0]):
-        return False
-    return sum(_cells_in(source, spec) for source in find_sources(*location)) > STREAM_FROM_CELLS
+@dataclass(frozen=True)
+class Contents:
+    """What the complete rows hold, under the readings that were tried."""
+
+    findings: Findings
+    training: Training
+    sample: Sample
+    detected: tuple[tuple[str, str], ...]
+    checksums: list[str]
 
 
-def _is_pipe(path: Path) -> bool:
+@dataclass(frozen=True)
+class Scan:
+    surveys: dict[str, Survey]
+    filled: frozenset[str]  # of the columns that seemed empty
+    contents: Contents | None = None
+    fault: WorkbenchError | None = None  # it stands only if the readings prove right
+
+
+def _scan(
+    request: Request,
+    empty: Sequence[str],
+    seed: int,
+    sample_rows: int,
+    table: Table,
+    tally: Tally,
+    position: tuple[int, int],
+) -> Scan:
+    filled = frozenset(name for name in empty if not table.cells(name).is_empty())
+    scan, (part, chunk) = Scan(survey_columns(table, request.roles), filled), position
+    if not request.readings:
+        return scan
     try:
-        return path.is_fifo()
-    except OSError:
-        return False
+        # The levels have a finite sum, so false alarms do not mount up with the chunks.
+        rows, findings = clean_rows(table, request, tally, LEVEL / ((part + 1) * (chunk + 1)) ** 2)
+        training = observe(rows, {}).compressed()
+    except WorkbenchError as fault:
+        return replace(scan, fault=fault.with_traceback(None))
+    keys = random_stream(seed, f"sample {part}.{chunk}").random(len(rows))
+    sample, checksums = (
+        Sample.of(sample_rows, rows, keys),
+        [checksum(rows.columns)] * bool(len(rows)),
+    )
+    contents = Contents(findings, training, sample, tuple(table.detected.items()), checksums)
+    return replace(scan, contents=contents)
 
 
-def _cells_in(source: DataFile, spec: DataSpec) -> float:
-    """Exact for Parquet, and for text a guess from its start."""
-    kind = spec.format or source.format()
-    if kind == "parquet":
-        from workbench.data.readers.parquet import row_group_sizes
-
-        sizes, width = row_group_sizes(source)
-        return sum(sizes) * width
-    if kind != "csv" or source.path is None:
-        return 0
-    with source.open() as stream:
-        start = stream.read(_GLANCE_BYTES)
-    cells = start.count(b"\n") + max(start.count(separator.encode()) for separator in SEPARATORS)
-    if len(start) < _GLANCE_BYTES:
-        return cells
-    expansion = _USUAL_COMPRESSION if source.path.suffix.lower() in COMPRESSED else 1
-    return cells * expansion * source.path.stat().st_size / len(start)
+def _merge_scans(origin: str, first: Scan, later: Scan) -> Scan:
+    scan = merged(first, later)
+    for name, levels in scan.contents.training.levels.items() if scan.contents else ():
+        if len(levels) > MOST_COLUMNS:
+            raise WorkbenchError(
+                f"{origin}: column {name!r} has more than {MOST_COLUMNS:,} different values, such "
+                f"as {levels[0][:80]!r}, so it looks like an identifier. Leave it out of the "
+                "formula."
+            )
+    return scan
 
 
 def open_stream(
@@ -133,116 +203,58 @@ def open_stream(
     replacement: object,
     formula: Formula,
     *,
-    numbers: Sequence[str] = (),
-    binary_response: bool = False,
-    success: str | None = None,
-    missing: str = "drop",
-    subset: Condition | None = None,
-    reference_levels: Mapping[str, str] = MappingProxyType({}),
-    place: str = "",
     seed: int,
     sample_rows: int,
+    reference_levels: Mapping[str, str] | None = None,
     scheduler: str | None = None,
+    **choices: Any,
 ) -> Stream:
     """One pass, if the first chunk is typical and no learned transform lies inside another."""
-    parts, origin, extra = _find_parts(spec, folder, replacement)
-    first, names, warnings = _first_rows(parts), (*formula.names, *numbers), []
-    lacking = not all(map(first.has, names))
-    if lacking and isinstance(parts, Files) and heads(parts.sources[0], parts.spec, names):
-        parts = replace(parts, names=names)
-        first = _first_rows(parts)
-        warnings = first.header_warnings()
-    if subset:
-        roles = condition_roles(subset, first)
-        each = map_tasks(functools.partial(_survey, roles), parts, scheduler)
-        readings = choose_readings(roles, functools.reduce(merge_surveys, each), first)
-        keep = functools.partial(keep_rows, subset, readings)
-        parts, first = Filtered(parts, keep, tuple(roles)), keep(first)
-    empty = empty_columns(first) if formula.has_dot else ()
+    asked = Request(formula, **choices)
+    source = open_source(spec, folder, replacement, asked.names)
+    first = next(table for part in source for table in part(None))
+    fold = Chunks(source, scheduler, Subset(None, {}), asked).fold
+    subset = Subset.of(asked.subset, first, lambda roles: fold(partial(_survey, roles), roles))
+    fold, (first, _) = Chunks(source, scheduler, subset, asked).fold, subset.keep(first)
+    empty, request = asked.empty_columns(first), None
     while True:
-        request = make_request(
-            first, formula, empty, numbers, (), binary_response, success, missing, subset, place
-        )
-        scanner = Scanner(request, _guess(request, first), True, empty, seed, sample_rows)
-        scan = _run(scanner, parts, scheduler)
-        if not scan.filled:
+        if request is None:
+            request = asked.resolved(first, empty)
+            with suppress(WorkbenchError):  # later rows may settle it
+                request = request.surveyed(survey_columns(first, request.roles), first)
+        work = partial(_scan, request, empty, seed, sample_rows)
+        scan = fold(work, [*request.roles, *empty], partial(_merge_scans, source.origin))
+        if scan.filled:
+            empty, request = [name for name in empty if name not in scan.filled], None
+            continue
+        tried, request = request.readings, request.surveyed(scan.surveys, first)
+        if request.readings == tried:
             break
-        empty = tuple(name for name in empty if name not in scan.filled)
-    readings = choose_readings(request.roles, scan.surveys, first, success)
-    contents = scan.contents if readings == scanner.readings else None
-    if contents is None:
-        scanner = replace(scanner, readings=readings, provisional=False)
-        contents = _run(scanner, parts, scheduler).contents
-        assert contents is not None
+    if scan.fault:
+        raise scan.fault
+    chunks = Chunks(source, scheduler, subset, request)
+    return _stream_of(chunks, scan.surveys, scan.contents, reference_levels or {})
 
-    levels = _ordered_levels(contents, scan.surveys)
-    labelled = {name: levels.get(name, ()) for name in contents.declared_order}
-    rows, dropped = contents.training.rows, contents.findings.dropped
-    summary = DataSummary(origin, rows, dropped, contents.checksum, contents.detected | extra)
-    summary = complete_summary(
-        summary, request, scan.surveys, readings, labelled, contents.findings
-    )
-    sample = contents.sample.dataset(labelled)
-    summary = replace(summary, warnings=(*summary.warnings, *warnings))
-    sample = replace(sample, summary=summary)
-    chunks = Chunks(parts, request, readings, scheduler)
-    bases = with_bases(request.formula, {}, contents.training, origin)
-    while unlearned(request.formula, bases):
-        training = chunks.reduce(functools.partial(_observe, bases), Training.merged)
-        bases = with_bases(request.formula, bases, training, origin)
+
+def _stream_of(
+    chunks: Chunks, surveys: dict[str, Survey], contents: Contents, references: Mapping[str, str]
+) -> Stream:
+    found, sums, source = contents.findings, contents.checksums, chunks.source
+    for name, counts in found.levels.items():
+        if surveys[name].unordered or not surveys[name].declared:
+            found.levels[name] = {level: counts[level] for level in sorted_levels(counts)}
+    found, used = replace(found, warnings=found.warnings[:MOST_LISTED]), found.used_levels()
+    digest = sums[0] if len(sums) == 1 else hashlib.sha256("".join(sums).encode()).hexdigest()
+    detected = source.detected(contents.detected)
+    summary = DataSummary(source.origin, found.used, found.dropped, digest, detected)
+    summary = complete_summary(summary, chunks.request, surveys, found)
+    sample = replace(contents.sample.rows, summary=summary).with_levels(used)
+    levels = {n: used.get(n) or sorted_levels(seen) for n, seen in contents.training.levels.items()}
     training = replace(contents.training, levels=levels)
-    return Stream(
-        build_encoding(sample, training, bases, reference_levels), summary, sample, chunks
-    )
+    bases = learn_bases(sample, training, lambda b: chunks.reduce(partial(_observe, b), merged))
+    encoding = build_encoding(sample, training, bases, references)
+    return Stream(**vars(chunks), encoding=encoding, summary=summary, sample=sample)
 
 
-def _find_parts(
-    spec: DataSpec, folder: Path, replacement: object
-) -> tuple[Iterable[Part], str, dict[str, str]]:
-    """The parts, a name for them all, and what to add to the findings about them."""
-    if (location := locate(spec, folder, replacement)) is None:
-        table = read_table(spec, folder, replacement)
-        return [functools.partial(whole, table)], table.origin, {}
-    sources = find_sources(*location)
-    options = spec.model_copy(update={"columns": None, "frame": None})
-    files = {"files": str(len(sources))} if len(sources) > 1 else {}
-    return Files(tuple(sources), options), origin_of(sources, location[0]), files
-
-
-def _first_rows(parts: Iterable[Part]) -> Table:
-    return next(table for part in parts for table in part(None))
-
-
-def _survey(roles: Mapping[str, str], part: Part) -> dict[str, Survey]:
-    return functools.reduce(merge_surveys, (survey_columns(t, roles) for t in part(list(roles))))
-
-
-def _guess(request: Request, first: Table) -> dict[str, Reading] | None:
-    surveys = survey_columns(first, request.roles)
-    try:
-        return choose_readings(request.roles, surveys, first, request.success)
-    except WorkbenchError:
-        # Later rows may settle it. If not, it is raised again once they have all been seen.
-        return None
-
-
-def _run(scanner: Scanner, parts: Iterable[Part], scheduler: str | None) -> Scan:
-    return functools.reduce(Scan.merged, map_tasks(scanner, enumerate(parts), scheduler))
-
-
-def _observe(bases: Mapping[str, Basis], dataset: Dataset) -> Training:
+def _observe(bases: Mapping[str, Any], dataset: Dataset) -> Training:
     return observe(dataset, bases).compressed()
-
-
-def _ordered_levels(
-    contents: Contents, surveys: Mapping[str, Survey]
-) -> dict[str, tuple[str, ...]]:
-    ordered = {}
-    for name, seen in contents.training.levels.items():
-        if surveys[name].declared and surveys[name].own_order and name in contents.declared_order:
-            used = set(seen)
-            order = dict.fromkeys(contents.declared_order[name] + seen)
-            ordered[name] = tuple(level for level in order if level in used)
-        else:
-            ordered[name] = sorted_levels(seen)
-    return ordered

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from workbench.data.cells import Table
-from workbench.data.cleaning.request import choose_readings
+from workbench.data.cleaning.column_types import choose_reading
 from workbench.data.cleaning.survey import survey_columns
 from workbench.data.dataset import Dataset
 from workbench.data.labels import read_column
@@ -16,8 +16,8 @@ def with_times(dataset: Dataset, table: Table, column: str, place: str) -> Datas
     """`table` is the whole of what `dataset` was selected from."""
     name, ids = table.match(column, place), dataset.ids
     table = replace(table, names=(name,), columns=(table.cells(name).take(ids),), ids=ids)
-    roles = {name: "number"}
-    reading = choose_readings(roles, survey_columns(table, roles), table)[name]
+    survey = survey_columns(table, {name: "number"})[name]
+    reading = choose_reading(name, survey, "number", table.conventions)
     times = np.asarray(read_column(table, name, reading)[0])
     if not np.fmax.reduce(times) > np.fmin.reduce(times):
         raise WorkbenchError(

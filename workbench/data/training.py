@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -28,33 +28,34 @@ class Input:
 
 
 @dataclass(frozen=True)
-class Training:
+class Extent:
     rows: int
-    ranges: dict[str, tuple[float, float, float]]  # low, high, mean
+    low: float
+    high: float
+    mean: float
+
+    def merged(self, later: Extent) -> Extent:
+        rows = self.rows + later.rows
+        mean = self.mean + (later.mean - self.mean) * (later.rows / rows)
+        return Extent(rows, min(self.low, later.low), max(self.high, later.high), mean)
+
+
+@dataclass(frozen=True)
+class Training:
+    extents: dict[str, Extent]
     levels: dict[str, tuple[str, ...]]
     moments: dict[str, Moments]
 
     def compressed(self) -> Training:
         return replace(self, moments={key: m.compressed() for key, m in self.moments.items()})
 
-    def merged(self, later: Training) -> Training:
-        if not (self.rows and later.rows):
-            return self if self.rows else later
-        rows = self.rows + later.rows
-        ranges = {}
-        for name, (low, high, mean) in self.ranges.items():
-            other_low, other_high, other_mean = later.ranges[name]
-            mean += (other_mean - mean) * (later.rows / rows)
-            ranges[name] = (min(low, other_low), max(high, other_high), mean)
-        return Training(
-            rows,
-            ranges,
-            {n: tuple(dict.fromkeys(seen + later.levels[n])) for n, seen in self.levels.items()},
-            {key: moments.merged(later.moments[key]) for key, moments in self.moments.items()},
-        )
+    def input(self, name: str, levels: tuple[str, ...] | None, date_format: str | None) -> Input:
+        if seen := self.extents.get(name):
+            return Input(seen.low, seen.high, seen.mean, levels, date_format)
+        return Input(levels=levels, date_format=date_format)
 
 
-def unlearned(formula: Formula, bases: Mapping[str, Basis]) -> list[Expression]:
+def _unlearned(formula: Formula, bases: Mapping[str, Basis]) -> list[Expression]:
     """The calls that can be learned next: those with nothing still to learn inside them."""
 
     def waiting(expression: Expression) -> list[Expression]:
@@ -66,16 +67,17 @@ def unlearned(formula: Formula, bases: Mapping[str, Basis]) -> list[Expression]:
 
 def observe(dataset: Dataset, bases: Mapping[str, Basis]) -> Training:
     if not len(dataset):
-        return Training(0, {}, {}, {})
+        return Training({}, {}, {})
     formula = dataset.formula
     rows = RawColumns(len(dataset), dataset.column, dataset.place, bases)
-    ranges, levels = {}, {}
+    extents, levels = {}, {}
     for name in dict.fromkeys(name for factor in formula.factors for name in names_in(factor)):
         if isinstance(column := dataset.column(name), Labels):
             levels[name] = column.used()
         else:
             with np.errstate(over="ignore"):
-                ranges[name] = (float(column.min()), float(column.max()), float(column.mean()))
+                low, high, mean = float(column.min()), float(column.max()), float(column.mean())
+            extents[name] = Extent(len(column), low, high, mean)
     for factor in formula.responses + formula.factors:
         compared = dict(text_comparisons(factor))
         for name, text in compared.items():
@@ -88,31 +90,34 @@ def observe(dataset: Dataset, bases: Mapping[str, Basis]) -> Training:
             levels[name] = dataset.labels(name).used()
     moments = {
         call.source: Moments.of(rows.values(call.parts[0]), _degree(call))
-        for call in unlearned(formula, bases)
+        for call in _unlearned(formula, bases)
     }
-    return Training(len(dataset), ranges, levels, moments)
+    return Training(extents, levels, moments)
 
 
 def _degree(call: Expression) -> int:
     return poly_settings(call)[0] if call.value == "poly" else 1
 
 
-def with_bases(
-    formula: Formula, bases: Mapping[str, Basis], training: Training, origin: str
+def learn_bases(
+    dataset: Dataset, training: Training, observe_again: Callable[[dict[str, Basis]], Training]
 ) -> dict[str, Basis]:
-    """`bases`, and those that `training` was gathered for."""
-    learned = dict(bases)
-    for call in unlearned(formula, bases):
-        basis = learned[call.source] = training.moments[call.source].basis()
-        distinct = len(basis.spreads) + 1
-        if call.value != "center" and distinct == 1:
-            raise WorkbenchError(
-                f"{origin}: {call} is undefined, because {call.parts[0]} is constant "
-                f"({basis.origin:g} in every row). Leave it out of the formula."
-            )
-        if call.value == "poly" and distinct <= _degree(call):
-            raise WorkbenchError(
-                f"{origin}: {call} needs {_degree(call) + 1} different values, but "
-                f"{call.parts[0]} has {distinct}. Lower the degree to {distinct - 1}."
-            )
-    return learned
+    """`training` is of all the rows, which are seen again for each call inside another."""
+    bases: dict[str, Basis] = {}
+    origin = dataset.summary.origin
+    while calls := _unlearned(dataset.formula, bases):
+        moments = (observe_again(bases) if bases else training).moments
+        for call in calls:
+            basis = bases[call.source] = moments[call.source].basis()
+            distinct = len(basis.spreads) + 1
+            if call.value != "center" and distinct == 1:
+                raise WorkbenchError(
+                    f"{origin}: {call} is undefined, because {call.parts[0]} is constant "
+                    f"({basis.origin:g} in every row). Leave it out of the formula."
+                )
+            if call.value == "poly" and distinct <= _degree(call):
+                raise WorkbenchError(
+                    f"{origin}: {call} needs {_degree(call) + 1} different values, but "
+                    f"{call.parts[0]} has {distinct}. Lower the degree to {distinct - 1}."
+                )
+    return bases

@@ -38,9 +38,9 @@ def build_model(spec: Spec, data: object = None) -> Model:
 def load_dataset(spec: Spec, data: object = None) -> Dataset:
     """The rows and columns that the spec uses, typed and without gaps."""
     formula, options = _reading_plan(spec, data)
-    table = read_table(spec.data or DataSpec(), spec.folder, data)
     labels = [spec.by] if spec.by else []
-    table = table.holding([*formula.names, *options["numbers"], *labels])
+    names = [*formula.names, *options["numbers"], *labels]
+    table = read_table(spec.data or DataSpec(), spec.folder, data, names)
     dataset = select_rows(table, formula, labels=labels, **options)
     return with_times(dataset, table, spec.order, spec.place("order")) if spec.order else dataset
 

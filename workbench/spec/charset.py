@@ -1,27 +1,24 @@
 """Which encoding a spec or a data file is in."""
 
 import math
-from contextlib import suppress
+
+from charset_normalizer import from_bytes
 
 _WIDE = ["utf_16", "utf_16_le", "utf_16_be", "utf_32"]
+_NARROW = ["ascii", "utf_8", "cp1252", "latin_1"]  # Latin-1 has five bytes that Windows-1252 lacks
 
 
-def wide_encoding(start: bytes) -> str | None:
-    """The UTF-16 or UTF-32 that text with zero bytes is in, if any."""
-    if b"\0" not in start.rstrip(b"\0\x1a"):
-        return None
-    from charset_normalizer import from_bytes
-
-    best = from_bytes(start, cp_isolation=_WIDE, threshold=math.inf, preemptive_behaviour=False)
-    return best[0].encoding.replace("_", "-") if best else None
-
-
-def decode_narrow(data: bytes) -> tuple[str, str]:
-    """The text, and the name of the first encoding that can read it.
-
-    A table is not prose, and a library's scores would take valid UTF-8 for something else.
-    """
-    for encoding in ("utf-8", "windows-1252"):
-        with suppress(UnicodeError):
-            return data.decode(encoding), encoding
-    return data.decode("latin-1"), "latin-1"  # for the five bytes that Windows-1252 leaves out
+def encoding_of(data: bytes) -> str | None:
+    """None if the bytes are not text in any of the encodings that are detected."""
+    # The library scores prose, and would take a table for Chinese. So only text with zero bytes
+    # may be wide, and other text is not scored: the first encoding that can read it wins.
+    allowed, scored = (_WIDE, 512) if b"\0" in data.rstrip(b"\0\x1a") else (_NARROW, 1)
+    best = from_bytes(
+        data,
+        steps=1,
+        chunk_size=scored,
+        threshold=math.inf,
+        cp_isolation=allowed,
+        preemptive_behaviour=False,
+    ).best()
+    return None if best is None else best.encoding.replace("_", "-").replace("cp", "windows-")

@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping, Set
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, PlainValidator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, model_validator
 from pydantic.json_schema import SkipJsonSchema
 
 from workbench.spec.section import (
@@ -17,6 +17,16 @@ from workbench.spec.section import (
     unknown,
 )
 
+SEPARATORS = {"\t": "tab", ";": "semicolon", "|": "bar", ",": "comma", " ": "spaces"}
+NO_SEPARATOR = "\x1f"
+
+_SEPARATOR_NAMES = {name: sign for sign, name in SEPARATORS.items()} | {
+    "\\t": "\t",
+    "space": " ",
+    "whitespace": " ",
+    "none": NO_SEPARATOR,
+}
+_THOUSANDS = (None, "", ",", ".", " ", "'", "’", "\xa0", "\u202f")
 _Format = Literal["csv", "excel", "parquet", "feather", "json", "jsonl", "stata", "spss", "r"]
 _Cell = float | str | bool | None
 
@@ -43,6 +53,16 @@ def _sheet(value: object) -> str | int:
     if isinstance(value, str) or (type(value) is int and value >= 0):
         return value
     raise BadValueError(f"expected a sheet's name or number, but found {shown(value)}.")
+
+
+def _encoding(name: str) -> str:
+    try:
+        "".encode(name)  # refuses codecs that are not for text
+    except (LookupError, ValueError):
+        raise BadValueError(
+            f"the encoding {shown(name)} is unknown. Try utf-8, utf-16 or cp1252."
+        ) from None
+    return name
 
 
 def _listed(value: object) -> object:
@@ -85,8 +105,8 @@ class DataSpec(SpecSection, json_schema_extra=_describe_missing):
     separator: str | None = Field(default=None, min_length=1, description="What parts the fields.")
     decimal: str | None = Field(default=None, min_length=1, description="The decimal mark.")
     thousands: str | None = Field(default=None, description="The thousands separator.")
-    encoding: str | None = Field(
-        default=None, min_length=1, description="The text encoding, such as utf-8 or cp1252."
+    encoding: Annotated[str, Field(min_length=1), AfterValidator(_encoding)] | None = Field(
+        default=None, description="The text encoding, such as utf-8 or cp1252."
     )
     skip: Annotated[int, Field(ge=0), WHOLE] | None = Field(
         default=None, description="How many lines lie above the header."
@@ -100,6 +120,10 @@ class DataSpec(SpecSection, json_schema_extra=_describe_missing):
     stream: bool | None = Field(
         default=None, description="Read the file in chunks, never holding all of it in memory."
     )
+
+    @property
+    def separator_sign(self) -> str | None:
+        return self.separator and _SEPARATOR_NAMES.get(self.separator.lower(), self.separator)
 
     @classmethod
     def _expand_shorthand(cls, written: Any) -> Any:
@@ -118,6 +142,26 @@ class DataSpec(SpecSection, json_schema_extra=_describe_missing):
     def _refuse_key(cls, key: str) -> str:
         keys = {name: None for name in (*cls.model_fields, "missing") if name != "frame"}
         return f"{unknown('key', key, keys)} Inline data goes under `columns`."
+
+    @model_validator(mode="after")
+    def _has_usable_marks(self) -> Self:
+        if self.decimal not in (None, ".", ","):
+            raise BadValueError(
+                f'{shown(self.decimal)} is no decimal mark. Use "." or ",".', "decimal"
+            )
+        if self.thousands not in _THOUSANDS or (self.thousands or "") == self.decimal:
+            raise BadValueError(
+                f'{shown(self.thousands)} cannot separate thousands. Use ",", ".", " " or "\'", '
+                'other than the decimal mark, or "" for none.',
+                "thousands",
+            )
+        if (sign := self.separator_sign) and (len(sign) > 1 or sign in '"\r\n\0'):
+            raise BadValueError(
+                f'{shown(self.separator)} cannot part cells. Give one character, such as ";", or '
+                "tab or spaces.",
+                "separator",
+            )
+        return self
 
     @model_validator(mode="after")
     def _has_one_source(self) -> Self:

@@ -8,7 +8,7 @@ from typing import Any
 
 from workbench.errors import WorkbenchError, suggest
 from workbench.spec import limits
-from workbench.spec.charset import decode_narrow, wide_encoding
+from workbench.spec.charset import encoding_of
 from workbench.spec.document import TOO_DEEP, Origin, search_for_line
 from workbench.spec.section import shown
 from workbench.spec.yaml_reader import read_yaml
@@ -82,8 +82,7 @@ def _read_bytes(path: Path) -> bytes:
 
 
 def _decode(content: bytes, file: str) -> str:
-    text = content.decode(wide) if (wide := wide_encoding(content)) else decode_narrow(content)[0]
-    if "\0" in text:
+    if not (encoding := encoding_of(content)) or "\0" in (text := content.decode(encoding)):
         raise WorkbenchError(f"{file}: this is not a text file. Save the spec as plain UTF-8 text.")
     return text.removeprefix("\ufeff")
 

@@ -17,6 +17,9 @@ from workbench.spec.expressions import quote_name
 TRUTH = {"false": 0.0, "true": 1.0}
 _YES_OR_NO = TRUTH | {"no": 0.0, "n": 0.0, "0": 0.0, "yes": 1.0, "y": 1.0, "1": 1.0}
 _NOT = r"(?:(?:did ?)?not|non|no|un|in|dis)[ _-]?"
+_DATE_NAME = re.compile(
+    r"(?i:date(?![a-z])|datum|fecha|(?<![a-z])(?:day|dob|month|week|when|datetime|timestamp)(?![a-z]))"
+)
 MARK_NAMES = {".": "point", ",": "comma"}
 _NEED_THEIR_SPELLING = ("word", "gap or word", "date", "code", "ambiguous")
 
@@ -30,6 +33,7 @@ class Reading:
     coding: dict[str, float] = field(default_factory=dict)
     numeric_labels: bool = False
     final_zeros: bool = False  # numeric labels keep them, so that 1.10 is not 1.1
+    success: float | None = None  # the number that counts as 1, of a response's two
     notes: tuple[str, ...] = field(default=(), compare=False)
     warnings: tuple[str, ...] = field(default=(), compare=False)
 
@@ -64,7 +68,11 @@ def choose_reading(
     strays = [seen for kind, seen in survey.kinds.items() if kind in ("word", "date")]
     if not strays:
         reading = _number_reading(name, survey, conventions)
-        return replace(reading, warnings=(*reading.warnings, *_code_warnings(name, survey, role)))
+        reading = replace(
+            reading, warnings=(*reading.warnings, *_code_warnings(name, survey, role))
+        )
+        coded = role == "binary" and success
+        return _with_success(name, survey, reading, str(success)) if coded else reading
     stray = strays[0]
     # Words such as None count for neither side: they are gaps among numbers, levels among words.
     if role == "any" and (words > numbers or _is_rating_scale(survey)):
@@ -109,15 +117,19 @@ def _code_warnings(name: str, survey: Survey, role: str) -> list[str]:
             f"{code.place}: {code.text!r} in column {name!r} looks like a code, such as a "
             f"postcode, but is read as a quantity. If it is a label, {label}."
         )
-    days = (spellings.read_date(number_text(x), "%Y%m%d") for x in survey.numbers)
-    if (
-        (first := survey.kinds.get("either"))
-        and survey.numbers
-        and all(d is not None and -26_000 < d < 48_000 for d in days)
-    ):
+    first, days = survey.kinds.get("either"), (number_text(x) for x in survey.numbers)
+    if first and all(-26_000 < (spellings.read_date(d, "%Y%m%d") or 1e9) < 48_000 for d in days):
         warnings.append(
             f"{first.place}: {first.text!r} in column {name!r} looks like a date, but is read as a "
             'number. If it is one, set the data option date_format to "%Y%m%d".'
+        )
+    serials = survey.numbers and all(10_000 < x < 60_000 for x in survey.numbers)  # 1927 to 2064
+    if serials and _DATE_NAME.search(name):
+        seen = next(survey.kinds[kind] for kind in NUMBER_KINDS if kind in survey.kinds)
+        warnings.append(
+            f"{seen.place}: {seen.text!r} in column {name!r} looks like a spreadsheet's date, in "
+            "days since 1899-12-30, but is read as a number. If it is one, format it as a date "
+            "and save the file again."
         )
     if labels := survey.value_labels:
         listed = ", ".join(f"{number_text(labels[text])} ({text})" for text in list(labels)[:6])
@@ -151,7 +163,7 @@ def _gap_warnings(name: str, survey: Survey) -> list[str]:
 
 def _number_reading(name: str, survey: Survey, conventions: Conventions) -> Reading:
     kinds, notes, warnings = survey.kinds, [], _gap_warnings(name, survey)
-    mark = conventions.decimal or {".": ",", ",": "."}.get(conventions.thousands or "")
+    mark = conventions.decimal
     if not mark and survey.count(".", ","):
         mark = max(".,", key=survey.count)
     unclear = kinds.get("ambiguous")
@@ -199,7 +211,7 @@ def _date_reading(name: str, survey: Survey) -> Reading:
                 f"{stray.place}: {stray.text!r} in column {name!r} is not a date, as the other "
                 "values are. Correct it, or list it under the data option missing_values."
             )
-    formats = survey.date_formats or ()
+    formats = [form for form, rows in survey.date_formats.items() if rows == survey.count("date")]
     # A month in words reads the same under %b and %B, so only day and month order can clash.
     if not formats or {form[:2] for form in formats} == {"%d", "%m"}:
         seen = survey.kinds.get("odd date", survey.kinds["date"])
@@ -278,10 +290,31 @@ def _binary_reading(name: str, survey: Survey, success: str | None) -> Reading:
     return Reading("coded", coding=coding, notes=(f"In {name!r}, {said}.",), warnings=warnings)
 
 
+def _with_success(name: str, survey: Survey, reading: Reading, success: str) -> Reading:
+    """For a response of two numbers, such as 1 and 2."""
+    spelt = spellings.read_number(success)
+    winner = spelt.point if spelt else (TRUTH | {"yes": 1.0, "no": 0.0}).get(folded(success))
+    others = [number_text(number) for number in sorted(survey.numbers - {winner})]
+    if winner is None or len(others) > 1:
+        where = "".join(f"{seen.place}: " for seen in list(survey.kinds.values())[:1])
+        raise WorkbenchError(
+            f"{where}success is {success!r}, but the response {name!r} holds "
+            f"{', '.join(others[:6])}. It must have two values, and success must be one of them."
+        )
+    coding = dict.fromkeys(others, 0.0) | {number_text(winner): 1.0}
+    note = f"In {name!r}, {success} counts as success (1)."
+    return replace(reading, coding=coding, success=winner, notes=(*reading.notes, note))
+
+
 def read_numbers(table: Table, name: str, reading: Reading) -> Array:
     """The column as floats, with NaN for each gap."""
     cells = column_cells(table, name)
-    if cells.codes is None and reading.kind == "number":
+    if reading.success is not None:
+        values = read_numbers(table, name, replace(reading, success=None))
+        return np.where(np.isnan(values), np.nan, values == reading.success)
+    if reading.kind == "coded":
+        cells = replace(cells, decimals=None).as_text()
+    if cells.codes is None:
         return cells.all_numbers()
 
     def value(text: str) -> float | None:
@@ -292,15 +325,12 @@ def read_numbers(table: Table, name: str, reading: Reading) -> Array:
         spelt = spellings.read_number(text, table.conventions.thousands)
         return spelt and (spelt.point if reading.style == "." else spelt.comma)
 
-    codes = cells.all_codes()
-    numbers = cells.all_numbers()
-    if reading.kind == "coded" and cells.numbers is not None:
-        distinct, inverse = np.unique(numbers, return_inverse=True)
-        numbers = np.array([value(number_text(x)) for x in distinct], float)[inverse]
-    values = np.where(codes < 0, numbers, np.array([*map(value, cells.texts), None], float)[codes])
+    values = np.array([*map(value, cells.texts), None], float)[cells.codes]
+    if cells.numbers is not None:
+        return np.where(cells.codes < 0, cells.numbers, values)
     if reading.kind == "coded":
-        gap = np.array([*map(spellings.is_numeric_gap, cells.texts), True])[codes]
-        if (stray := np.isnan(values) & ~(gap & np.isnan(cells.all_numbers()))).any():
+        gap = np.array([*map(spellings.is_numeric_gap, cells.texts), True])[cells.codes]
+        if (stray := np.isnan(values) & ~gap).any():
             row = int(stray.argmax())
             raise WorkbenchError(
                 f"{table.place(row)}: column {name!r} must have two values, but has "

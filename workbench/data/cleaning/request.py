@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 from workbench.data.cells import Table
 from workbench.data.cleaning.column_types import Reading, choose_reading
@@ -18,50 +18,54 @@ _ROW_NAMES = ("", "Unnamed: 0", "__index_level_0__")
 
 @dataclass(frozen=True)
 class Request:
-    """What a model asks of a table. Roles are those of `choose_reading`."""
+    """What a model asks of a table, and then how that table is to be read."""
 
     formula: Formula
-    roles: dict[str, str]
-    success: str | None
-    missing: str
-    subset: Condition | None
-    totalled: bool  # each row sums up trials or an exposure, so a group may have a single row
+    numbers: Sequence[str] = ()  # further columns: the trials or the exposure
+    labels: Sequence[str] = ()  # further columns, that name groups
+    binary_response: bool = False
+    success: str | None = None
+    missing: str = "drop"
+    subset: Condition | None = None
+    place: str = ""
+    roles: dict[str, str] = field(default_factory=dict)  # as for `choose_reading`
+    readings: dict[str, Reading] = field(default_factory=dict)
 
+    @property
+    def names(self) -> list[str]:
+        return [*self.formula.names, *self.numbers, *self.labels]
 
-def empty_columns(table: Table) -> tuple[str, ...]:
-    pairs = zip(table.names, table.columns, strict=True)
-    return tuple(name for name, cells in pairs if name and len(table) and cells.blank().all())
+    def resolved(self, table: Table, empty: Sequence[str]) -> Request:
+        """In the table's own names. The `empty` columns are left out of '.'."""
+        numbers = [table.match(name, self.place) for name in self.numbers]
+        labels = [table.match(name, self.place) for name in self.labels]
+        set_aside = {*_ROW_NAMES, *table.index, *empty, *numbers, *labels}
+        others = [name for name in table.names if name not in set_aside]
+        place = self.place or self.formula.place
+        formula = self.formula.resolve(lambda name: table.match(name, place), others)
+        roles = roles_in(formula.responses + formula.factors)
+        for response in formula.responses:
+            if response.kind == "name":
+                roles[response.value] = "binary" if self.binary_response else "number"
+        roles |= dict.fromkeys(numbers, "number")
+        roles |= {name: "label" for name in labels if name not in roles}
+        if self.success is not None and self.binary_response and "binary" not in roles.values():
+            raise WorkbenchError(
+                f"{place}: success is {self.success!r}, but the response {formula.responses[0]} "
+                "is not a plain column. Remove success."
+            )
+        return replace(self, formula=formula, roles=roles)
 
+    def empty_columns(self, table: Table) -> list[str]:
+        columns = zip(table.names, table.columns, strict=True) if self.formula.has_dot else ()
+        return [name for name, cells in columns if name and len(table) and cells.is_empty()]
 
-def make_request(
-    table: Table,
-    formula: Formula,
-    empty: Sequence[str],
-    numbers: Sequence[str],
-    labels: Sequence[str],
-    binary_response: bool,
-    success: str | None,
-    missing: str,
-    subset: Condition | None,
-    place: str,
-) -> Request:
-    numbers = [table.match(name, place) for name in numbers]
-    labels = [table.match(name, place) for name in labels]
-    set_aside = {*_ROW_NAMES, *table.index, *empty, *numbers, *labels}
-    others = [name for name in table.names if name not in set_aside]
-    formula = formula.resolve(lambda name: table.match(name, place or formula.place), others)
-    roles = roles_in(formula.responses + formula.factors)
-    for response in formula.responses:
-        if response.kind == "name":
-            roles[response.value] = "binary" if binary_response else "number"
-    roles |= dict.fromkeys(numbers, "number")
-    roles |= {name: "label" for name in labels if name not in roles}
-    if success is not None and binary_response and "binary" not in roles.values():
-        raise WorkbenchError(
-            f"{place or formula.place}: success is {success!r}, but the response "
-            f"{formula.responses[0]} is not a plain column. Remove success."
-        )
-    return Request(formula, roles, success, missing, subset, bool(numbers))
+    def surveyed(self, surveys: Mapping[str, Survey], table: Table) -> Request:
+        readings = {
+            name: choose_reading(name, surveys[name], role, table.conventions, self.success)
+            for name, role in self.roles.items()
+        }
+        return replace(self, readings=readings)
 
 
 def roles_in(factors: Sequence[Expression]) -> dict[str, str]:
@@ -77,15 +81,3 @@ def roles_in(factors: Sequence[Expression]) -> dict[str, str]:
             else:
                 found.add("label" if is_call(factor, "C") or count == compared[name] else "number")
     return {name: min(found, key=("number", "any", "label").index) for name, found in uses.items()}
-
-
-def choose_readings(
-    roles: Mapping[str, str],
-    surveys: Mapping[str, Survey],
-    table: Table,
-    success: str | None = None,
-) -> dict[str, Reading]:
-    return {
-        name: choose_reading(name, surveys[name], role, table.conventions, success)
-        for name, role in roles.items()
-    }

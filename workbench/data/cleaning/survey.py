@@ -1,26 +1,24 @@
 """What a column holds, as counts that merge across chunks."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
 
 import numpy as np
 
 from workbench.data import spellings
-from workbench.data.cells import Cells, Table, count_codes, folded, number_text, spelt_numbers
+from workbench.data.cells import Cells, Table, count_codes, folded, number_text
 
-MOST_KEPT = 20  # of a column's different words, and of its different numbers
-_NUMBERS_EXAMINED = 1_000
-CODE = r"^0[0-9]|^[0-9]{16,}$"  # 007 and long identifiers are not the numbers that they resemble
-_CODE = re.compile(CODE)
-_FRACTION = re.compile(r"[0-9]+[.,]0*[1-9][0-9]*")
+MOST_KEPT = 20  # of a chunk's different words, and of its different numbers
 NUMBER_KINDS = ("either", ".", ",", "ambiguous")
 
+_NUMBERS_EXAMINED = 1_000
+_CODE = re.compile(spellings.CODE)
+_FRACTION = re.compile(r"[0-9]+[.,]0*[1-9][0-9]*")
 
-class Sighting(NamedTuple):
+
+@dataclass(order=True)
+class Sighting:
     """How many cells are of one kind, and the first of them."""
 
     rows: int
@@ -28,68 +26,39 @@ class Sighting(NamedTuple):
     place: str
 
 
-@dataclass(frozen=True)
+@dataclass
 class Survey:
     """`kinds` sorts cells into words, dates, and numbers by the decimal mark that they need."""
 
+    declared: bool
+    unordered: bool
+    value_labels: dict[str, float]
     kinds: dict[str, Sighting] = field(default_factory=dict)
     units: dict[str, Sighting] = field(default_factory=dict)
     words: dict[str, Sighting] = field(default_factory=dict)  # the first few, by folded text
-    date_formats: tuple[str, ...] | None = None  # those that fit every date
-    declared: bool = False
-    own_order: bool = True
-    numbers: frozenset[float] = frozenset()  # a few of them
-    value_labels: dict[str, float] = field(default_factory=dict)
+    date_formats: dict[str, int] = field(default_factory=dict)  # with the dates that each fits
+    numbers: frozenset[float] = frozenset()  # a few of the lowest, and a high one
     fractions: frozenset[str] = frozenset()  # of a column of labels: all like 1.10, as written
 
     def count(self, *kinds: str) -> int:
         return sum(self.kinds[kind].rows for kind in kinds if kind in self.kinds)
 
-    def merged(self, later: Survey) -> Survey:
-        formats = later.date_formats if self.date_formats is None else self.date_formats
-        if formats and later.date_formats is not None:
-            formats = tuple(form for form in formats if form in later.date_formats)
-        return Survey(
-            _added(self.kinds, later.kinds),
-            _added(self.units, later.units),
-            dict(list(_added(self.words, later.words).items())[:MOST_KEPT]),
-            formats,
-            self.declared or later.declared,
-            self.own_order and later.own_order,
-            frozenset(sorted(self.numbers | later.numbers)[:MOST_KEPT]),
-            self.value_labels | later.value_labels,
-            self.fractions | later.fractions,
-        )
-
-
-def _added(first: dict[str, Sighting], later: dict[str, Sighting]) -> dict[str, Sighting]:
-    return (first | later) | {
-        key: seen._replace(rows=seen.rows + later[key].rows)
-        for key, seen in first.items()
-        if key in later
-    }
-
 
 def column_cells(table: Table, name: str) -> Cells:
     """With the spec's `missing_values` emptied, and whole numbers as text if they may be dates."""
-    cells, conventions = table.cells(name), table.conventions
-    if "%Y" in (conventions.date_format or "") and cells.codes is None:
+    cells, date_format = table.cells(name), table.conventions.date_format or ""
+    if "%Y" in date_format and cells.codes is None:
         some = cells.all_numbers()[:_NUMBERS_EXAMINED]
-        if any(spellings.read_date(number_text(x), str(conventions.date_format)) for x in some):
-            cells = Cells.of_texts([cells.text_at(row) for row in range(len(cells))])
-    if not conventions.missing_values:
+        if any(spellings.read_date(number_text(x), date_format) for x in some):
+            cells = replace(cells, decimals=None).as_text()
+    if not (listed := table.conventions.missing_values):
         return cells
-    listed = {text.strip() for text in conventions.missing_values}
-    spelt = map(spellings.read_number, listed)
-    values = [number.point for number in spelt if number and number.point is not None]
+    values = [n.point for n in map(spellings.read_number, listed) if n and n.point is not None]
 
     def is_listed(text: str) -> bool:
         spelt = spellings.read_number(text) if values else None
-        return (
-            text.strip() in listed
-            or cells.value_labels.get(text) in values
-            or bool(spelt and (spelt.comma if spelt.point is None else spelt.point) in values)
-        )
+        value = cells.value_labels.get(text, spelt and spelt.value)
+        return text.strip() in listed or value in values
 
     numbers, codes = cells.numbers, cells.codes
     if numbers is not None:
@@ -101,89 +70,64 @@ def column_cells(table: Table, name: str) -> Cells:
 
 
 def survey_columns(table: Table, roles: Mapping[str, str]) -> dict[str, Survey]:
-    return {name: survey_column(table, name, role) for name, role in roles.items()}
+    return {name: _survey(table, column_cells(table, name), role) for name, role in roles.items()}
 
 
-def merge_surveys(first: dict[str, Survey], later: dict[str, Survey]) -> dict[str, Survey]:
-    return {name: survey.merged(later[name]) for name, survey in first.items()}
+def _survey(table: Table, cells: Cells, role: str) -> Survey:
+    if role == "label" and cells.numbers is not None:
+        fractional = cells.decimals is not None or np.any(cells.numbers > np.floor(cells.numbers))
+        cells = cells.as_text() if fractional else cells
+    survey = Survey(cells.declared, cells.unordered, cells.value_labels)
+    kinds, given, numbers = survey.kinds, table.conventions.date_format, set[float]()
+    formats: list[str] | None = None
 
-
-def survey_column(table: Table, name: str, role: str) -> Survey:
-    conventions = table.conventions
-    cells = column_cells(table, name)
-    kinds: dict[str, list[int]] = {}
-    units: dict[str, list[int]] = {}
-    words: dict[str, list[int]] = {}
-    formats: tuple[str, ...] | None = None
-    numbers: set[float] = set()
-
-    def tally(tallies: dict[str, list[int]], key: str, rows: int, first: int) -> None:
-        entry = tallies.setdefault(key, [0, first])
-        entry[0] += rows
-        entry[1] = min(entry[1], first)
+    def tally(sightings: dict[str, Sighting], key: str, rows: int, first: int) -> None:
+        if key not in sightings:
+            sightings[key] = Sighting(0, cells.text_at(first).strip()[:80], table.place(first))
+        sightings[key].rows += rows
 
     if cells.numbers is not None and (present := ~np.isnan(cells.numbers)).any():
         tally(kinds, "either", int(np.count_nonzero(present)), int(present.argmax()))
         if (nonzero := present & (cells.numbers != 0)).any():
-            tally(units, "", int(np.count_nonzero(nonzero)), int(nonzero.argmax()))
-        some = cells.numbers[:: len(cells) // _NUMBERS_EXAMINED + 1]
+            tally(survey.units, "", int(np.count_nonzero(nonzero)), int(nonzero.argmax()))
+        step = 1 if role == "binary" else len(cells) // _NUMBERS_EXAMINED + 1
+        some = np.unique(cells.numbers[::step])
         numbers.update(some[~np.isnan(some)].tolist())
     distinct = _distinct_texts(cells)
-    for text, rows, first in distinct:
+    for text, *where in distinct:
         if spellings.is_numeric_gap(text):
             if text not in spellings.GAPS:
-                tally(kinds, "gap or word", rows, first)
+                tally(kinds, "gap or word", *where)
             continue
-        given = conventions.date_format
         if not given and _is_season(text):
-            tally(kinds, "season", rows, first)
+            tally(kinds, "season", *where)
         if given and spellings.read_date(text, given) is not None:
-            tally(kinds, "date", rows, first)
-            formats = tuple({given}.intersection(formats if formats is not None else [given]))
-        elif spelt := spellings.read_number(text, conventions.thousands):
-            tally(kinds, _number_kind(spelt), rows, first)
-            if spelt.point or spelt.comma:
-                tally(units, spelt.unit, rows, first)
+            tally(kinds, "date", *where)
+            formats = [given] if formats is None or given in formats else []
+        elif spelt := spellings.read_number(text, table.conventions.thousands):
+            tally(kinds, spelt.kind, *where)
+            if spelt.value:
+                tally(survey.units, spelt.unit, *where)
             if _CODE.match(text):
-                tally(kinds, "code", rows, first)
-            numbers.add(spelt.point or spelt.comma or 0.0)
+                tally(kinds, "code", *where)
+            numbers.add(spelt.value)
         elif spellings.looks_like_date(text):
-            tally(kinds, "date", rows, first)
-            candidates = spellings.DATE_FORMATS if formats is None else formats
-            formats = tuple(f for f in candidates if spellings.read_date(text, f) is not None)
-            if not formats:
-                tally(kinds, "odd date", rows, first)
+            tally(kinds, "date", *where)
+            tried = spellings.DATE_FORMATS if formats is None else formats
+            if not (formats := [f for f in tried if spellings.read_date(text, f) is not None]):
+                tally(kinds, "odd date", *where)
         else:
-            tally(kinds, "word", rows, first)
+            tally(kinds, "word", *where)
             if re.match(r"[-+<>~]? ?[0-9]", text):
-                tally(kinds, "nearly a number", rows, first)
-            if len(words) < MOST_KEPT or folded(text) in words:
-                tally(words, folded(text), rows, first)
-
-    def sightings(tallies: dict[str, list[int]]) -> dict[str, Sighting]:
-        return {
-            key: Sighting(rows, cells.text_at(first).strip()[:80], table.place(first))
-            for key, (rows, first) in tallies.items()
-        }
-
-    return Survey(
-        sightings(kinds),
-        sightings(units),
-        sightings(words),
-        formats,
-        cells.declared,
-        cells.own_order,
-        frozenset(sorted(numbers)[:MOST_KEPT]),
-        cells.value_labels,
-        _fractions(cells, [text for text, *_ in distinct]) if role == "label" else frozenset(),
-    )
-
-
-def _fractions(cells: Cells, texts: list[str]) -> frozenset[str]:
-    if cells.numbers is not None:
-        rows = cells.numbers > np.floor(cells.numbers)
-        texts = [*texts, *spelt_numbers(cells.numbers[rows], cells.all_decimals()[rows])[0]]
-    return frozenset(text.replace(",", ".") for text in texts if _FRACTION.fullmatch(text))
+                tally(kinds, "nearly a number", *where)
+            if len(survey.words) < MOST_KEPT or folded(text) in survey.words:
+                tally(survey.words, folded(text), *where)
+    survey.date_formats = dict.fromkeys(formats or (), survey.count("date"))
+    survey.numbers = frozenset((ordered := sorted(numbers))[:MOST_KEPT] + ordered[-1:])
+    if role == "label":
+        written = (text for text, *_ in distinct if _FRACTION.fullmatch(text))
+        survey.fractions = frozenset(text.replace(",", ".") for text in written)
+    return survey
 
 
 def _is_season(text: str) -> bool:
@@ -205,9 +149,3 @@ def _distinct_texts(cells: Cells) -> list[tuple[str, int, int]]:
             break
     found = sorted(zip(firsts[:-1].tolist(), counts, cells.texts, strict=True))
     return [(text.strip(), rows, first) for first, rows, text in found if rows]
-
-
-def _number_kind(spelt: spellings.Spelt) -> str:
-    if spelt.point is None or spelt.comma is None:
-        return "," if spelt.point is None else "."
-    return "either" if spelt.point == spelt.comma else "ambiguous"

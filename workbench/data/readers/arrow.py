@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -10,13 +11,11 @@ import pyarrow.compute as pc
 
 from workbench.arrays import Array
 from workbench.data.cells import LARGEST_EXACT_INTEGER, Cells, Conventions, widened
-from workbench.data.cleaning.survey import CODE
 from workbench.data.readers.body import MOST_TITLE_LINES
 from workbench.data.readers.delimited import Grid, indices
+from workbench.data.readers.frames import categorical
 from workbench.data.readers.records import RECORDS_EXAMINED, TextRow
-from workbench.data.spellings import AMBIGUOUS_GAPS, GAPS
-
-_VALUES_EXAMINED = 2_000
+from workbench.data.spellings import AMBIGUOUS_GAPS, CODE, GAPS
 
 
 def unusual_rows(grid: Grid, names: Sequence[str]) -> Array:
@@ -45,10 +44,12 @@ def _where(flags: pa.Array) -> Array:
     return _to_numpy(pc.indices_nonzero(flags), np.int64, 0)
 
 
-def with_rows_replaced(grid: Grid, old: Array, new: Sequence[TextRow]) -> Grid:
-    """The grid with `new` in place of its rows `old` and its other rows."""
+def with_rows_replaced(
+    grid: Grid, old: Array, new: Sequence[TextRow]
+) -> tuple[list[pa.Array], Any]:
+    """The columns and lines, with `new` in place of its rows `old` and its other rows."""
     if not grid.others and len(new) == len(old):
-        return grid
+        return grid.columns, grid.lines
     lines = np.append(grid.lines, np.array([row.line for row in new], np.int64))
     order = np.delete(np.arange(len(lines)), old)
     order = order[np.argsort(lines[order], kind="stable")]
@@ -56,7 +57,7 @@ def with_rows_replaced(grid: Grid, old: Array, new: Sequence[TextRow]) -> Grid:
         pa.concat_arrays([column, _strings([row.cells[c] for row in new])]).take(indices(order))
         for c, column in enumerate(grid.columns)
     ]
-    return Grid(columns, lines[order], [])
+    return columns, lines[order]
 
 
 def _strings(texts: Sequence[str]) -> pa.Array:
@@ -70,17 +71,17 @@ def _strings(texts: Sequence[str]) -> pa.Array:
 def cells_of_text(strings: pa.Array, conventions: Conventions, padded: bool) -> Cells:
     """Numbers if all but the gaps are plain numbers with a settled decimal mark; else text."""
     strings = pc.ascii_ltrim(strings, " ") if padded else strings
-    mark = conventions.decimal or {".": ",", ",": "."}.get(conventions.thousands or "")
-    mark = mark or conventions.decimal_seen or ("." if conventions.separator != ";" else None)
-    stray_point = mark == "," and pc.match_substring(strings, ".").true_count
-    if mark is None or stray_point or _may_be_levels(strings):
+    mark = conventions.decimal or conventions.decimal_seen
+    mark = mark or ("." if conventions.separator != ";" else None)
+    if mark is None or (mark == "," and pc.match_substring(strings, ".").true_count):
         return _texts(strings)
     plain = pc.replace_substring(strings, ",", ".") if mark == "," else strings
     gaps = Cells()
     if (numbers := _cast(plain)) is None:
         plain, nulls = pc.ascii_trim(plain, " "), pa.nulls(len(plain), pa.string())
-        listed = (text.strip() for text in conventions.missing_values or ())
-        texts = _strings([*GAPS, *AMBIGUOUS_GAPS, "None", "none", *listed])
+        texts = _strings(
+            [*GAPS, *AMBIGUOUS_GAPS, "None", "none", *(conventions.missing_values or ())]
+        )
         is_gap = pc.is_in(pc.ascii_trim(strings, " ") if mark == "," else plain, texts)
         if (numbers := _cast(pc.if_else(is_gap, nulls, plain))) is None:
             return _texts(strings)
@@ -95,14 +96,7 @@ def cells_of_text(strings: pa.Array, conventions: Conventions, padded: bool) -> 
     decimals = np.zeros(len(numbers), np.int8)
     decimals[rows] = (_to_numpy(pc.binary_length(ends), np.int32, 0) - points - 1) * (points >= 0)
     decimals[rows[_where(pc.match_like(ends, "%e%", ignore_case=True))]] = 0
-    return Cells(numbers, gaps.codes, gaps.texts, decimals=decimals if decimals.any() else None)
-
-
-def _may_be_levels(strings: pa.Array) -> bool:
-    """Repeated values such as 2.500 stay text, to be named as they are in a small file."""
-    start = strings[:_VALUES_EXAMINED]
-    distinct = pc.unique(start).drop_null().to_pylist()
-    return 2 * len(distinct) <= len(start) and any(t[-1:] == "0" and "." in t for t in distinct)
+    return Cells(numbers, gaps.codes, gaps.texts, decimals if decimals.any() else None)
 
 
 def _cast(strings: pa.Array) -> Array | None:
@@ -125,9 +119,8 @@ def _to_numpy(array: pa.Array, dtype: type, fill: float) -> Array:
     span = slice(array.offset, array.offset + len(array))
     values: Array = np.frombuffer(data, dtype, span.stop)[span].copy()
     if array.null_count:
-        values[np.unpackbits(np.frombuffer(validity, np.uint8), bitorder="little")[span] == 0] = (
-            fill
-        )
+        valid = np.unpackbits(np.frombuffer(validity, np.uint8), bitorder="little")
+        values[valid[span] == 0] = fill
     return values
 
 
@@ -146,12 +139,10 @@ def cells_of_arrow(array: pa.Array | pa.ChunkedArray, field: pa.Field | None = N
         # Parquet keeps the order of text levels only, and Polars' Categorical has none.
         unordered = any(key.startswith(b"_PL_CATEGORICAL") for key in field.metadata or ())
         if unordered or not pa.types.is_dictionary(kind):
-            return replace(cells_of_arrow(array), declared=True, own_order=False)
+            return replace(cells_of_arrow(array), declared=True, unordered=True)
     if pa.types.is_dictionary(kind):
-        levels = cells_of_arrow(array.dictionary)
         codes = _to_numpy(array.indices.cast(pa.int32()), np.int32, -1)
-        texts = tuple(levels.text_at(row) for row in range(len(levels)))
-        return Cells(codes=codes, texts=texts, declared=True)
+        return categorical(cells_of_arrow(array.dictionary), codes)
     if pa.types.is_integer(kind) or pa.types.is_floating(kind):
         numbers = _floats(array)
         if pa.types.is_floating(kind):

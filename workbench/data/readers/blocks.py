@@ -3,11 +3,10 @@
 import codecs
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import IO
+from typing import IO, NamedTuple
 
 from workbench.errors import WorkbenchError
-from workbench.spec.charset import decode_narrow, wide_encoding
+from workbench.spec.charset import encoding_of
 
 BLOCK_BYTES = 8 * 2**20
 
@@ -18,8 +17,7 @@ _OUTSIDE_QUOTES = re.compile(rb'\w"(?!")')
 _WHOLE_ROWS = re.compile(rb'(?:(?:[^"\n]++|(?<=\w)"++|"(?:[^"]++|"")*+")*+\n)*+')
 
 
-@dataclass(frozen=True)
-class TextBlock:
+class TextBlock(NamedTuple):
     """Whole lines, in UTF-8 with \\n line endings."""
 
     data: bytes
@@ -30,64 +28,68 @@ class TextBlock:
 
 
 def read_blocks(stream: IO[bytes], given: str | None, origin: str) -> Iterator[TextBlock]:
-    chunk, pending, line, warnings = stream.read(BLOCK_BYTES), b"", 1, list[str]()
-    encoding = given or wide_encoding(chunk)
-    try:
-        "".encode(encoding or "utf-8")  # refuses codecs that are not for text
-    except LookupError:
-        raise WorkbenchError(
-            f"{origin}: the encoding {given!r} is unknown. Try utf-8, utf-16 or cp1252."
-        ) from None
-    decoder = codecs.getincrementaldecoder(encoding)() if encoding else None
-    while True:
-        following = stream.read(BLOCK_BYTES)
+    chunk, pending, line, warnings = _read(stream), b"", 1, list[str]()
+    encoding = given or "ascii"
+    decoder, last = codecs.getincrementaldecoder(encoding)(), False
+    while not last:
+        if not given and encoding == "ascii":  # text that is ASCII so far may be any narrow kind
+            encoding = encoding_of(chunk) or encoding
+            decoder = codecs.getincrementaldecoder(encoding)(
+                "replace" if encoding == "ascii" else "strict"
+            )
+            if encoding in ("windows-1252", "latin-1"):
+                warnings.append(_guess_warning(pending + chunk, encoding, origin, line))
+        last = not (following := _read(stream))
         try:
-            data = pending + (decoder.decode(chunk, not following).encode() if decoder else chunk)
-        except UnicodeError:
+            data = pending + decoder.decode(chunk, last).encode()
+        except UnicodeError as error:
+            line += (pending + chunk[: getattr(error, "start", 0)]).count(b"\n")
             raise WorkbenchError(
-                f"{origin}: the file is not valid {encoding} text. Set the data option encoding "
-                "to the right one, or save it as UTF-8."
+                f"{origin}, line {line}: this is not valid {encoding} text. Set the data option "
+                "encoding to the right one, or save the whole file as UTF-8."
             ) from None
-        held = b"\r" if following and data.endswith(b"\r") else b""  # its \n may come next
+        held = b"\r" if not last and data.endswith(b"\r") else b""  # its \n may come next
         if b"\r" in data:
             data = data.removesuffix(held).replace(b"\r\r\n", b"\n").replace(b"\r\n", b"\n")
             data = data.replace(b"\r", b"\n")
-        end = _end_of_rows(data) if following else len(data.rstrip(b"\x00\x1a"))
+        end = len(data.rstrip(b"\x00\x1a")) if last else _end_of_rows(data)
         data, pending = data[:end].removeprefix(codecs.BOM_UTF8), data[end:] + held
         if b"\x00" in data or len(pending) > _LONGEST_LINE:
             raise WorkbenchError(
                 f"{origin} is not a text table. Save it as CSV, Excel, Parquet or JSON, or set the "
                 "data option format or encoding."
             )
-        name = encoding or "utf-8"
-        if not (encoding or data.isascii() or decode_narrow(data)[1] == name):
-            data, name, warning = _recoded(data, origin, line)
-            warnings = warnings or [warning]
-        if data or not following:
-            yield TextBlock(data, line, name, not following, tuple(warnings))
-        if not following:
-            return
-        chunk, line = following, line + data.count(b"\n")
+        if data or last:
+            yield TextBlock(
+                data, line, given or encoding.replace("ascii", "utf-8"), last, (*warnings,)
+            )
+        chunk, line = following, line + (0 if last else data.count(b"\n"))
 
 
-def _recoded(data: bytes, origin: str, first_line: int) -> tuple[bytes, str, str]:
-    """As UTF-8, with the encodings found and a warning. Files that were appended to mix them."""
-    lines = [decode_narrow(line) for line in data.split(b"\n")]
-    names = sorted({name for text, name in lines if not text.isascii()})
-    first = next(i for i, (_, name) in enumerate(lines) if name != "utf-8")
-    text, name = lines[first]
-    shown = re.findall(r"\w{0,20}[^\0-\x7f][\w\x80-\xff]{0,20}", text)[0]
-    warning = (
-        f"{origin}, line {first_line + first}: the file is not UTF-8, and is read as {name}, which "
-        f"gives {shown!r}. Set the data option encoding to confirm that, or to name another, such "
-        "as cp1250 or cp1251."
-    )
-    if "utf-8" in names:
-        warning = (
-            f"{origin}, line {first_line + first}: unlike others, this line is not UTF-8, and is "
-            f"read as {name}, which gives {shown!r}. If that is wrong, correct the file."
+def _read(stream: IO[bytes]) -> bytes:
+    """A block's worth that ends on an ASCII byte, so that it cuts no character in two."""
+    pieces = [stream.read(BLOCK_BYTES)]
+    while not pieces[-1][-1:].isascii():
+        pieces.append(stream.read(4))
+    return b"".join(pieces)
+
+
+def _guess_warning(data: bytes, encoding: str, origin: str, first_line: int) -> str:
+    """A file that was appended to may mix encodings, and would give a level two spellings."""
+    lines = {n: line for n, line in enumerate(data.splitlines(), first_line) if not line.isascii()}
+    unicode = {n for n, line in lines.items() if "\ufffd" not in line.decode(errors="replace")}
+    first = min(lines.keys() - unicode, default=min(lines))
+    shown = re.findall(r"\w{0,20}[^\0-\x7f][\w\x80-\xff]{0,20}", lines[first].decode(encoding))[0]
+    if unicode:
+        raise WorkbenchError(
+            f"{origin}, line {first}: {shown!r} is not UTF-8, but line {min(unicode)} is, so the "
+            "file seems to mix encodings. Save it all as UTF-8, or set the data option encoding."
         )
-    return "\n".join(text for text, _ in lines).encode(), " / ".join(names), warning
+    return (
+        f"{origin}, line {first}: the file is not UTF-8, and is read as {encoding}, which gives "
+        f"{shown!r}. Set the data option encoding to confirm that, or to name another, such as "
+        "cp1250 or cp1251."
+    )
 
 
 def _end_of_rows(data: bytes) -> int:
@@ -97,8 +99,6 @@ def _end_of_rows(data: bytes) -> int:
         return last
     anchor = _OUTSIDE_QUOTES.search(data, max(last - _LONGEST_CELL, 0), last)
     for start in (anchor.end() if anchor else 0, 0):
-        if (rows := _WHOLE_ROWS.match(data, start)) and (end := rows.end()) > start:
-            break
-    else:
-        end = 0
-    return end if last - end < _LONGEST_CELL else last
+        if (rows := _WHOLE_ROWS.match(data, start)) and rows.end() > start:
+            return rows.end() if last - rows.end() < _LONGEST_CELL else last
+    return 0 if last < _LONGEST_CELL else last

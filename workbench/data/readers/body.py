@@ -32,15 +32,10 @@ _SOURCE = re.compile(r"(?:sources?|notes?|quelle|generated|exported)\b.*:|©", r
 
 
 def tidy_rows(
-    records: Sequence[TextRow],
-    header: Header,
-    unit: str,
-    *,
-    spaced: bool = False,
-    last: bool = True,
+    records: Sequence[TextRow], header: Header, unit: str, *, last: bool = True
 ) -> tuple[list[TextRow], list[str]]:
     """The rows of data, all of the header's width, and warnings about what was left out."""
-    width = len(header.names)
+    width, spaced = len(header.names), header.separator == " "
     records, warnings = _unstacked(records, header, unit)
     if last:
         warnings += _remove_footer(records, header, unit) + _summary_warnings(records, unit)

@@ -1,12 +1,12 @@
 """Finding the row of column names among the titles and comments at the top of a table."""
 
 import re
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 from itertools import pairwise, takewhile
 
 from workbench.data import spellings
-from workbench.data.cells import clean_name, folded
+from workbench.data.cells import Cells, Conventions, Places, Table, clean_name, folded
 from workbench.data.readers.records import (
     TextRow,
     filled,
@@ -32,35 +32,69 @@ class Header:
     names: tuple[str, ...]
     line: int
     skipped: int
-    row_names: bool = False
-    subheaders: tuple[TextRow, ...] = ()  # units, or a survey's questions
-    passed_over: tuple[int, ...] = ()  # the lines above the header that look like rows of data
+    separator: str
+    row_names: bool
+    subheaders: tuple[TextRow, ...]  # units, or a survey's questions
+    passed_over: tuple[int, ...]  # the lines above the header that look like rows of data
+    by_name: bool = False  # chosen over a likelier row, as it holds the columns sought
 
-    def findings(self) -> dict[str, str]:
-        findings = {"skipped lines": str(self.skipped)} if self.skipped else {}
-        return findings | ({"row names": "first column"} if self.row_names else {})
+    def holds(self, names: Iterable[str]) -> bool:
+        own = set(map(folded, self.names))
+        return all(folded(name) in own or folded(name.lstrip("#")) in own for name in names)
 
-    def warnings(self, unit: str) -> list[str]:
-        warnings = [
+    def table(
+        self,
+        origin: str,
+        unit: str,
+        columns: Sequence[Cells],
+        lines: Sequence[int],
+        detected: dict[str, str],
+        warnings: Sequence[str],
+        conventions: Conventions,
+    ) -> Table:
+        """The table of the rows below, with what the user should know of the header."""
+        found = {"skipped lines": str(self.skipped)} if self.skipped else {}
+        found |= {"row names": "first column"} if self.row_names else {}
+        named = f"{unit} {self.skipped + 1}: taken for the header, as it names the columns used."
+        own = [named] * self.by_name + [
             f"{unit} {line}: left out, as it holds units or descriptions "
             f"({', '.join(filter(str.strip, cells))[:80]})."
             for line, cells in self.subheaders
         ]
-        if len(lines := self.passed_over) > 1:
-            warnings.append(
-                f"{unit} {lines[0]}: {len(lines):,} rows of values lie above the header, and are "
+        if len(above := self.passed_over) > 1:
+            own.append(
+                f"{unit} {above[0]}: {len(above):,} rows of values lie above the header, and are "
                 "left out. If they belong to the table, give them the same header."
             )
-        return warnings
+        places, said = Places.of(unit, lines), (*own, *warnings)
+        return Table(origin, self.names, (*columns,), places, detected | found, said, conventions)
 
 
 def find_header(
-    records: Sequence[TextRow], names: Sequence[str], *, fixed: bool, spaced: bool = False
+    records_under: Callable[[str], Sequence[TextRow]],
+    separators: Sequence[str],
+    names: Sequence[str],
+    *,
+    fixed: bool,
 ) -> Header | None:
-    """The header among the first records: if `fixed` the first, or else one that holds `names`."""
-    top = records
-    if names and not fixed and (named := named_header(records, names)):
-        records, fixed = records[records.index(named) :], True
+    """The likeliest header under the first separator, which if `fixed` is the first row.
+
+    If that lacks one of `names`, a row that holds them all is preferred, under any separator.
+    """
+    header = _header(records_under(separators[0]), separators[0], 0 if fixed else None)
+    if header and not fixed and not header.holds(names):
+        for separator in separators[1:] or separators:
+            records = records_under(separator)
+            row = _named_row(records, names)
+            if row and (named := _header(records, separator, row.line)) and named.holds(names):
+                return replace(named, by_name=True)
+    return header
+
+
+def _header(top: Sequence[TextRow], separator: str, line: int | None) -> Header | None:
+    """The header that starts at or after `line`, or if that is None the likeliest."""
+    records = [record for record in top if record.line >= (line or 0)]
+    fixed, spaced = line is not None, separator == " "
     everything = [record for record in records if filled(record) and not is_rule(record)]
     rows = [record for record in everything if not is_comment(record)]
     if not rows:
@@ -91,6 +125,7 @@ def find_header(
         names=("",) * row_names + tuple(map(clean_name, cells)),
         line=next(later, last.line + 1 + "".join(last.cells).count("\n")) - 1,
         skipped=chosen.line - 1,
+        separator=separator,
         row_names=row_names,
         subheaders=tuple(subheaders),
         passed_over=tuple(r.line for r in passed_over if _is_row(r)),
@@ -128,7 +163,7 @@ def _repeats(column: Sequence[str]) -> bool:
     return 0 < 2 * len(set(column)) <= len(column)
 
 
-def named_header(records: Sequence[TextRow], names: Iterable[str]) -> TextRow | None:
+def _named_row(records: Sequence[TextRow], names: Iterable[str]) -> TextRow | None:
     """The first record that holds all of `names` and could head the records below it."""
     wanted = set(map(folded, names))
     rows = [record for record in records if filled(record)]

@@ -2,8 +2,8 @@
 
 import base64
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -12,77 +12,65 @@ import pyarrow.parquet as pq
 from workbench.data.cells import Cells, Conventions, Places, Table, clean_name, folded
 from workbench.data.readers.frames import table_of_arrow
 from workbench.data.sources import DataFile
-from workbench.errors import WorkbenchError
+from workbench.data.table import Part
+from workbench.spec.data_spec import DataSpec
 
 BATCH_CELLS = 2_000_000
-
-_DAMAGED = (pa.ArrowException, ValueError, KeyError)
-
-
-@contextmanager
-def _opened(source: DataFile) -> Iterator[pq.ParquetFile]:
-    with source.open() as stream:
-        try:
-            # A buffer keeps a huge row group from being loaded whole.
-            yield pq.ParquetFile(stream, buffer_size=2**16, pre_buffer=False)
-        except _DAMAGED as error:
-            raise WorkbenchError(
-                f"{source.origin} cannot be read as Parquet ({error}). Check that it is whole, or "
-                "set the data option format."
-            ) from None
+PART_CELLS = 8_000_000
 
 
-def row_group_sizes(source: DataFile) -> tuple[list[int], int]:
-    """The rows in each row group, and the number of columns."""
-    with _opened(source) as file:
-        sizes = [file.metadata.row_group(i).num_rows for i in range(file.num_row_groups)]
-        return sizes, file.metadata.num_columns
+def metadata(file: DataFile) -> pq.FileMetaData:
+    with file.open("Parquet") as stream:
+        return pq.read_metadata(stream)
 
 
-def read_batches(
-    source: DataFile,
-    conventions: Conventions,
-    groups: Sequence[int] | None = None,
-    first_row: int = 1,
-    needed: Sequence[str] | None = None,
+def parts(file: DataFile, spec: DataSpec, _names: Sequence[str]) -> Iterator[Part]:
+    """Each part carries a path, which workers must share, and some row groups."""
+    about, batches = metadata(file), partial(_batches, file, Conventions.of(spec))
+    start, first_row, rows = 0, 1, 0
+    for group in range(about.num_row_groups):
+        if rows * about.num_columns >= PART_CELLS and about.row_group(group).num_rows:
+            yield partial(batches, range(start, group), first_row)
+            start, first_row, rows = group, first_row + rows, 0
+        rows += about.row_group(group).num_rows
+    yield partial(batches, range(start, about.num_row_groups), first_row)
+
+
+def _batches(
+    file: DataFile, conventions: Conventions, groups: range, row: int, needed: Sequence[str] | None
 ) -> Iterator[Table]:
-    """At least one table, even if it has no rows."""
-    with _opened(source) as file:
-        stored = file.schema_arrow.names
-        constants = {name: value for name, value in source.partition if name not in stored}
+    with file.open("Parquet") as stream:
+        # A buffer keeps a huge row group from being loaded whole.
+        parquet = pq.ParquetFile(stream, buffer_size=2**16, pre_buffer=False)
+        stored = parquet.schema_arrow.names
+        constants = {name: value for name, value in file.partition if name not in stored}
         wanted = set(map(folded, needed or ())) - set(map(folded, constants))
         chosen = [name for name in stored if folded(clean_name(name)) in wanted]
         # With a column absent or repeated, all are read, so that the message can list them.
         subset = chosen if len(chosen) == len(set(chosen)) == len(wanted) > 0 else None
         rows = max(BATCH_CELLS // max(len(subset or stored), 1), 1)
-        batches = file.iter_batches(rows, groups, subset, use_threads=False)
-        if not file.metadata.num_rows:
-            batches = [file.schema_arrow.empty_table()]
+        batches = parquet.iter_batches(rows, groups, subset, use_threads=False)
         # Only the writer's own schema says that a column of integers is categorical.
-        saved = (file.metadata.metadata or {}).get(b"ARROW:schema")
+        saved = (parquet.metadata.metadata or {}).get(b"ARROW:schema")
         written = pa.ipc.read_schema(pa.py_buffer(base64.b64decode(saved))) if saved else None
-        for batch in batches:
-            table = table_of_arrow(batch, source.origin, conventions, written)
-            codes = np.zeros(batch.num_rows, np.int32)
+        for batch in batches if parquet.metadata.num_rows else [parquet.schema_arrow.empty_table()]:
+            table = table_of_arrow(batch, file.origin, written)
+            codes = np.zeros(len(batch), np.int32)
             yield replace(
                 table,
                 names=table.names + tuple(map(clean_name, constants)),
                 columns=table.columns + tuple(Cells(None, codes, (v,)) for v in constants.values()),
-                places=Places.of(f"{source.origin}, row", range(first_row, first_row + len(table))),
+                places=Places.of(f"{file.origin}, row", range(row, row + len(batch))),
                 detected={"format": "Parquet"},
+                conventions=conventions,
             )
-            first_row += len(table)
+            row += len(batch)
 
 
-def read_feather(data: bytes, origin: str, conventions: Conventions) -> Table:
+def read(file: DataFile, _spec: DataSpec, _names: Sequence[str]) -> Table:
     from pyarrow import feather
 
-    try:
-        read = feather.read_table(pa.BufferReader(data))
-        read.validate(full=True)  # Arrow trusts the file's offsets, and would crash on bad ones
-        table = table_of_arrow(read, origin, conventions)
-    except _DAMAGED as error:
-        raise WorkbenchError(
-            f"{origin} cannot be read as Feather ({error}). Check that it is whole."
-        ) from None
-    return replace(table, detected={"format": "Feather"})
+    with file.open("Feather") as stream:
+        table = feather.read_table(pa.BufferReader(stream.read()))
+        table.validate(full=True)  # Arrow trusts the file's offsets, and would crash on bad ones
+        return replace(table_of_arrow(table, file.origin), detected={"format": "Feather"})

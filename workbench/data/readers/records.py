@@ -8,9 +8,8 @@ from typing import NamedTuple
 from workbench.data import spellings
 from workbench.data.cells import clean_name, folded
 from workbench.errors import WorkbenchError, suggest
+from workbench.spec.data_spec import SEPARATORS
 
-SEPARATORS = {"\t": "tab", ";": "semicolon", "|": "bar", ",": "comma", " ": "spaces"}
-NO_SEPARATOR = "\x1f"
 RECORDS_EXAMINED = 200
 
 _COMMENT = re.compile(r"\s*(?:#(?![0-9]|N/A|NV|NA\b|[A-Z/0]+[!?])|//|% |```)")

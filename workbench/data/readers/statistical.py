@@ -5,12 +5,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from workbench.data.cells import Cells, Conventions, Table, cell_text
-from workbench.data.labels import Labels
+from workbench.data.cells import Cells, Table, cell_text
 from workbench.data.readers.frames import table_of_columns
 from workbench.data.readers.records import choose_sheet
+from workbench.data.sources import DataFile
 from workbench.errors import WorkbenchError
 from workbench.quiet import quiet
+from workbench.spec.data_spec import DataSpec
 
 _NAMES = {"stata": "Stata", "spss": "SPSS", "r": "R"}
 _DAYS = {"secs": 1 / 86_400, "mins": 1 / 1440, "hours": 1 / 24, "days": 1, "weeks": 7}
@@ -21,43 +22,29 @@ class _Frame(NamedTuple):
     value_labels: Mapping[str, Mapping[Any, str]]
 
 
-def read_statistical(
-    data: bytes,
-    kind: str,
-    origin: str,
-    conventions: Conventions,
-    sheet: str | int | None,
-    names: Sequence[str],
-) -> Table:
-    try:
-        with quiet():
-            frames = _read_r(data) if kind == "r" else {"": _read_labelled(data, kind)}
-    except MemoryError:
-        raise
-    except Exception as error:  # these libraries let every kind of error out of a damaged file
-        raise WorkbenchError(
-            f"{origin} cannot be read as {_NAMES[kind]} data ({error}). Check that it is whole, "
-            "or save it as CSV."
-        ) from None
+def read(file: DataFile, spec: DataSpec, names: Sequence[str]) -> Table:
+    kind, origin = _NAMES[str(spec.format)], file.origin
+    with file.open(f"{kind} data") as stream, quiet():
+        frames = _read_r(stream.read()) if kind == "R" else _read_labelled(stream.read(), kind)
     if not frames:
         raise WorkbenchError(f"{origin} holds no data frame. Save one in it, or write it as CSV.")
     visible = dict.fromkeys(frames, True)
     title, warnings = choose_sheet(
-        visible, lambda name: list(map(str, frames[name].columns)), origin, sheet, names
+        visible, lambda name: list(map(str, frames[name].columns)), origin, spec.sheet, names
     )
     frame, labels = frames[title]
-    table = table_of_columns(frame.items(), origin, conventions)
+    table = table_of_columns(frame.items(), origin)
     columns = (_labelled(c, labels.get(n, {})) for n, c in zip(frame, table.columns, strict=True))
-    detected = {"format": _NAMES[kind]} | ({"data frame": title} if title else {})
+    detected = {"format": kind} | ({"data frame": title} if title else {})
     return replace(table, columns=tuple(columns), detected=detected, warnings=tuple(warnings))
 
 
-def _read_labelled(data: bytes, kind: str) -> _Frame:
+def _read_labelled(data: bytes, kind: str) -> dict[str, _Frame]:
     import pyreadstat
 
-    read = pyreadstat.read_dta if kind == "stata" else pyreadstat.read_sav
+    read = pyreadstat.read_dta if kind == "Stata" else pyreadstat.read_sav
     frame, metadata = read(io.BytesIO(data))
-    return _Frame(frame, metadata.variable_value_labels)
+    return {"": _Frame(frame, metadata.variable_value_labels)}
 
 
 def _read_r(data: bytes) -> dict[str, _Frame]:
@@ -92,7 +79,7 @@ def _labelled(cells: Cells, labels: Mapping[Any, str]) -> Cells:
     """Categorical if every value has a label. Otherwise labels mark codes among real numbers."""
     if not labels or cells.codes is not None:
         return cells
-    levels, codes = Labels.of_numbers(cells.all_numbers())
+    levels = (spelt := cells.as_text()).texts
     known = {cell_text(value): label for value, label in labels.items()}
     texts = [known.get(level, level) for level in levels]
     if len(set(texts)) < len(texts):  # two values may share a label
@@ -100,4 +87,4 @@ def _labelled(cells: Cells, labels: Mapping[Any, str]) -> Cells:
     stored = {t: float(level) for t, level in zip(texts, levels, strict=True) if level in known}
     if len(stored) < len(levels):
         return replace(cells, value_labels=stored)
-    return Cells(codes=codes, texts=tuple(texts), declared=True, value_labels=stored)
+    return replace(spelt, texts=tuple(texts), declared=True, value_labels=stored)

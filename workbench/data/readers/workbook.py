@@ -5,17 +5,19 @@ import re
 import zipfile
 from collections.abc import Sequence
 from datetime import date
+from functools import cache, partial
 from typing import Any
 from xml.etree import ElementTree
 
-import numpy as np
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
-from workbench.data.cells import Cells, Conventions, Places, Table, cell_text, check_size
+from workbench.data.cells import Cells, Conventions, Table, cell_text, check_size
 from workbench.data.readers.body import tidy_rows
 from workbench.data.readers.header import find_header
 from workbench.data.readers.records import RECORDS_EXAMINED, TextRow, choose_sheet
+from workbench.data.sources import DataFile
 from workbench.errors import WorkbenchError
+from workbench.spec.data_spec import DataSpec
 
 # A sheet is held as a full rectangle, so a large one must not be nearly all empty.
 MOST_SPARSE_CELLS = 5_000_000
@@ -26,40 +28,26 @@ _FORMULA = _CELL + rb"\s*<(?:\w+:)?f\b(?:[^>]*/>|[^>]*>[^<]*<[^>]*>)\s*(?:<(?:\w
 _HIDDEN_ROW = rb'<(?:\w+:)?row\b(?=[^>]*\bhidden="(?:1|true)")[^>]*?\br="([0-9]+)"'
 
 
-def read_workbook(
-    data: bytes,
-    origin: str,
-    conventions: Conventions,
-    sheet: str | int | None,
-    skip: int | None,
-    names: Sequence[str],
-) -> Table:
-    try:
-        book = CalamineWorkbook.from_filelike(io.BytesIO(data))
+def read(file: DataFile, spec: DataSpec, names: Sequence[str]) -> Table:
+    origin = file.origin
+    with file.open("an Excel workbook", "Save it as .xlsx or CSV, without a password.") as stream:
+        book = CalamineWorkbook.from_filelike(io.BytesIO(data := stream.read()))
         pages = [page for page in book.sheets_metadata if page.typ == SheetTypeEnum.WorkSheet]
         visible = {page.name: page.visible == SheetVisibleEnum.Visible for page in pages}
-        loaded: dict[str, tuple[dict[int, list[Any]], set[int], list[str]]] = {}
+        sheet = cache(partial(_read_sheet, book, data, origin))
 
         def top_cells(title: str) -> list[str]:
             try:
-                loaded[title] = _read_sheet(book, data, title, origin)
+                top = list(sheet(title)[0].values())[:RECORDS_EXAMINED]
             except (WorkbenchError, CalamineError):
                 return ["?"]  # the fault matters only if this sheet is chosen
-            top = list(loaded[title][0].values())[:RECORDS_EXAMINED]
             return [_name_text(value) for row in top for value in row]
 
-        title, notes = choose_sheet(visible, top_cells, origin, sheet, names)
-        values, hidden, warnings = loaded.get(title) or _read_sheet(book, data, title, origin)
-    except (CalamineError, zipfile.BadZipFile, ElementTree.ParseError, KeyError) as error:
-        raise WorkbenchError(
-            f"{origin} cannot be read as an Excel workbook ({error}). Save it as .xlsx or CSV, "
-            "without a password."
-        ) from None
-    records = [
-        TextRow(n, list(map(_name_text, row))) for n, row in values.items() if n > (skip or 0)
-    ]
-    header = find_header(records[:RECORDS_EXAMINED], names, fixed=skip is not None)
-    if header is None:
+        title, warnings = choose_sheet(visible, top_cells, origin, spec.sheet, names)
+        values, hidden, uncalculated = sheet(title)
+    records = [TextRow(n, [*map(_name_text, r)]) for n, r in values.items() if n > (spec.skip or 0)]
+    top = records[:RECORDS_EXAMINED]
+    if not (header := find_header(lambda _: top, [""], names, fixed=spec.skip is not None)):
         raise WorkbenchError(
             f"{origin}: the sheet {title!r} is empty. Set the data option sheet to another."
         )
@@ -71,15 +59,9 @@ def read_workbook(
             f"{unit} {unseen[0]}: this row is hidden or filtered out, but is read ({len(unseen):,} "
             "such rows). To leave rows out, delete them or use `subset`."
         )
-    return Table(
-        origin,
-        header.names,
-        tuple(Cells.of_values(values[n][c] for n in lines) for c in range(len(header.names))),
-        Places.of(unit, np.array(lines, np.int64)),
-        conventions,
-        {"format": "Excel", "sheet": title} | header.findings(),
-        (*notes, *warnings, *left_out, *header.warnings(unit)),
-    )
+    columns = [Cells.of_values(values[n][c] for n in lines) for c in range(len(header.names))]
+    detected, warnings = {"format": "Excel", "sheet": title}, warnings + uncalculated + left_out
+    return header.table(origin, unit, columns, lines, detected, warnings, Conventions())
 
 
 def _name_text(value: Any) -> str:
@@ -88,7 +70,7 @@ def _name_text(value: Any) -> str:
 
 
 def _read_sheet(
-    book: CalamineWorkbook, data: bytes, title: str, origin: str
+    book: CalamineWorkbook, data: bytes, origin: str, title: str
 ) -> tuple[dict[int, list[Any]], set[int], list[str]]:
     """The rows by number, the numbers of the hidden ones, and warnings."""
     where = f"{origin}, sheet {title!r}"

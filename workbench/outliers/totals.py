@@ -5,19 +5,21 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from workbench.arrays import Array
-from workbench.data.cells import Table
 
 _EXAMINED = 5_000  # rows: in one subtotal, and for the precision of a column
 
 
 def find_totals(
-    table: Table, columns: Mapping[str, Array], level: float
+    columns: Mapping[str, Array], groupings: Sequence[Array], level: float
 ) -> tuple[list[str], list[int]]:
-    """The likeliest rows to be totals, and the columns in which they are."""
+    """The likeliest rows to be totals, and the columns in which they are.
+
+    Each of `groupings` has a code for every row, or -1. All the rows of one code may be totals.
+    """
     found: dict[tuple[int, ...], dict[str, float]] = {}
     for name, column in columns.items():
         values = np.nan_to_num(column) if np.isnan(column).any() else column
-        for rows, summed in _candidates(table, values):
+        for rows, summed in _candidates(values, groupings):
             # The chance that each sum would be hit, to the column's precision, by accident.
             step = np.diff(np.unique(values[:_EXAMINED])).min(initial=np.inf)
             sums = np.unique(np.abs(values[rows]))
@@ -28,7 +30,7 @@ def find_totals(
     return list(found.get(best, ())), list(best)
 
 
-def _candidates(table: Table, values: Array) -> Iterator[tuple[Sequence[int], float]]:
+def _candidates(values: Array, groupings: Sequence[Array]) -> Iterator[tuple[Sequence[int], float]]:
     """Rows that sum others, and about how many each sums."""
     count, total, some = len(values), values.sum(), values[:: len(values) // _EXAMINED + 1]
     if count < 4 or 2 * abs(some.sum()) <= np.abs(some).sum():
@@ -49,13 +51,11 @@ def _candidates(table: Table, values: Array) -> Iterator[tuple[Sequence[int], fl
         if whole or (len(ends) > 2 and np.abs(ordered[ends]).min() > 20):
             grand = [row for row in (0, count - 1) if _equal(values[row], ordered[ends].sum())]
             yield [order[end] for end in ends] + grand, start / len(ends) - 1
-    for cells in table.columns if count <= 20 * _EXAMINED else ():
+    for codes in groupings if count <= 20 * _EXAMINED else ():
         # A level such as All regions holds half of the column's total.
-        if cells.numbers is None and 2 < len(cells.texts) <= count / 2:
-            codes = cells.all_codes() + 1
-            for code in np.flatnonzero(_equal(2 * np.bincount(codes, values), total)):
-                if 3 * len(rows := np.flatnonzero(codes == code)) <= count:
-                    yield rows.tolist(), 1
+        for code in np.flatnonzero(_equal(2 * np.bincount(codes + 1, values), total)):
+            if 3 * len(rows := np.flatnonzero(codes + 1 == code)) <= count:
+                yield rows.tolist(), 1
 
 
 def _equal(a: Array, b: Array | float) -> Array:

@@ -1,25 +1,24 @@
 """A row whose least-squares residual is far from the rest, and that alone moves a coefficient."""
 
-from collections.abc import Callable, Sequence
-
 import numpy as np
 
 from workbench.arrays import Array
-from workbench.data.cleaning.outliers import LEVEL, far_values
+from workbench.outliers import LEVEL
+from workbench.outliers.far_values import far_values
 
 
 @np.errstate(all="ignore")
-def influence_warnings(
-    design: Array, response: Array, names: Sequence[str], place: Callable[[int], str]
-) -> list[str]:
-    """The move is DFBETAS (Belsley, Kuh and Welsch, 1980)."""
-    freedom = len(design) - len(names) - 1
+def influential_row(
+    design: Array, response: Array, has_intercept: bool
+) -> tuple[int, int, float] | None:
+    """The row, the column, and the move: DFBETAS (Belsley, Kuh and Welsch, 1980)."""
+    freedom = len(design) - design.shape[1] - 1
     if freedom < 7 or np.mean(response == 0) > 0.25:
-        return []
+        return None
     scaled = design / np.abs(design).max(axis=0).clip(1e-300)
     u, singular, vt = np.linalg.svd(scaled, full_matrices=False)
     if singular[-1] <= 1e-10 * singular[0]:
-        return []
+        return None
     shrinkage = np.maximum(1 - np.sum(u**2, axis=1), 1e-12) ** 0.5  # the root of 1 - leverage
 
     def standardised(y: Array) -> Array:
@@ -37,23 +36,16 @@ def influence_warnings(
         return bool(far_values(after, level)[row])
 
     if not stands_out(response, LEVEL):
-        return []
+        return None
     # A response that is never negative may be modelled on the log scale.
     if (least := response.min()) >= 0:
         logs = np.log(response + (0 if least else response[response > 0].min()))
         if not stands_out(logs, 10 * LEVEL):
-            return []
+            return None
     variance = (np.sum((residuals * shrinkage) ** 2) - residuals[row] ** 2) / freedom
     inverse = vt.T / singular
     moves = np.abs(inverse @ u[row]) / np.linalg.norm(inverse, axis=1)
     moves *= abs(residuals[row]) / (shrinkage[row] * max(variance, 1e-300) ** 0.5)
-    first = int(names[0] == "Intercept" and moves[1:].max(initial=0) > 1)  # a slope says more
+    first = int(has_intercept and moves[1:].max(initial=0) > 1)  # a slope says more
     worst = first + int(moves[first:].argmax())
-    if not moves[worst] > 1:
-        return []
-    size = f"{moves[worst]:.1f}" if moves[worst] < 100 else "over 100"
-    return [
-        f"{place(row)}: this row, with a response of {response[row]:.6g}, alone moves the "
-        f"least-squares estimate of {names[worst]} by {size} standard errors. If it is a slip, "
-        "correct it or exclude it with `subset`; if it is real, consider a heavier-tailed family."
-    ]
+    return (row, worst, float(moves[worst])) if moves[worst] > 1 else None

@@ -1,1 +1,0 @@
-"""Passes over data that is too large to hold."""
