@@ -302,7 +302,7 @@ def test_a_model_with_no_glm_view_predicts_from_its_named_draws():
         model, Draws(np.column_stack([*draws.values()])[None]), None, 1
     )
     new = {"x": [40.0, 40.0, None, 40.0], "g": ["c", "h", "a", "c"]}
-    table = encode_table(model, read_table(DataSpec(), Path(), new).holding(["x", "g"]))
+    table = encode_table(model, read_table(DataSpec(), Path(), new))
     found, _ = columns.from_fit(source, table, 0.95, 2)
     assert np.isnan([found["mean"][2], found["draw_2"][2]]).all()
     for row in (0, 1, 3):
