@@ -11,6 +11,12 @@ from workbench.model.rows import DESIGN, Covariates
 from workbench.spec.load import load_spec
 from workbench.verify.analysis import analyse
 
+CONJUGATE = {
+    "Intercept": "Normal(0, 3 * sigma)",
+    "coefficients": "Normal(0, 3 * sigma)",
+    "sigma2": "InverseGamma(3, 2)",
+}
+
 
 def model_of(*, data, **spec):
     """The GLM view of a spec's model, with `data` as {column: values}."""

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from scipy import optimize, special, stats
-from support import model_of
+from support import CONJUGATE, model_of
 
 from workbench.analyses.comparison import pointwise, stacking
 from workbench.analyses.comparison.bridge import bridge_sample
@@ -15,11 +15,6 @@ from workbench.verdicts import verdict_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
-CONJUGATE = {
-    "Intercept": "Normal(0, 3 * sigma)",
-    "coefficients": "Normal(0, 3 * sigma)",
-    "sigma2": "InverseGamma(3, 2)",
-}
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=40)
 Y = 1 + X + RNG.normal(size=40)

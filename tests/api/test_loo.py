@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
+from support import CONJUGATE
 
 import workbench
 from workbench import WorkbenchError
@@ -14,18 +15,18 @@ from workbench.arrays import random_stream
 from workbench.store import saved
 from workbench.verdicts import Check
 
-PRIORS = {
-    "Intercept": "Normal(0, 3 * sigma)",
-    "coefficients": "Normal(0, 3 * sigma)",
-    "sigma2": "InverseGamma(3, 2)",
-}
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=40)
 Y = 1 + X + RNG.normal(size=40)
 
 
 def spec(formula="y ~ x", **more):
-    return {"family": "gaussian", "formula": formula, "priors": PRIORS, "methods": "exact"} | more
+    return {
+        "family": "gaussian",
+        "formula": formula,
+        "priors": CONJUGATE,
+        "methods": "exact",
+    } | more
 
 
 def exact_loo(y, *columns):
