@@ -73,7 +73,7 @@ class Panel:
 class Figure:
     key: str  # names the plot's file, so it never holds users' text
     title: str
-    caption: str  # says what good looks like
+    caption: str  # says how to read it, and what this one shows
     alt: str
     panels: tuple[Panel, ...]
 
@@ -102,3 +102,9 @@ class Study:
     table: ReportTable | None = None  # the main result, for the terminal and `summary()`
     checks: tuple[Check, ...] = ()  # of its computation
     errors: tuple[str, ...] = ()  # the parts that gave no answer
+
+
+def value_of(cell: Cell) -> object:
+    if isinstance(cell, Badge):
+        return cell.verdict
+    return cell.value if isinstance(cell, Number) else cell

@@ -86,9 +86,12 @@ def test_many_predictors_and_rows_give_a_bounded_figure_led_by_the_strongest():
     assert len(layers(panels[0])["data"].x) == 1500
 
 
-def test_streamed_rows_are_drawn_where_the_design_holds_the_column():
-    analysis = replace(analysed({"x": X, "z": Z, "y": Y}, formula="y ~ x + log(z)"), dataset=None)
-    assert ["data" in layers(p) for p in blocks(analysis, Figure)[-1].panels] == [True, False]
+def test_a_column_of_zeros_and_ones_is_two_levels_and_a_centred_one_is_held_at_zero():
+    data = {"x": X - X.mean(), "z": Z, "old": 1 * (np.arange(80) % 4 == 0), "y": Y}
+    analysis = analysed(data, formula="y ~ x + z + old")
+    assert blocks(analysis, Figure)[-1].panels[2].x_categories == ("0", "1")
+    assert "old = 0," in blocks(analysis, str)[0]
+    assert "x = 0," in blocks(analysed(data, formula="y ~ x + z"), str)[0]
 
 
 @pytest.mark.parametrize(

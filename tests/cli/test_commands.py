@@ -76,7 +76,7 @@ def test_a_run_with_no_answer_at_all_leaves_the_earlier_one_and_reassures_no_one
     (tmp_path / "robust.json").write_text(json.dumps(spec))
     code, out, _ = command("run", "robust.json", "--no-report", "--methods", "exact")
     assert code == 1
-    assert "nothing amiss" not in out
+    assert "Does the model fit the data? Not checked." in out
     command("run", "robust.json", "--no-report", "--methods", "laplace")
     assert command("run", "robust.json", "--no-report", "--methods", "exact")[0] == 1
     assert (tmp_path / "reports/robust/draws/laplace.nc").exists()

@@ -78,6 +78,30 @@ def test_the_three_answers_are_on_the_first_screen(visit, report_of, name):
     assert [box["y"] + box["height"] < 800 for box in boxes] == [True] * 3
 
 
+def test_a_phone_has_all_three_answers_on_its_first_screen(visit, report_of):
+    page = visit(report_of("wide"), width=390)
+    answers = page.locator(".brief b, #question-learnt .answer").all()
+    boxes = [answer.bounding_box() for answer in answers]
+    assert [box["y"] + box["height"] < 500 for box in boxes] == [True] * 3
+
+
+def test_links_unfold_their_section_and_lead_to_files(visit, report_of):
+    page = visit(report_of("coin"))
+    page.click("nav >> text=Spec and versions")
+    assert page.locator("#record dl").is_visible()
+    details = [link.get_attribute("href") for link in page.locator(".card h2 a").all()]
+    assert details == ["#estimates", "#checks", "#model-fit"]
+    files = [link.get_attribute("href") for link in page.locator("figcaption a").all()]
+    assert {(report_of("coin").parent / file).is_file() for file in files} == {True}
+
+
+def test_text_copied_in_dark_mode_is_dark(visit, report_of):
+    page = visit(report_of("wide"), color_scheme="dark")
+    for copied in ("blockquote", ".exhibit td", ".part > p", "#question-learnt .answer"):
+        style = f"getComputedStyle(document.querySelector('{copied}'))"
+        assert page.evaluate(f"+{style}.color.match(/\\d+/)[0]") < 100
+
+
 def test_the_contents_lead_to_sections_that_fold(visit, report_of):
     page = visit(report_of("coin"))
     targets = [link.get_attribute("href") for link in page.locator("nav a").all()]

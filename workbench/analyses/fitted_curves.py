@@ -42,13 +42,22 @@ class FittedCurve:
     aleatoric: Array | None
     epistemic: Array | None
     predictive: Array | None
-    data: tuple[Array, Array] | None  # x and y; for a binary response, means of groups of rows
+    data: tuple[Array, Array]  # x and y; for a binary response, means of groups of rows
+
+    @property
+    def inside(self) -> Array:
+        """Whether each row is drawn within the widest interval. Empty if there is no such."""
+        if (ends := self.aleatoric if self.predictive is None else self.predictive) is None:
+            return np.empty(0, bool)
+        x, y = self.data
+        low, high = (np.interp(x, self.along.x, end) for end in ends)
+        return (low <= y) & (y <= high)
 
 
 @dataclass(frozen=True)
 class FittedCurves:
     fit: Fit
-    typical: TypicalRow | None  # None where the formula is undefined there
+    typical: TypicalRow | None  # None without teaching, or where the formula is undefined there
     curves: tuple[FittedCurve, ...]
     is_back_transformed: bool
 
@@ -59,8 +68,8 @@ def compute(analysis: Analysis) -> FittedCurves | None:
         return None
     rng, count = random_stream(analysis.seed, "fitted curves"), len(model.rows)
     shown = np.sort(rng.choice(count, min(count, MOST_ROWS), replace=False))
-    rows, dataset = model.rows.take(shown), analysis.dataset
-    slicer = Slicer(model, rows, None if dataset is None else dataset.take(shown))
+    rows = model.rows.take(shown)
+    slicer = Slicer(model, rows)
     sizes = rows.size[rows.size > 0]
     size = float(np.quantile(sizes, 0.5, method="lower")) if len(sizes) else 1.0
 
@@ -71,7 +80,7 @@ def compute(analysis: Analysis) -> FittedCurves | None:
     full, is_point = forecaster(fit.estimate), isinstance(fit.estimate, Point)
     theta = full.parameter_draws(1 if is_point else _DRAWS, rng)
     centre, typical = _centre(model, fit, theta), None
-    if (row := slicer.typical_row()) is not None:
+    if analysis.spec.teaching and (row := slicer.typical_row()) is not None:
         by_fit = {name: forecaster(point) for name, point in _points(analysis, centre).items()}
         by_fit |= {} if is_point else {FULL: full}
         found = plug_in_against_full(model, by_fit, replace(row, size=np.array([size])), interval)
@@ -135,10 +144,8 @@ class _Tracer:
         ends = np.array([forecast.quantile(end) for end in interval_ends(self.interval)])
         return self._shown(ends / self.size)
 
-    def _data(self, along: Slice, mean: Array) -> tuple[Array, Array] | None:
+    def _data(self, along: Slice, mean: Array) -> tuple[Array, Array]:
         """Each row keeps its own residual, and is moved to where the other columns are held."""
-        if along.observed is None:
-            return None
         model, kept = self.full.model, ~np.isnan(along.observed) & (self.rows.size > 0)
         rows, x = self.rows.take(kept), along.observed[kept]
         y = rows.response / rows.size

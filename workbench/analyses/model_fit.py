@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from workbench.analyses.replicates import DATA_SETS_SHOWN, Ecdfs, Frequencies, StatisticHistogram
+from workbench.analyses.residuals import BinnedOutcomes, QuantileResiduals
 from workbench.arrays import Array, random_stream
 from workbench.checks.predictive import FILE_ORDER_ADVICE, STATISTICS, ReplicatedData, judge
 from workbench.fits.estimates import Point
@@ -20,6 +21,7 @@ _MOST_CELLS = 2000  # rows × responses in each replicate
 _STRETCH = 100  # rows
 _SORTED_SHARE = 0.02  # of the switches that chance would give
 _BINS = 30
+_LONG_TAIL = 10  # the largest count over the median one, past which a plot takes logs
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,7 @@ class ModelFit:
     rows: int
     distributions: dict[str, Ecdfs | Frequencies]  # by response
     statistics: tuple[CheckedStatistic, ...]
+    residuals: BinnedOutcomes | QuantileResiduals | None  # None without predictors
     looks_sorted: bool  # and so the order of the rows was not checked
 
     @property
@@ -67,7 +70,7 @@ def compute(analysis: Analysis) -> ModelFit | None:
         tested.append((_replicated(model, theta, _stretches(model.rows, most), rng), in_order))
 
     found = [
-        (response, *statistic)
+        (response, pair[0].y.shape[1], *statistic)
         for samples, wanted in tested
         for response, pair in samples.items()
         for statistic in _statistics(model, wanted, *pair)
@@ -77,7 +80,18 @@ def compute(analysis: Analysis) -> ModelFit | None:
         response: _distribution(model, observed.y[0], simulated.y[:DATA_SETS_SHOWN])
         for response, (observed, simulated) in pairs.items()
     }
-    return ModelFit(fit, len(theta), len(rows), distributions, statistics, looks_sorted)
+    observed, simulated = next(iter(pairs.values()))
+    residuals = _residuals(model, observed, simulated, rng) if model.inputs else None
+    return ModelFit(fit, len(theta), len(rows), distributions, statistics, residuals, looks_sorted)
+
+
+def _residuals(
+    model: Model, observed: ReplicatedData, simulated: ReplicatedData, rng: np.random.Generator
+) -> BinnedOutcomes | QuantileResiduals:
+    both, fitted = (observed.y[0], simulated.y), observed.mean.mean(axis=0)
+    if model.family.binary:
+        return BinnedOutcomes.of(*both, fitted)
+    return QuantileResiduals.of(*both, fitted, rng)
 
 
 def _replicated(
@@ -135,7 +149,14 @@ def _statistics(
 
 
 def _checked(
-    model: Model, response: str, name: str, observed: Array, simulated: Array, *, tests: int
+    model: Model,
+    response: str,
+    count: int,
+    name: str,
+    observed: Array,
+    simulated: Array,
+    *,
+    tests: int,
 ) -> CheckedStatistic:
     key, title, advice = name, STATISTICS[name].title, STATISTICS[name].advice_for(model.family)
     if len(model.encoding.responses) > 1:
@@ -145,13 +166,17 @@ def _checked(
     # A family's remedies are for data more extreme than it allows, not less.
     if np.median(observed - simulated) > 0:
         advice = model.family.remedies.get(name, advice)
-    check = judge(key, title, observed, simulated, tests=tests, advice=advice)
-    histogram = StatisticHistogram.over(_edges(simulated), float(np.median(observed)), simulated)
+    rows = "the data" if count == model.row_count else f"a sample of {count:,} rows"
+    check = judge(key, title, observed, simulated, tests=tests, advice=advice, rows=rows)
+    value = float(np.median(observed))
+    histogram = StatisticHistogram.over(_edges(simulated, value), value, simulated)
     return CheckedStatistic(title, histogram, check)
 
 
-def _edges(values: Array) -> Array:
+def _edges(values: Array, observed: float) -> Array:
+    """Out to the observed value, beside which bins of their own range could be too thin to see."""
     low, high = np.quantile(values, [0.002, 0.998])
+    low, high = min(low, observed), max(high, observed)
     if not np.array_equal(values, np.round(values)):
         return np.linspace(low, high if high > low else low + 1, _BINS + 1)
     step = np.ceil((high - low + 1) / _BINS)
@@ -163,4 +188,7 @@ def _distribution(model: Model, observed: Array, simulated: Array) -> Ecdfs | Fr
     low, high = min(low, observed.min()), max(high, observed.max())
     if model.family.discrete and high - low <= _BINS:
         return Frequencies.at(np.arange(np.floor(low), np.ceil(high) + 1), observed, simulated)
+    if model.family.discrete and high + 1 > _LONG_TAIL * (np.median(observed) + 1):
+        counts = np.unique(np.round(np.geomspace(low + 1, high + 1, 200)))
+        return Ecdfs.at(counts, observed + 1, simulated + 1, is_log=True)
     return Ecdfs.at(np.linspace(low, high, 200), observed, simulated)

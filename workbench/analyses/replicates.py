@@ -19,12 +19,20 @@ class Ecdfs:
     x: Array
     observed: Array
     simulated: Array
+    is_log: bool = False  # `x` is a count plus 1, for a log axis
 
     @classmethod
-    def at(cls, x: Array, observed: Array, simulated: Array) -> "Ecdfs":
+    def at(cls, x: Array, observed: Array, simulated: Array, *, is_log: bool = False) -> "Ecdfs":
         each = (observed, *simulated)
         shares = [np.searchsorted(np.sort(y), x, side="right") / len(y) for y in each]
-        return cls(x, shares[0], np.array(shares[1:]))
+        return cls(x, shares[0], np.array(shares[1:]), is_log)
+
+    @property
+    def stray(self) -> tuple[float, bool]:
+        """The observed curve's largest gap from the middle, and whether a simulation matches it."""
+        middle = np.median(self.simulated, axis=0)
+        gap = float(np.abs(self.observed - middle).max())
+        return gap, bool(np.abs(self.simulated - middle).max() >= gap)
 
 
 @dataclass(frozen=True)
@@ -42,6 +50,10 @@ class Frequencies:
         shares = (simulated[..., None] == values).mean(axis=1)
         actual = (observed[:, None] == values).mean(axis=0)
         return cls(values, actual, *np.quantile(shares, [0.05, 0.5, 0.95], axis=0))
+
+    @property
+    def outside(self) -> int:
+        return int(np.sum((self.observed < self.lower) | (self.observed > self.upper)))
 
 
 @dataclass(frozen=True)

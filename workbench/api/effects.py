@@ -9,7 +9,7 @@ from workbench.analyses.effects.averaging import RowAverager
 from workbench.analyses.effects.contrasts import predictor_named
 from workbench.analyses.effects.curves import average_curves, partner_of
 from workbench.analyses.effects.estimation import MOST_ROWS, Effect
-from workbench.analyses.effects.predictors import Predictors
+from workbench.analyses.prediction.predictors import Predictors
 from workbench.api.fit import best_method
 from workbench.errors import WorkbenchError
 from workbench.fits.fit import Fit
@@ -59,12 +59,15 @@ def effects_of(record: Record, of: object, by: object) -> tuple[Run, Fit, list[E
             found = asked_for(predictors, averager, requests, lambda *k: place("effects", *k))
     effects = [effect for each in found for effect in each]
     problems = dict.fromkeys(check.message for effect in effects for check in effect.problems)
-    return run, averager.fit, effects, [*_fit_warnings(averager.fit), *problems]
+    return run, averager.fit, effects, [*_doubts(run, averager.fit), *problems]
 
 
-def _fit_warnings(fit: Fit) -> list[str]:
+def _doubts(run: Run, fit: Fit) -> list[str]:
     opening = f"This comes from the {fit.method} fit, whose verdict is {fit.verdict}."
-    return [] if fit.verdict == "pass" else [with_reason(opening, fit.checks)]
+    doubts = [] if fit.verdict == "pass" else [with_reason(opening, fit.checks)]
+    if any(check.verdict == "fail" for check in run.model_checks):
+        doubts.append(with_reason("The model failed a check against the data.", run.model_checks))
+    return doubts
 
 
 def effects_frame(record: Record, of: object, by: object) -> "pd.DataFrame":
@@ -91,7 +94,7 @@ def plot(record: Record, of: object, by: object) -> "Figure":
         curves = average_curves(predictors, averager, name, group)
         with drawing():
             figure = draw_figure(curves_figure(model, run.spec, run.interval, curves)).canvas.figure
-    messages = _fit_warnings(averager.fit)
+    messages = _doubts(run, averager.fit)
     messages += [] if curves.is_complete else ["There are too many levels to draw them all."]
     for message in messages:
         warnings.warn(message, stacklevel=3)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from workbench.api import output
 from workbench.api.fit import Fit, best_method
 from workbench.errors import WorkbenchError
-from workbench.exhibits import Badge, Cell, Number
+from workbench.exhibits import value_of
 from workbench.quiet import quiet
 from workbench.store.record import Record, Run
 from workbench.store.results import results_of
@@ -60,7 +60,7 @@ class Result:
         table = self._record.study.table
         if table is None:
             return pd.DataFrame()
-        return pd.DataFrame([map(_value, row) for row in table.rows], columns=list(table.header))
+        return pd.DataFrame([map(value_of, row) for row in table.rows], columns=list(table.header))
 
     def predict(self, new: object, *, draws: int = 0, kind: str = "response") -> "pd.DataFrame":
         """Predict with the exact fit, else the most trustworthy one.
@@ -140,19 +140,15 @@ class Result:
         return Path(folder)
 
     def __repr__(self) -> str:
-        return f"{self._record.name}\n{self.summary()}"
+        from workbench.report.answers import answer_lines
+
+        return "\n".join([self._record.name, str(self.summary()), *answer_lines(self._record)])
 
     def _repr_html_(self) -> str:
         from workbench.report.notebook import run_html, study_html
 
         record = self._record
         return run_html(record) if isinstance(record, Run) else study_html(record.study)
-
-
-def _value(cell: Cell) -> object:
-    if isinstance(cell, Badge):
-        return cell.verdict
-    return cell.value if isinstance(cell, Number) else cell
 
 
 def load_run(folder: PathLike) -> Result:

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from workbench.arrays import Array
+from workbench.formatting import format_value
 from workbench.model.family import Family
 from workbench.model.links import IDENTITY
 from workbench.verdicts import Check, Verdict
@@ -79,7 +80,7 @@ class Statistic:
     needs_order: bool = False
 
     def advice_for(self, family: Family) -> str:
-        is_linked = family.link is not IDENTITY and not family.discrete
+        is_linked = family.link is not IDENTITY
         return _UNDER_A_LINK.get(self.advice, self.advice) if is_linked else self.advice
 
 
@@ -89,7 +90,7 @@ _UNEVEN = (
     "The noise changes with the prediction, so some intervals are too narrow. Try another "
     "transform of the response (log, if it has none), or look for a missing predictor."
 )
-# A continuous family with a link has no sigma, and its link does the job of a transform.
+# A family with a link has no sigma, and its link does the job of a transform.
 _UNDER_A_LINK = {
     _SHAPE: "Try another family.",
     _SPREAD: "Check the priors, or try another family.",
@@ -110,9 +111,9 @@ STATISTICS = {
     "minimum": Statistic("smallest value", lambda s: s.y.min(axis=-1), _SHAPE, least_rows=1),
     "maximum": Statistic("largest value", lambda s: s.y.max(axis=-1), _SHAPE, least_rows=1),
     "skew": Statistic("skew", _skew, _SHAPE),
-    "tails": Statistic("weight of the residuals' tails", _kurtosis, _SHAPE, least_rows=5),
+    "tails": Statistic("kurtosis of the residuals", _kurtosis, _SHAPE, least_rows=5),
     "uneven_noise": Statistic(
-        "trend in the noise",
+        "correlation of the noise with the prediction",
         lambda s: _correlation(np.abs(s.residuals), s.fitted),
         _UNEVEN,
         needs_predictors=True,
@@ -157,24 +158,32 @@ STATISTICS = {
 
 
 def judge(
-    name: str, title: str, observed: Array, simulated: Array, *, tests: int, advice: str
+    name: str, title: str, observed: Array, simulated: Array, *, tests: int, advice: str, rows: str
 ) -> Check:
-    """A two-sided tail probability. `observed` has one value, or one for each replicate."""
+    """A two-sided tail probability. `observed` has one value, or one for each replicate.
+
+    `rows` says what they were computed on, as in "the data".
+    """
     excess = observed - simulated
     rarer = min(np.count_nonzero(excess >= 0), np.count_nonzero(excess <= 0))
     p_value = min(1.0, 2 * (rarer + 1) / (len(excess) + 1))
     threshold = max(_FALSE_WARNING / tests, 2 / (len(excess) + 1))
+    low, high = np.quantile(simulated, [0.025, 0.975])
+    value, least, most = (_written(x, high - low) for x in (np.median(observed), low, high))
+    opening = f"In {rows}, the {title} is {value}"
     if p_value > threshold:
         return Check(
-            name, "pass", p_value, threshold, f"The data's {title} is as the model expects."
+            name, "pass", p_value, threshold, f"{opening}, which the model could well give."
         )
     low, middle, high = np.quantile(excess, [0.16, 0.5, 0.84])
     verdict: Verdict = (
         "fail" if not rarer and abs(middle) > _FAR_BEYOND * (high - low) / 2 else "warn"
     )
-    low, high = np.quantile(simulated, [0.025, 0.975])
-    message = (
-        f"The data's {title} is {np.median(observed):.3g}, but the model expects {low:.3g} to "
-        f"{high:.3g}. {advice}"
-    )
+    message = f"{opening}, but the model expects {least} to {most}. {advice}"
     return Check(name, verdict, p_value, threshold, message)
+
+
+def _written(value: float, width: float) -> str:
+    """To three digits, or to more where the expected range is narrower than those."""
+    is_narrow = 0 < width < abs(value) / 10 and value != round(value)
+    return format_value(value, width) if is_narrow else format_value(value, digits=3)

@@ -4,14 +4,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from workbench.data.sources import find_sources
-from workbench.data.spellings import read_number
 from workbench.errors import WorkbenchError
+from workbench.report.spreadsheet import inert
 from workbench.store.folder import require_writable
 
 if TYPE_CHECKING:
     from workbench.api.prediction import Prediction
-
-_FORMULA_STARTS = ("=", "+", "-", "@")
 
 
 def require_free(out: Path, new_file: str) -> None:
@@ -35,16 +33,9 @@ def csv_text(prediction: "Prediction") -> str:
         while name in taken:
             name = f"input_{name}"
         taken.add(name)
-        names.append(_inert(name))
+        names.append(inert(name))
     given.columns = names
     for name in given.select_dtypes(exclude="number"):
-        given[name] = given[name].map(_inert)
+        given[name] = given[name].map(inert)
     # With this line ending, a cell that holds either kind of line break is quoted.
     return pd.concat([given, predicted], axis=1).to_csv(index=False, lineterminator="\r\n")
-
-
-def _inert(cell: object) -> object:
-    """A spreadsheet runs text that starts like a formula, unless an apostrophe leads."""
-    if not isinstance(cell, str) or not cell.lstrip().startswith(_FORMULA_STARTS):
-        return cell
-    return cell if read_number(cell.strip()) else f"'{cell}"

@@ -27,6 +27,7 @@ class Delivery:
     strict: bool = False
     quiet: bool = False
     open_report: bool = False
+    has_index: bool = False  # it is one of a folder of specs
 
     def folder_for(self, name: str) -> Path:
         """The run's folder, once it is known to be usable."""
@@ -49,7 +50,9 @@ class Delivery:
             complain(f"The earlier run in {folder} is left as it was.")
             return NO_ANSWER
         with progress.shown_on_terminal(not self.quiet):
-            warnings = output.save(record, folder, report=not self.no_report)
+            warnings = output.save(
+                record, folder, report=not self.no_report, has_index=self.has_index
+            )
         warnings += claim(folder, spec_file)
         written = folder / ("results.json" if self.no_report else output.REPORT)
         if self.as_json:

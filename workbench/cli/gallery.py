@@ -20,7 +20,6 @@ from workbench.store.results import results_of
 from workbench.store.saved import RECORD
 
 _SUFFIXES = (".yaml", ".yml", ".toml", ".json")
-_INDEX = "index.html"
 
 
 def specs_in(folder: Path) -> list[Path]:
@@ -55,7 +54,7 @@ def run_folder(
     if not paths:
         raise WorkbenchError(f"{folder} holds no spec. Give a {', '.join(_SUFFIXES)} file.")
     root = delivery.out or Path("reports")
-    require_writable(root, [_INDEX])
+    require_writable(root, [output.INDEX])
     entries, codes, results = [], set(), dict[str, Any]()
     taken: set[str] = set()
     for path in paths:
@@ -73,6 +72,7 @@ def run_folder(
                 as_json=False,
                 quiet=delivery.quiet or delivery.as_json,
                 open_report=False,
+                has_index=True,
             )
             target = each.folder_for(name)
             with progress.shown_on_terminal(not delivery.quiet):
@@ -87,14 +87,14 @@ def run_folder(
             codes.add(BAD_INPUT)
             entries.append(IndexEntry(path.stem, None, path.name, {}, str(error)))
             results[path.name] = {"error": str(error)}
-    for warning in publish(root, {_INDEX: render_index(entries).encode()}, keep_others=True):
+    for warning in publish(root, {output.INDEX: render_index(entries).encode()}, keep_others=True):
         complain(f"Warning: {warning}")
     if delivery.as_json:
         sys.stdout.write(json.dumps(results, indent=1) + "\n")
     elif not delivery.quiet:
-        say(f"Index: {root / _INDEX}")
+        say(f"Index: {root / output.INDEX}")
     if delivery.open_report:
-        open_in_browser(root / _INDEX)
+        open_in_browser(root / output.INDEX)
     return next((code for code in (BAD_INPUT, NO_ANSWER, FAILED_VERDICT) if code in codes), 0)
 
 

@@ -11,9 +11,12 @@ from rich.text import Text
 from workbench.cli.terminal import printable
 from workbench.exhibits import Badge, Cell, Number, ReportTable
 from workbench.fits.fit import Fit
-from workbench.formatting import counted, format_value, shortened
+from workbench.formatting import counted, format_value, percent, shortened
+from workbench.report.answers import judgements_of
+from workbench.report.estimates import featured_names, row_of, selection_note
+from workbench.report.labels import side_checks
 from workbench.store.record import Record, Run
-from workbench.verdicts import Check, verdict_of
+from workbench.verdicts import Check
 
 _MOST_ROWS = 20
 _STYLES = {"pass": "green", "warn": "yellow", "fail": "red", "unchecked": "blue"}
@@ -29,7 +32,10 @@ def show(record: Record) -> None:
     console = _console()
     if isinstance(record, Run):
         _show_run(console, record)
-        findings = [text for study in record.studies.values() for text in study.findings]
+        # A failed fit's effects appear only in their table, beside their verdict.
+        has_failed = record.best is not None and record.fits[record.best].verdict == "fail"
+        studies = (s for name, s in record.studies.items() if name != "effects" or not has_failed)
+        findings = [text for study in studies for text in study.findings]
     else:
         _line(console, f"{record.name}: {record.subtitle}", "bold")
         if record.study.table:
@@ -38,6 +44,9 @@ def show(record: Record) -> None:
         findings = list(record.study.findings)
     for text in findings[:_MOST_ROWS]:
         _line(console, text)
+    for question, judgement in judgements_of(record).items():
+        answer = Text(judgement.answer, _STYLES[judgement.verdict])
+        console.print(Text(f"{question} ") + answer, soft_wrap=True)
 
 
 def _console() -> Console:
@@ -57,13 +66,9 @@ def _show_run(console: Console, run: Run) -> None:
     _line(console, f"{model.family_name}, {rows}; {_REFERENCES[run.reference.kind]}")
     for note in (*model.data.notes, *model.encoding.notes):
         _line(console, note)
-    scales = run.fits[run.best].parameters if run.best else {}
-    body = [
-        (name, *(_entry(fit, name, scales.get(name, {})) for fit in fits))
-        for name in model.reported_names
-    ]
-    verdicts = ("verdict", *("no answer" if fit.error else Badge(fit.verdict) for fit in fits))
-    show_table(ReportTable("", ("mean ± sd", *run.fits), tuple(body)), verdicts)
+    _show_estimates(console, run)
+    if (effects := run.studies.get("effects")) and effects.table:
+        show_table(effects.table)
     for name, prior in list(model.described_priors().items())[:_MOST_ROWS]:
         is_default = any(p.is_default for p in model.parameters if name in (p.name, "mu_cov"))
         if is_default:
@@ -72,9 +77,26 @@ def _show_run(console: Console, run: Run) -> None:
         _show_problems(console, f"{fit.method} ", fit.checks)
         if fit.details.get("on_boundary"):
             _line(console, f"{fit.method}: {fit.notes[-1]}")
-    if "model_fit" in run.studies and verdict_of(run.model_checks) == "pass":
-        _line(console, "Model fit: the predictive checks found nothing amiss.")
     _show_problems(console, "model fit ", run.model_checks)
+    _show_problems(console, "", tuple(c for c in side_checks(run) if c.verdict != "unchecked"))
+
+
+def _show_estimates(console: Console, run: Run) -> None:
+    fits, names = run.fits.values(), featured_names(run, _MOST_ROWS, _MOST_ROWS)
+    best = run.fits[run.best].parameters if run.best else {}
+    body = [[name, *(_entry(fit, name, best.get(name, {})) for fit in fits)] for name in names]
+    header = ["mean ± sd", *run.fits]
+    if any("lower" in numbers for numbers in best.values()):
+        header.append(f"{percent(run.interval)} interval ({run.best})")
+        for cells, name in zip(body, names, strict=True):
+            row = row_of(str(run.best), name, best[name])
+            cells.append(
+                " to ".join(format_value(x, row.precision) for x in (row.lower, row.upper))
+            )
+    verdicts = ("verdict", *("no answer" if fit.error else Badge(fit.verdict) for fit in fits))
+    show_table(ReportTable("", tuple(header), tuple(map(tuple, body))), verdicts)
+    if note := selection_note(run, len(names)):
+        _line(console, note, "dim")
 
 
 def _entry(fit: Fit, name: str, best: dict[str, float]) -> str:
@@ -110,6 +132,8 @@ def show_table(
         drawn.add_row(Text(f"and {len(table.rows) - most_rows:,} more", "dim"))
     if last_row:
         drawn.add_row(*map(_text, last_row))
+    if table.caption:
+        _line(_console(), table.caption)
     _console().print(drawn)
 
 

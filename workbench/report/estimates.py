@@ -96,10 +96,12 @@ def slope_names(run: Run) -> tuple[str, ...]:
     return coefficient_names(model)[int(model.encoding.has_intercept) :]
 
 
-def featured_names(run: Run) -> list[str]:
+def featured_names(
+    run: Run, in_full: int = _MOST_IN_FULL, otherwise: int = _MOST_FEATURED
+) -> list[str]:
     """All the parameters if they are few. Else the slopes that are clearest, and the rest."""
     names, slopes, best = run.model.reported_names, set(slope_names(run)), best_fit(run)
-    most = len(names) if len(names) <= _MOST_IN_FULL else _MOST_FEATURED
+    most = len(names) if len(names) <= in_full else otherwise
     if len(names) == most or not slopes or best is None:
         return list(names[:most])
     kept = set(run.model.names_of("auxiliary", "hyperparameter")[: most // 2])

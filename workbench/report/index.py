@@ -1,11 +1,12 @@
 """The page that lists the reports of a folder of specs."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from workbench.fits.fit import Fit
+from workbench.report.answers import dropped_rows, judgements_of
 from workbench.report.cards.findings import run_findings, study_findings
-from workbench.report.cards.judgements import study_verdict
+from workbench.report.cards.judgements import Judgement, study_verdict
 from workbench.report.labels import is_known_limit
 from workbench.report.paragraph import model_title
 from workbench.report.templating import render
@@ -20,6 +21,8 @@ class IndexEntry:
     verdicts: Mapping[str, str]  # each a verdict, `limit` or `error`
     error: str | None
     headline: str = ""
+    judgements: Mapping[str, Judgement] = field(default_factory=dict)
+    dropped: str = ""
 
 
 def index_entry(record: Record, href: str) -> IndexEntry:
@@ -33,7 +36,8 @@ def index_entry(record: Record, href: str) -> IndexEntry:
         description, verdicts = record.subtitle, {"groups": study_verdict(record.study)}
         card = study_findings(record.study)
         headline = card.headline or card.detail if card else ""
-    return IndexEntry(record.name, href, description, verdicts, None, headline)
+    answers = judgements_of(record), dropped_rows(record)
+    return IndexEntry(record.name, href, description, verdicts, None, headline, *answers)
 
 
 def _standing(fit: Fit, run: Run) -> str:

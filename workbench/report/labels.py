@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 
 from workbench.fits.fit import Fit
+from workbench.store.record import Run
+from workbench.verdicts import Check
 
 
 @dataclass(frozen=True)
@@ -67,3 +69,14 @@ def is_known_limit(fit: Fit) -> bool:
     """Whether the fit falls short, but only in ways that its method is known to."""
     flagged = [check for check in fit.checks if check.verdict in ("warn", "fail")]
     return not fit.error and bool(flagged) and all(check.expected for check in flagged)
+
+
+def side_checks(run: Run) -> list[Check]:
+    """Those that decide neither answer: a study's of the priors, and any that could not be made."""
+    return [
+        block
+        for study in run.studies.values()
+        for section in study.sections
+        for block in section.blocks
+        if isinstance(block, Check) and block not in (*study.checks, *study.model_checks)
+    ]

@@ -9,6 +9,7 @@ from typing import Any
 from workbench.exhibits import Block, Figure, ReportTable, Section, Study
 from workbench.fits.fit import Fit
 from workbench.model.model import Model
+from workbench.report.cards.judgements import fit_to_data
 from workbench.report.equations import describe_model, describe_score
 from workbench.report.estimates import (
     MethodComparison,
@@ -17,6 +18,7 @@ from workbench.report.estimates import (
     sampler_table,
     selection_note,
 )
+from workbench.report.labels import side_checks
 from workbench.report.paragraph import methods_paragraph, uses_priors
 from workbench.report.plots.canvas import Plot
 from workbench.report.plots.panels import draw_figure
@@ -27,6 +29,11 @@ from workbench.store.record import Run
 from workbench.verdicts import Check
 
 _MOST_UNFOLDED_ROWS = 8
+_TEACHING = ("updating", "penalties")
+_MISFIT = (
+    "The model failed a check against the data, so these effects may be biased and their intervals "
+    "too narrow. A verdict here is on the computation alone."
+)
 
 
 @dataclass(frozen=True)
@@ -60,13 +67,20 @@ def run_outline(run: Run) -> list[PageSection]:
     description = (describe_score if is_erm else describe_model)(run.model)
     unused = None if is_erm or uses_priors(run) else "No fit here uses these priors."
     further = [check for study in run.studies.values() for check in study.checks]
+    every_check = {"run": run, "further": further, "aside": side_checks(run)}
     best = best_fit(run)
     paper = {"text": methods_paragraph(run), "is_sound": best and best.verdict in ("pass", "warn")}
-    studies = {name: list(map(_section, study.sections)) for name, study in run.studies.items()}
+    teaches = run.spec.get("teaching", True)
+    studies = {
+        name: list(study.sections)
+        for name, study in run.studies.items()
+        if teaches or name not in _TEACHING
+    }
+    misfit = MacroCall("caution", {"text": _MISFIT}) if fit_to_data(run).verdict == "fail" else None
     parts = [
-        *studies.pop("effects", ()),
+        *(_part(s.key, s.title, [misfit, *s.blocks]) for s in studies.pop("effects", ())),
         _part("model", "The model", [MacroCall("equations", vars(description)), unused]),
-        _part("data", "The data", [_data(run.model), _sufficient(run)]),
+        _part("data", "The data", [_data(run.model), _sufficient(run) if teaches else None]),
         _part(
             "estimates",
             "The methods side by side" if len(comparison.summaries) > 1 else "The estimates",
@@ -77,8 +91,8 @@ def run_outline(run: Run) -> list[PageSection]:
                 _folded(comparison.full_table(), "Every parameter"),
             ],
         ),
-        *(part for sections in studies.values() for part in sections),
-        _part("checks", "Every check", [MacroCall("all_checks", {"run": run, "further": further})]),
+        *(_section(section) for sections in studies.values() for section in sections),
+        _part("checks", "Every check", [MacroCall("all_checks", every_check)]),
         _part("diagnostics", "Convergence", diagnostics),
         _part("paper", "For a paper", [MacroCall("paragraph", paper)]),
         _record(run.spec_text, versions_used(run), run.seed),

@@ -27,11 +27,23 @@ class Report:
     plots: dict[str, bytes]  # from each file's name to its contents
 
 
-def render_run(run: Run) -> Report:
+@dataclass(frozen=True)
+class Neighbours:
+    """The files that will lie beside a page, and so can be linked to."""
+
+    plots: bool = False
+    index: bool = False  # in the folder above
+
+
+ALONE = Neighbours()
+
+
+def render_run(run: Run, neighbours: Neighbours = ALONE) -> Report:
     with drawing():
         return _render(
             "run.html",
             run_outline(run),
+            neighbours,
             title=run.name,
             run=run,
             kind=model_title(run),
@@ -48,11 +60,13 @@ def render_study(
     subtitle: str = "",
     spec_text: str = "",
     versions: Mapping[str, str] = MappingProxyType({}),
+    neighbours: Neighbours = ALONE,
 ) -> Report:
     with drawing():
         return _render(
             "study.html",
             study_outline(study, spec_text, versions),
+            neighbours,
             title=title,
             subtitle=subtitle,
             study=study,
@@ -61,11 +75,17 @@ def render_study(
         )
 
 
-def _render(template: str, parts: Sequence[PageSection], **context: Any) -> Report:
+def _render(
+    template: str, parts: Sequence[PageSection], neighbours: Neighbours, **context: Any
+) -> Report:
     files, pictures = {}, {}
     for number, (key, plot) in enumerate(plots_in(parts).items(), 1):
         files[f"{key}.png"], tiles = plot.canvas.pictures()
-        pictures[plot] = {"number": number, "tiles": tiles}
+        file = f"plots/{key}.png" if neighbours.plots else None
+        pictures[plot] = {"number": number, "tiles": tiles, "file": file}
     anchors = distinct_keys(["summary", *(part.key for part in parts)])[1:]
     sections = dict(zip(anchors, parts, strict=True))
+    # A browser unfolds a section to reach an anchor inside it.
+    links = {key: f"{key}-open" if part.folded else key for key, part in sections.items()}
+    context |= {"links": links, "has_index": neighbours.index}
     return Report(render(template, sections=sections, pictures=pictures, **context), files)

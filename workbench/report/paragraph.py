@@ -1,18 +1,21 @@
 """A methods paragraph to paste into a paper. It claims only what the run's checks found."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 
+from workbench.exhibits import Study
 from workbench.fits.estimates import Draws, Posterior
 from workbench.fits.fit import Fit
-from workbench.formatting import counted, listed, percent
+from workbench.formatting import counted, format_value, listed, percent
 from workbench.model.links import IDENTITY, LOGIT
 from workbench.model.model import Model
 from workbench.report.cards.judgements import was_compared_with_data
 from workbench.report.equations import latent_priors, prior_text
 from workbench.report.estimates import best_fit
-from workbench.report.labels import label_of, method_names
+from workbench.report.labels import label_of, method_names, side_checks
 from workbench.report.software import computation, libraries_used
 from workbench.store.record import Run
+from workbench.verdicts import Check
 
 _MOST_PRIORS = 6
 _MOST_NAMES = 3
@@ -48,8 +51,8 @@ def model_title(run: Run) -> str:
 
 
 def methods_paragraph(run: Run) -> str:
-    priors = [_priors(run.model), *_prior_caveats(run)] if uses_priors(run) else []
-    sentences = (_model(run), *priors, *_fits(run), _model_checks(run))
+    priors = [priors_sentence(run.model), *_prior_caveats(run)] if uses_priors(run) else []
+    sentences = (_model(run), *priors, *_fits(run), _effects(run), _model_checks(run))
     software = f"The analysis used {libraries_used(run)}, with random seed {run.seed}."
     return " ".join(filter(None, (*sentences, *computation(run), software)))
 
@@ -70,7 +73,7 @@ def _model(run: Run) -> str:
     return f"{text}."
 
 
-def _priors(model: Model) -> str:
+def priors_sentence(model: Model) -> str:
     groups: dict[str, list[str]] = defaultdict(list)
     many = len(model.names) - len(model.names_of("latent")) > _MOST_PRIORS
     for variable in model.variables:
@@ -109,9 +112,28 @@ def _prior_caveats(run: Run) -> list[str]:
     is_coin = model.direct and model.family.link is LOGIT
     if not is_coin and any(parameter.is_default for parameter in model.parameters):
         caveats.append("Priors left to the software's defaults take their scale from the data.")
-    if "penalty_choice" in run.studies:
-        caveats.append("The penalty's strength was chosen from the data and then treated as known.")
+    penalties = Counter(p.penalty for p in model.parameters if p.penalty)
+    for penalty, count in list(penalties.items())[:_MOST_PRIORS]:
+        caveats.append(
+            f"The prior on {counted(count, 'coefficient')} corresponds to a {penalty.kind.lower()} "
+            f"penalty of strength λ = {format_value(penalty.strength)}."
+        )
+    if choice := run.studies.get("penalty_choice"):
+        how = choice.findings[0].partition(" was chosen ")[2]
+        caveats.append(f"That strength was chosen {how} It was then treated as known.")
     return caveats
+
+
+def _effects(run: Run) -> str:
+    return (
+        "Effects are average changes in the expected response, with the other predictors at their "
+        "observed values."
+    ) * bool(run.studies.get("effects", Study()).table)
+
+
+def flagged_names(checks: Sequence[Check]) -> str:
+    names = (label_of(check.name).lower() for check in checks if check.verdict != "pass")
+    return listed(list(dict.fromkeys(names)))
 
 
 def _method(fit: Fit) -> str:
@@ -175,7 +197,9 @@ def _convergence(fit: Fit) -> str:
 
 
 def _model_checks(run: Run) -> str:
-    made = [check for check in run.model_checks if check.verdict != "unchecked"]
-    if flagged := [label_of(check.name).lower() for check in made if check.verdict != "pass"]:
-        return f"Checks of the model against the data flagged: {listed(flagged)}."
-    return "Checks of the model against the data found no misfit." * was_compared_with_data(run)
+    text = "Checks of the model against the data found no misfit." * was_compared_with_data(run)
+    if flagged := flagged_names([c for c in run.model_checks if c.verdict != "unchecked"]):
+        text = f"Checks of the model against the data flagged: {flagged}."
+    if flagged := flagged_names([c for c in side_checks(run) if c.verdict != "unchecked"]):
+        text += f" Further checks flagged: {flagged}."
+    return text.strip()

@@ -14,9 +14,11 @@ from markupsafe import Markup, escape
 
 from workbench.exhibits import Badge, Number, ReportTable
 from workbench.formatting import MISSING, format_against, format_value, percent, typeset
+from workbench.report.check_values import DETAIL_MEANINGS, meaning_of
 from workbench.report.labels import is_known_limit, label_of, method_names
 from workbench.report.plots.colours import colour_of
 from workbench.report.software import engine_of
+from workbench.report.spreadsheet import table_csv
 from workbench.report.wrapping import parts_of
 from workbench.spec.methods import OPTIONS
 
@@ -59,6 +61,8 @@ def _environment() -> Environment:
         "label": label_of,
         "engine": engine_of,
         "base64": lambda data: base64.b64encode(data).decode(),
+        "csv": table_csv,
+        "meaning": meaning_of,
         "numeric_columns": _numeric_columns,
     }
     environment.tests |= {
@@ -66,6 +70,7 @@ def _environment() -> Environment:
         "known_limit": is_known_limit,
     }
     environment.globals["method_names"] = method_names
+    environment.globals["DETAIL_MEANINGS"] = DETAIL_MEANINGS
     environment.globals["METHODS"] = OPTIONS
     return environment
 

@@ -176,6 +176,9 @@ class Spec(SpecSection, json_schema_extra=_allow_empty_keys):
     )
     studies: _Texts = Field(default=(), description="Names of extra analyses to run.")
     subsets: SubsetOptions | None = Field(default=None, description="Options of that study.")
+    teaching: bool = Field(
+        default=True, description="Whether the report has the sections that teach the methods."
+    )
     seed: Annotated[int, Field(ge=0, le=limits.MOST_SEED), WHOLE] = Field(
         default=1, description="The seed of every random choice."
     )

@@ -11,8 +11,8 @@ from workbench.analyses.effects.averaging import FEWEST_ROWS, PosteriorSummary, 
 from workbench.analyses.effects.contrasts import Contrast, Place, Setting, contrasts_of, jumps
 from workbench.analyses.effects.curves import AverageCurves, average_curves, partner_of
 from workbench.analyses.effects.estimation import Effect, estimate
-from workbench.analyses.effects.predictors import Predictors
 from workbench.analyses.effects.r_squared import bayesian_r2
+from workbench.analyses.prediction.predictors import Predictors
 from workbench.arrays import random_stream
 from workbench.errors import WorkbenchError
 from workbench.fits.estimates import Posterior

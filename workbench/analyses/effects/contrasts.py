@@ -7,7 +7,7 @@ from datetime import date
 
 import numpy as np
 
-from workbench.analyses.effects.predictors import EPOCH, Predictors
+from workbench.analyses.prediction.predictors import EPOCH, Predictors
 from workbench.data.cells import folded
 from workbench.data.encoding import Factor
 from workbench.data.labels import match_level

@@ -8,8 +8,8 @@ import numpy as np
 
 from workbench.analyses.effects.averaging import FEWEST_ROWS, RowAverager
 from workbench.analyses.effects.contrasts import blocks_with
-from workbench.analyses.effects.predictors import Predictors
 from workbench.analyses.prediction.expectation import expected_response
+from workbench.analyses.prediction.predictors import Predictors
 from workbench.arrays import Array
 from workbench.fits.summary import interval_ends
 from workbench.model.model import Model

@@ -13,8 +13,8 @@ from workbench.analyses.effects.averaging import (
     RowQuantities,
 )
 from workbench.analyses.effects.contrasts import Contrast, groups_of
-from workbench.analyses.effects.predictors import Predictors
 from workbench.analyses.prediction.expectation import expected_response
+from workbench.analyses.prediction.predictors import Predictors
 from workbench.arrays import Array
 from workbench.errors import WorkbenchError
 from workbench.fits.summary import interval_ends

@@ -36,6 +36,7 @@ class Ranking:
     by_level: dict[str, tuple[float, float]]
     exact: bool
     verdict: Verdict
+    losses: dict[str, tuple[float, float]]  # the expected shortfall from the highest, and its error
 
 
 @dataclass(frozen=True)
@@ -221,7 +222,18 @@ class _ParameterByGroup:
             verdicts = {self.grader.sampled(highest.effective_size())}
         found = zip(probabilities.tolist(), errors.tolist(), strict=True)
         by_level = dict(zip((group.level for group in self.groups), found, strict=True))
-        return Ranking(by_level, exact, worst(verdicts | {g.verdict for g in self.groups}))
+        verdict = worst(verdicts | {g.verdict for g in self.groups})
+        return Ranking(by_level, exact, verdict, self._losses(draws, independent))
+
+    def _losses(self, draws: list[Array], independent: bool) -> dict[str, tuple[float, float]]:
+        """Empty where some group's posterior has no finite sd, so that draws cannot give them."""
+        if not all(np.isfinite(g.fit.parameters[self.name]["sd"]) for g in self.groups):
+            return {}
+        highest = np.max(draws, axis=0)
+        return {
+            group.level: simulation.Simulated(own, independent).mean(highest - own)
+            for group, own in zip(self.groups, draws, strict=True)
+        }
 
     def densities(self, base: int) -> tuple[tuple[Array, Array], ...]:
         each = []

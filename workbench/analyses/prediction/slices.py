@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from workbench.analyses.prediction.predictors import Predictors
 from workbench.arrays import Array
-from workbench.data.dataset import Dataset
 from workbench.errors import WorkbenchError
 from workbench.model.model import Model
 from workbench.model.new_rows import encode_values
@@ -28,28 +28,24 @@ class Slice:
     x: Array  # for a categorical column, the positions of `levels`
     levels: tuple[str, ...]
     rows: Covariates  # one for each x, with a size of one
-    # Each training row's place on the x axis, NaN if it is not shown; None if that is not known.
-    observed: Array | None
+    observed: Array  # each training row's place on the x axis; NaN if it is not shown
     title: str = ""
 
 
 class Slicer:
-    """`dataset` holds the raw columns of `rows`, unless they were streamed."""
-
-    def __init__(self, model: Model, rows: Rows, dataset: Dataset | None) -> None:
-        self._model, self._rows, self._dataset = model, rows, dataset
+    def __init__(self, model: Model, rows: Rows) -> None:
+        self._model, self._rows = model, rows
+        levels = {name: Predictors(model).levels(name) for name in model.inputs}
+        self._levels = {name: found for name, found in levels.items() if found}
         self.typical: dict[str, object] = {
-            name: self._commonest(name)[0] if seen.levels else seen.mean
+            name: self._commonest(name)[0] if name in self._levels else seen.mean
             for name, seen in model.inputs.items()
         }
         # The overall means can lie far from every row of the commonest group.
-        if dataset is not None and (grouping := self._grouping()):
-            alike = self._codes(grouping[0], (str(self.typical[grouping[0]]),)) == 0
-            moving = (name for name in model.inputs if name not in grouping)
-            self.typical |= {name: float(dataset.numbers(name)[alike].mean()) for name in moving}
-
-    def _grouping(self) -> list[str]:
-        return [name for name, seen in self._model.inputs.items() if seen.levels]
+        if first := next(iter(self._levels), None):
+            alike = self._codes(first, (str(self.typical[first]),)) == 0
+            moving = (name for name in model.inputs if name not in self._levels)
+            self.typical |= {name: float(rows.columns[name][alike].mean()) for name in moving}
 
     def typical_row(self) -> Covariates | None:
         """None where the formula is undefined there, as 1 / x is at a mean of zero."""
@@ -57,8 +53,8 @@ class Slicer:
 
     def slices(self, values: NamedDraws) -> list[Slice]:
         """`values` is one estimate, by which the strongest columns are chosen."""
-        inputs, grouping = self._model.inputs, self._grouping()
-        levels = (inputs[grouping[0]].levels or ()) if len(grouping) == 1 else ()
+        inputs, grouping = self._model.inputs, list(self._levels)
+        levels = list(self._levels[grouping[0]]) if len(grouping) == 1 else []
         if len(inputs) == 2 and 0 < len(levels) <= _MOST_FACETS:
             (moving,) = set(inputs) - set(grouping)
             found = [self._facet(moving, grouping[0], level) for level in levels]
@@ -72,13 +68,16 @@ class Slicer:
         except WorkbenchError:
             return None
 
-    def _codes(self, name: str, levels: tuple[str, ...]) -> Array | None:
-        return None if self._dataset is None else self._dataset.labels(name).recoded(levels).codes
+    def _codes(self, name: str, levels: tuple[str, ...]) -> Array:
+        """Each row's position among these levels, or -1."""
+        codes = np.full(len(self._rows), -1)
+        for code, level in enumerate(levels):
+            codes[self._rows.columns[name] == self._levels[name][level]] = code
+        return codes
 
     def _commonest(self, name: str) -> list[str]:
-        levels = self._model.inputs[name].levels or ()
-        if (codes := self._codes(name, levels)) is None:
-            return list(levels)
+        levels = tuple(self._levels[name])
+        codes = self._codes(name, levels)
         counts = np.bincount(codes[codes >= 0], minlength=len(levels))
         return [levels[j] for j in np.argsort(-counts, kind="stable")]
 
@@ -109,36 +108,26 @@ class Slicer:
     def _facet(self, name: str, group: str, level: str) -> Slice | None:
         if (found := self._along(name, {group: level})) is None:
             return None
-        codes, observed = self._codes(group, (level,)), None
-        if codes is not None and found.observed is not None:
-            observed = np.where(codes == 0, found.observed, np.nan)
+        observed = np.where(self._codes(group, (level,)) == 0, found.observed, np.nan)
         return replace(found, observed=observed, title=f"{group} = {level}")
 
     def _along(self, name: str, held: dict[str, object]) -> Slice | None:
         seen = self._model.inputs[name]
-        if seen.levels:
+        if name in self._levels:
             shown = set(self._commonest(name)[:_MOST_LEVELS])
-            levels = tuple(level for level in seen.levels if level in shown)
+            levels = tuple(level for level in self._levels[name] if level in shown)
             codes = self._codes(name, levels)
-            observed = None if codes is None else np.where(codes < 0, np.nan, codes)
+            observed = np.where(codes < 0, np.nan, codes)
             rows = self._encoded(held | {name: levels})
             x = np.arange(len(levels), dtype=float)
             return None if rows is None else Slice(name, x, levels, rows, observed)
         if seen.low is None or seen.high is None or seen.low == seen.high:
             return None
-        x, observed = np.linspace(seen.low, seen.high, _GRID_POINTS), self._numbers(name)
+        x, observed = np.linspace(seen.low, seen.high, _GRID_POINTS), self._rows.columns[name]
         if (rows := self._encoded(held | {name: x})) is None:
             return None
-        observed = None if observed is None else on_axis(self._model, name, observed)[1]
+        observed = on_axis(self._model, name, observed)[1]
         return Slice(*on_axis(self._model, name, x), (), rows, observed)
-
-    def _numbers(self, name: str) -> Array | None:
-        if self._dataset is not None:
-            return self._dataset.numbers(name)
-        for term in self._model.terms:
-            if isinstance(term, Linear) and name in term.encoding.columns:
-                return self._rows.encoded[term.name][:, term.encoding.columns.index(name)]
-        return None
 
 
 def on_axis(model: Model, name: str, values: Array) -> tuple[str, Array]:

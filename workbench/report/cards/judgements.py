@@ -9,7 +9,7 @@ from workbench.fits.estimates import Draws, Posterior
 from workbench.fits.fit import Fit
 from workbench.formatting import counted, listed
 from workbench.report.estimates import best_fit
-from workbench.report.labels import is_known_limit, label_of
+from workbench.report.labels import is_known_limit, label_of, side_checks
 from workbench.store.record import Run
 from workbench.verdicts import Check, Verdict, verdict_of, worst
 
@@ -114,6 +114,10 @@ def was_compared_with_data(run: Run) -> bool:
 
 def fit_to_data(run: Run) -> Judgement:
     judgement, best = _judge_model(run.model_checks), best_fit(run)
+    if aside := _flagged(side_checks(run)):
+        counted_too = _judge_checks([*run.model_checks, *side_checks(run)]).reason
+        remarks = [Remark(check.verdict, "", check.message) for check in aside]
+        judgement = replace(judgement, reason=counted_too, remarks=judgement.remarks + remarks)
     if judgement.verdict in ("warn", "fail"):
         return judgement
     if best is None or not was_compared_with_data(run):

@@ -131,7 +131,9 @@ class Canvas:
         title = fit_label(title, int((self.width - 12) / 7), 2)
         y_label = fit_label(y_label, int((self.height - 40) / CHARACTER_WIDTH), 2)
         left = 12 + y_ticks + (7 if y_label else 4) + _height_of(y_label)
-        room = self.width - left - 16
+        # Half of the last tick's label can hang beyond the axes.
+        overhang = 0 if x_categories else _longest_tick(axes.xaxis) * CHARACTER_WIDTH / 2 + 4
+        room = self.width - left - max(16, overhang)
         x_label = fit_label(x_label, int(room / 6), 3)
         bottom = 26 + (5 if x_label else 0) + _height_of(x_label)
         bottom += self._x_ticks(axes, x_categories, room)

@@ -42,7 +42,8 @@ def sampler_plots(run: Run, fit: Fit) -> list[Plot]:
         Plot(
             f"{fit.method}_trace",
             "Trace of each chain",
-            "Good chains overlap in one level, fuzzy band, with no drift and no flat stretches. "
+            "The chains should overlap in one level, fuzzy band, with no drift and no flat "
+            f"stretches. {_agreement(fit)} "
             f"Black ticks along the bottom, if any, mark divergences.{which}{thinned}",
             "The draws of each chain in order, one panel for each parameter.",
             trace,
@@ -75,6 +76,10 @@ def _datatree(model: Model, draws: Draws, names: list[str]) -> Any:
 
 def _every(step: int, tree: Any) -> Any:
     return tree.isel(draw=slice(None, None, step), missing_dims="ignore")
+
+
+def _agreement(fit: Fit) -> str:
+    return next((check.message for check in fit.checks if check.name == "r_hat"), "")
 
 
 def _rank_plot(fit: Fit, tree: Any, shown: list[str], which: str) -> list[Plot]:

@@ -113,7 +113,7 @@ def _figure(found: Uniformity) -> Figure:
     return Figure(
         "calibration",
         "Ranks of the true values",
-        "Good: every curve stays inside the band, which allows for all the quantities at once. "
+        "Each curve should stay inside the band, which allows for all the quantities at once. "
         "Up then down means that the posterior is too narrow, and down then up too wide. A hump "
         "means that it is too high, and a dip too low. The worst come first.",
         "For each quantity, the distribution function of its ranks less the uniform one.",

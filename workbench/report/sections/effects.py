@@ -117,9 +117,9 @@ def _ratios_table(
     name = "Rate ratio" if model.family.size_key == "exposure" else name
     rows: list[tuple[Cell, ...]] = []
     for term, ends in ratios.items():
-        # A ratio's uncertainty grows with its size, so each number takes its own digits.
+        # A ratio's uncertainty grows with its size, so an end near zero takes more digits.
         share = (1 - min(ends) / max(ends)) / 4 if max(ends) else 0
-        rows.append((term, *(Number(x, x * share) for x in ends)))
+        rows.append((term, *(Number(x, min(ends[0], 10 * x) * share) for x in ends)))
     level = percent(interval)
     header = ("Term", name, f"{level} lower", f"{level} upper")[: len(rows[0])]
     caption = "Each coefficient as a ratio, for one more unit of its term with the others fixed"
@@ -135,7 +135,8 @@ def _r2_words(model: Model, interval: float, r2: PosteriorSummary) -> str | None
         text += f" ({percent(interval)} interval {r2.lower:.{digits}f} to {r2.upper:.{digits}f})"
     return (
         f"{text}: the share of the variance of {model.encoding.responses[0]} that the model "
-        "accounts for in these rows. A high R² does not show that the model fits."
+        "accounts for in these rows. It takes the model's word for the noise, so it can be far too "
+        "high for a model that does not fit."
     )
 
 
@@ -161,5 +162,6 @@ def curves_figure(
         caption += f" {mark} are {percent(interval)} intervals for that average, not for one row."
     caption += "" if found.is_complete else " There are too many levels to draw them all."
     title = f"{outcome[0].upper()}{outcome[1:]}, against {found.of}"
+    title += f" for each {found.by}" if found.by else ""
     panel = Panel(tuple(series), x_label, outcome.removeprefix("the "), x_categories=found.levels)
     return Figure("effect", title, caption, f"{title}.", (panel,))

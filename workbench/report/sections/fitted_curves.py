@@ -8,7 +8,7 @@ from workbench.arrays import Array
 from workbench.exhibits import Block, Figure, Panel, Section, Series, Study
 from workbench.fits.estimates import Point
 from workbench.fits.fit import Fit
-from workbench.formatting import percent
+from workbench.formatting import format_value, percent, typeset
 from workbench.model.model import Model
 from workbench.report.sections.plug_in import plug_in_exhibits
 from workbench.verify.analysis import Analysis
@@ -28,10 +28,7 @@ def describe(analysis: Analysis, found: FittedCurves) -> Study:
 
 
 def _introduction(model: Model, fit: Fit, typical: TypicalRow) -> str:
-    named = [
-        f"{name} = {v:.4g}" if isinstance(v, float) else f"{name} = {v}"
-        for name, v in typical.values.items()
-    ]
+    named = [f"{name} = {_shown(model, name, value)}" for name, value in typical.values.items()]
     has_dates = any(seen.date_format for seen in model.inputs.values())
     row = f" with {', '.join(named)}" if named else ""
     if len(named) > _MOST_VALUES_NAMED or has_dates:
@@ -49,15 +46,28 @@ def _introduction(model: Model, fit: Fit, typical: TypicalRow) -> str:
     )
 
 
+def _shown(model: Model, name: str, value: object) -> str:
+    """To the digits of the column's range, so that the mean of a centred column is 0."""
+    if not isinstance(value, float):
+        return str(value)
+    seen = model.inputs.get(name)
+    span = (seen.high or 0) - (seen.low or 0) if seen else 0
+    return typeset(format_value(0 if abs(value) < 1e-9 * span else value))
+
+
 def _figure(analysis: Analysis, found: FittedCurves) -> Figure:
     model, inputs = analysis.model, analysis.model.inputs
     level, is_point = percent(analysis.interval), isinstance(found.fit.estimate, Point)
     panels = tuple(_panel(model, curve, _y_label(model, found)) for curve in found.curves)
     if model.family.binary:
-        caption = "Good: the observed shares, in groups of rows, follow the fit."
+        caption = (
+            "The dots are observed shares in groups of rows. They should scatter round the fit."
+        )
         caption += "" if is_point else f" The band is the {level} interval for the chance itself."
     else:
-        caption = f"Good: the data follow the fit, with about {level} inside the widest interval."
+        caption = f"If the model fits, about {level} of the rows lie inside the widest interval."
+        inside = np.concatenate([curve.inside for curve in found.curves])
+        caption += f" Here {inside.mean():.0%} do." if len(inside) else ""
         caption += "" if is_point else " More data would narrow only the epistemic band."
     if len(inputs) > 1 and not panels[0].title:
         caption += (
@@ -109,9 +119,8 @@ def _panel(model: Model, curve: FittedCurve, y_label: str) -> Panel:
         for y in () if curve.predictive is None else curve.predictive:
             series.append(Series("line", x, y, None, None, "both together", "neutral", True))
         series.append(Series("line", x, fitted, label="fit", colour="posterior"))
-    if curve.data:
-        x, y = curve.data
-        if along.levels:
-            x = x - 0.2 + np.linspace(-0.08, 0.08, len(x)) * (not model.family.binary)
-        series.append(Series("points", x, y, label="data", colour="observed"))
+    x, y = curve.data
+    if along.levels:
+        x = x - 0.2 + np.linspace(-0.08, 0.08, len(x)) * (not model.family.binary)
+    series.append(Series("points", x, y, label="data", colour="observed"))
     return Panel(tuple(series), along.name, y_label, along.title, x_categories=along.levels)

@@ -119,6 +119,11 @@ def _with_bars(x: Array, curve: RiskCurve, label: str, colour: int) -> tuple[Ser
     )
 
 
+def _where(found: PenaltySelection) -> str:
+    is_at_edge = found.best in (0, len(found.strengths) - 1)
+    return f"Here the best strength is {'at the edge of' if is_at_edge else 'inside'} the grid."
+
+
 def _score_figure(found: PenaltySelection) -> Figure:
     x, risks = found.strengths, found.risks
     if risks is None:
@@ -127,7 +132,8 @@ def _score_figure(found: PenaltySelection) -> Figure:
         return Figure(
             "penalty-evidence",
             "The evidence for each strength",
-            "Good: a peak well inside the grid. A flat top means that the choice matters little.",
+            "The peak should lie well inside the grid. A flat top means that the choice matters "
+            f"little. {_where(found)}",
             "The log evidence against the penalty's strength, with the chosen strength marked.",
             (Panel(series, _STRENGTH, label, x_log=True),),
         )
@@ -143,8 +149,9 @@ def _score_figure(found: PenaltySelection) -> Figure:
     return Figure(
         "penalty-risk",
         "Training and validation risk",
-        "Good: the validation risk is lowest well inside the grid. To the left the model overfits, "
-        "and to the right it underfits. Bars reach one standard error either way.",
+        "The validation risk should be lowest well inside the grid. To the left the model "
+        "overfits, and to the right it underfits. Bars reach one standard error either way. "
+        + _where(found),
         "Training and validation risk against the penalty's strength, with the choice marked.",
         (Panel(series, _STRENGTH, label, x_log=True, y_log=bool(is_wide)),),
     )

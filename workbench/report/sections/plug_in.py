@@ -60,5 +60,7 @@ def _panel(family: Family, predictions: RowPredictions) -> Panel:
             layer = Series("line", x, y, label=name, colour=colour, dashed=name != FULL)
         series.append(layer)
     y_label = "probability" if family.discrete else "density"
+    if family.discrete and len(x) > 1 and x[1] - x[0] > 1:
+        y_label = f"probability of one count, averaged over {x[1] - x[0]:,.0f}"
     labels = ("0", "1") if family.binary else ()
     return Panel(tuple(series), predictions.response, y_label, x_categories=labels)

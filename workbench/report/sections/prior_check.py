@@ -69,7 +69,9 @@ def _figure(model: Model, found: PriorPredictive) -> Figure:
         else histogram_panel(shares, f"share of successes in {name}")
         for name, shares in found.distributions.items()
     )
-    text = "Good: the simulated data sets surround the observed one, without being absurdly wider."
+    text = "The simulated data sets should surround the observed one, without being absurdly wider."
+    text += " Here they are absurd: see the check below." * (found.check.verdict == "warn")
+    text += " Here they are of a believable size." * (found.check.verdict == "pass")
     if found.rows < model.row_count:
         text += f" They use a seeded sample of {found.rows} rows."
     alt = "The observed response, drawn over data sets simulated from the priors."

@@ -35,7 +35,7 @@ def describe(analysis: Analysis, found: Sensitivity | str) -> Study:
     findings = [check.message]
     if found.refits:
         findings.append(_movement(found.movement))
-        blocks += [_figure(found), findings[-1]]
+        blocks.append(_figure(found))
     else:
         blocks.append("No coefficient's prior has a scale to vary, so there are no refits.")
     warnings = tuple(
@@ -108,7 +108,8 @@ def _figure(found: Sensitivity) -> Figure:
         "prior-scale",
         "The conclusion against the priors' scale",
         f"Each width is a refit by `{method}`, with every coefficient's prior made that many times "
-        "as wide. Good: the band is level at 1 and to its right. The most sensitive come first.",
+        "as wide. Where the priors do not matter, the band is level at 1 and to its right. The "
+        f"most sensitive come first. {_movement(found.movement)}",
         "Each parameter's posterior mean and interval against the width of the priors.",
         tuple(panels),
     )

@@ -9,6 +9,7 @@ from workbench.report.sections.default_priors import warnings_of
 from workbench.report.sections.engines import engine_credits
 from workbench.report.sections.groups import figures, tables
 from workbench.report.sections.groups.findings import findings
+from workbench.report.sections.groups.paragraph import groups_paragraph
 from workbench.report.sections.groups.parameter import ParameterView
 from workbench.report.sections.groups.results import results
 
@@ -17,9 +18,12 @@ _MOST_PARAMETERS = 12
 
 def describe(analysis: GroupAnalysis) -> Study:
     featured = ParameterView(analysis, analysis.comparison.featured)
+    paper = (
+        [Section("paper", "For a paper", (groups_paragraph(analysis),))] if analysis.fitted else []
+    )
     return Study(
         results(analysis),
-        (*(_estimates(featured) if analysis.fitted else ()), _method(analysis)),
+        (*(_estimates(featured) if analysis.fitted else ()), _method(analysis), *paper),
         findings(featured),
         analysis.model_checks,
         (*analysis.warnings, *_prior_warnings(analysis)),
@@ -59,6 +63,8 @@ def _contrasts(view: ParameterView) -> tuple[Block, ...]:
         "shortfall when the other turns out higher, averaged over all the possibilities. If lower "
         "is better, swap the two losses."
     )
+    if view.ranking:
+        text += " These are against the control alone; the first table has the loss against all."
     if any(contrast.stable_lift for contrast in contrasts):
         text = f"The lift is the difference as a share of the control's value. {text}"
     if not all(contrast.exact for contrast in contrasts):

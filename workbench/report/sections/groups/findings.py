@@ -19,7 +19,7 @@ def findings(view: ParameterView) -> tuple[str, ...]:
     if view.contrasts and len(analysis.groups) == 2:
         texts = _about_pair(view)
     else:
-        texts = [*_about_best(view), _about_range(view), *_about_control(view)]
+        texts = [*_about_best(view), *_about_loss(view), _about_range(view), *_about_control(view)]
         if missing := len(analysis.groups) - len(analysis.fitted):
             texts.insert(1, f"This leaves out {counted(missing, 'group')} with no fit.")
         if len(analysis.fitted) > FEW:
@@ -82,6 +82,16 @@ def _about_best(view: ParameterView) -> list[str]:
     return [
         f"The data do not settle which {view.analysis.spec.by} has the highest {view.title}.",
         f"The likeliest is {label(first)} ({sure}), then {label(second)} ({runner_up}).",
+    ]
+
+
+def _about_loss(view: ParameterView) -> list[str]:
+    if not (view.ranking and view.ranking.losses):
+        return []
+    level = min(view.ranking.losses, key=view.ranking.losses.__getitem__)
+    return [
+        f"If higher is better, the safest choice is {label(level)}. Its expected loss against "
+        f"whichever is best is {view.loss_against_best(level)}{view.unit}."
     ]
 
 

@@ -75,6 +75,13 @@ class ParameterView:
             for x in losses
         ]
 
+    def loss_against_best(self, level: str) -> str | None:
+        """With its Monte Carlo error."""
+        if self.ranking is None or level not in self.ranking.losses:
+            return None
+        loss, error = (self.factor * x for x in self.ranking.losses[level])
+        return f"{amount(loss, error, digits=1)} ± {amount(error, error, digits=1)}"
+
     def chance_highest(self, level: str) -> str | None:
         if self.ranking is None or level not in self.ranking.by_level:
             return None

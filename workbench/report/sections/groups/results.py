@@ -47,6 +47,8 @@ def _group_results(analysis: GroupAnalysis, group: Group) -> dict[str, Any]:
                 "error": ranking.by_level[level][1],
                 "exact": ranking.exact,
                 "verdict": ranking.verdict,
+                "expected_loss": ranking.losses.get(level, [None])[0],
+                "expected_loss_error": ranking.losses.get(level, [None, None])[1],
             }
             for name, ranking in analysis.comparison.rankings.items()
         }

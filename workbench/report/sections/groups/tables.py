@@ -58,11 +58,16 @@ def group_table(view: ParameterView) -> ReportTable:
         row: list[Cell] = [group.level, *(int(x) if x == int(x) else x for x in totals)]
         row.append(view.value(numbers.get("mean", view.centres[group.level]), numbers))
         ends = [view.value(numbers[end], numbers) for end in ("lower", "upper") if end in numbers]
-        row += [" to ".join(ends) or None, *[view.chance_highest(group.level)] * bool(view.ranking)]
+        row += [" to ".join(ends) or None]
+        if view.ranking:
+            row += [view.chance_highest(group.level), view.loss_against_best(group.level)]
         rows.append((*row, group.fit.method, Badge(group.verdict)))
     header = [str(view.analysis.spec.by), *counts, "Estimate", view.interval]
-    header += ["Chance highest"] * bool(view.ranking)
+    header += ["Chance highest", "Loss against the best"] * bool(view.ranking)
     caption = f"The {view.title}."
+    if view.ranking:
+        unit = view.unit and f", in{view.unit}"
+        caption += f" The loss is the expected shortfall from the highest group{unit}."
     if len(rows) < fitted:
         caption += (
             f" These are the highest and lowest of {fitted:,} groups"

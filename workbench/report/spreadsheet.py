@@ -1,0 +1,24 @@
+"""Tables as CSV, in which users' text stays text."""
+
+import csv
+import io
+
+from workbench.data.spellings import read_number
+from workbench.exhibits import ReportTable, value_of
+
+_FORMULA_STARTS = ("=", "+", "-", "@")
+
+
+def inert(cell: object) -> object:
+    """A spreadsheet runs text that starts like a formula, unless an apostrophe leads."""
+    if not isinstance(cell, str) or not cell.lstrip().startswith(_FORMULA_STARTS):
+        return cell
+    return cell if read_number(cell.strip()) else f"'{cell}"
+
+
+def table_csv(table: ReportTable) -> bytes:
+    """With every digit of its numbers."""
+    text = io.StringIO()
+    rows = (table.header, *table.rows)
+    csv.writer(text).writerows([inert(value_of(cell)) for cell in row] for row in rows)
+    return text.getvalue().encode("utf-8-sig", errors="replace")  # Excel needs the mark
