@@ -317,3 +317,31 @@ def test_invlogit_in_a_question_but_not_in_a_formula():
     assert (reply["verdict"], reply["probability"]) == ("pass", pytest.approx(plain["probability"]))
     with pytest.raises(workbench.WorkbenchError, match="'invlogit' is not allowed"):
         workbench.run("y ~ invlogit(x)", data=data, family="gaussian")
+
+
+@pytest.mark.parametrize("has_outlier", [False, True])
+def test_loo_r2_is_that_of_least_squares_refitted_without_each_row(has_outlier):
+    x, y = X[:30].copy(), np.log(POSITIVE[:30])
+    x[0] = 500 if has_outlier else x[0]
+    keys = {"family": "gaussian", "priors": FLAT | {"sigma": 0.5}, "methods": ["exact"]}
+    score = workbench.run("y ~ x", data={"x": x, "y": y}, **keys).loo()
+    lines = [np.polyfit(np.delete(x, i), np.delete(y, i), 1) for i in range(30)]
+    errors = y - [np.polyval(line, at) for line, at in zip(lines, x, strict=True)]
+    assert (score["r2_verdict"] == "pass") != has_outlier
+    if not has_outlier:
+        # A fitted mean has an sd of about 0.13, so 4,000 draws give it to 0.002.
+        assert score["r2"] == pytest.approx(1 - errors.var() / y.var(), abs=0.01)
+        assert 1 - np.var(y - np.polyval(np.polyfit(x, y, 1), x)) / y.var() > score["r2"] + 0.02
+
+
+def test_a_logistic_slope_agrees_with_statsmodels_in_a_large_sample():
+    import statsmodels.api as sm
+
+    rng = np.random.default_rng(3)
+    x = rng.normal(50, 10, 4000)
+    y = 1 * (rng.logistic(size=len(x)) < (x - 45) / 8)
+    margins = sm.Logit(y, sm.add_constant(x)).fit(disp=0).get_margeff()
+    result = workbench.run("y ~ x", data={"x": x, "y": y}, family="bernoulli", methods=["exact"])
+    entry, se = result.effects().iloc[0], margins.margeff_se[0]
+    assert entry["mean"] == pytest.approx(margins.margeff[0], abs=0.1 * se)
+    assert entry["sd"] == pytest.approx(se, rel=0.05)

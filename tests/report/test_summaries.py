@@ -34,7 +34,7 @@ def figures_of(result, study):
     return {block.key: block for block in section.blocks if isinstance(block, Figure)}
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def misfit():
     """Overdispersed counts, fitted as Poisson. One row has a gap."""
     y = RNG.poisson(np.exp(X + RNG.normal(0, 1.5, 300)))

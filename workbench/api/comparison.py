@@ -15,6 +15,7 @@ from workbench.analyses.comparison.observations import (
     Observations,
     common_observations,
 )
+from workbench.analyses.comparison.r_squared import loo_r2
 from workbench.analyses.comparison.refits import ComparedFit
 from workbench.analyses.comparison.scores import compare_fits
 from workbench.analyses.prediction.transforms import transform_of
@@ -167,8 +168,11 @@ def loo_of(run: Run, kfold: int | None) -> "pd.Series":
         _, fitted = ModelEntry(run.name, run.model, None, run).fitted(None, None)
         observations = Observations(run.model.rows.ids, False, ())
         (loo,), _ = cross_validate([fitted], observations, kfold, run.seed)
+        r2 = loo_r2(fitted.model, fitted.fit, run.seed) if run.model.inputs and not kfold else None
     checks = fitted.fit_check, *loo.checks
-    summary = {"method": fitted.fit.method, "verdict": verdict_of(checks)}
+    summary: dict[str, object] = {"method": fitted.fit.method, "verdict": verdict_of(checks)}
+    if r2:
+        summary |= {"r2": r2.value, "r2_se": r2.se, "r2_verdict": r2.verdict}
     return pd.Series(loo_results(loo) | summary | {"checks": list(map(asdict, checks))}, name="loo")
 
 

@@ -39,6 +39,7 @@ _LOWER_IS_BETTER = {
 }
 _TAIL = "the chance of so extreme a result if nothing were wrong"
 _HIGHER_IS_BETTER = {
+    "sampled_rows": "the share of the rows that were scored",
     "bfmi": "how freely the sampler moves between energies",
     "effective_draws": "the number of independent draws that these are worth",
     "ess_bulk": "the number of independent draws that these are worth, for a mean",
@@ -51,7 +52,7 @@ def meaning_of(check: Check) -> str:
     """Empty for a check whose message already gives its value."""
     name = check.name.partition("[")[0]
     # Over many groups a check counts those that were flagged, and a conflict may be a ratio.
-    if check.value is None or (name in _HIGHER_IS_BETTER and check.threshold in (0, 1)):
+    if check.value is None or (_HIGHER_IS_BETTER.get(name) == _TAIL and check.threshold in (0, 1)):
         return ""
     if name == "sds":
         return "The value is the worst ratio of an sd to the reference's. Nearer to 1 is better."

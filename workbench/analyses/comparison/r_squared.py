@@ -1,0 +1,54 @@
+"""Leave-one-out R²: one less the variance of the left-out errors over that of the response."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from workbench.analyses.comparison.pointwise import MOST_UNSCREENED_ROWS, RowScorer
+from workbench.arrays import Array, random_stream
+from workbench.fits.fit import Fit
+from workbench.model.model import Model
+from workbench.verdicts import Verdict, grade, worst
+
+_ROWS_AT_ONCE = 50
+
+
+@dataclass(frozen=True)
+class LooR2:
+    value: float
+    se: float  # over the rows that were used, by the delta method
+    verdict: Verdict  # no row is refitted for it, so it has its own
+
+
+def loo_r2(model: Model, fit: Fit, seed: int) -> LooR2:
+    rng = random_stream(seed, "loo r2")
+    scorer, rows = RowScorer.of(model, fit, rng), model.rows.sample(MOST_UNSCREENED_ROWS, rng)
+    values, found = model.named(scorer.theta), []
+    for start in range(0, len(rows), _ROWS_AT_ONCE):
+        block = rows.take(slice(start, start + _ROWS_AT_ONCE))
+        each = model.predict(values, block)
+        columns = zip(each.log_density(block.response).T, each.moments()[0].T, strict=True)
+        found += [_left_out_mean(*column, scorer.efficiency) for column in columns]
+    predicted, k = np.transpose(found)
+    missed, total = ((x - x.mean()) ** 2 for x in (rows.response - predicted, rows.response))
+    share = missed.mean() / total.mean()
+    se = np.std(missed - share * total) / total.mean() / math.sqrt(len(rows))
+    own = grade(
+        k.max() if np.isfinite(share) else math.nan, warn_above=scorer.k_limit, fail_above=1
+    )
+    return LooR2(float(1 - share), float(se), worst((fit.verdict, own)))
+
+
+def _left_out_mean(log_likelihood: Array, means: Array, efficiency: float) -> tuple[float, float]:
+    """With the Pareto k of its weights."""
+    from arviz_stats.base import array_stats
+
+    if np.ptp(log_likelihood) < 1e-9:  # equal weights have no tail to fit
+        return float(means.mean()), 0.0
+    try:
+        log_weights, k = array_stats.psislw(log_likelihood, r_eff=efficiency)
+    except ValueError:  # the largest weights are tied
+        log_weights, k = -log_likelihood, math.inf
+    return float(special.softmax(log_weights) @ means), float(k)
