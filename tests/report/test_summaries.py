@@ -34,14 +34,14 @@ def figures_of(result, study):
     return {block.key: block for block in section.blocks if isinstance(block, Figure)}
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def misfit():
     """Overdispersed counts, fitted as Poisson. One row has a gap."""
     y = RNG.poisson(np.exp(X + RNG.normal(0, 1.5, 300)))
     return run("y ~ x", {"x": [None, *X[1:]], "y": y}, "poisson", effects=["x"])
 
 
-def test_every_summary_gives_the_misfit_and_the_dropped_row(misfit, report_of, capsys):
+def test_every_summary_gives_the_misfit_and_the_dropped_row(misfit, tmp_path, capsys):
     record = misfit._record
     assert misfit.best.verdict == "pass"
     show(record)
@@ -50,7 +50,7 @@ def test_every_summary_gives_the_misfit_and_the_dropped_row(misfit, report_of, c
         "repr": repr(misfit),
         "notebook": text_of(misfit._repr_html_()),
         "index": text_of(render_index([index_entry(record, "")])),
-        "page": text_of(report_of("misfit").read_text(encoding="utf-8")),
+        "page": text_of(misfit.report(tmp_path / "report.html").read_text(encoding="utf-8")),
     }
     for name, text in summaries.items():
         assert NO in text, name

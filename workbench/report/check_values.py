@@ -54,6 +54,8 @@ def meaning_of(check: Check) -> str:
     # Over many groups a check counts those that were flagged, and a conflict may be a ratio.
     if check.value is None or (_HIGHER_IS_BETTER.get(name) == _TAIL and check.threshold in (0, 1)):
         return ""
+    if _HIGHER_IS_BETTER.get(name) == _TAIL:
+        return f"Here and in like checks, the value is {_TAIL}. Higher is better."
     if name == "sds":
         return "The value is the worst ratio of an sd to the reference's. Nearer to 1 is better."
     for side, meanings in (("Lower", _LOWER_IS_BETTER), ("Higher", _HIGHER_IS_BETTER)):

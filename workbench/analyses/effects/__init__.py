@@ -25,7 +25,8 @@ from workbench.spec.schema import Spec
 from workbench.verify.analysis import Analysis
 
 _MOST_UNASKED = 10
-_MOST_UNASKED_CELLS = 500_000  # of the encoded rows
+_MOST_UNASKED_CELLS = 200_000  # of the encoded rows
+_WIDEST_UNASKED = 500  # encoded columns
 _MOST_PLOTS = 3
 
 
@@ -66,7 +67,8 @@ def compute(analysis: Analysis) -> Effects | None:
         rows = model.rows.sample(most, random_stream(spec.seed, "overview"))
         predictors = Predictors(replace(model, rows=rows))
         averager = RowAverager(predictors.model, fit, spec.interval, spec.seed)
-    effects = effects or _overview(predictors, averager)
+    if not effects and model.rows.width <= _WIDEST_UNASKED:
+        effects = _overview(predictors, averager)
     curves = []
     for of, by in _worth_plotting(predictors, [each[0].contrast for each in effects], spec):
         with suppress(WorkbenchError):  # the formula is undefined somewhere along it

@@ -7,6 +7,7 @@ import numpy as np
 from workbench.analyses.effects.averaging import PosteriorSummary, RowAverager
 from workbench.analyses.prediction.components import predict_within_limits
 from workbench.arrays import Array
+from workbench.model.rows import Covariates
 from workbench.model.variables import NamedDraws
 
 _MOST_ROWS = 1000
@@ -14,10 +15,11 @@ _MOST_ROWS = 1000
 
 def bayesian_r2(averager: RowAverager) -> PosteriorSummary:
     model = averager.model
+    covariates = Covariates(model.rows.encoded, model.rows.size)
     origin = model.rows.response.mean()  # keeps the digits of a variance far from zero
 
     def at(which: Array) -> Callable[[NamedDraws], tuple[Array, ...]]:
-        rows = model.rows.take(which)
+        rows = covariates.take(which)
 
         def evaluate(values: NamedDraws) -> tuple[Array, ...]:
             mean, variance = predict_within_limits(model, values, rows).moments()

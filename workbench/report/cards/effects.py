@@ -49,7 +49,8 @@ def steps_of(model: Model) -> dict[str, PredictorStep]:
             continue
         columns = [coefficients[j] for j in encoding.terms.get(factor_name(parsed[0]), ())]
         if (levels := block[0].levels) is None:
-            steps |= dict.fromkeys(columns, _numeric_step(model, parsed[0]))
+            if step := _numeric_step(model, parsed[0]):
+                steps |= dict.fromkeys(columns, step)
         elif encoding.has_intercept and len(levels) == len(columns):
             subject = names_in(parsed[0])[0]
             for column, level in zip(columns, levels, strict=True):
@@ -59,7 +60,8 @@ def steps_of(model: Model) -> dict[str, PredictorStep]:
     return steps
 
 
-def _numeric_step(model: Model, factor: Expression) -> PredictorStep:
+def _numeric_step(model: Model, factor: Expression) -> PredictorStep | None:
+    """None for a transform whose units are not the user's."""
     factor = bare(factor)
     if is_call(factor, "scale"):
         return PredictorStep(f"A rise of one sd in {bare(factor.parts[0])}")
@@ -69,8 +71,10 @@ def _numeric_step(model: Model, factor: Expression) -> PredictorStep:
         )
     if is_condition(factor):
         return PredictorStep(f"Having {factor}")
-    seen = model.encoding.inputs.get(factor.value) if factor.kind == "name" else None
-    if seen and (size := round_step(seen)) != 1:
+    if factor.kind != "name":
+        return None
+    seen = model.encoding.inputs[factor.value]
+    if (size := round_step(seen)) != 1:
         unit = " days" * bool(seen.date_format)
         return PredictorStep(f"A rise of {number(size)}{unit} in {factor}", size)
     return PredictorStep(f"One more unit of {factor}")

@@ -49,7 +49,8 @@ def draw_figure(figure: Figure) -> Plot:
 
 def _legend(layers: Iterable[Series]) -> list[LegendEntry]:
     entries = (LegendEntry(s.label, colour_of(s.colour), _mark(s)) for s in layers if s.label)
-    return list(dict.fromkeys(entries))
+    # A band in one panel and a bar in the next mean one thing.
+    return list({(entry.label, entry.colour): entry for entry in entries}.values())
 
 
 def _mark(series: Series) -> str:

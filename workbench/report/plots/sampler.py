@@ -43,7 +43,7 @@ def sampler_plots(run: Run, fit: Fit) -> list[Plot]:
             f"{fit.method}_trace",
             "Trace of each chain",
             "The chains should overlap in one level, fuzzy band, with no drift and no flat "
-            f"stretches. {_agreement(fit)} "
+            f"stretches. {_finding(fit, 'r_hat')} "
             f"Black ticks along the bottom, if any, mark divergences.{which}{thinned}",
             "The draws of each chain in order, one panel for each parameter.",
             trace,
@@ -53,7 +53,8 @@ def sampler_plots(run: Run, fit: Fit) -> list[Plot]:
             f"{fit.method}_energy",
             "Energy",
             "The two curves should be about equally wide. If the changes between draws are much "
-            "narrower than the energy itself, the sampler is slow to reach the tails.",
+            "narrower than the energy itself, the sampler is slow to reach the tails. "
+            + _finding(fit, "bfmi"),
             "The distribution of the sampler's energy, and of its changes between draws.",
             _energy(tree),
         ),
@@ -78,8 +79,8 @@ def _every(step: int, tree: Any) -> Any:
     return tree.isel(draw=slice(None, None, step), missing_dims="ignore")
 
 
-def _agreement(fit: Fit) -> str:
-    return next((check.message for check in fit.checks if check.name == "r_hat"), "")
+def _finding(fit: Fit, name: str) -> str:
+    return next((check.message for check in fit.checks if check.name == name), "")
 
 
 def _rank_plot(fit: Fit, tree: Any, shown: list[str], which: str) -> list[Plot]:

@@ -103,9 +103,10 @@ def _residual_figure(found: QuantileResiduals, response: str) -> Figure:
     return Figure(
         "residuals",
         "Residuals and calibration",
-        "A quantile residual places a row among its own simulated values. If the model fits, they "
-        "form a level band with 95% between the dashed lines, and each predictive interval holds "
-        f"its stated share of the rows. Here the 95% interval holds {found.coverage[-1]:.0%}.",
+        "A quantile residual places a row among its own simulated values, and stops at ±3.3 for a "
+        "row beyond them all. If the model fits, they form a level band with 95% between the "
+        "dashed lines, and each predictive interval holds its stated share of the rows. Here the "
+        f"95% interval holds {found.coverage[-1]:.0%}.",
         "Quantile residuals against the fit, and the share of rows in each predictive interval.",
         (
             Panel(residuals, f"fitted {response}", "quantile residual", x_log=is_wide),
