@@ -20,6 +20,8 @@ from workbench.spec.load import load_spec
 from workbench.verdicts import Check
 from workbench.verify.analysis import Analysis
 
+pytestmark = pytest.mark.filterwarnings("ignore:The model failed a check")
+
 RNG = np.random.default_rng(0)
 N = 120
 X, Z, G = RNG.uniform(1, 9, N), RNG.integers(0, 2, N), RNG.choice(list("abc"), N)

@@ -160,3 +160,13 @@ def test_a_table_is_offered_as_csv_with_every_digit_and_no_formula(tmp_path):
     _, row = csv.reader(io.StringIO(base64.b64decode(encoded).decode("utf-8-sig")))
     assert (row[0], float(row[1])) == ("'=x, per 1", result.to_dict()["effects"][0]["mean"])
     assert 'href="plots/' not in page  # a report on its own has no folder to link to
+
+
+def test_the_reports_of_a_folder_link_to_their_index(command, tmp_path):
+    spec = "family: bernoulli\nformula: y ~ 1\ndata: {columns: {y: [0, 1, 1]}}\nmethods: exact\n"
+    (tmp_path / "specs").mkdir()
+    (tmp_path / "specs/coin.yaml").write_text(spec)
+    report = tmp_path / "reports/coin/report.html"
+    for arguments in (("run", "specs"), ("report", report.parent)):
+        assert command(*arguments)[0] == 0
+        assert 'href="../index.html"' in report.read_text(encoding="utf-8")

@@ -96,7 +96,8 @@ def _changes_sign(
     averager: RowAverager, changes: RowQuantities, which: Array, central: Array
 ) -> bool:
     sides = {sign: which[sign * central > 0] for sign in (-1, 1)}
-    if min(map(len, sides.values())) <= _NOTABLE_SHARE * len(which):
+    is_point = len(averager.theta) == 1  # and so cannot tell a change of sign from noise
+    if is_point or min(map(len, sides.values())) <= _NOTABLE_SHARE * len(which):
         return False
     means = (
         sign * averager.means(changes, rows, FEWEST_ROWS)[0][1] for sign, rows in sides.items()
