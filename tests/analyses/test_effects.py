@@ -347,3 +347,13 @@ def test_a_logistic_slope_agrees_with_statsmodels_in_a_large_sample():
     entry, se = result.effects().iloc[0], margins.margeff_se[0]
     assert entry["mean"] == pytest.approx(margins.margeff[0], abs=0.1 * se)
     assert entry["sd"] == pytest.approx(se, rel=0.05)
+
+
+@pytest.mark.parametrize(
+    ("family", "centre", "r2"),
+    [("studentt", (0, 1, 1, 1.5), {0, None}), ("poisson", (0, 200), {None})],
+)
+def test_moments_that_are_not_finite_cost_no_run(family, centre, r2):
+    results = fitted("y ~ x", family, BINARY, around(*centre), effects="x").to_dict()
+    assert results["r2"]["mean"] in r2
+    assert results["effects"][0]["verdict"] == ("fail" if family == "poisson" else "pass")

@@ -200,7 +200,8 @@ def test_a_curve_whose_slopes_cancel_is_not_passed_off_as_no_effect():
     card = run_findings(run_of("y ~ poly(x, 2)", {"x": X, "y": (X - X.mean()) ** 2 + NOISE}))
     assert card.headline.endswith("a rise in some rows and a fall in others.")
     flat = run_findings(run_of("y ~ poly(x, 2)", {"x": X, "y": NOISE}))
-    assert flat.headline.startswith("The data leave open")
+    assert flat.headline.startswith("The data leave open the average")
+    assert "That average hides" in flat.detail
 
 
 def test_the_first_effect_leads_however_small_and_otherwise_none_does():

@@ -170,3 +170,12 @@ def test_the_reports_of_a_folder_link_to_their_index(command, tmp_path):
     for arguments in (("run", "specs"), ("report", report.parent)):
         assert command(*arguments)[0] == 0
         assert 'href="../index.html"' in report.read_text(encoding="utf-8")
+
+
+def test_the_methods_side_by_side_are_offered_as_csv(coin, report_of):
+    page = report_of("coin").read_text(encoding="utf-8").partition('id="estimates"')[2]
+    encoded = re.search(r'href="data:text/csv;base64,([^"]+)"', page)[1]
+    rows = csv.DictReader(io.StringIO(base64.b64decode(encoded).decode("utf-8-sig")))
+    estimates = {row["Method"]: float(row["Estimate"]) for row in rows}
+    assert [estimates["exact"], estimates["mle"]] == pytest.approx([11 / 14, 9 / 10])
+    assert "laplace (fail)" in estimates

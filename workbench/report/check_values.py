@@ -14,6 +14,7 @@ _LOWER_IS_BETTER = {
     "evidence_error": "the error of the log evidence",
     "evidence_identity": "the gap between two computations of the log evidence",
     "gradient": "the gradient's error",
+    "held_out_risk": "the held-out risk less that of a constant prediction",
     "integration": "the gap between two ways of integrating",
     "interval_ends": "the largest error in an interval's end, in posterior sds",
     "means": "the largest error in a mean, in posterior sds",
@@ -39,6 +40,7 @@ _LOWER_IS_BETTER = {
 }
 _TAIL = "the chance of so extreme a result if nothing were wrong"
 _HIGHER_IS_BETTER = {
+    "kfold_draws": "the fewest effective draws behind any held-out row's score",
     "sampled_rows": "the share of the rows that were scored",
     "bfmi": "how freely the sampler moves between energies",
     "effective_draws": "the number of independent draws that these are worth",

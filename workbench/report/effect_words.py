@@ -180,6 +180,10 @@ def headline_of(
     if any(effect.changes_sign for effect in effects):
         mixed = f"The effect of {of} on {outcome} is a rise in some rows and a fall in others."
         sentences.insert(0 if is_unclear else len(sentences), mixed)
+    elif any(effect.is_uneven for effect in effects):
+        sentences.append("That average hides a fit that rises in some rows and falls in others.")
+        if is_unclear:
+            sentences.insert(0, f"The data leave open the average effect of {of} on {outcome}.")
     elif is_unclear:
         sentences.insert(
             0, f"The data leave open which way {outcome} changes with {of}, if at all."

@@ -168,6 +168,17 @@ class MethodComparison:
             for name, rows in by_name.items()
         ]
 
+    def long_table(self) -> ReportTable:
+        """A row for each parameter and method, to download."""
+        rows = (row for name in self.run.model.reported_names for row in self.rows(name))
+        return ReportTable(
+            "",
+            ("Parameter", "Method", "Estimate", "sd or se", "Lower", "Upper"),
+            tuple(
+                (r.name, self._label(r.method), r.value, r.spread, r.lower, r.upper) for r in rows
+            ),
+        )
+
     def lone_table(self) -> ReportTable | None:
         """One row for each parameter, when there is no second method to compare."""
         if len(self.summaries) != 1:

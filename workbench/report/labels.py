@@ -73,10 +73,7 @@ def is_known_limit(fit: Fit) -> bool:
 
 def side_checks(run: Run) -> list[Check]:
     """Those that decide neither answer: a study's of the priors, and any that could not be made."""
-    return [
-        block
-        for study in run.studies.values()
-        for section in study.sections
-        for block in section.blocks
-        if isinstance(block, Check) and block not in (*study.checks, *study.model_checks)
-    ]
+    studies = run.studies.values()
+    deciding = {check.message for study in studies for check in study.checks + study.model_checks}
+    blocks = (block for study in studies for part in study.sections for block in part.blocks)
+    return [block for block in blocks if isinstance(block, Check) and block.message not in deciding]

@@ -57,7 +57,8 @@ def run_outline(run: Run) -> list[PageSection]:
     note = selection_note(run, len(comparison.names))
     lone = comparison.lone_table()
     groups = [] if lone else comparison.groups()
-    estimates = MacroCall("comparison", {"run": run, "groups": groups, "note": note})
+    arguments = {"run": run, "groups": groups, "note": note, "whole": comparison.long_table()}
+    estimates = MacroCall("comparison", arguments)
     fits = list(run.fits.values())
     diagnostics = [
         *(block for fit in fits for block in (*sampler_plots(run, fit), _diagnostics(fit))),

@@ -120,7 +120,7 @@ def _prior_caveats(run: Run) -> list[str]:
         )
     if choice := run.studies.get("penalty_choice"):
         how = choice.findings[0].partition(" was chosen ")[2]
-        caveats.append(f"That strength was chosen {how} It was then treated as known.")
+        caveats.append(f"λ was chosen {how} It was then treated as known.")
     return caveats
 
 

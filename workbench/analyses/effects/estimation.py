@@ -34,7 +34,8 @@ class Effect:
     probability_positive: float  # for a ratio, of being above 1
     rows: int
     mean_size: float  # the trials or exposure of an average row
-    changes_sign: bool  # it is clearly a rise in some rows, and clearly a fall in others
+    is_uneven: bool  # at the mean draw it is a rise in some rows, and a fall in others
+    changes_sign: bool  # and both of those are clear
     verdict: Verdict  # the worse of the fit's and of `problems`
     problems: tuple[Check, ...]
 
@@ -66,7 +67,9 @@ def _effect(
         message = f"The effect of {contrast.of} has no value. {reason} {fix} as `from` and `to`."
         problem = Check("effect", "fail", None, None, message)
         nothing = PosteriorSummary(math.nan)
-        return Effect(contrast, nothing, math.nan, len(which), size, False, "fail", (problem,))
+        return Effect(
+            contrast, nothing, math.nan, len(which), size, False, False, "fail", (problem,)
+        )
 
     changes = _changes(predictors, contrast)
     try:
@@ -87,17 +90,18 @@ def _effect(
             "little. Ask for the difference."
         )
         problems += (Check("ratio", "warn", None, None, message),)
-    changes_sign = _changes_sign(averager, changes, which, central[1])
+    sides = {sign: which[sign * central[1] > 0] for sign in (-1, 1)}
+    is_uneven = min(map(len, sides.values())) > _NOTABLE_SHARE * len(which)
+    changes_sign = is_uneven and _are_clear(averager, changes, sides)
     verdict = worst((averager.fit.verdict, *(check.verdict for check in problems)))
-    return Effect(contrast, summary, positive, len(which), size, changes_sign, verdict, problems)
+    return Effect(
+        contrast, summary, positive, len(which), size, is_uneven, changes_sign, verdict, problems
+    )
 
 
-def _changes_sign(
-    averager: RowAverager, changes: RowQuantities, which: Array, central: Array
-) -> bool:
-    sides = {sign: which[sign * central > 0] for sign in (-1, 1)}
-    is_point = len(averager.theta) == 1  # and so cannot tell a change of sign from noise
-    if is_point or min(map(len, sides.values())) <= _NOTABLE_SHARE * len(which):
+def _are_clear(averager: RowAverager, changes: RowQuantities, sides: dict[int, Array]) -> bool:
+    """Whether the effect in each set of rows has that set's sign. A point fit cannot tell."""
+    if len(averager.theta) == 1:
         return False
     means = (
         sign * averager.means(changes, rows, FEWEST_ROWS)[0][1] for sign, rows in sides.items()
