@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from workbench.data.encoding import learn_encoding
 from workbench.data.new_rows import columns_at, read_new_rows
 from workbench.errors import WorkbenchError
+from workbench.model.jacobian import response_log_jacobian
 
 random = np.random.default_rng(0)
 FRAME = pd.DataFrame(
@@ -140,7 +141,7 @@ def test_the_jacobian_matches_a_finite_difference(encode, select, response):
     up, down = (select(FRAME.assign(y=FRAME.y + h), f"{response} ~ x") for h in (1e-5, -1e-5))
     slope = (encoding.response(up) - encoding.response(down)) / 2e-5
     np.testing.assert_allclose(
-        encoding.response_log_jacobian(dataset), np.log(abs(slope)), atol=1e-8
+        response_log_jacobian(encoding, dataset), np.log(abs(slope)), atol=1e-8
     )
     assert encoding.response_column == "y"
 
@@ -148,7 +149,7 @@ def test_the_jacobian_matches_a_finite_difference(encode, select, response):
 @pytest.mark.parametrize("response", ["I(y > 2)", "abs(y - 3)", "I(y / x)", "I(1 / (y - 3))"])
 def test_no_jacobian_unless_monotone_in_one_column(encode, response):
     encoding, dataset = encode(f"{response} ~ z")
-    assert encoding.response_log_jacobian(dataset) is None
+    assert response_log_jacobian(encoding, dataset) is None
     assert encoding.response_transform is None
 
 

@@ -113,7 +113,8 @@ def _read(run: Run, new: object) -> Table:
         raise WorkbenchError("There are no new rows. Give a path, a frame or a dict of columns.")
     written = run.spec.get("data") or {}
     options = DataSpec(**{key: written[key] for key in _SPELLING_OPTIONS if key in written})
-    table = read_table(options, Path(), new, list(run.model.inputs))
+    names = [*run.model.inputs, *filter(None, [run.model.size_column])]
+    table = read_table(options, Path(), new, names)
     had_commas = run.model.data.detected.get("decimal mark") == "comma"
     if had_commas and not table.conventions.decimal_seen:
         return replace(table, conventions=replace(table.conventions, decimal_seen=","))

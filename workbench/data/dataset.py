@@ -7,7 +7,6 @@ import json
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,7 +16,7 @@ from workbench.data.cells import Places, Table, folded
 from workbench.data.cleaning.column_types import MARK_NAMES
 from workbench.data.cleaning.request import Request
 from workbench.data.cleaning.screening import influence_warnings, outlier_warnings
-from workbench.data.cleaning.subset import Subset, Tally, subset_warnings
+from workbench.data.cleaning.subset import Tally, keep_rows, subset_request, subset_warnings
 from workbench.data.cleaning.survey import Survey, survey_columns
 from workbench.data.labels import Column, Labels, level_warnings, read_column
 from workbench.data.readers.body import marked_row_warnings
@@ -125,7 +124,8 @@ def select_rows(table: Table, formula: Formula, **choices: Any) -> Dataset:
     `choices` are those of a `Request`.
     """
     request = Request(formula, **choices)
-    table, tally = Subset.of(request.subset, table, partial(survey_columns, table)).keep(table)
+    subset = subset_request(request, table)
+    table, tally = keep_rows(table, subset.surveyed(survey_columns(table, subset.roles), table))
     request = request.resolved(table, request.empty_columns(table))
     request = request.surveyed(surveys := survey_columns(table, request.roles), table)
     dataset, findings = clean_rows(table, request, tally, LEVEL)

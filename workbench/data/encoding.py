@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import partial, reduce
 from itertools import product
 from math import prod
 from types import MappingProxyType
@@ -71,37 +71,16 @@ class Encoding:
         simple = is_call(response, *_INVERTIBLE) and response.parts[0].kind == "name"
         return response.value if simple and len(self.responses) == 1 else None
 
-    def _rows(self, dataset: Dataset) -> RawColumns:
+    def raw(self, dataset: Dataset) -> RawColumns:
         return RawColumns(len(dataset), dataset.column, dataset.place, self.bases)
 
     def design(self, dataset: Dataset) -> Array:
-        return self.design_of(self._rows(dataset))
+        return self.design_of(self.raw(dataset))
 
     def response(self, dataset: Dataset) -> Array:
-        rows = self._rows(dataset)
+        rows = self.raw(dataset)
         values = [rows.values(parse_factor(source)) for source in self.response_sources]
         return values[0].copy() if len(values) == 1 else np.column_stack(values)
-
-    def response_log_jacobian(self, dataset: Dataset) -> Array | None:
-        """log |d response / d column|, summed over responses; None unless each is monotone."""
-        rows = self._rows(dataset)
-        total = np.zeros(len(dataset))
-        responses = [parse_factor(source) for source in self.response_sources]
-        names = [names_in(response) for response in responses]
-        if len(set(names)) < len(names) or any(len(used) > 1 for used in names):
-            return None
-        for response in responses:
-            with np.errstate(all="ignore"):
-                slope = rows.slope(response)
-            if not (np.isfinite(slope).all() and ((slope > 0).all() or (slope < 0).all())):
-                return None
-            if any(node.kind == "chain" for node in response.walk()):
-                # A slope of one sign can still jump across a pole, as that of 1 / y does.
-                order = np.argsort(dataset.numbers(names_in(response)[0]))
-                if np.any(np.diff(rows.values(response)[order]) * slope[0] < 0):
-                    return None
-            total += np.log(np.abs(slope))
-        return total
 
     def design_of(self, rows: RawColumns) -> Array:
         width = len(self.columns)
@@ -120,7 +99,7 @@ class Encoding:
             span, column = slice(start, start + step), int(self.has_intercept)
             part = turned[:, : rows.count - start]
             for block in self.blocks:
-                filled = _product([_columns(factor, values[factor][span]) for factor in block])
+                filled = reduce(_product, (_columns(f, values[f][span]) for f in block))
                 part[column : column + filled.shape[1]] = filled.T
                 column += filled.shape[1]
             design[span] = part.T
@@ -149,12 +128,9 @@ def _columns(factor: Factor, values: Array) -> Array:
     return values[:, None] == np.arange(len(factor.levels))
 
 
-def _product(factors: Sequence[Array]) -> Array:
-    result = factors[0]
-    for factor in factors[1:]:
-        with np.errstate(all="ignore"):
-            result = (factor[:, :, None] * result[:, None, :]).reshape(len(result), -1)
-    return result
+@np.errstate(all="ignore")
+def _product(first: Array, second: Array) -> Array:
+    return (second[:, :, None] * first[:, None, :]).reshape(len(first), -1)
 
 
 def learn_encoding(

@@ -22,24 +22,6 @@ _DOMAINS = {
 }
 _OTHERWISE = "Look for a division by zero or an overflow, and change the row or the formula."
 
-# For each function of u, with result r: its derivative.
-_SLOPES: dict[str, Callable[[Array, Array], Array]] = {
-    "log": lambda u, r: 1 / u,
-    "log10": lambda u, r: 1 / (u * np.log(10)),
-    "log1p": lambda u, r: 1 / (1 + u),
-    "exp": lambda u, r: r,
-    "sqrt": lambda u, r: 0.5 / r,
-    "abs": lambda u, r: np.sign(u),
-}
-# For each operator: the derivative of `a op b`, given a, b and their derivatives.
-_RULES: dict[str, Callable[[Array, Array, Array, Array], Array]] = {
-    "+": lambda a, b, da, db: da + db,
-    "-": lambda a, b, da, db: da - db,
-    "*": lambda a, b, da, db: da * b + a * db,
-    "/": lambda a, b, da, db: (da - a / b * db) / b,
-    "**": lambda a, b, da, db: b * a ** (b - 1) * da + (a**b * np.log(a) * db if db.any() else 0),
-}
-
 
 def needs_basis(node: Expression) -> bool:
     return is_call(node, *LEARNED) and not (node.value == "poly" and poly_settings(node)[1])
@@ -110,24 +92,3 @@ class RawColumns:
             f"{self.place(row)}: {node} has no finite value{given and ', because '}{given}"
             f"{others}. {_DOMAINS.get(node.value, _OTHERWISE)}"
         )
-
-    def slope(self, node: Expression) -> Array:
-        """The derivative with respect to the expression's one column; NaN for a comparison."""
-        if node.kind in ("name", "number", "text"):
-            return np.full(self.count, float(node.kind == "name"))
-        first = node.parts[0]
-        if node.kind == "chain":
-            if node.operators[0] not in _RULES:
-                return np.full(self.count, np.nan)
-            value, slope = self.values(first), self.slope(first)
-            for sign, part in zip(node.operators, node.parts[1:], strict=True):
-                other = self.values(part)
-                slope = _RULES[sign](value, other, slope, self.slope(part))
-                pair = (Expression("name", "a"), Expression("name", "b"))
-                value = evaluate(Expression("chain", "", pair, (sign,)), {"a": value, "b": other})
-            return slope
-        if is_call(node, *_SLOPES):
-            return self.slope(first) * _SLOPES[node.value](self.values(first), self.values(node))
-        if is_call(node, "scale"):
-            return self.slope(first) / self.bases[node.source].sd
-        return -self.slope(first) if node.kind == "negative" else self.slope(first)

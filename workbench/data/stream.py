@@ -16,7 +16,7 @@ from workbench.arrays import random_stream
 from workbench.cluster import map_tasks
 from workbench.data.cells import Table
 from workbench.data.cleaning.request import Request
-from workbench.data.cleaning.subset import Subset, Tally
+from workbench.data.cleaning.subset import Tally, keep_rows, subset_request
 from workbench.data.cleaning.survey import Survey, survey_columns
 from workbench.data.dataset import (
     MOST_LISTED,
@@ -78,7 +78,7 @@ class Chunks:
 
     source: Source
     scheduler: str | None
-    subset: Subset
+    subset: Request
     request: Request
 
     def fold(self, work: Callable[..., Any], names: Iterable[str], merge: Any = merged) -> Any:
@@ -95,13 +95,13 @@ class Chunks:
         return self.fold(work, self.request.roles, partial(_join, merge))[0]
 
 
-def _kept(subset: Subset, names: Iterable[str], part: Part) -> Iterator[tuple[Table, Tally]]:
+def _kept(subset: Request, names: Iterable[str], part: Part) -> Iterator[tuple[Table, Tally]]:
     for table in part([*names, *subset.readings]):
-        yield subset.keep(table)
+        yield keep_rows(table, subset)
         gc.collect(1)  # it counts objects, not bytes, so cycles would pile up whole chunks
 
 
-def _fold_part(work: Any, merge: Any, subset: Subset, names: list[str], numbered: Any) -> Any:
+def _fold_part(work: Any, merge: Any, subset: Request, names: list[str], numbered: Any) -> Any:
     number, part = numbered
     chunks = enumerate(_kept(subset, names, part))
     return reduce(merge, (work(*chunk, (number, index)) for index, chunk in chunks))
@@ -177,10 +177,8 @@ def _scan(
     except WorkbenchError as fault:
         return replace(scan, fault=fault.with_traceback(None))
     keys = random_stream(seed, f"sample {part}.{chunk}").random(len(rows))
-    sample, checksums = (
-        Sample.of(sample_rows, rows, keys),
-        [checksum(rows.columns)] * bool(len(rows)),
-    )
+    sample = Sample.of(sample_rows, rows, keys)
+    checksums = [checksum(rows.columns)] if len(rows) else []
     contents = Contents(findings, training, sample, tuple(table.detected.items()), checksums)
     return replace(scan, contents=contents)
 
@@ -213,9 +211,11 @@ def open_stream(
     asked = Request(formula, **choices)
     source = open_source(spec, folder, replacement, asked.names)
     first = next(table for part in source for table in part(None))
-    fold = Chunks(source, scheduler, Subset(None, {}), asked).fold
-    subset = Subset.of(asked.subset, first, lambda roles: fold(partial(_survey, roles), roles))
-    fold, (first, _) = Chunks(source, scheduler, subset, asked).fold, subset.keep(first)
+    chunks = Chunks(source, scheduler, replace(asked, subset=None), asked)
+    if roles := (subset := subset_request(asked, first)).roles:
+        surveys = chunks.fold(partial(_survey, roles), roles)
+        chunks = replace(chunks, subset=subset.surveyed(surveys, first))
+    first, _ = keep_rows(first, chunks.subset)
     empty, request = asked.empty_columns(first), None
     while True:
         if request is None:
@@ -223,7 +223,7 @@ def open_stream(
             with suppress(WorkbenchError):  # later rows may settle it
                 request = request.surveyed(survey_columns(first, request.roles), first)
         work = partial(_scan, request, empty, seed, sample_rows)
-        scan = fold(work, [*request.roles, *empty], partial(_merge_scans, source.origin))
+        scan = chunks.fold(work, [*request.roles, *empty], partial(_merge_scans, source.origin))
         if scan.filled:
             empty, request = [name for name in empty if name not in scan.filled], None
             continue
@@ -232,7 +232,7 @@ def open_stream(
             break
     if scan.fault:
         raise scan.fault
-    chunks = Chunks(source, scheduler, subset, request)
+    chunks = replace(chunks, request=request)
     return _stream_of(chunks, scan.surveys, scan.contents, reference_levels or {})
 
 

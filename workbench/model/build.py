@@ -17,6 +17,7 @@ from workbench.model.corrected_defaults import correct_defaults
 from workbench.model.families import family_named, find_family
 from workbench.model.family import Family
 from workbench.model.identifiability import require_posterior
+from workbench.model.jacobian import response_log_jacobian
 from workbench.model.model import Model
 from workbench.model.rows import DESIGN, Rows
 from workbench.model.spreads import merge_spreads, spreads_of
@@ -117,7 +118,7 @@ def encode_rows(
             raise WorkbenchError(
                 f"{dataset.place(row)}: {found}, but {rule.format(y=name, size=size_column)}."
             )
-    jacobian = encoding.response_log_jacobian(dataset) if response.ndim == 1 else None
+    jacobian = response_log_jacobian(encoding, dataset)
     encoded = {DESIGN: encoding.design(dataset)}
     columns = {
         name: dataset.labels(name).recoded(seen.levels or ()).codes

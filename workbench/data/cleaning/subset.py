@@ -1,18 +1,13 @@
 """The spec's `subset`: which rows of a table to keep, before anything is learned from them."""
 
-from __future__ import annotations
-
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import reduce
 
 import numpy as np
 
 from workbench.arrays import Array
 from workbench.data.cells import Table
-from workbench.data.cleaning.column_types import Reading, choose_reading
-from workbench.data.cleaning.request import roles_in
-from workbench.data.cleaning.survey import Survey
+from workbench.data.cleaning.request import Request, roles_in
 from workbench.data.labels import Labels, read_column, same_level
 from workbench.errors import WorkbenchError
 from workbench.spec.expressions import Expression, evaluate, text_comparisons
@@ -24,55 +19,42 @@ type Tally = dict[tuple[str, str], int]
 _UNDECIDED = ("", "")
 
 
-@dataclass(frozen=True)
-class Subset:
-    condition: Condition | None
-    readings: dict[str, Reading]
+def subset_request(request: Request, table: Table) -> Request:
+    """What the condition asks of the table, which is nothing if there is none."""
+    if not (condition := request.subset):
+        return request
+    roles = roles_in([condition.expression])
+    for name in roles:
+        table.match(name, condition.place)
+    for name, text in text_comparisons(condition.expression):
+        if roles[name] != "label":
+            raise WorkbenchError(
+                f"{condition.place}: {name!r} is compared with text, and also used as numbers. "
+                f"Remove the quotes round {text!r}."
+            )
+    return replace(request, roles=roles)
 
-    @classmethod
-    def of(
-        cls,
-        condition: Condition | None,
-        table: Table,
-        survey: Callable[[Mapping[str, str]], dict[str, Survey]],
-    ) -> Subset:
-        """`table` may be the first chunk, but `survey` covers every row."""
-        if not condition:
-            return cls(None, {})
-        roles = roles_in([condition.expression])
-        for name in roles:
-            table.match(name, condition.place)
-        for name, text in text_comparisons(condition.expression):
-            if roles[name] != "label":
-                raise WorkbenchError(
-                    f"{condition.place}: {name!r} is compared with text, and also used as "
-                    f"numbers. Remove the quotes round {text!r}."
-                )
-        surveys = survey(roles).items()
-        return cls(
-            condition, {n: choose_reading(n, s, roles[n], table.conventions) for n, s in surveys}
-        )
 
-    def keep(self, table: Table) -> tuple[Table, Tally]:
-        """The rows of which the condition is true."""
-        if not self.condition:
-            return table, {}
-        values, tally, expression = {}, {_UNDECIDED: 0}, self.condition.expression
-        for name, reading in self.readings.items():
-            column, _ = read_column(table, name, reading)
-            if isinstance(column, Labels):
-                quoted = [text for other, text in text_comparisons(expression) if other == name]
-                respelt = {same_level(text, column.levels): text for text in quoted}
-                levels = [respelt.get(level, level) for level in column.levels]
-                tally |= {(name, text): int(text in levels) for text in quoted}
-                column = np.array([*levels, np.nan], object)[column.codes]
-            values[name] = column
-        truth = evaluate(expression, values, _three_valued)
-        tally[_UNDECIDED] = int(np.isnan(truth).sum())
-        ids = np.flatnonzero(truth == 1)
-        columns = tuple(cells.take(ids) for cells in table.columns)
-        found = (warning for reading in self.readings.values() for warning in reading.warnings)
-        return replace(table, columns=columns, ids=ids, warnings=(*table.warnings, *found)), tally
+def keep_rows(table: Table, request: Request) -> tuple[Table, Tally]:
+    """The rows of which the condition is true, given its own `request`."""
+    if not request.subset:
+        return table, {}
+    values, tally, expression = {}, {_UNDECIDED: 0}, request.subset.expression
+    for name, reading in request.readings.items():
+        column, _ = read_column(table, name, reading)
+        if isinstance(column, Labels):
+            quoted = [text for other, text in text_comparisons(expression) if other == name]
+            respelt = {same_level(text, column.levels): text for text in quoted}
+            levels = [respelt.get(level, level) for level in column.levels]
+            tally |= {(name, text): int(text in levels) for text in quoted}
+            column = np.array([*levels, np.nan], object)[column.codes]
+        values[name] = column
+    truth = evaluate(expression, values, _three_valued)
+    tally[_UNDECIDED] = int(np.isnan(truth).sum())
+    ids = np.flatnonzero(truth == 1)
+    columns = tuple(cells.take(ids) for cells in table.columns)
+    found = (warning for reading in request.readings.values() for warning in reading.warnings)
+    return replace(table, columns=columns, ids=ids, warnings=(*table.warnings, *found)), tally
 
 
 def _three_valued(node: Expression, operands: list[Array], result: Array) -> Array:

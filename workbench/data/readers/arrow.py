@@ -17,6 +17,8 @@ from workbench.data.readers.frames import categorical
 from workbench.data.readers.records import RECORDS_EXAMINED, TextRow
 from workbench.data.spellings import AMBIGUOUS_GAPS, CODE, GAPS
 
+_GAPS = GAPS | AMBIGUOUS_GAPS | {"None", "none"}
+
 
 def unusual_rows(grid: Grid, names: Sequence[str]) -> Array:
     """The rows that may not be data: remarks, blanks, those near a header, and the last."""
@@ -79,9 +81,7 @@ def cells_of_text(strings: pa.Array, conventions: Conventions, padded: bool) -> 
     gaps = Cells()
     if (numbers := _cast(plain)) is None:
         plain, nulls = pc.ascii_trim(plain, " "), pa.nulls(len(plain), pa.string())
-        texts = _strings(
-            [*GAPS, *AMBIGUOUS_GAPS, "None", "none", *(conventions.missing_values or ())]
-        )
+        texts = _strings([*_GAPS, *(conventions.missing_values or ())])
         is_gap = pc.is_in(pc.ascii_trim(strings, " ") if mark == "," else plain, texts)
         if (numbers := _cast(pc.if_else(is_gap, nulls, plain))) is None:
             return _texts(strings)

@@ -28,17 +28,21 @@ class TextBlock(NamedTuple):
 
 
 def read_blocks(stream: IO[bytes], given: str | None, origin: str) -> Iterator[TextBlock]:
-    chunk, pending, line, warnings = _read(stream), b"", 1, list[str]()
-    encoding = given or "ascii"
-    decoder, last = codecs.getincrementaldecoder(encoding)(), False
+    chunk, pending, line, warnings = _read(stream), b"", 1, tuple[str, ...]()
+    encoding, last = given or "ascii", False
+    decoder = codecs.getincrementaldecoder(encoding)()
+    not_text = WorkbenchError(
+        f"{origin} is not a text table. Save it as CSV, Excel, Parquet or JSON, or set the data "
+        "option format or encoding."
+    )
     while not last:
         if not given and encoding == "ascii":  # text that is ASCII so far may be any narrow kind
-            encoding = encoding_of(chunk) or encoding
-            decoder = codecs.getincrementaldecoder(encoding)(
-                "replace" if encoding == "ascii" else "strict"
-            )
+            encoding = encoding_of(chunk) or ""
+            if not encoding or (line > 1 and encoding.startswith(("utf-16", "utf-32"))):
+                raise not_text
+            decoder = codecs.getincrementaldecoder(encoding)()
             if encoding in ("windows-1252", "latin-1"):
-                warnings.append(_guess_warning(pending + chunk, encoding, origin, line))
+                warnings = (_guess_warning(pending + chunk, encoding, origin, line),)
         last = not (following := _read(stream))
         try:
             data = pending + decoder.decode(chunk, last).encode()
@@ -55,14 +59,9 @@ def read_blocks(stream: IO[bytes], given: str | None, origin: str) -> Iterator[T
         end = len(data.rstrip(b"\x00\x1a")) if last else _end_of_rows(data)
         data, pending = data[:end].removeprefix(codecs.BOM_UTF8), data[end:] + held
         if b"\x00" in data or len(pending) > _LONGEST_LINE:
-            raise WorkbenchError(
-                f"{origin} is not a text table. Save it as CSV, Excel, Parquet or JSON, or set the "
-                "data option format or encoding."
-            )
+            raise not_text
         if data or last:
-            yield TextBlock(
-                data, line, given or encoding.replace("ascii", "utf-8"), last, (*warnings,)
-            )
+            yield TextBlock(data, line, encoding.replace("ascii", "utf-8"), last, warnings)
         chunk, line = following, line + (0 if last else data.count(b"\n"))
 
 

@@ -1,9 +1,9 @@
 """Finding the row of column names among the titles and comments at the top of a table."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
-from itertools import pairwise, takewhile
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import takewhile
 
 from workbench.data import spellings
 from workbench.data.cells import Cells, Conventions, Places, Table, clean_name, folded
@@ -16,13 +16,13 @@ from workbench.data.readers.records import (
     names_of,
     usual_width,
 )
+from workbench.spec.data_spec import SEPARATORS
 
 _UNIT = re.compile(
     r"[(\[].*[)\]]|[$€£¥%]|°[CFK]?|USD|EUR|GBP|years?|days?|min|h|lbs?|ft|[kcmµ]?[mglLs][23²³]?"
     r"|[A-Za-zµ]{1,4}/[A-Za-z]{1,4}[23²³]?"
 )
 _SIGNED_NAME = re.compile(r"#|(?:# of|%) .*")
-_NOT_A_NAME = re.compile(r"[-+<>(\[0-9]|.*\b[0-9]+[.,][0-9]")
 
 
 @dataclass(frozen=True)
@@ -36,11 +36,7 @@ class Header:
     row_names: bool
     subheaders: tuple[TextRow, ...]  # units, or a survey's questions
     passed_over: tuple[int, ...]  # the lines above the header that look like rows of data
-    by_name: bool = False  # chosen over a likelier row, as it holds the columns sought
-
-    def holds(self, names: Iterable[str]) -> bool:
-        own = set(map(folded, self.names))
-        return all(folded(name) in own or folded(name.lstrip("#")) in own for name in names)
+    by_name: bool  # only the columns sought tell it from a title above it
 
     def table(
         self,
@@ -71,56 +67,61 @@ class Header:
 
 
 def find_header(
-    records_under: Callable[[str], Sequence[TextRow]],
-    separators: Sequence[str],
-    names: Sequence[str],
-    *,
-    fixed: bool,
+    tops: Mapping[str, Sequence[TextRow]], names: Sequence[str], *, fixed: bool
 ) -> Header | None:
-    """The likeliest header under the first separator, which if `fixed` is the first row.
+    """From the first rows, as split by each separator in order of preference.
 
-    If that lacks one of `names`, a row that holds them all is preferred, under any separator.
+    The header is the row that holds most of `names`, or if `fixed` the first. Among separators
+    that find as many, the one that gives the most regular table is taken.
     """
-    header = _header(records_under(separators[0]), separators[0], 0 if fixed else None)
-    if header and not fixed and not header.holds(names):
-        for separator in separators[1:] or separators:
-            records = records_under(separator)
-            row = _named_row(records, names)
-            if row and (named := _header(records, separator, row.line)) and named.holds(names):
-                return replace(named, by_name=True)
-    return header
+    found = []
+    for separator, top in tops.items():
+        if header := _header(top, separator, names, fixed):
+            rows = [r for r in top if r.line > header.line and filled(r) and not is_comment(r)]
+            regular = _regularity(header, rows) if separator in SEPARATORS else -1
+            found.append((_held(header.names, names), regular, header))
+    return max(found, key=lambda entry: entry[:2])[2] if found else None
 
 
-def _header(top: Sequence[TextRow], separator: str, line: int | None) -> Header | None:
-    """The header that starts at or after `line`, or if that is None the likeliest."""
-    records = [record for record in top if record.line >= (line or 0)]
-    fixed, spaced = line is not None, separator == " "
-    everything = [record for record in records if filled(record) and not is_rule(record)]
-    rows = [record for record in everything if not is_comment(record)]
-    if not rows:
+def _held(cells: Sequence[str], names: Sequence[str]) -> int:
+    own = {folded(clean_name(cell)) for cell in cells}
+    return sum(folded(name) in own or folded(name.lstrip("#")) in own for name in names)
+
+
+def _regularity(header: Header, rows: Sequence[TextRow]) -> float:
+    """Least for a single column, even one whose values hold the separator, as 1,5 does."""
+    width, spaced = usual_width(rows) or len(header.names), header.separator == " "
+    own = len(header.names)
+    fit = [len(r.cells) == (own if spaced else width) and not any(r.cells[own:]) for r in rows]
+    share = sum(fit) / (len(fit) or 1)
+    if own - header.row_names == 1:
+        lines = (header.separator.join(row.cells) for row in rows)
+        values = all(is_value(text) or spellings.is_numeric_gap(text) for text in lines)
+        words = spaced and (share < 1 or not any(is_value(c) for row in rows for c in row.cells))
+        if width == 1 or values or words:
+            return -2
+    return round(share, 1) - 0.25 * spaced
+
+
+def _header(
+    top: Sequence[TextRow], separator: str, names: Sequence[str], fixed: bool
+) -> Header | None:
+    spaced, candidates = separator == " ", [r for r in top if filled(r) and not is_rule(r)]
+    if not (rows := [record for record in candidates if not is_comment(record)]):
         return None
-    width = usual_width(rows)
-    regular = [record for record in rows if len(record.cells) == width]
-    numeric = [c for c in range(width) if _holds_values([r.cells[c] for r in regular])]
-    # A lone value above a row of names is a title, such as a year.
-    titles = [a for a, b in pairwise(rows) if filled(a) == 1 < filled(b) and _names(b, numeric)]
-    data = next((r for r in regular if _is_data(r, numeric) and r not in titles), regular[-1])
-    above = [record for record in everything if record.line < data.line]
-    units = above.pop() if len(above) > 1 and _holds_units(above[-2], above[-1], numeric) else None
-    chosen = everything[0] if fixed else _choose_header(above, data, regular, numeric, spaced)
-    cells = list(chosen.cells)
-    is_name = not spaced or len(cells) <= width
-    if is_comment(chosen) and not (is_name and _SIGNED_NAME.fullmatch(cells[0].strip())):
-        cells[0] = cells[0].lstrip("#%/ ")
-        cells = cells[spaced and not cells[0] :]
-    below = [record for record in regular if record.line > chosen.line]
-    row_names = len(cells) == width - 1 and _has_row_names(below)
-    subheaders = [units] if units and above[-1] is chosen else []
+    chosen, likeliest = [candidates[0]] * 2 if fixed else _choose(candidates, rows, names, spaced)
+    rows = [record for record in rows if record.line > chosen.line]
+    cells = _unsigned(chosen, spaced, width := usual_width(rows))
+    below = [record for record in rows if len(record.cells) == width]
+    numeric = [c for c in range(width) if _holds_values([r.cells[c] for r in below])]
+    subheaders = [r for r in candidates if r.line > chosen.line][:1]
+    subheaders = [record for record in subheaders if _holds_units(record, len(cells), numeric)]
     below = [record for record in below if record not in subheaders]
+    row_names = len(cells) == width - 1 and _has_row_names(below)
     subheaders += takewhile(lambda r: _describes(r, chosen, below, numeric), below[:2])
     last = [chosen, *subheaders][-1]
-    later = (record.line for record in records if record.line > last.line and not is_rule(record))
-    passed_over = (r for r in top if r.line < chosen.line and not is_comment(r))
+    later = (record.line for record in top if record.line > last.line and not is_rule(record))
+    adjacent = chosen.line == likeliest.line + 1 and len(numeric) == 1 < width
     return Header(
         names=("",) * row_names + tuple(map(clean_name, cells)),
         line=next(later, last.line + 1 + "".join(last.cells).count("\n")) - 1,
@@ -128,12 +129,51 @@ def _header(top: Sequence[TextRow], separator: str, line: int | None) -> Header 
         separator=separator,
         row_names=row_names,
         subheaders=tuple(subheaders),
-        passed_over=tuple(r.line for r in passed_over if _is_row(r)),
+        passed_over=tuple(r.line for r in top if r.line < chosen.line and _is_row(r)),
+        by_name=chosen.line > likeliest.line and (adjacent or not numeric),
     )
 
 
+def _choose(
+    candidates: Sequence[TextRow], rows: Sequence[TextRow], names: Sequence[str], spaced: bool
+) -> tuple[TextRow, TextRow]:
+    """The header, and the row that it would be by its looks alone."""
+    width = usual_width(rows)
+    regular = (row.cells for row in rows if len(row.cells) == width)
+    in_use = {c for cells in regular for c, cell in enumerate(cells) if cell.strip()}
+
+    def looks(record: TextRow) -> tuple[bool, ...]:
+        cells = _unsigned(record, spaced, width)
+        fits = max(in_use) <= len(cells) and not (spaced and len(cells) > width)
+        named = filled(record) + (not cells[0].strip())  # pandas leaves its index unnamed
+        wide = fits and 2 * named > len(in_use) - (len(in_use) > 2)
+        return wide, not any(map(is_value, cells)), cells == record.cells and cells[0] != "#"
+
+    held = {record.line: _held(_unsigned(record, spaced, width), names) for record in candidates}
+    likeliest = max(candidates, key=looks)
+    # Above a single column of values, a title may be the same as the name below it.
+    words = [*takewhile(lambda record: not any(map(is_value, record.cells)), candidates)]
+    order = [*words[::-1], *candidates] if width == 1 and words != candidates else candidates
+    chosen = max(order, key=lambda record: (held[record.line], looks(record)))
+    # A name that comes again, other than in a repeat of its row, is a level and not a heading.
+    later = [record for record in rows if record.line > chosen.line]
+    again = (r for r in later if held[r.line] == held[chosen.line])
+    level = not later or any(width == 1 or names_of(r) != names_of(chosen) for r in again)
+    return likeliest if level and likeliest.line < chosen.line else chosen, likeliest
+
+
+def _unsigned(record: TextRow, spaced: bool, width: int) -> list[str]:
+    """The cells, without the sign of a comment, unless that is part of a name such as % fat."""
+    first, *others = record.cells
+    is_name = _SIGNED_NAME.fullmatch(first.strip()) and not (spaced and len(others) >= width)
+    if is_name or not is_comment(record):
+        return record.cells
+    first = first.lstrip("#%/ ")
+    return others if spaced and others and not first else [first, *others]
+
+
 def _is_row(record: TextRow) -> bool:
-    about = record.cells and record.cells[0].strip().endswith(":")
+    about = record.cells and (is_comment(record) or record.cells[0].strip().endswith(":"))
     return filled(record) > 1 and any(map(is_value, record.cells)) and not about
 
 
@@ -163,40 +203,14 @@ def _repeats(column: Sequence[str]) -> bool:
     return 0 < 2 * len(set(column)) <= len(column)
 
 
-def _named_row(records: Sequence[TextRow], names: Iterable[str]) -> TextRow | None:
-    """The first record that holds all of `names` and could head the records below it."""
-    wanted = set(map(folded, names))
-    rows = [record for record in records if filled(record)]
-    for position, record in enumerate(rows):
-        if wanted <= set(own := names_of(record)):
-            below = rows[position + 1 :]
-            # A name that comes again is a level of some column, not its heading, unless it does
-            # so in a repeat of this row, or in the second header row of a survey.
-            later = map(names_of, below[position == 0 and len(own) > 1 :])
-            again = any(wanted.intersection(cells) for cells in later if cells != own)
-            if len(own) == 1:
-                again = any(names_of(row) == own for row in below)
-            if below and not again and usual_width(below) - len(record.cells) in (0, 1):
-                return record
-    return None
-
-
-def _is_data(record: TextRow, numeric: Sequence[int]) -> bool:
-    present = [record.cells[c] for c in numeric if not spellings.is_numeric_gap(record.cells[c])]
-    labelled = record.cells[0].strip().endswith(":")  # a line about the table, as in Year:,2024
-    return bool(present) and all(map(is_value, present)) and not labelled
-
-
-def _holds_units(header: TextRow, record: TextRow, numeric: Sequence[int]) -> bool:
-    """Whether `record` is a row such as cm, kg or (s) beneath a full row of names."""
-    if len(header.cells) != len(record.cells) or filled(header) < max(filled(record), 2):
-        return False
-    cells = [record.cells[c].strip() for c in numeric if c < len(record.cells)]
+def _holds_units(record: TextRow, width: int, numeric: Sequence[int]) -> bool:
+    """Whether `record` is a row such as cm, kg or (s)."""
+    cells = [record.cells[c].strip() for c in numeric if c < len(record.cells) == width]
     cells = [cell for cell in cells if not spellings.is_numeric_gap(cell)]
     known = [cell for cell in cells if _UNIT.fullmatch(cell) and not is_value(cell)]
-    # A single letter, such as m or h, is as likely to be a name.
+    # A single letter, such as l, is as likely to be a slip.
     telling = any(len(cell) > 1 or not cell.isalpha() for cell in known)
-    return telling and 2 * len(known) > len(cells) and not _is_title(header, record)
+    return telling and 2 * len(known) > len(cells)
 
 
 def _holds_values(texts: Sequence[str]) -> bool:
@@ -209,58 +223,3 @@ def _has_row_names(rows: Sequence[TextRow]) -> bool:
     """R writes no name above its row names. A separator that ends each row looks alike."""
     firsts = {row.cells[0] for row in rows}
     return len(firsts) == len(rows) and any(row.cells[-1].strip() for row in rows)
-
-
-def _choose_header(
-    above: Sequence[TextRow],
-    data: TextRow,
-    regular: Sequence[TextRow],
-    numeric: Sequence[int],
-    spaced: bool,
-) -> TextRow:
-    width = len(data.cells)
-    in_use = sum(any(row.cells[c].strip() for row in regular) for c in range(width))
-    wide = [
-        record
-        for record in above
-        if len(record.cells) >= width - 1 and 2 * filled(record) > in_use - (in_use > 2)
-    ]
-    plain = [record for record in wide if not is_comment(record)]
-    if spaced or any(len(record.cells) == width for record in plain if _names(record, numeric)):
-        plain = [r for r in plain if len(r.cells) <= width] or plain
-    if not plain:
-        if wide and wide[-1] is above[-1]:
-            return wide[-1]
-        # Either the header is oddly short, or its names are numbers, such as years.
-        return next((r for r in reversed(above) if not is_comment(r) and _is_names(r, data)), data)
-    chosen = plain[0]
-    for later in plain[1:]:
-        if numeric and _names(later, numeric):
-            sure = len(numeric) > 1 or len(numeric) == in_use or spaced
-            if sure or _is_title(chosen, later) or not _names(chosen, numeric):
-                chosen = later
-        elif not numeric and filled(chosen) == 1 < filled(later) and chosen.cells[0].strip():
-            chosen = later
-    return chosen
-
-
-def _is_names(record: TextRow, data: TextRow) -> bool:
-    return any(map(is_value, data.cells[:1])) or filled(record) > 1
-
-
-def _names(record: TextRow, numeric: Sequence[int]) -> bool:
-    """Whether the record has a word above every column of numbers."""
-    cells = [record.cells[c].strip() for c in numeric if c < len(record.cells)]
-    cells = cells[bool(cells[1:]) and not cells[0] :]  # pandas leaves its index unnamed
-    return bool(cells) and all(
-        not spellings.is_numeric_gap(cell) and not _NOT_A_NAME.match(cell) for cell in cells
-    )
-
-
-def _is_title(record: TextRow, later: TextRow) -> bool:
-    return (
-        later.line > record.line + 1
-        or filled(record) < filled(later)
-        or record.cells[0].strip().endswith(":")
-        or any(map(is_value, record.cells))
-    )

@@ -1,4 +1,4 @@
-"""Rows of text cells: what each looks like, and which separator or sheet makes them a table."""
+"""Rows of text cells: what each looks like, and which sheet holds the table."""
 
 import re
 from collections import Counter
@@ -8,7 +8,6 @@ from typing import NamedTuple
 from workbench.data import spellings
 from workbench.data.cells import clean_name, folded
 from workbench.errors import WorkbenchError, suggest
-from workbench.spec.data_spec import SEPARATORS
 
 RECORDS_EXAMINED = 200
 
@@ -42,54 +41,12 @@ def names_of(record: TextRow) -> list[str]:
     return [folded(clean_name(cell)) for cell in record.cells]
 
 
-def find_separator(records_under: Callable[[str], list[TextRow]]) -> str | None:
-    """The separator under which the lines best form a table; None for a single column."""
-    best, best_score = None, (0.0, 0.0)
-    for separator in SEPARATORS:
-        records = [r for r in records_under(separator) if filled(r)]
-        records = [r for r in records if not (is_comment(r) or is_rule(r))] or records
-        width = usual_width(records)
-        if width < 2 or not _has_header(records, width, separator):
-            continue
-        body = records[next(i for i, r in enumerate(records) if len(r.cells) == width) :]
-        regular = sum(len(record.cells) == width for record in body) / len(body)
-        cells = [cell for record in body for cell in record.cells]
-        # Cells that still hold a likelier separator show that the split is in the wrong place.
-        likelier = list(SEPARATORS)[separator == " " : list(SEPARATORS).index(separator)]
-        unsplit = sum(any(s in c for s in likelier) and not is_value(c) for c in cells)
-        score = (round(regular - unsplit / len(body) / 2, 1), -float(records.index(body[0])))
-        if separator == " ":
-            score = (score[0] - 0.25, score[1])
-        elif (first := records.index(body[0])) and len(records[first - 1].cells) == 1:
-            # Rows of values with no header of their width, as when 1,5 2,5 is split at commas.
-            pieces = re.split(r"[\t;|,]", separator.join(body[0].cells))
-            score = (score[0] - 0.5 * any(map(is_value, pieces)), score[1])
-        if best is None or score > best_score:
-            best, best_score = separator, score
-    return best
-
-
 def usual_width(records: Sequence[TextRow]) -> int:
     """The commonest number of cells, going by the rows that hold values if there are any."""
     with_values = [record for record in records if any(map(is_value, record.cells))]
     counts = Counter(len(record.cells) for record in with_values or records)
     widths = Counter(len(record.cells) for record in records)
     return max(counts, key=lambda width: (counts[width], widths[width], width), default=0)
-
-
-def _has_header(records: Sequence[TextRow], width: int, separator: str) -> bool:
-    """False for a single column whose values happen to hold the separator, as 1,5 does."""
-    first = next(i for i, record in enumerate(records) if len(record.cells) == width)
-    if first == 0 or len(records[first - 1].cells) > 1:
-        return True
-    rest = records[first:]
-    lines = (separator.join(record.cells) for record in rest)
-    if all(is_value(text) or spellings.is_numeric_gap(text) for text in lines):
-        return False
-    regular = all(len(record.cells) == width for record in rest)
-    if separator == " " and not any(is_value(cell) for record in rest for cell in record.cells):
-        return False
-    return regular or separator != " " or not any(map(is_value, rest[0].cells))
 
 
 def choose_sheet(

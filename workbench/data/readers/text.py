@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from functools import cache, partial
+from functools import partial
 from itertools import takewhile
 
 from workbench.data.cells import Cells, Conventions, Table
@@ -10,7 +10,7 @@ from workbench.data.readers.blocks import TextBlock, read_blocks
 from workbench.data.readers.body import tidy_rows
 from workbench.data.readers.delimited import split
 from workbench.data.readers.header import Header, find_header
-from workbench.data.readers.records import RECORDS_EXAMINED, TextRow, find_separator
+from workbench.data.readers.records import RECORDS_EXAMINED
 from workbench.data.sources import DataFile
 from workbench.data.spellings import decimal_shown
 from workbench.data.table import Part
@@ -46,21 +46,17 @@ def _find_layout(
         start += max(remarks - RECORDS_EXAMINED // 2, 0)
     head = b"".join(lines[start : start + 3 * RECORDS_EXAMINED])
 
-    @cache
-    def records_under(sign: str) -> list[TextRow]:
-        """As far as they can be split: a fault is reported when the rows are read."""
-        grid = split(head, start + 1, sign, 1)
-        return grid.records()[:RECORDS_EXAMINED]
-
-    likeliest = given or find_separator(records_under) or NO_SEPARATOR
-    signs = [likeliest] if given else [likeliest, NO_SEPARATOR, *SEPARATORS]
-    if not (header := find_header(records_under, signs, names, fixed=skip is not None)):
-        split(head, start + 1, likeliest, 1).require_closed(origin)
+    signs = [given] if given else [*SEPARATORS, NO_SEPARATOR]
+    # These reach as far as they can be split: a fault is reported when the rows are read.
+    grids = {sign: split(head, start + 1, sign, 1) for sign in signs}
+    tops = {sign: grid.records()[:RECORDS_EXAMINED] for sign, grid in grids.items()}
+    if not (header := find_header(tops, names, fixed=skip is not None)):
+        grids[signs[-1]].require_closed(origin)
         raise WorkbenchError(
             f"{origin} is empty{f' after line {skip}' if skip else ''}. It needs a row of column "
             "names, then rows of data."
         )
-    records, width = records_under(header.separator), len(header.names)
+    records, width = tops[header.separator], len(header.names)
     rows = [r.cells for r in records if r.line > header.line and len(r.cells) == width]
     conventions = Conventions.of(spec, decimal_shown(zip(*rows, strict=True)), header.separator)
     return header, conventions, records[-1].cells[width:] == [""]

@@ -46,8 +46,9 @@ def read(file: DataFile, spec: DataSpec, names: Sequence[str]) -> Table:
         title, warnings = choose_sheet(visible, top_cells, origin, spec.sheet, names)
         values, hidden, uncalculated = sheet(title)
     records = [TextRow(n, [*map(_name_text, r)]) for n, r in values.items() if n > (spec.skip or 0)]
-    top = records[:RECORDS_EXAMINED]
-    if not (header := find_header(lambda _: top, [""], names, fixed=spec.skip is not None)):
+    if not (
+        header := find_header({"": records[:RECORDS_EXAMINED]}, names, fixed=spec.skip is not None)
+    ):
         raise WorkbenchError(
             f"{origin}: the sheet {title!r} is empty. Set the data option sheet to another."
         )
