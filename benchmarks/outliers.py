@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from workbench.data.dataset import select_rows
 from workbench.data.table import read_table
+from workbench.outliers.screening import screened_rows
 from workbench.spec.formula import parse_formula
 from workbench.spec.schema import DataSpec
 
@@ -82,7 +82,9 @@ FAULTY: dict[str, Maker] = {
 def warning_rate(make: Maker, rows: int, repeats: int) -> float:
     random, formula = np.random.default_rng(rows), parse_formula("y ~ x", "")
     tables = (read_table(DataSpec(), Path(), make(random, rows)) for _ in range(repeats))
-    return float(np.mean([bool(select_rows(table, formula).summary.warnings) for table in tables]))
+    return float(
+        np.mean([bool(screened_rows(table, formula).summary.warnings) for table in tables])
+    )
 
 
 def measure() -> Iterator[tuple[str, str]]:

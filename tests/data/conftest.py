@@ -1,8 +1,9 @@
 import pytest
 
 from workbench.data.cleaning.request import Request
-from workbench.data.dataset import select_rows
+from workbench.data.readers import text
 from workbench.data.table import read_table
+from workbench.outliers.screening import screened_rows
 from workbench.spec.formula import parse_formula
 from workbench.spec.schema import DataSpec
 
@@ -30,6 +31,13 @@ def select(read):
     def select(content, formula, options=None, **choices):
         parsed = parse_formula(formula, "formula")
         table = read(content, names=Request(parsed, **choices).names, **options or {})
-        return select_rows(table, parsed, **choices)
+        return screened_rows(table, parsed, **choices)
 
     return select
+
+
+@pytest.fixture(params=["small", "large"])
+def reader(request, monkeypatch):
+    """Small files are also sent down the path that large ones take."""
+    if request.param == "large":
+        monkeypatch.setattr(text, "VECTORISED_FROM_BYTES", 10)

@@ -310,3 +310,54 @@ def test_a_date_format_reaches_typed_integers_and_spares_other_numbers(select):
             [123456, 5],
             [1, 10],
         )
+
+
+@pytest.mark.parametrize("mark", ".,")
+@pytest.mark.parametrize("rows", [3, 30_000])
+def test_a_label_keeps_its_final_zeros(select, rows, mark):
+    content = ("y;version\n" + "1.5;1.1\n2.5;1.2\n" * rows + "3;1.10\n4;2.0\n").replace(".", mark)
+    for formula, labels in (("y ~ C(version)", []), ("y ~ 1", ["version"])):
+        levels, codes = select(content, formula, labels=labels).labels("version")
+        assert levels == ("1.1", "1.10", "1.2", "2.0")
+        assert np.bincount(codes).tolist() == [rows, 1, rows, 1]
+
+
+@pytest.mark.parametrize("repeats", [3, 20_000])
+@pytest.mark.parametrize(
+    ("written", "levels"),
+    [
+        ("0.25 1.50 2.00", "0.25 1.5 2"),
+        ("1.10 1.20 1.30", "1.1 1.2 1.3"),
+        ("0.09 0.10 0.5", "0.09 0.1 0.5"),
+        ("1 1.0 2.50", "1 2.5"),
+        ("1.000 2.500", "1.000 2.500"),
+        ("3.10 3.8", "3.10 3.8"),
+        ("1.19 1.20", "1.19 1.20"),
+        ("2024.04 2024.10", "2024.04 2024.10"),
+    ],
+)
+def test_padding_is_no_part_of_a_label(select, repeats, written, levels):
+    content = "y,g\n" + "".join(f"1.5,{label}\n" for label in written.split()) * repeats
+    assert select(content, "y ~ C(g)").labels("g").levels == tuple(levels.split())
+
+
+@pytest.mark.parametrize(
+    ("name", "cells", "warned"),
+    [
+        ("OrderDate", "45339|45340", True),
+        ("day", "45339.25|45340.5", True),
+        ("income", "45339|45340", False),
+        ("visits_per_day", "45339|45340", False),
+        ("date", "1|45340", False),
+    ],
+)
+def test_a_spreadsheets_day_numbers_get_a_warning(select, name, cells, warned):
+    dataset = select(column(cells).replace("x", name), f"y ~ {name}")
+    assert dataset.numbers(name).tolist() == list(map(float, cells.split("|")))
+    assert bool(re.search("line 2: .*1899-12-30", "".join(dataset.summary.warnings))) == warned
+
+
+def test_a_rare_second_number_is_a_failure(select):
+    y = np.where(np.arange(5_000) == 7, 1, 2)
+    dataset = select({"y": y}, "y ~ 1", binary_response=True, success="2")
+    assert (dataset.numbers("y").sum(), dataset.summary.outcomes) == (4_999, {"1": 0, "2": 1})

@@ -8,9 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from workbench.data.readers import blocks
-from workbench.data.stream import open_stream
-from workbench.spec.formula import parse_condition, parse_formula
-from workbench.spec.schema import DataSpec
+from workbench.model.build import stream_model
+from workbench.spec.formula import parse_condition
+from workbench.spec.load import load_spec
 
 
 def honest(rows=60):
@@ -87,9 +87,8 @@ def test_a_late_code_is_found_in_a_stream(tmp_path, monkeypatch):
     frame = honest(3000)
     frame.loc[2900, "x"] = 888
     frame.to_csv(tmp_path / "a.csv", index=False)
-    formula = parse_formula("y ~ x", "")
-    stream = open_stream(DataSpec(path="a.csv"), tmp_path, None, formula, seed=1, sample_rows=10)
-    assert [lines_in(warning) for warning in stream.summary.warnings] == [[2902]]
+    model = stream_model(load_spec({"family": "gaussian", "formula": "y ~ x"}), tmp_path / "a.csv")
+    assert [lines_in(warning) for warning in model.data.warnings] == [[2902]]
 
 
 @pytest.mark.parametrize("rows", [15, 200])

@@ -15,13 +15,11 @@ from workbench.arrays import Array
 from workbench.data.cells import Places, Table, folded
 from workbench.data.cleaning.column_types import MARK_NAMES
 from workbench.data.cleaning.request import Request
-from workbench.data.cleaning.screening import influence_warnings, outlier_warnings
 from workbench.data.cleaning.subset import Tally, keep_rows, subset_request, subset_warnings
 from workbench.data.cleaning.survey import Survey, survey_columns
 from workbench.data.labels import Column, Labels, level_warnings, read_column
 from workbench.data.readers.body import marked_row_warnings
 from workbench.errors import WorkbenchError
-from workbench.outliers import LEVEL
 from workbench.spec.expressions import quote_name
 from workbench.spec.formula import Formula
 
@@ -59,6 +57,7 @@ class Dataset:
     summary: DataSummary
     dates: dict[str, str] = field(default_factory=dict)  # the format of each column of dates
     times: Array | None = None  # of the spec's `order`; NaN for a gap
+    doubted: bool = False  # some rows may not be data, and the summary warns of them
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -128,19 +127,19 @@ def select_rows(table: Table, formula: Formula, **choices: Any) -> Dataset:
     table, tally = keep_rows(table, subset.surveyed(survey_columns(table, subset.roles), table))
     request = request.resolved(table, request.empty_columns(table))
     request = request.surveyed(surveys := survey_columns(table, request.roles), table)
-    dataset, findings = clean_rows(table, request, tally, LEVEL)
+    dataset, findings = clean_rows(table, request, tally, 1)
     dataset = dataset.with_levels(findings.used_levels())
     summary = replace(dataset.summary, checksum=checksum(dataset.columns))
-    summary = complete_summary(summary, request, surveys, findings)
-    if not (findings.outliers or request.binary_response or request.numbers or request.labels):
-        summary = replace(summary, warnings=(*summary.warnings, *influence_warnings(dataset)))
-    return replace(dataset, summary=summary)
+    return replace(dataset, summary=complete_summary(summary, request, surveys, findings))
 
 
 def clean_rows(
-    table: Table, request: Request, tally: Tally, outlier_level: float = 0
+    table: Table, request: Request, tally: Tally, share: float = 0
 ) -> tuple[Dataset, Findings]:
-    """The complete rows of a table, or of one chunk of it. The summary is not yet complete."""
+    """The complete rows of a table, or of one chunk of it. The summary is not yet complete.
+
+    They are screened for outliers if they have a `share` of the false alarms.
+    """
     columns: dict[str, Column] = {}
     warnings = [*table.warnings, *marked_row_warnings(table)]
     by_column, incomplete = {}, np.zeros(len(table), bool)
@@ -159,8 +158,8 @@ def clean_rows(
             "or set missing: drop."
         )
     ids = np.flatnonzero(~incomplete)
-    numeric = {n: c for n, c in columns.items() if not isinstance(c, Labels) and outlier_level}
-    outliers = outlier_warnings(table, numeric, ids, outlier_level)
+    numeric = {name: c for name, c in columns.items() if not isinstance(c, Labels)}
+    outliers = request.screen(table, numeric, ids, share) if request.screen and share else {}
     if by_column:
         columns = {name: take_rows(column, ids) for name, column in columns.items()}
     levels = {name: c.counts() for name, c in columns.items() if isinstance(c, Labels)}
@@ -169,7 +168,10 @@ def clean_rows(
     summary = DataSummary(table.origin, len(ids), findings.dropped, "", table.detected)
     dates = {name: r.style for name, r in request.readings.items() if r.kind == "date"}
     ids = ids if table.ids is None else table.ids[ids]
-    return Dataset(request.formula, columns, ids, table.places, summary, dates), findings
+    rows = Dataset(
+        request.formula, columns, ids, table.places, summary, dates, None, bool(outliers)
+    )
+    return rows, findings
 
 
 def checksum(columns: Mapping[str, Column]) -> str:

@@ -33,9 +33,8 @@ from workbench.data.merging import merged
 from workbench.data.sampling import Sample
 from workbench.data.sources import COMPRESSED, DataFile, find_sources
 from workbench.data.table import Part, Source, locate, open_source
-from workbench.data.training import Training, learn_bases, observe
+from workbench.data.training import Training, learn_bases, summarised
 from workbench.errors import WorkbenchError
-from workbench.outliers import LEVEL
 from workbench.spec.data_spec import SEPARATORS, DataSpec
 from workbench.spec.formula import Formula
 
@@ -107,10 +106,6 @@ def _fold_part(work: Any, merge: Any, subset: Request, names: list[str], numbere
     return reduce(merge, (work(*chunk, (number, index)) for index, chunk in chunks))
 
 
-def _survey(roles: Mapping[str, str], table: Table, *_: object) -> dict[str, Survey]:
-    return survey_columns(table, roles)
-
-
 def _summarise(
     request: Request, summarise: Any, table: Table, tally: Tally, _: object
 ) -> list[Any]:
@@ -171,9 +166,9 @@ def _scan(
     if not request.readings:
         return scan
     try:
-        # The levels have a finite sum, so false alarms do not mount up with the chunks.
-        rows, findings = clean_rows(table, request, tally, LEVEL / ((part + 1) * (chunk + 1)) ** 2)
-        training = observe(rows, {}).compressed()
+        # The shares have a finite sum, so false alarms do not mount up with the chunks.
+        rows, findings = clean_rows(table, request, tally, 1 / ((part + 1) * (chunk + 1)) ** 2)
+        training = summarised({}, rows)
     except WorkbenchError as fault:
         return replace(scan, fault=fault.with_traceback(None))
     keys = random_stream(seed, f"sample {part}.{chunk}").random(len(rows))
@@ -213,7 +208,7 @@ def open_stream(
     first = next(table for part in source for table in part(None))
     chunks = Chunks(source, scheduler, replace(asked, subset=None), asked)
     if roles := (subset := subset_request(asked, first)).roles:
-        surveys = chunks.fold(partial(_survey, roles), roles)
+        surveys = chunks.fold(partial(_scan, subset, (), seed, 0), roles).surveys
         chunks = replace(chunks, subset=subset.surveyed(surveys, first))
     first, _ = keep_rows(first, chunks.subset)
     empty, request = asked.empty_columns(first), None
@@ -251,10 +246,6 @@ def _stream_of(
     sample = replace(contents.sample.rows, summary=summary).with_levels(used)
     levels = {n: used.get(n) or sorted_levels(seen) for n, seen in contents.training.levels.items()}
     training = replace(contents.training, levels=levels)
-    bases = learn_bases(sample, training, lambda b: chunks.reduce(partial(_observe, b), merged))
+    bases = learn_bases(sample, training, lambda b: chunks.reduce(partial(summarised, b), merged))
     encoding = build_encoding(sample, training, bases, references)
     return Stream(**vars(chunks), encoding=encoding, summary=summary, sample=sample)
-
-
-def _observe(bases: Mapping[str, Any], dataset: Dataset) -> Training:
-    return observe(dataset, bases).compressed()

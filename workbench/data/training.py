@@ -46,9 +46,6 @@ class Training:
     levels: dict[str, tuple[str, ...]]
     moments: dict[str, Moments]
 
-    def compressed(self) -> Training:
-        return replace(self, moments={key: m.compressed() for key, m in self.moments.items()})
-
     def input(self, name: str, levels: tuple[str, ...] | None, date_format: str | None) -> Input:
         if seen := self.extents.get(name):
             return Input(seen.low, seen.high, seen.mean, levels, date_format)
@@ -93,6 +90,12 @@ def observe(dataset: Dataset, bases: Mapping[str, Basis]) -> Training:
         for call in _unlearned(formula, bases)
     }
     return Training(extents, levels, moments)
+
+
+def summarised(bases: Mapping[str, Basis], dataset: Dataset) -> Training:
+    """As `observe`, at a size that does not grow with the rows."""
+    training = observe(dataset, bases)
+    return replace(training, moments={key: m.compressed() for key, m in training.moments.items()})
 
 
 def _degree(call: Expression) -> int:

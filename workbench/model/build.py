@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from workbench.data.dataset import Dataset, select_rows
+from workbench.data.dataset import Dataset
 from workbench.data.encoding import Encoding, learn_encoding
 from workbench.data.table import read_table
 from workbench.data.times import with_times
@@ -21,6 +21,7 @@ from workbench.model.jacobian import response_log_jacobian
 from workbench.model.model import Model
 from workbench.model.rows import DESIGN, Rows
 from workbench.model.spreads import merge_spreads, spreads_of
+from workbench.outliers.screening import outlier_warnings, screened_rows
 from workbench.spec.formula import Formula, parse_condition, parse_formula
 from workbench.spec.schema import DataSpec, Spec
 
@@ -42,7 +43,7 @@ def load_dataset(spec: Spec, data: object = None) -> Dataset:
     labels = [spec.by] if spec.by else []
     names = [*formula.names, *options["numbers"], *labels]
     table = read_table(spec.data or DataSpec(), spec.folder, data, names)
-    dataset = select_rows(table, formula, labels=labels, **options)
+    dataset = screened_rows(table, formula, labels=labels, **options)
     return with_times(dataset, table, spec.order, spec.place("order")) if spec.order else dataset
 
 
@@ -96,6 +97,7 @@ def stream_model(spec: Spec, data: object = None, scheduler: str | None = None) 
         seed=spec.seed,
         sample_rows=SAMPLE_ROWS,
         scheduler=scheduler,
+        screen=outlier_warnings,
         **options,
     )
     encode = partial(encode_rows, spec.family, stream.encoding, _size_column(spec))

@@ -5,6 +5,7 @@ import re
 import numpy as np
 
 from workbench.arrays import Array
+from workbench.data.cells import number_text
 
 MOST_FAR_VALUES = 10
 _TAIL = 25  # the distinct values, next to the far ones, that show how heavy the tail is
@@ -61,7 +62,7 @@ def _usual_gap(values: Array) -> float:
 def nines_apart(values: Array) -> Array:
     """A run of nines is seldom a measurement, so it need only stand well clear of the rest."""
     for code in (values.min(), values.max()):
-        if _NINES.fullmatch(str(float(code)).removesuffix(".0")):
+        if _NINES.fullmatch(number_text(code)):
             nines, clear = values == code, values < code / 4 if code > 0 else values > code / 4
             if clear.any() and (nines | clear).all():
                 return nines

@@ -17,9 +17,7 @@ from workbench.spec.expressions import quote_name
 TRUTH = {"false": 0.0, "true": 1.0}
 _YES_OR_NO = TRUTH | {"no": 0.0, "n": 0.0, "0": 0.0, "yes": 1.0, "y": 1.0, "1": 1.0}
 _NOT = r"(?:(?:did ?)?not|non|no|un|in|dis)[ _-]?"
-_DATE_NAME = re.compile(
-    r"(?i:date(?![a-z])|datum|fecha|(?<![a-z])(?:day|dob|month|week|when|datetime|timestamp)(?![a-z]))"
-)
+_DATE_NAME = re.compile(r"(?<!candi)date|datum|fecha|timestamp|^(?:day|week|month|time|dob)$", re.I)
 MARK_NAMES = {".": "point", ",": "comma"}
 _NEED_THEIR_SPELLING = ("word", "gap or word", "date", "code", "ambiguous")
 
@@ -45,10 +43,8 @@ def choose_reading(
     numbers, dates, words = survey.count(*NUMBER_KINDS), survey.count("date"), survey.count("word")
     truth = TRUTH if words and not (numbers or dates) and survey.words.keys() <= set(TRUTH) else {}
     if role == "label" or (role == "any" and survey.declared):
-        numeric = numbers > 0 and not survey.count(*_NEED_THEIR_SPELLING)
-        numeric = numeric and not (
-            survey.units.keys() - {""} or survey.count(".") * survey.count(",")
-        )
+        dressed = survey.units.keys() - {""} or (survey.count(".") and survey.count(","))
+        numeric = numbers > 0 and not (dressed or survey.count(*_NEED_THEIR_SPELLING))
         mark = "," if survey.count(",") else "."
         return Reading("label", mark, truth, numeric, _are_versions(survey.fractions))
     labels = survey.value_labels
@@ -67,10 +63,7 @@ def choose_reading(
         return _date_reading(name, survey)
     strays = [seen for kind, seen in survey.kinds.items() if kind in ("word", "date")]
     if not strays:
-        reading = _number_reading(name, survey, conventions)
-        reading = replace(
-            reading, warnings=(*reading.warnings, *_code_warnings(name, survey, role))
-        )
+        reading = _number_reading(name, survey, role, conventions)
         coded = role == "binary" and success
         return _with_success(name, survey, reading, str(success)) if coded else reading
     stray = strays[0]
@@ -117,8 +110,9 @@ def _code_warnings(name: str, survey: Survey, role: str) -> list[str]:
             f"{code.place}: {code.text!r} in column {name!r} looks like a code, such as a "
             f"postcode, but is read as a quantity. If it is a label, {label}."
         )
-    first, days = survey.kinds.get("either"), (number_text(x) for x in survey.numbers)
-    if first and all(-26_000 < (spellings.read_date(d, "%Y%m%d") or 1e9) < 48_000 for d in days):
+    days = (spellings.read_date(number_text(x), "%Y%m%d") for x in survey.numbers)
+    first = survey.kinds.get("either")
+    if first and all(day is not None and -26_000 < day < 48_000 for day in days):
         warnings.append(
             f"{first.place}: {first.text!r} in column {name!r} looks like a date, but is read as a "
             'number. If it is one, set the data option date_format to "%Y%m%d".'
@@ -161,7 +155,7 @@ def _gap_warnings(name: str, survey: Survey) -> list[str]:
     ]
 
 
-def _number_reading(name: str, survey: Survey, conventions: Conventions) -> Reading:
+def _number_reading(name: str, survey: Survey, role: str, conventions: Conventions) -> Reading:
     kinds, notes, warnings = survey.kinds, [], _gap_warnings(name, survey)
     mark = conventions.decimal
     if not mark and survey.count(".", ","):
@@ -201,6 +195,7 @@ def _number_reading(name: str, survey: Survey, conventions: Conventions) -> Read
         notes.append(f"Percentages in {name!r} are read as fractions: 50% is 0.5.")
     elif units:
         notes.append(f"The currency sign {next(iter(units))} in {name!r} is ignored.")
+    warnings += _code_warnings(name, survey, role)
     return Reading("number", mark, notes=tuple(notes), warnings=tuple(warnings))
 
 

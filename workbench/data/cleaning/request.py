@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from workbench.data.cells import Table
@@ -28,6 +28,7 @@ class Request:
     missing: str = "drop"
     subset: Condition | None = None
     place: str = ""
+    screen: Callable[..., dict[str, str]] | None = None  # as `outlier_warnings`
     roles: dict[str, str] = field(default_factory=dict)  # as for `choose_reading`
     readings: dict[str, Reading] = field(default_factory=dict)
 

@@ -157,7 +157,7 @@ def _choose(
     chosen = max(order, key=lambda record: (held[record.line], looks(record)))
     # A name that comes again, other than in a repeat of its row, is a level and not a heading.
     later = [record for record in rows if record.line > chosen.line]
-    again = (r for r in later if held[r.line] == held[chosen.line])
+    again = (r for r in later if (held[r.line], looks(r)) == (held[chosen.line], looks(chosen)))
     level = not later or any(width == 1 or names_of(r) != names_of(chosen) for r in again)
     return likeliest if level and likeliest.line < chosen.line else chosen, likeliest
 

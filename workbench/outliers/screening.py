@@ -1,33 +1,45 @@
 """Warnings of rows that read cleanly but may not be data, with their lines and values."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from workbench.arrays import Array
 from workbench.data.cells import Table, number_text
+from workbench.data.dataset import Dataset, select_rows
+from workbench.data.encoding import learn_encoding
 from workbench.errors import WorkbenchError
+from workbench.outliers import LEVEL
 from workbench.outliers.far_values import MOST_FAR_VALUES, far_values, nines_apart
 from workbench.outliers.influence import influential_row
 from workbench.outliers.totals import find_totals
 from workbench.spec.expressions import quote_name
-
-if TYPE_CHECKING:
-    from workbench.data.dataset import Dataset
+from workbench.spec.formula import Formula
 
 _MOST_INFLUENCE_CELLS = 1_000_000
 _MOST_INFLUENCE_COLUMNS = 200
 
 
+def screened_rows(table: Table, formula: Formula, **choices: Any) -> Dataset:
+    """As `select_rows`, with the warnings of all three tests."""
+    dataset = select_rows(table, formula, screen=outlier_warnings, **choices)
+    if dataset.doubted or any(map(choices.get, ("binary_response", "numbers", "labels"))):
+        return dataset
+    warnings = (*dataset.summary.warnings, *_influence_warnings(dataset))
+    return replace(dataset, summary=replace(dataset.summary, warnings=warnings))
+
+
 @np.errstate(all="ignore")
 def outlier_warnings(
-    table: Table, columns: Mapping[str, Array], used: Array, level: float
+    table: Table, columns: Mapping[str, Array], used: Array, share: float
 ) -> dict[str, str]:
-    """By column, and under "" for totals. `columns` cover all the rows, and `used` are fitted."""
-    warnings, level = {}, level / max(len(columns), 1)
+    """By column, and under "" for totals. `columns` cover all the rows, and `used` are fitted.
+
+    `share` is the part of the false alarms that this chunk of the data may raise.
+    """
+    warnings, level = {}, LEVEL * share / max(len(columns), 1)
     words = (c for c in table.columns if c.numbers is None and 2 < len(c.texts) <= len(c) / 2)
     names, totals = find_totals(columns, [cells.all_codes() for cells in words], level)
     if totals and len(rows := np.intersect1d(totals, used)):
@@ -67,9 +79,7 @@ def _values(table: Table, name: str, rows: Array) -> str:
     return ", ".join(list(texts)[:MOST_FAR_VALUES])
 
 
-def influence_warnings(dataset: Dataset) -> list[str]:
-    from workbench.data.encoding import learn_encoding
-
+def _influence_warnings(dataset: Dataset) -> list[str]:
     room = _MOST_INFLUENCE_CELLS // len(dataset)
     if len(dataset.formula.terms) >= room or len(dataset.formula.responses) > 1:
         return []
