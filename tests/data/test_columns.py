@@ -349,6 +349,8 @@ def test_padding_is_no_part_of_a_label(select, repeats, written, levels):
         ("income", "45339|45340", False),
         ("visits_per_day", "45339|45340", False),
         ("date", "1|45340", False),
+        ("sold", "|".join(map(str, range(45_001, 45_400, 37))), True),
+        ("salary", "|".join(map(str, range(41_000, 47_000, 500))), False),
     ],
 )
 def test_a_spreadsheets_day_numbers_get_a_warning(select, name, cells, warned):

@@ -13,6 +13,7 @@ from workbench.errors import WorkbenchError
         ("y\n1,5\n2\n3,75\n", [1.5, 2, 3.75]),
         ("My title here\n\ny\n1 300\n2 400\n", [1300, 2400]),
         ('y\n"1" 5\n"2" 7\n', [5, 7]),
+        ("y\n1 -3,53\n2 10,61\n", [-3.53, 10.61]),
         ("y\n\n1\n\n2\n\n", [1, 2]),
     ],
 )
@@ -149,9 +150,16 @@ def test_a_first_row_of_rare_levels_is_no_second_header(select):
         ",heads\n0,heads\n1,tails\n2,tails\n",
         "Site,north,checked\nheads,x,z\nheads,1,2\ntails,3,heads\ntails,5,6\n",
         "# heads is one or zero\nheads a b c d e\n1 2 2 2 2 2\n0 3 3 3 3 3\n0 4 4 4 4 4\n",
+        "heads by day\nx heads z\n5 1 5\n6 0 6\n7 0 7\n",
+        "heads,x,z\nheads,NA,NA\ntails,1,2\ntails,3,4\n",
         "heads\nx,heads\n5,1,,\n6,0,,\n7,0,,\n",
     ],
-    ids=["title", "index", "wide title", "comment", "trailing separators"],
+    ids=["title", "index", "wide title", "comment", "sentence", "gaps", "trailing separators"],
 )
 def test_a_name_may_also_stand_in_a_title_or_a_cell(select, content):
     assert select(content, "heads ~ 1", binary_response=True).numbers("heads").tolist() == [1, 0, 0]
+
+
+def test_misspelt_names_are_held_against_the_header_and_not_a_title(select):
+    with pytest.raises(WorkbenchError, match=r"no column 'yy'\. Did you mean 'y'"):
+        select("Shop report, spring\n\n" + CLEAN, "yy ~ xx")

@@ -117,8 +117,7 @@ def _code_warnings(name: str, survey: Survey, role: str) -> list[str]:
             f"{first.place}: {first.text!r} in column {name!r} looks like a date, but is read as a "
             'number. If it is one, set the data option date_format to "%Y%m%d".'
         )
-    serials = survey.numbers and all(10_000 < x < 60_000 for x in survey.numbers)  # 1927 to 2064
-    if serials and _DATE_NAME.search(name):
+    if _are_serials(name, survey.numbers):
         seen = next(survey.kinds[kind] for kind in NUMBER_KINDS if kind in survey.kinds)
         warnings.append(
             f"{seen.place}: {seen.text!r} in column {name!r} looks like a spreadsheet's date, in "
@@ -132,6 +131,14 @@ def _code_warnings(name: str, survey: Survey, role: str) -> list[str]:
             f"{listed}. List any that mark a gap under the data option missing_values, or {label}."
         )
     return warnings
+
+
+def _are_serials(name: str, numbers: frozenset[float]) -> bool:
+    """Days of 1927 to 2064 under a date's name, or else many that are recent, whole and unround."""
+    if _DATE_NAME.search(name):
+        return bool(numbers) and all(10_000 < x < 60_000 for x in numbers)
+    recent = all(40_000 < x < 48_000 and x % 1 == 0 for x in numbers)
+    return recent and sum(x % 10 > 0 for x in numbers) >= 8
 
 
 def _label_warnings(name: str, survey: Survey) -> tuple[str, ...]:

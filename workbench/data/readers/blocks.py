@@ -32,8 +32,8 @@ def read_blocks(stream: IO[bytes], given: str | None, origin: str) -> Iterator[T
     encoding, last = given or "ascii", False
     decoder = codecs.getincrementaldecoder(encoding)()
     not_text = WorkbenchError(
-        f"{origin} is not a text table. Save it as CSV, Excel, Parquet or JSON, or set the data "
-        "option format or encoding."
+        f"{origin} is not a text table: it holds zero bytes, or has no line ends. Save it as CSV, "
+        "Excel, Parquet or JSON, or set the data option format or encoding."
     )
     while not last:
         if not given and encoding == "ascii":  # text that is ASCII so far may be any narrow kind

@@ -100,6 +100,7 @@ def _regularity(header: Header, rows: Sequence[TextRow]) -> float:
         words = spaced and (share < 1 or not any(is_value(c) for row in rows for c in row.cells))
         if width == 1 or values or words:
             return -2
+        share -= 0.5 * (not spaced)  # R parts a row's name from its one value by a space
     return round(share, 1) - 0.25 * spaced
 
 
@@ -145,21 +146,25 @@ def _choose(
     def looks(record: TextRow) -> tuple[bool, ...]:
         cells = _unsigned(record, spaced, width)
         fits = max(in_use) <= len(cells) and not (spaced and len(cells) > width)
-        named = filled(record) + (not cells[0].strip())  # pandas leaves its index unnamed
+        # pandas leaves its index unnamed.
+        named = sum(not spellings.is_numeric_gap(cell) for cell in cells) + (not cells[0].strip())
         wide = fits and 2 * named > len(in_use) - (len(in_use) > 2)
-        return wide, not any(map(is_value, cells)), cells == record.cells and cells[0] != "#"
+        plain = cells == record.cells and cells[0] != "#"
+        return wide, not any(map(is_value, cells)), plain, named >= len(in_use)
 
     held = {record.line: _held(_unsigned(record, spaced, width), names) for record in candidates}
     likeliest = max(candidates, key=looks)
-    # Above a single column of values, a title may be the same as the name below it.
-    words = [*takewhile(lambda record: not any(map(is_value, record.cells)), candidates)]
-    order = [*words[::-1], *candidates] if width == 1 and words != candidates else candidates
+    # Where the names cannot tell a title from the header, the row nearest the values is taken.
+    valued = [looks(record)[:2] == (True, False) for record in candidates]
+    above = valued.index(True) if 2 * sum(valued) > max(len(valued) - 3, 0) else 0
+    order = [*candidates[:above][::-1], *candidates]
     chosen = max(order, key=lambda record: (held[record.line], looks(record)))
     # A name that comes again, other than in a repeat of its row, is a level and not a heading.
     later = [record for record in rows if record.line > chosen.line]
     again = (r for r in later if (held[r.line], looks(r)) == (held[chosen.line], looks(chosen)))
     level = not later or any(width == 1 or names_of(r) != names_of(chosen) for r in again)
-    return likeliest if level and likeliest.line < chosen.line else chosen, likeliest
+    mistaken = level and held[chosen.line] and likeliest.line < chosen.line
+    return likeliest if mistaken else chosen, likeliest
 
 
 def _unsigned(record: TextRow, spaced: bool, width: int) -> list[str]:
