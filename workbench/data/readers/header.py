@@ -152,18 +152,17 @@ def _choose(
         plain = cells == record.cells and cells[0] != "#"
         return wide, not any(map(is_value, cells)), plain, named >= len(in_use)
 
-    held = {record.line: _held(_unsigned(record, spaced, width), names) for record in candidates}
-    likeliest = max(candidates, key=looks)
+    ranks = {r.line: (_held(_unsigned(r, spaced, width), names), looks(r)) for r in candidates}
+    likeliest = max(candidates, key=lambda record: ranks[record.line][1])
     # Where the names cannot tell a title from the header, the row nearest the values is taken.
-    valued = [looks(record)[:2] == (True, False) for record in candidates]
+    valued = [rank[1][:2] == (True, False) for rank in ranks.values()]
     above = valued.index(True) if 2 * sum(valued) > max(len(valued) - 3, 0) else 0
-    order = [*candidates[:above][::-1], *candidates]
-    chosen = max(order, key=lambda record: (held[record.line], looks(record)))
+    chosen = max([*candidates[:above][::-1], *candidates], key=lambda record: ranks[record.line])
     # A name that comes again, other than in a repeat of its row, is a level and not a heading.
     later = [record for record in rows if record.line > chosen.line]
-    again = (r for r in later if (held[r.line], looks(r)) == (held[chosen.line], looks(chosen)))
+    again = (record for record in later if ranks[record.line] == ranks[chosen.line])
     level = not later or any(width == 1 or names_of(r) != names_of(chosen) for r in again)
-    mistaken = level and held[chosen.line] and likeliest.line < chosen.line
+    mistaken = level and ranks[chosen.line][0] and likeliest.line < chosen.line
     return likeliest if mistaken else chosen, likeliest
 
 

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from workbench.data import spellings
@@ -33,6 +34,7 @@ def is_rule(record: TextRow) -> bool:
     return _RULE.fullmatch("".join(record.cells).strip()) is not None
 
 
+@lru_cache(maxsize=4096)  # the top of a file is examined many times
 def is_value(text: str) -> bool:
     return bool(spellings.read_number(text)) or spellings.looks_like_date(text)
 

@@ -46,7 +46,7 @@ def _find_layout(
         start += max(remarks - RECORDS_EXAMINED // 2, 0)
     head = b"".join(lines[start : start + 3 * RECORDS_EXAMINED])
 
-    signs = [given] if given else [*SEPARATORS, NO_SEPARATOR]
+    signs = [given] if given else [*(s for s in SEPARATORS if s.encode() in head), NO_SEPARATOR]
     # These reach as far as they can be split: a fault is reported when the rows are read.
     grids = {sign: split(head, start + 1, sign, 1) for sign in signs}
     tops = {sign: grid.records()[:RECORDS_EXAMINED] for sign, grid in grids.items()}
