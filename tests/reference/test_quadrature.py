@@ -12,9 +12,9 @@ from scipy import integrate, special, stats
 from support import model_of
 
 from workbench.fits.estimates import Lattice
+from workbench.reference import integrand
 from workbench.reference.density import log_joint
 from workbench.reference.find import find_reference
-from workbench.reference.quadrature import integrand
 from workbench.reference.quadrature import match as quadrature
 from workbench.reference.quadrature.lines import Rule
 from workbench.reference.quadrature.nested import Resolution

@@ -214,6 +214,7 @@ def _with_advice(check: Check, method: str) -> Check:
         "advi": "Mean-field ADVI ignores correlation: use `fullrank_advi` or `nuts`.",
         "nuts": "Raise `draws`, `tune` and `target_accept`.",
         "gibbs": "Raise `draws`.",
+        "importance": "Raise `draws`.",
     }.get(method, "Use `nuts`.")
     chance = " Confirm it with more replicates." if check.verdict == "warn" else ""
     return replace(check, message=f"{check.message} {advice}{chance}")

@@ -87,7 +87,8 @@ def compute(analysis: Analysis) -> Sensitivity | str:
 
 def _method(analysis: Analysis) -> str:
     """Never an approximation, whose own error would be mistaken for the prior's effect."""
-    return {"none": "nuts", "gibbs": "gibbs"}.get(analysis.reference.kind, "exact")
+    kind = analysis.reference.kind
+    return {"none": "nuts", "closed_form": "exact", "quadrature": "exact"}.get(kind, kind)
 
 
 def _fit(spec: Spec, model: Model, method: str) -> Fit:

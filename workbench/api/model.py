@@ -48,7 +48,7 @@ class Model:
             **options: That method's options. They add to those that the spec gives it.
         """
         spec = self._prepared.spec
-        written = spec.methods[method].model_dump() if method in list(spec.methods) else {}
+        written = spec.methods[method].model_dump() if method in list(spec.written_methods) else {}
         methods = {method: parse_options(method, written | options)}
         analysis = analyse(spec, self._prepared.model, methods=methods)
         if error := analysis.fits[method].error:

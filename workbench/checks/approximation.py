@@ -46,14 +46,8 @@ def _last_if_nan(value: float) -> float:
 
 
 def accuracy(
-    marginals: dict[str, Marginal], standard: Standard | None, interval: float
+    marginals: dict[str, Marginal], standard: Standard, interval: float
 ) -> tuple[Check, ...]:
-    if standard is None:
-        message = (
-            "There is no exact answer and no sound NUTS fit to hold this against. It needs `nuts` "
-            "among the methods, with a verdict of pass."
-        )
-        return (Check("accuracy", "unchecked", None, None, message),)
     errors = [_errors(name, marginal, standard, interval) for name, marginal in marginals.items()]
     return _means(errors, standard), _sds(errors, standard), _ends(errors, standard)
 

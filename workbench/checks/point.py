@@ -36,6 +36,24 @@ def optimality(error: float) -> Check:
     return Check("optimality", verdict, error, _PASS, message)
 
 
+def highest_peak(rise: float | None) -> Check:
+    """`rise` is in log density, or None if the search could not say."""
+    if rise is None:
+        message = (
+            "This model may have several peaks, and no independent search could cover them all, so "
+            "a higher one may exist."
+        )
+        return Check("highest_peak", "unchecked", None, _PASS, message)
+    verdict = grade(rise, warn_above=_PASS, fail_above=_FAIL)
+    message = "An independent search finds no higher peak."
+    if verdict != "pass":
+        message = (
+            f"An independent search finds another peak, higher by {rise:.3g} in log density, so "
+            "this is not the optimum. Use `importance`."
+        )
+    return Check("highest_peak", verdict, rise, _PASS, message)
+
+
 def standard_errors(names: Sequence[str], found: Array, expected: Array) -> Check:
     errors = np.abs(found / expected - 1)
     j = int(np.argmax(np.nan_to_num(errors, nan=np.inf)))

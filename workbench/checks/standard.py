@@ -12,3 +12,10 @@ class Standard:
     # For a standard made of draws, each parameter's effective sample size.
     effective_sizes: dict[str, float] = field(default_factory=dict)
     error: float = 0.0  # numerical, in posterior sds
+    peaks: int = 1  # that hold appreciable mass
+    method: str = "exact"
+
+    @property
+    def is_independent(self) -> bool:
+        """A NUTS fit shares its density and its starts with the fits that it would judge."""
+        return self.method != "nuts"

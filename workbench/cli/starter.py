@@ -56,9 +56,9 @@ def starter_spec(
         "priors:",
         *_default_priors(model),
         "",
-        "# The exact answer is added wherever one exists, and every fit is checked against it.",
+        "# An independent answer is added, and every fit is checked against it.",
         "# Also available: mle, laplace, grid and fullrank_advi.",
-        "methods: [map, advi, nuts]",
+        "methods: {map: {}, advi: {coordinates: decorrelated}, nuts: {}}",
         "seed: 1",
     ]
     return "\n".join(lines) + "\n"

@@ -24,6 +24,7 @@ _REFERENCES = {
     "closed_form": "checked against the closed-form answer",
     "quadrature": "checked against numerical integration",
     "gibbs": "checked against an independent Gibbs sampler",
+    "importance": "checked against an independent importance sampler",
     "none": "no exact answer exists",
 }
 

@@ -46,13 +46,14 @@ class Fit:
 
 @dataclass(frozen=True)
 class Reference:
-    kind: Literal["closed_form", "quadrature", "gibbs", "none"]
+    kind: Literal["closed_form", "quadrature", "gibbs", "importance", "none"]
     description: str  # how it was found or, for `none`, why there is none
     posterior: Posterior | None = None
     mode: Point | None = None  # the joint mode of theta, with no Jacobian, where it is known
     # log ∫ likelihood × prior, counting a flat prior as 1. It is the evidence under a proper prior.
     log_normaliser: float | None = None
-    error: float = 0.0  # numerical: of the means and sds in posterior sds, and of the log evidence
+    # Of the log evidence. For quadrature it bounds that of the means and sds too, in posterior sds.
+    error: float = 0.0
     # The normalised log posterior density of theta, from (..., parameters) to (...).
     log_density: Callable[[Array], Array] | None = field(default=None, metadata={"saved": False})
     # A conjugate posterior as the priors of a next run: {parameter: Prior}, or with the key

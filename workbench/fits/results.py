@@ -45,4 +45,5 @@ def reference_results(reference: Reference, model: Model) -> dict[str, Any]:
         "log_evidence": reference.log_normaliser if model.is_proper else None,
         "reason" if reference.kind == "none" else "description": reference.description,
     }
-    return results | ({"error": reference.error} if reference.kind == "quadrature" else {})
+    has_error = reference.kind in ("quadrature", "importance")
+    return results | ({"error": reference.error} if has_error else {})

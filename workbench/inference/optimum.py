@@ -25,21 +25,23 @@ class Mode:
     root: Array | None  # of the inverse curvature in theta; None on a bound or a ridge
 
 
-def find_mode(problem: Problem, points: list[Array] | None = None) -> Mode:
+def find_mode(
+    problem: Problem, points: list[Array] | None = None, *, with_prior: bool = True
+) -> Mode:
     """The highest mode that these points lead to. By default they are the posterior's centres."""
     regions, modes, failure = problem.preconditioners, [], None
     for u in points or [region.centre for region in regions]:
         nearest = min(regions, key=lambda r: np.abs(np.linalg.solve(r.root, u - r.centre)).max())
         try:
-            modes.append(find_optimum(problem, nearest, u, with_prior=True))
+            modes.append(_find_optimum(problem, nearest, u, with_prior=with_prior))
         except NoAnswerError as error:
-            failure = error
+            failure = failure or error
     if not modes and failure:
         raise failure
     return max(modes, key=lambda mode: mode.value)
 
 
-def find_optimum(
+def _find_optimum(
     problem: Problem, preconditioner: Preconditioner, u: Array, *, with_prior: bool
 ) -> Mode:
     """Climb from `u`, in the model's unconstrained space. No Jacobian is included."""

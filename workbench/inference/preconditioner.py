@@ -86,18 +86,7 @@ def log_volume(root: Array) -> float:
     return float(np.linalg.slogdet(root)[1]) + len(root) / 2 * math.log(2 * math.pi)
 
 
-def find_preconditioners(density: Density, starts: list[Start]) -> list[Preconditioner]:
-    """One for each separate mode that the starts lead to, the one with the most mass first."""
-    smooth = density.rounded()
-    distinct: list[Preconditioner] = []
-    for found in sorted((_around(smooth, start) for start in starts), key=lambda p: -p.log_mass):
-        distances = (np.linalg.solve(seen.root, found.centre - seen.centre) for seen in distinct)
-        if all(np.linalg.norm(distance) > 1 for distance in distances):
-            distinct.append(found)
-    return distinct
-
-
-def _held(density: Density) -> list[int]:
+def held_scales(density: Density) -> list[int]:
     """The scales that stay where the start put them, as their joint mode is far below their mass.
 
     That is so of a hierarchy's, and of sigma with nearly as many coefficients as rows.
@@ -116,8 +105,9 @@ def _dispersion(model: Model) -> int | None:
     return model.spans[first.name].start
 
 
-def _around(density: Density, start: Start) -> Preconditioner:
-    held = _held(density)
+def precondition(density: Density, start: Start) -> Preconditioner:
+    """Around the peak that the start leads to."""
+    held = held_scales(density)
     u, basis = start.u, np.delete(start.root, held, axis=1)
     # The second climb measures the curvature in coordinates that are already well scaled.
     for _ in range(2):

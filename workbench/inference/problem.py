@@ -4,8 +4,8 @@ from functools import cached_property
 
 from workbench.fits.fit import Engine
 from workbench.inference.density import Density
-from workbench.inference.preconditioner import Preconditioner, find_preconditioners
-from workbench.inference.starts import Start, find_starts
+from workbench.inference.peaks import Region, find_regions
+from workbench.inference.preconditioner import Preconditioner
 from workbench.model.model import Model
 
 
@@ -34,16 +34,16 @@ class Problem:
         return self.density.engine
 
     @cached_property
-    def starts(self) -> list[Start]:
-        return find_starts(self.density)
+    def regions(self) -> list[Region]:
+        return find_regions(self.density)
 
-    @cached_property
+    @property
     def preconditioners(self) -> list[Preconditioner]:
-        return find_preconditioners(self.density, self.starts)
+        return [region.preconditioner for region in self.regions]
 
     @property
     def preconditioner(self) -> Preconditioner:
-        return self.preconditioners[0]
+        return self.regions[0].preconditioner
 
     def affordable(self, wanted: int, *, least: int, budget: float) -> int:
         """How many evaluations to use, given a budget in multiplications."""

@@ -15,7 +15,9 @@ from scipy.optimize import minimize_scalar
 from workbench.arrays import Array, random_stream
 from workbench.inference.density import Density
 from workbench.inference.least_squares import with_wishart_rows
+from workbench.model.model import Model
 from workbench.model.space import BoxSpace, CholeskySpace, constrain, log_slope, unconstrain
+from workbench.model.variables import Variable
 from workbench.priors.kernel_forms import ABSOLUTE, NO_CORE, OF_VALUE
 from workbench.priors.prior import CoefficientPrior, NormalInverseWishart, Prior
 
@@ -39,11 +41,29 @@ class _Candidate:
     log_mass: float
 
 
-def find_starts(density: Density) -> list[Start]:
+def heavy_priors(model: Model) -> list[tuple[Array, Prior]]:
+    """Those of the linear term, each with the combination of coefficients that it is about."""
+    variable = model.variables[0]
+    pairs = zip(_directions(variable), (p.prior for p in variable.parameters), strict=True)
+    return [(direction, prior) for direction, prior in pairs if prior and _is_heavy(prior)]
+
+
+def _is_heavy(prior: Prior) -> bool:
+    return prior.location is not None and not prior.kind.log_concave
+
+
+def _directions(variable: Variable) -> Array:
+    directions = np.eye(len(variable.parameters))
+    if variable.centre is not None:
+        directions[0] = variable.centre
+    return directions
+
+
+def find_starts(density: Density, *, believe_heavy_priors: bool = True) -> list[Start]:
     """One for each region that may hold a mode, the likeliest first."""
     if isinstance(prior := density.model.variables[0].joint_prior, NormalInverseWishart):
         return [_multivariate_start(density, prior)]
-    guess = _Guesser(density)
+    guess = _Guesser(density, believe_heavy_priors)
     if density.noise is None:
         return [guess.at(0.0).start]
     scan = guess.scan()
@@ -67,7 +87,7 @@ def _multivariate_start(density: Density, prior: NormalInverseWishart) -> Start:
     return Start(u, np.diag(scales) / math.sqrt(weight))
 
 
-def _inside(value: float, margin: float, lower: float, upper: float) -> float:
+def inside(value: float, margin: float, lower: float, upper: float) -> float:
     """The coordinate of `value`, moved at least `margin` inside its bounds."""
     margin = min(margin, (upper - lower) / 4)
     return float(unconstrain(np.clip(value, lower + margin, upper - margin), lower, upper))
@@ -76,12 +96,12 @@ def _inside(value: float, margin: float, lower: float, upper: float) -> float:
 class _Guesser:
     """The coefficients of the mean's linear term come first in theta, and are solved for."""
 
-    def __init__(self, density: Density) -> None:
+    def __init__(self, density: Density, believe_heavy_priors: bool) -> None:
         assert isinstance(density.space, BoxSpace)
         self.density, self.model, self.data = density.rounded(), density.model, density.factor
         self.bounds, self.width = density.space.bounds, self.data.shape[1] - 1
         self.typical, self.spreads = self._typical_values()
-        self.prior_rows, self.prior_powers = self._normal_priors()
+        self.prior_rows, self.prior_powers = self._normal_priors(believe_heavy_priors)
 
     def _typical_values(self) -> tuple[Array, Array]:
         """A coordinate and its spread for each parameter that least squares leaves out."""
@@ -93,24 +113,25 @@ class _Guesser:
             for j, parameter in enumerate(variable.parameters, model.spans[variable.name].start):
                 prior = parameter.prior
                 if variable.role == "auxiliary":
-                    u[j] = _inside(_TYPICAL_SHAPE, 1, *self.bounds[j])
+                    u[j] = inside(_TYPICAL_SHAPE, 1, *self.bounds[j])
                 elif variable.role != "coefficient" and prior and prior.kind.proper:
                     draws = unconstrain(prior.draw(rng, _PRIOR_DRAWS, values), *self.bounds[j])
                     low, u[j], high = np.quantile(draws, [0.25, 0.5, 0.75])
                     spreads[j] = (high - low) / 2
         return u, spreads
 
-    def _normal_priors(self) -> tuple[Array, Array]:
+    def _normal_priors(self, believe_heavy_priors: bool) -> tuple[Array, Array]:
         """Rows [a, b] for terms exp(-(a·w - b)² / 2), and the power of sigma that divides each."""
         variable = self.model.variables[0]
         if isinstance(joint := variable.joint_prior, CoefficientPrior):
             rows = np.column_stack([joint.root, joint.root @ joint.mean])
             return rows, np.full(self.width, joint.noise_power)
-        directions, kept, powers = np.eye(self.width), [], []
-        if variable.centre is not None:
-            directions[0] = variable.centre
+        directions, kept, powers = _directions(variable), [], []
+        lengths = np.linalg.norm(self.data, axis=0)
         values = self.model.named(self.model.space.constrain(self.typical))
-        for direction, parameter in zip(directions, variable.parameters, strict=True):
+        for j, (direction, parameter) in enumerate(
+            zip(directions, variable.parameters, strict=True)
+        ):
             prior = parameter.prior
             if prior and prior.has_hyperparameters:
                 prior = Prior(prior.distribution, prior.given(values))
@@ -118,8 +139,12 @@ class _Guesser:
                 continue
             if form.core != NO_CORE and form.argument == OF_VALUE and not form.log_weight:
                 sd = form.scale * (math.sqrt(2) if form.core == ABSOLUTE else 1)
+                power = prior.noise_power
+                if _is_heavy(prior) and not believe_heavy_priors:
+                    # Wide enough for this column to account for the response many times over.
+                    sd, power = max(sd, 30 * lengths[-1] / (lengths[j] or np.inf)), 0
                 kept.append(np.append(direction, form.location) / sd)
-                powers.append(prior.noise_power)
+                powers.append(power)
         return np.reshape(kept, (-1, self.width + 1)), np.array(powers, float)
 
     @property
@@ -155,9 +180,9 @@ class _Guesser:
         for j in bounded.tolist():
             if self._is_linked_rate:
                 rate = float(self.model.family.link.invert(estimate[j]))
-                u[j] = _inside(rate, 1e-3 * min(rate, abs(1 - rate) or 1), *self.bounds[j])
+                u[j] = inside(rate, 1e-3 * min(rate, abs(1 - rate) or 1), *self.bounds[j])
             else:
-                u[j] = _inside(estimate[j], 1 / lengths[j], *self.bounds[j])
+                u[j] = inside(estimate[j], 1 / lengths[j], *self.bounds[j])
                 precision[:, j] *= np.exp(log_slope(u[j], *self.bounds[j]))
         if len(bounded):
             precision = np.linalg.qr(np.vstack([precision, np.eye(width)[bounded]]), mode="r")
@@ -176,7 +201,7 @@ class _Guesser:
         smallest = max(residual, 1e-12 * largest) if residual else 1e-3 * largest
         power = 2 if self.model.has_variance_prior else 1
         ends = self.bounds[self.density.noise]
-        low, high = (_inside(s**power, s**power * 1e-3, *ends) for s in (smallest, 2 * largest))
+        low, high = (inside(s**power, s**power * 1e-3, *ends) for s in (smallest, 2 * largest))
         step = _SCAN_STEP * power * (3 if self.width > 100 else 1)
         masses = {v: self.at(v).log_mass for v in np.arange(low - step, high + step, step).tolist()}
         # A strong prior can put the mass outside that range.

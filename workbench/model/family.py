@@ -65,6 +65,7 @@ class Family(ABC):
     binary: ClassVar[bool] = False
     multivariate: ClassVar[bool] = False
     normal: ClassVar[bool] = False  # each response is Normal around eta
+    robust: ClassVar[bool] = False  # it can discount rows as outliers, so it may have several peaks
     always_summarisable: ClassVar[bool] = False  # by sufficient statistics, predictors or not
     statistics: ClassVar[tuple[str, ...]]  # for posterior predictive checks
     remedies: ClassVar[dict[str, str]] = {}  # what to try when one of them is off

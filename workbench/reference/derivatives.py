@@ -14,6 +14,8 @@ import numpy as np
 from workbench.arrays import Array
 from workbench.model.glm import Glm
 from workbench.model.links import IDENTITY
+from workbench.model.model import Model
+from workbench.model.rows import Rows
 from workbench.priors.prior import CoefficientPrior, Prior
 from workbench.reference.density import noise_sd
 from workbench.reference.linear import prior_direction
@@ -41,8 +43,10 @@ class Derivatives:
     scalar_hessian: Array
 
 
-def linear_count(model: Glm) -> int:
-    return 0 if model.direct and model.family.link is not IDENTITY else model.coefficient_count
+def linear_count(model: Model) -> int:
+    """The coefficients of the mean's linear term, which come first in theta."""
+    is_linked = model.direct and model.family.link is not IDENTITY
+    return 0 if is_linked else len(model.variables[0].parameters)
 
 
 def domain(model: Glm, j: int) -> tuple[float, float]:
@@ -54,9 +58,11 @@ def domain(model: Glm, j: int) -> tuple[float, float]:
 
 def likelihood_term(model: Glm, theta: Array) -> DensityTerm:
     if model.family_name == "gaussian" or not model.has_all_rows:
-        rows, weights = condensed_rows(model)
-    else:
-        rows, weights = model.rows, np.ones(1)
+        return rows_term(model, theta, *condensed_rows(model))
+    return rows_term(model, theta, model.rows, np.ones(1))
+
+
+def rows_term(model: Glm, theta: Array, rows: Rows, weights: Array) -> DensityTerm:
     count = linear_count(model)
 
     def values(eta: Array, theta: Array) -> Array:
@@ -124,7 +130,7 @@ def _stencil(centre: Array, around: list[Array], step: Array) -> tuple[Array, Ar
     return slope, (16 * (left + right) - (far_left + far_right)) / (12 * step**2)
 
 
-def _differentiate(term: DensityTerm, theta: Array, steps: Array) -> Derivatives:
+def differentiate_term(term: DensityTerm, theta: Array, steps: Array) -> Derivatives:
     """`steps` has one row for each scalar: its step, in that scalar's column."""
     eta, sizes = term.design @ theta[: term.design.shape[1]], steps.sum(axis=1)
     h, centre = _step(term.length, eta), term.values(eta, theta)
@@ -151,7 +157,7 @@ def differentiate(model: Glm, terms: list[DensityTerm], theta: Array) -> Derivat
         prior = model.parameters[j].prior
         ends = (*domain(model, j), *(prior.kind.support if prior else ()))
         steps[i, j] = _step(min(abs(theta[j] - end) for end in ends if end != theta[j]), theta[j])
-    parts = [_differentiate(term, theta, steps) for term in terms]
+    parts = [differentiate_term(term, theta, steps) for term in terms]
     return Derivatives(
         np.sum([part.gradient for part in parts], axis=0),
         np.vstack([part.design for part in parts]),

@@ -38,7 +38,6 @@ def _find(model: Glm) -> Reference:
             return found
         reasons[match] = found
     # Imported only now, as most quick runs have had their answer.
-    from workbench.reference import gibbs
     from workbench.reference.quadrature import match as quadrature
 
     if isinstance(found := quadrature.match(model), Reference):
@@ -47,6 +46,4 @@ def _find(model: Glm) -> Reference:
     formula = f"A {model.family.title} model of this form has no formula for its posterior"
     if model.family_name == "gaussian":
         formula = f"The posterior has no formula, because {reasons[noise_quadrature.match]}"
-    has_gibbs = len(model.names) > quadrature.MOST_PARAMETERS and gibbs.why_not(model) is None
-    instead = " `gibbs` can sample it independently." if has_gibbs else ""
-    return Reference("none", f"{formula}, and {found}.{instead}")
+    return Reference("none", f"{formula}, and {found}.")

@@ -8,6 +8,7 @@ from scipy import linalg
 
 from workbench.arrays import Array
 from workbench.model.glm import Glm
+from workbench.model.model import Model
 from workbench.priors.densities import LOG_2PI
 from workbench.priors.prior import CoefficientPrior
 from workbench.reference.statistics import triangle
@@ -27,11 +28,12 @@ class PriorRows:
         return self.table / (sigma**self.powers)[:, None]
 
 
-def prior_direction(model: Glm, j: int) -> Array:
-    """The combination of coefficients that the j-th one's prior is about."""
-    if j == 0 and model.centre is not None:
-        return model.centre
-    return np.eye(1, model.coefficient_count, j)[0]
+def prior_direction(model: Model, j: int) -> Array:
+    """The combination of the linear term's coefficients that the j-th one's prior is about."""
+    coefficients = model.variables[0]
+    if j == 0 and coefficients.centre is not None:
+        return coefficients.centre
+    return np.eye(1, len(coefficients.parameters), j)[0]
 
 
 def why_not_linear(model: Glm, allowed: tuple[str, ...] = ("Normal", "Flat")) -> str | None:

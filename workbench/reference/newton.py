@@ -12,6 +12,10 @@ _LADDERS = (np.array([1.0, 0.4, 3.0]), 4.0 ** np.array([2, 3, 5, -1, -2, -3, -4,
 _MOST_STEPS = 150
 _BLOCK_CELLS = 1_000_000
 
+type LogDensity = Callable[[Array], Array]  # from (points, parameters) to (points,)
+# From a position and steps, how far the density falls at the points of `heights_around`.
+type Falls = Callable[[Array, Array], Array]
+
 
 @dataclass(frozen=True)
 class Peak:
@@ -42,7 +46,7 @@ def _around(position: Array, steps: Array, which: slice) -> Array:
     return position + sign * (axes[first] + axes[second])
 
 
-def heights_around(density: Callable[[Array], Array], position: Array, steps: Array) -> Array:
+def heights_around(density: LogDensity, position: Array, steps: Array) -> Array:
     """At a step either way along each column of `steps`, and along each sum of two columns."""
     size, block = steps.shape[1], max(_BLOCK_CELLS // len(steps), 1)
     starts = range(0, size * (size + 1), block)
@@ -59,16 +63,26 @@ def slope_and_curvature(falls: Array, size: int) -> tuple[Array, Array]:
     return (behind - ahead)[:size] / 2, curvature
 
 
+def quadratic_falls(slope: Array, curvature: Array) -> Array:
+    """The inverse of `slope_and_curvature`."""
+    sign, i, j = _stencil(len(slope))
+    slope, curvature = np.append(slope, 0), np.pad(curvature, (0, 1))
+    bends = curvature[i, i] + curvature[j, j] + 2 * curvature[i, j]
+    return bends / 2 - sign[:, 0] * (slope[i] + slope[j])
+
+
 def climb(
-    density: Callable[[Array], Array],
+    density: LogDensity,
     start: Array,
     root: Array,
     step: float,
     known: Sequence[Peak] = (),
+    shortcut: Falls | None = None,
 ) -> Peak | None:
     """The peak above `start`, or None if there is none or it is one of those `known`.
 
     Differences span `step` sds. A wide step rides over kinks; a narrow one gives more digits.
+    A `shortcut` spares their cost, which grows as the square of the parameters.
     """
     position, height, size = start, float(density(start[None])[0]), root.shape[1]
     if not np.isfinite(height):
@@ -77,7 +91,10 @@ def climb(
     for _ in range(_MOST_STEPS):
         if any(peak.distance(position) < 0.5 and height < peak.height + 0.1 for peak in known):
             return None
-        falls = height - heights_around(density, position, step * root)
+        if shortcut:
+            falls = shortcut(position, step * root)
+        else:
+            falls = height - heights_around(density, position, step * root)
         if not np.isfinite(falls).all():
             blocked = ~np.isfinite(falls.reshape(2, -1)[:, :size]).all(axis=0)
             root = root / np.where(blocked | ~blocked.any(), 4, 1)
@@ -92,7 +109,7 @@ def climb(
         gain = 0.0
         for ladder in _LADDERS:
             tried = np.vstack([position + np.outer(ladder, root @ move), neighbour])
-            heights = np.append(density(tried[:-1]), height - falls.min())
+            heights = density(tried)
             best = int(np.argmax(heights))
             if heights[best] > height + gain:
                 gain, better = float(heights[best] - height), tried[best]

@@ -21,7 +21,13 @@ from workbench.store.record import Run
 _MOST_FEATURED = 6
 _MOST_IN_FULL = 8  # leaving out only one or two would save nothing
 _CURVE_POINTS = 300
-_DASHED = ("advi", "grid", "gibbs", "map")  # so that curves which coincide can both be seen
+_DASHED = (
+    "advi",
+    "grid",
+    "gibbs",
+    "importance",
+    "map",
+)  # so that curves which coincide can both be seen
 _SAMPLER_COLUMNS = {
     "mcse_mean": "Monte Carlo error of the mean",
     "ess_bulk": "Bulk ESS",
@@ -148,7 +154,8 @@ class MethodComparison:
         posteriors = {f.method: f.estimate for f in self.fits if isinstance(f.estimate, Posterior)}
         self.summaries = {fit.method: fit.parameters for fit in self.fits}
         self.marginals = {m: posterior.marginals(run.model) for m, posterior in posteriors.items()}
-        if (reference := run.reference.posterior) is not None and "exact" not in run.fits:
+        has_fit = "exact" in posteriors or run.reference.kind in posteriors
+        if (reference := run.reference.posterior) is not None and not has_fit:
             self.marginals = {"reference": reference.marginals(run.model), **self.marginals}
             summary = summarise(run.model, reference, run.interval)
             self.summaries = {"reference": summary, **self.summaries}

@@ -34,6 +34,7 @@ _METHODS = {
     ),
     "nuts": MethodNames("No-U-Turn sampler", "the No-U-Turn sampler (NUTS)", "NUTS"),
     "gibbs": MethodNames("Gibbs sampler", "Gibbs sampling", "Gibbs sampling"),
+    "importance": MethodNames("Importance sampler", "importance sampling", "importance sampling"),
     "erm": MethodNames("Empirical risk minimisation", "empirical risk minimisation (ERM)", "ERM"),
 }
 

@@ -25,6 +25,7 @@ _REFERENCES = {
     "closed_form": "the closed-form posterior",
     "quadrature": "a posterior found by numerical quadrature",
     "gibbs": "an independent Gibbs sampler",
+    "importance": "an independent importance sampler",
 }
 _OUTCOMES = {
     "pass": "passed every check",
@@ -146,6 +147,8 @@ def _method(fit: Fit) -> str:
     if not isinstance(fit.estimate, Draws) or fit.method == "exact":
         return text
     chains, draws, _ = fit.estimate.theta.shape
+    if fit.method == "importance":
+        return f"{text} with {chains * draws:,} resampled draws"
     return f"{text} with {counted(chains, 'chain')} of {draws:,} draws"
 
 
@@ -170,7 +173,7 @@ def _fits(run: Run) -> list[str]:
         if fit.method != "exact" or fit.verdict != "pass":
             outcome = "gave no answer" if fit.error else _OUTCOMES[fit.verdict]
             by_verdict[outcome].append(method_names(fit.method).short)
-    if any(isinstance(fit.estimate, Posterior) and fit.method != "gibbs" for fit in answered):
+    if any(isinstance(fit.estimate, Posterior) and fit.engine != "numpy" for fit in answered):
         against = "the reported one" if best.method == "exact" else reference
         sentences.append(
             f"Approximate posteriors were compared with {against}."

@@ -69,7 +69,7 @@ def _override(spec: Spec, overrides: dict[str, Any], origin: Origin) -> Spec:
         except BadValueError as error:
             raise WorkbenchError(f"{origin.place('methods')}: {error}") from None
         for name, options in named.items():
-            if name in spec.methods and isinstance(options, dict):
+            if name in spec.written_methods and isinstance(options, dict):
                 named[name] = spec.methods[name].model_dump(exclude_unset=True) | options
         overrides = overrides | {"methods": named}
     checked = Spec.parse({"family": spec.family, "formula": spec.formula} | overrides, origin.place)

@@ -10,7 +10,7 @@ from workbench.spec import limits
 from workbench.spec.document import plain_values
 from workbench.spec.section import WHOLE, BadValueError, SpecSection, first_fault, shown, unknown
 
-DEFAULT_METHODS = ("map", "advi", "nuts")
+DEFAULT_METHODS = {"map": {}, "advi": {"coordinates": "decorrelated"}, "nuts": {}}
 
 _Draws = Annotated[int, Field(ge=10, le=limits.MOST_DRAWS), WHOLE]
 _Chains = Annotated[int, Field(ge=1, le=limits.MOST_CHAINS), WHOLE]
@@ -48,6 +48,15 @@ class AdviOptions(Options):
     )
 
 
+class MeanFieldOptions(AdviOptions):
+    """Variational inference with independent Gaussians."""
+
+    coordinates: Literal["model", "decorrelated"] = Field(
+        default="model",
+        description="Independent in the model's own parameters, or along the posterior's own axes.",
+    )
+
+
 class NutsOptions(Options):
     """The No-U-Turn sampler."""
 
@@ -75,6 +84,14 @@ class GibbsOptions(Options):
     chains: _Chains = Field(default=4, description="Independent chains.")
 
 
+class ImportanceOptions(Options):
+    """The importance sampler, which gives any model an independent answer."""
+
+    draws: Annotated[int, Field(ge=100, le=limits.MOST_DRAWS), WHOLE] = Field(
+        default=8000, description="Draws kept in all. It aims for half as many effective ones."
+    )
+
+
 class ErmOptions(Options):
     """Empirical risk minimisation for a binary classifier."""
 
@@ -96,10 +113,11 @@ OPTIONS: dict[str, type[Options]] = {
     "map": Options,
     "grid": GridOptions,
     "laplace": LaplaceOptions,
-    "advi": AdviOptions,
+    "advi": MeanFieldOptions,
     "fullrank_advi": AdviOptions,
     "nuts": NutsOptions,
     "gibbs": GibbsOptions,
+    "importance": ImportanceOptions,
     "erm": ErmOptions,
 }
 

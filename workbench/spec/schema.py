@@ -278,6 +278,11 @@ class Spec(SpecSection, json_schema_extra=_allow_empty_keys):
         """The spec as it was written."""
         return self._origin.text
 
+    @property
+    def written_methods(self) -> dict[str, Options]:
+        """Empty if the spec names none: a method named later then has its own default options."""
+        return self.methods if "methods" in self.model_fields_set else {}
+
     def to_plain(self) -> dict[str, Any]:
         """The spec as JSON-able values that load back, without inline columns or a frame."""
         data = {

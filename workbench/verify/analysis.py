@@ -1,9 +1,10 @@
 """Find the reference, run each method, and judge every answer."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -12,21 +13,21 @@ from workbench.checks import density as density_checks
 from workbench.checks.standard import Standard
 from workbench.data.dataset import Dataset
 from workbench.errors import NoAnswerError
-from workbench.fits.estimates import Draws, Posterior
+from workbench.fits.estimates import Posterior
 from workbench.fits.fit import Fit, Reference
 from workbench.fits.summary import summarise
 from workbench.model.model import Model
 from workbench.quiet import quiet
 from workbench.reference.find import find_reference
-from workbench.spec.methods import GibbsOptions, Options
+from workbench.spec.methods import Options
 from workbench.spec.schema import Spec
 from workbench.verdicts import BEST_TO_WORST, Check
 from workbench.verify import exact
 from workbench.verify.judges import Grounds
 from workbench.verify.methods import METHODS, problem_for, require_suitable
+from workbench.verify.sampled_reference import find_sampled_reference
 
 _POINT_METHODS = ("map", "mle", "erm")
-_SAMPLER_TITLES = {"gibbs": "the Gibbs reference", "nuts": "the NUTS fit"}
 
 
 @dataclass(frozen=True)
@@ -84,95 +85,83 @@ def analyse(
             model, spec.interval, spec.seed if seed is None else seed, spec.engine, confirm
         )
         fits = run.all(asked)
-    return Analysis(spec, model, run.reference, fits)
+    return Analysis(spec, model, run.grounds.reference, fits)
 
 
 class _Runner:
     def __init__(
         self, model: Model, interval: float, seed: int, engine: str, confirm: bool
     ) -> None:
-        self.model, self.interval, self.seed, self.confirm = model, interval, seed, confirm
-        self.standard: Standard | None = None
+        self.model, self.seed, self.confirm = model, seed, confirm
         self.problem = problem_for(model, engine)
         self.identity: tuple[Check, ...] = ()
         start = time.perf_counter()
         with progress.task("Finding the exact answer"):
-            self.reference = find_reference(model)
-        self.reference_seconds = time.perf_counter() - start
-        if self.reference.posterior is not None:
-            marginals = self.reference.posterior.marginals(model)
-            self.standard = Standard("the exact answer", marginals, error=self.reference.error)
+            reference = find_reference(model)
+        self.reference_seconds, standard = time.perf_counter() - start, None
+        if reference.posterior is not None:
+            marginals = reference.posterior.marginals(model)
+            standard = Standard("the exact answer", marginals, error=reference.error)
+        self.grounds = Grounds(model, reference, standard, interval)
 
     def all(self, asked: dict[str, Options]) -> dict[str, Fit]:
-        has_exact = self.standard is not None
-        if not has_exact and self._needs_gibbs(asked):
-            asked = {"gibbs": GibbsOptions()} | asked
-        fits = {name: self._fit(name, asked[name]) for name in METHODS if name in asked}
+        answers = {name: self._answer(name, asked[name]) for name in METHODS if name in asked}
+        has_exact, why_inexact = bool(self.grounds.standard), self.grounds.reference.description
+        if not has_exact and any(name not in _POINT_METHODS for name in answers):
+            answers, self.grounds = find_sampled_reference(
+                answers, asked, self.grounds, self._answer
+            )
+        fits = {name: self._judged(answer) for name, answer in answers.items()}
         if has_exact:
             fits["exact"] = self._exact_fit()
         elif "exact" in asked:
-            error = f"There is no exact answer. {self.reference.description} Use `nuts`."
+            error = f"There is no exact answer. {why_inexact} Use `nuts`."
             fits["exact"] = Fit("exact", None, error=error)
-        return {name: fits[name] for name in ("exact", *asked) if name in fits}
-
-    def _needs_gibbs(self, asked: Mapping[str, Options]) -> bool:
-        needs_standard = any(name not in (*_POINT_METHODS, "exact") for name in asked)
-        return needs_standard and METHODS["gibbs"].refuse(self.model, GibbsOptions()) is None
+        added = (name for name in answers if name not in asked)
+        return {name: fits[name] for name in ("exact", *added, *asked) if name in fits}
 
     def _exact_fit(self) -> Fit:
-        start, reference = time.perf_counter(), self.reference
+        start, reference = time.perf_counter(), self.grounds.reference
         assert reference.posterior is not None
         identity = self.identity or exact.identity_with_rows(self.model, reference)
         return Fit(
             "exact",
             reference.posterior,
-            summarise(self.model, reference.posterior, self.interval),
+            summarise(self.model, reference.posterior, self.grounds.interval),
             engine="numpy",
             checks=identity + exact.numerical_checks(reference),
             seconds=self.reference_seconds + time.perf_counter() - start,
         )
 
-    def _fit(self, name: str, options: Options) -> Fit:
-        method, start = METHODS[name], time.perf_counter()
-        settings = options.model_dump(exclude_none=True)
-        try:
-            with progress.task(f"Fitting by {name}"):
-                answer = method.run(self.model, self.problem, options, self.seed)
-                fit = Fit(
-                    name,
-                    parameters=summarise(self.model, answer.estimate, self.interval),
-                    options=settings,
-                    **vars(answer),
-                )
-                grounds = Grounds(self.model, self.reference, self.standard, self.interval)
-                fit = method.judge(fit, grounds)
-                if self.confirm and fit.engine != "numpy":
-                    fit = replace(fit, checks=fit.checks + self._confirmation)
-        except NoAnswerError as error:
-            fit = Fit(name, None, options=settings, error=str(error))
-        except (ArithmeticError, np.linalg.LinAlgError) as error:
-            message = f"The arithmetic broke down ({error}). Check for extreme values and priors."
-            fit = Fit(name, None, options=settings, error=message)
-        if self.standard is None and isinstance(fit.estimate, Draws) and fit.verdict == "pass":
-            self._adopt(fit)
-        return replace(fit, seconds=time.perf_counter() - start)
+    def _answer(self, name: str, options: Options, **keywords: Any) -> Fit:
+        """With only the method's own checks."""
+        empty = Fit(name, None, options=options.model_dump(exclude_none=True))
 
-    def _adopt(self, fit: Fit) -> None:
-        """A sampler that passed its diagnostics becomes the standard for the fits after it."""
-        assert isinstance(fit.estimate, Draws)
-        sizes = {name: min(p["ess_bulk"], p["ess_tail"]) for name, p in fit.parameters.items()}
-        self.standard = Standard(
-            _SAMPLER_TITLES[fit.method], fit.estimate.marginals(self.model), sizes
-        )
-        if fit.method == "gibbs":
-            self.reference = Reference("gibbs", fit.notes[0], fit.estimate)
+        def run() -> Fit:
+            answer = METHODS[name].run(self.model, self.problem, options, self.seed, **keywords)
+            parameters = summarise(self.model, answer.estimate, self.grounds.interval)
+            return replace(empty, parameters=parameters, **vars(answer))
+
+        return _attempt(f"Fitting by {name}", empty, run)
+
+    def _judged(self, answer: Fit) -> Fit:
+        grounds = self.grounds
+        if grounds.standard and grounds.standard.method == answer.method:
+            grounds = replace(grounds, standard=None)
+
+        def judge() -> Fit:
+            fit = METHODS[answer.method].judge(answer, grounds)
+            is_compiled = self.confirm and fit.engine != "numpy"
+            return replace(fit, checks=fit.checks + self._confirmation) if is_compiled else fit
+
+        return answer if answer.error else _attempt(f"Checking {answer.method}", answer, judge)
 
     @cached_property
     def _confirmation(self) -> tuple[Check, ...]:
         from workbench.inference.confirmation import confirm
 
         found = confirm(self.problem())
-        self.identity = exact.identity_with_pymc(self.reference, found)
+        self.identity = exact.identity_with_pymc(self.grounds.reference, found)
         checks = density_checks.fitted_density(
             found.density_error, found.gradient_error, found.rounding
         )
@@ -180,3 +169,17 @@ class _Runner:
             # With no kernel and no exact answer, nothing else has yet been held against PyMC.
             return (*checks, exact.agreement_with_pymc(self.model, found))
         return checks + self.identity
+
+
+def _attempt(task: str, so_far: Fit, step: Callable[[], Fit]) -> Fit:
+    """One timed step in the making of a fit. If it breaks down, the fit has no answer."""
+    start = time.perf_counter()
+    try:
+        with progress.task(task):
+            fit = step()
+    except NoAnswerError as error:
+        fit = Fit(so_far.method, None, options=so_far.options, error=str(error))
+    except (ArithmeticError, np.linalg.LinAlgError) as error:
+        message = f"The arithmetic broke down ({error}). Check for extreme values and priors."
+        fit = Fit(so_far.method, None, options=so_far.options, error=message)
+    return replace(fit, seconds=so_far.seconds + time.perf_counter() - start)

@@ -16,7 +16,13 @@ from workbench.fits.fit import Fit, Reference
 from workbench.fits.marginals import width
 from workbench.fits.normal import NormalApproximation
 from workbench.model.model import Model
-from workbench.verdicts import verdict_of
+from workbench.verdicts import Check, verdict_of
+
+_SAMPLER_TITLES = {
+    "gibbs": "the Gibbs reference",
+    "importance": "the importance reference",
+    "nuts": "the NUTS fit",
+}
 
 
 @dataclass(frozen=True)
@@ -30,6 +36,27 @@ class Grounds:
 
 
 type Judge = Callable[[Fit, Grounds], Fit]
+
+
+def as_standard(fit: Fit, model: Model) -> Standard:
+    """A sampler that has passed its diagnostics."""
+    assert isinstance(fit.estimate, Draws)
+    sizes = {name: min(p["ess_bulk"], p["ess_tail"]) for name, p in fit.parameters.items()}
+    return Standard(
+        _SAMPLER_TITLES[fit.method],
+        fit.estimate.marginals(model),
+        sizes,
+        peaks=fit.details.get("peaks", 1),
+        method=fit.method,
+    )
+
+
+def as_reference(fit: Fit) -> Reference:
+    assert isinstance(fit.estimate, Draws)
+    if fit.method == "gibbs":
+        return Reference("gibbs", fit.notes[0], fit.estimate)
+    evidence, error = fit.details["log_evidence"], fit.details["evidence_error"]
+    return Reference("importance", fit.notes[0], fit.estimate, log_normaliser=evidence, error=error)
 
 
 def by_itself(fit: Fit, grounds: Grounds) -> Fit:
@@ -48,6 +75,14 @@ def sampler(fit: Fit, grounds: Grounds) -> Fit:
     parameters = {name: fit.parameters[name] | diagnostics[name] for name in names}
     if standard := grounds.standard:
         checks = (sampler_checks.agreement(names, values, standard, grounds.interval), *checks)
+        if standard.peaks > 1:
+            # A slight, distant peak moves the mean and the sd, but hardly any rank.
+            marginals = fit.estimate.marginals(grounds.model)
+            checks += approximation_checks.with_cause(
+                approximation_checks.accuracy(marginals, standard, grounds.interval)[:2],
+                _cause(fit, grounds),
+                expected=False,
+            )
         for name in names:
             # A sample has a mean and an sd even where the posterior has none.
             true = standard.marginals[name]
@@ -55,15 +90,24 @@ def sampler(fit: Fit, grounds: Grounds) -> Fit:
             if missing:
                 parameters[name] |= dict.fromkeys([*missing, "mcse_mean"], math.nan)
                 notes += (f"The posterior of {name} has no finite {missing[0]}; use its interval.",)
-    elif fit.method != "gibbs":
-        notes += ("There is no independent answer here, so the verdict rests on the diagnostics.",)
+    if fit.engine != "numpy":
+        checks += _without_reference(grounds)
     return replace(fit, parameters=parameters, checks=fit.checks + checks, notes=notes)
+
+
+def _without_reference(grounds: Grounds) -> tuple[Check, ...]:
+    if grounds.standard and grounds.standard.is_independent:
+        return ()
+    message = f"Nothing independent has confirmed this fit. {grounds.reference.description}"
+    return (Check("reference", "unchecked", None, None, message),)
 
 
 def approximation(fit: Fit, grounds: Grounds) -> Fit:
     assert isinstance(fit.estimate, Posterior)
     marginals = fit.estimate.marginals(grounds.model)
-    checks = approximation_checks.accuracy(marginals, grounds.standard, grounds.interval)
+    checks = _without_reference(grounds)
+    if standard := grounds.standard:
+        checks += approximation_checks.accuracy(marginals, standard, grounds.interval)
     if verdict_of(fit.checks) == "pass" or not fit.checks:
         checks = approximation_checks.with_cause(
             checks, _cause(fit, grounds), expected=isinstance(fit.estimate, NormalApproximation)
@@ -77,9 +121,10 @@ def approximation(fit: Fit, grounds: Grounds) -> Fit:
 
 def _cause(fit: Fit, grounds: Grounds) -> str:
     """Why a fit that converged is still off, and what to use instead."""
-    better = (
-        "the exact answer" if grounds.reference.kind in ("closed_form", "quadrature") else "`nuts`"
-    )
+    is_exact = grounds.reference.kind in ("closed_form", "quadrature")
+    better = "the exact answer" if is_exact else "`nuts`"
+    if grounds.standard and grounds.standard.peaks > 1:
+        return f"The posterior has several peaks. Use {grounds.standard.title}, which covers them."
     if not isinstance(fit.estimate, NormalApproximation):
         return f"Raise `points`, or use {better}."
     root = fit.estimate.root
@@ -88,7 +133,7 @@ def _cause(fit: Fit, grounds: Grounds) -> str:
             return f"A diagonal Hessian ignores correlation. Use `hessian: full`, or {better}."
         return (
             "It converged, but mean-field ADVI ignores the correlation between parameters. Use "
-            f"`fullrank_advi` or {better}. If the predictors are not centred, center() may do."
+            f"`coordinates: decorrelated`, `fullrank_advi` or {better}."
         )
     return f"The posterior is too skewed, bounded or heavy-tailed for a Normal. Use {better}."
 
@@ -105,27 +150,36 @@ def _narrowed(fit: Fit, grounds: Grounds) -> bool:
 
 
 def posterior_mode(fit: Fit, grounds: Grounds) -> Fit:
-    from workbench.reference.optimality import newton_decrement
-
     assert isinstance(fit.estimate, Point)
     model, exact = grounds.model, grounds.reference.mode
     if exact is not None and grounds.standard:
         sds = np.array([width(grounds.standard.marginals[name]) for name in model.names])
-        check = point_checks.distance(model.names, fit.estimate, exact, sds)
+        checks = [point_checks.distance(model.names, fit.estimate, exact, sds)]
     else:
-        check = point_checks.optimality(newton_decrement(model, fit.estimate, with_prior=True))
-    return _with_boundary(replace(fit, checks=(*fit.checks, check)), model)
+        checks = _optimum_checks(model, fit.estimate, with_prior=True)
+    return _with_boundary(replace(fit, checks=(*fit.checks, *checks)), model)
+
+
+def _optimum_checks(model: Model, point: Point, *, with_prior: bool) -> list[Check]:
+    """Where no formula gives the optimum: it must be a peak, and the highest."""
+    from workbench.reference.optimality import newton_decrement
+    from workbench.reference.peaks.highest import may_have_higher_peak, rise_to_highest
+
+    checks = [point_checks.optimality(newton_decrement(model, point, with_prior=with_prior))]
+    if checks[0].verdict == "pass" and may_have_higher_peak(model, with_prior=with_prior):
+        rise = rise_to_highest(model, point.theta, with_prior=with_prior)
+        checks.append(point_checks.highest_peak(rise))
+    return checks
 
 
 def maximum_likelihood(fit: Fit, grounds: Grounds) -> Fit:
-    from workbench.reference.optimality import newton_decrement
     from workbench.reference.optimum import exact_mle, sufficient_statistics
 
     assert isinstance(fit.estimate, Point)
     model, found = grounds.model, fit.estimate
     exact = exact_mle(model)
     if exact is None:
-        checks = [point_checks.optimality(newton_decrement(model, found, with_prior=False))]
+        checks = _optimum_checks(model, found, with_prior=False)
     else:
         checks = [point_checks.distance(model.names, found, exact, _units(exact, model))]
     expected = exact.standard_errors if exact else None

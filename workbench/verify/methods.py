@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from workbench.errors import WorkbenchError
 from workbench.fits.fit import Answer
+from workbench.formatting import counted
 from workbench.model.model import Model
 from workbench.spec.limits import MOST_DRAW_VALUES
 from workbench.verify import judges
@@ -23,12 +24,12 @@ _SECONDS_A_NODE = 1e-5
 
 
 def _refuse_many_draws(model: Model, options: Any) -> str | None:
-    steps = options.draws + getattr(options, "tune", 0)
-    values = options.chains * steps * len(model.names)
+    steps, chains = options.draws + getattr(options, "tune", 0), getattr(options, "chains", 1)
+    values = chains * steps * len(model.names)
     if values <= MOST_DRAW_VALUES:
         return None
     return (
-        f"{options.chains} chains of {steps:,} draws of {len(model.names)} parameters make "
+        f"{counted(chains, 'chain')} of {steps:,} draws of {len(model.names)} parameters make "
         f"{values:,} values, and the limit is {MOST_DRAW_VALUES:,}. Lower `draws`."
     )
 
@@ -59,6 +60,14 @@ def _refuse_gibbs(model: Model, options: Any) -> str | None:
     return gibbs.why_not(model) or _refuse_many_draws(model, options)
 
 
+def _refuse_importance(model: Model, options: Any) -> str | None:
+    from workbench.reference.peaks import why_no_search
+
+    if reason := why_no_search(model):
+        return f"importance sampling does not apply, because {reason}."
+    return _refuse_many_draws(model, options)
+
+
 def _refuse_erm(model: Model, options: Any) -> str | None:
     stops_a_regression = options.early_stopping and options.loss == "log"
     suits = model.family.binary or (model.family_name == "gaussian" and stops_a_regression)
@@ -80,10 +89,15 @@ class Method:
     refuse: Callable[[Model, Any], str | None] = lambda model, options: None
 
     def run(
-        self, model: Model, problem: Callable[[], "Problem"], options: Any, seed: int
+        self,
+        model: Model,
+        problem: Callable[[], "Problem"],
+        options: Any,
+        seed: int,
+        **keywords: Any,
     ) -> Answer:
         subject = problem() if self.needs_density else model
-        answer: Answer = resolve_name(self.function)(subject, options, seed)
+        answer: Answer = resolve_name(self.function)(subject, options, seed, **keywords)
         engine = answer.engine or (problem().engine if self.needs_density else "numpy")
         return replace(answer, engine=engine)
 
@@ -100,11 +114,16 @@ def problem_for(model: Model, engine: str) -> Callable[[], "Problem"]:
     return problem
 
 
-# Methods run in this order, so that a sampler is there to judge the approximations. It is also
-# the order of preference among fits with the same verdict.
+# The order in which methods run, and of preference among fits with the same verdict.
 METHODS = {
     "gibbs": Method(
         "workbench.verify.gibbs:fit", judges.sampler, needs_density=False, refuse=_refuse_gibbs
+    ),
+    "importance": Method(
+        "workbench.verify.importance:fit",
+        judges.sampler,
+        needs_density=False,
+        refuse=_refuse_importance,
     ),
     "nuts": Method(
         "workbench.inference.methods.nuts:fit", judges.sampler, refuse=_refuse_many_draws

@@ -18,7 +18,7 @@ from workbench.fits.normal import NormalApproximation
 from workbench.inference.importance import log_weights
 from workbench.inference.preconditioner import Preconditioner, log_volume
 from workbench.inference.problem import Problem
-from workbench.spec.methods import AdviOptions
+from workbench.spec.methods import AdviOptions, MeanFieldOptions
 from workbench.verdicts import Check, grade
 
 _CONVERGED_BELOW = 0.05  # the move that remains, in sds for a mean and as a share for an sd
@@ -68,19 +68,20 @@ class _Elbo:
         return value, float(max(means.max(), scales.max() / 2))
 
 
-def fit(problem: Problem, options: AdviOptions, seed: int) -> Answer:
-    return _fit(problem, options, seed, full_rank=False)
+def fit(problem: Problem, options: MeanFieldOptions, seed: int) -> Answer:
+    root = problem.preconditioner.root
+    if options.coordinates == "model":
+        # The scales start from each parameter's sd with the others held fixed.
+        root = np.diag(1 / np.linalg.norm(np.linalg.inv(root), axis=0))
+    return _fit(_Elbo(problem, False, root), options, seed)
 
 
 def fit_full_rank(problem: Problem, options: AdviOptions, seed: int) -> Answer:
-    return _fit(problem, options, seed, full_rank=True)
+    return _fit(_Elbo(problem, True, problem.preconditioner.root), options, seed)
 
 
-def _fit(problem: Problem, options: AdviOptions, seed: int, *, full_rank: bool) -> Answer:
-    root, d = problem.preconditioner.root, problem.preconditioner.size
-    # Mean-field scales start from each parameter's sd with the others held fixed.
-    base = root if full_rank else np.diag(1 / np.linalg.norm(np.linalg.inv(root), axis=0))
-    elbo, rng = _Elbo(problem, full_rank, base), random_stream(seed, "advi")
+def _fit(elbo: _Elbo, options: AdviOptions, seed: int) -> Answer:
+    problem, d, rng = elbo.problem, elbo.size, random_stream(seed, "advi")
     count = problem.affordable(max(512, 4 * d), least=max(64, 2 * d + 2), budget=1e8)
     if problem.engine == "pymc":
         x, trace = _by_pymc(elbo, options.steps, seed)
@@ -102,8 +103,8 @@ def _by_pymc(elbo: _Elbo, steps: int, seed: int) -> tuple[Array, list[float]]:
 
     problem, below = elbo.problem, np.tril_indices(elbo.size, -1)
     centre, root = problem.preconditioner.centre, problem.preconditioner.root
-    # Shifted and scaled, but rotated only for the full rank.
-    root_in_z = np.eye(elbo.size) if elbo.full_rank else root / np.diag(elbo.base)[:, None]
+    # In the model's own coordinates z is shifted and scaled, but not rotated.
+    root_in_z = np.eye(elbo.size) if elbo.base is root else root / np.diag(elbo.base)[:, None]
     found = fit_advi(
         problem.density,
         Preconditioner.linear(centre, elbo.base),

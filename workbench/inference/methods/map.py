@@ -9,6 +9,8 @@ from workbench.inference.preconditioner import Preconditioner
 from workbench.inference.problem import Problem
 from workbench.spec.methods import Options
 
+_MOST_SEARCHES = 4  # PyMC compiles afresh for each
+
 
 def fit(problem: Problem, options: Options, seed: int) -> Answer:
     mode = find_mode(problem, _by_find_map(problem) if problem.engine == "pymc" else None)
@@ -28,11 +30,12 @@ def fit(problem: Problem, options: Options, seed: int) -> Answer:
 
 
 def _by_find_map(problem: Problem) -> list[Array]:
-    """Where PyMC's search ends, from each rough start."""
+    """Where PyMC's search ends, from the starts of the highest peaks."""
     from workbench.inference.pymc_engine.routines import find_map
 
     density, ends = problem.density.without_jacobian().rounded(), []
-    for start in problem.starts:
+    highest = sorted(problem.regions, key=lambda region: -region.height)
+    for start in (region.start for region in highest[:_MOST_SEARCHES]):
         scaling = Preconditioner.linear(start.u, start.root)
         u = scaling.unwhiten(find_map(density, scaling))
         ends.append(u if np.isfinite(density(u)[0]) else start.u)

@@ -11,7 +11,7 @@ from workbench.errors import NoAnswerError
 from workbench.fits.estimates import Point
 from workbench.fits.fit import Answer
 from workbench.inference.least_squares import triangle
-from workbench.inference.optimum import find_optimum
+from workbench.inference.optimum import find_mode
 from workbench.inference.problem import Problem
 from workbench.model.glm import Glm, as_glm
 from workbench.model.identifiability import why_no_mle
@@ -35,8 +35,7 @@ def fit(problem: Problem, options: Options, seed: int) -> Answer:
             )
         if glm.family_name == "gaussian":
             return _least_squares(glm)
-    preconditioner = problem.preconditioner
-    optimum = find_optimum(problem, preconditioner, preconditioner.centre, with_prior=False)
+    optimum = find_mode(problem, with_prior=False)
     errors = None if optimum.root is None else np.linalg.norm(optimum.root, axis=1)
     point = replace(optimum.point, standard_errors=errors)
     return Answer(point, details={"log_likelihood": optimum.value})

@@ -26,6 +26,7 @@ class StudentT(Family):
     pymc_name = "StudentT"
     link = IDENTITY
     mean_title = "centre"  # it need not have a mean
+    robust = True
     auxiliary = (NOISE, _DEGREES_OF_FREEDOM)
     statistics = ("spread", "minimum", "maximum", "skew", "tails", "uneven_noise", "curvature")
 

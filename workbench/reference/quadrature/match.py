@@ -11,15 +11,17 @@ from workbench.fits.estimates import Lattice, Point
 from workbench.fits.fit import Reference
 from workbench.fits.marginals import Marginal, Tabulated, width
 from workbench.model.glm import Glm
+from workbench.model.model import Model
 from workbench.model.rows import Rows
 from workbench.reference.density import log_prior, summed_log_likelihood
+from workbench.reference.integrand import MOST_WORK, DeclinedError, Integrand, row_work
 from workbench.reference.newton import Peak
+from workbench.reference.peaks import find_peaks
+from workbench.reference.peaks.starts import has_noise_funnel, spans
 from workbench.reference.quadrature import tables
-from workbench.reference.quadrature.integrand import MOST_WORK, DeclinedError, Integrand, row_work
 from workbench.reference.quadrature.lines import Rule
 from workbench.reference.quadrature.mode import joint_mode
 from workbench.reference.quadrature.nested import Nest, Profile, Resolution
-from workbench.reference.quadrature.peaks import find_peaks, has_noise_funnel, spans
 from workbench.reference.quadrature.surrogate import surrogate
 from workbench.reference.statistics import condensed_rows, distinct_count
 
@@ -63,7 +65,7 @@ def match(model: Glm) -> Reference | str:
 
 def _integrate(integrand: Integrand) -> Reference:
     model, size = integrand.model, len(integrand.bounds)
-    every_peak = find_peaks(integrand)
+    every_peak = find_peaks(integrand).peaks
     if not (rounding := _rounding(every_peak[0])) < _LARGEST_ERROR / 10:
         raise DeclinedError(
             "rounding swamps the density; check that the priors are on the scale of the data"
@@ -120,14 +122,14 @@ def _allowing(resolution: Resolution, rounding: float) -> Resolution:
     return replace(resolution, outer=outer, inner=inner)
 
 
-def _known_tail(model: Glm, j: int) -> float:
+def _known_tail(model: Model, j: int) -> float:
     """Where the likelihood levels off, as it does in nu, the prior's own tail is left."""
     prior = model.parameters[j].prior
     levelling = [each.name for each in model.family.auxiliary if math.isfinite(each.limit)]
     return prior.tail_index if prior and model.names[j] in levelling else math.inf
 
 
-def _compare(model: Glm, pairs: list[list[Profile]]) -> tuple[dict[str, Tabulated], float, float]:
+def _compare(model: Model, pairs: list[list[Profile]]) -> tuple[dict[str, Tabulated], float, float]:
     """The finer marginals and normaliser, and the most by which any other result differs."""
     marginals, masses, differences = {}, [], []
     for name in model.reported_names:
@@ -202,7 +204,7 @@ def _mode(integrand: Integrand, peaks: list[Peak], points: Array) -> Point | Non
 
 
 def _log_density(
-    model: Glm, rows: Rows, weights: Array, log_normaliser: float, theta: Array
+    model: Model, rows: Rows, weights: Array, log_normaliser: float, theta: Array
 ) -> Array:
     flat = np.asarray(theta, dtype=float).reshape(-1, len(model.names))
     with np.errstate(all="ignore"):

@@ -8,12 +8,12 @@ import numpy as np
 
 from workbench.arrays import Array
 from workbench.fits.estimates import Point
-from workbench.model.glm import Glm
+from workbench.model.model import Model
 from workbench.reference.density import log_prior
+from workbench.reference.integrand import Integrand
 from workbench.reference.newton import Peak, climb
 from workbench.reference.optimality import newton_decrement
-from workbench.reference.quadrature.integrand import Integrand
-from workbench.reference.quadrature.peaks import has_noise_funnel
+from workbench.reference.peaks.starts import has_noise_funnel
 
 _NEAR = 8.0  # sds from a peak, within which a bound or a kink is tried
 _LARGEST_DECREMENT = 1e-4  # posterior sds
@@ -48,7 +48,7 @@ def joint_mode(integrand: Integrand, peaks: list[Peak], nodes: Array) -> Point |
     return point if newton_decrement(model, point, with_prior=True) < _LARGEST_DECREMENT else None
 
 
-def _may_be_unbounded(model: Glm) -> bool:
+def _may_be_unbounded(model: Model) -> bool:
     return has_noise_funnel(model) or any(
         np.any(p.prior.log_density(np.array(p.prior.support), {"sigma": 1.0}) == np.inf)
         for p in model.parameters

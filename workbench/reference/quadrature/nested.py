@@ -11,9 +11,9 @@ import numpy as np
 
 from workbench.arrays import Array
 from workbench.model import space
+from workbench.reference.integrand import DeclinedError, Integrand
 from workbench.reference.newton import Peak
 from workbench.reference.quadrature import lines
-from workbench.reference.quadrature.integrand import DeclinedError, Integrand
 from workbench.reference.quadrature.lines import Pieces, Rule
 
 _WIDTH = 3.0  # in sds

@@ -12,8 +12,8 @@ import numpy as np
 from numpy.polynomial import chebyshev
 
 from workbench.arrays import Array
+from workbench.reference.integrand import MOST_WORK, Integrand
 from workbench.reference.newton import Peak
-from workbench.reference.quadrature.integrand import MOST_WORK, Integrand
 
 _FEWEST_ROWS = 25
 _SIZES = (6, 8, 11, 15, 20, 27, 36, 48, 64, 96)  # nodes on an axis

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from workbench.exhibits import Study
-from workbench.fits.estimates import Draws, Posterior
+from workbench.fits.estimates import Posterior
 from workbench.fits.fit import Fit
 from workbench.formatting import counted, listed
 from workbench.report.estimates import best_fit
@@ -76,14 +76,15 @@ def _grounds(run: Run, best: Fit) -> str:
         if not others:
             return f"{text} and passed its checks."
         return f"{text}, and {_names(others)} passed every check too."
-    samplers = [fit for fit in passed if isinstance(fit.estimate, Draws)]
-    if not samplers or run.reference.kind in ("closed_form", "quadrature"):
+    if (standard := run.fits.get(run.reference.kind)) is None:
         return f"{_names(passed)} passed every check."
-    standard = next((fit for fit in samplers if fit.method == "gibbs"), samplers[0])
-    text = f"With no exact answer, this rests on the diagnostics of {_names([standard])}"
-    if agreeing := [f for f in passed if f is not standard and isinstance(f.estimate, Posterior)]:
-        text += f", with which {_names(agreeing)} agree{'s' * (len(agreeing) == 1)}"
-    return f"{text}."
+    agreeing = [f for f in passed if f is not standard and isinstance(f.estimate, Posterior)]
+    if not agreeing:
+        return f"With no exact answer, this rests on the diagnostics of {_names([standard])} alone."
+    return (
+        f"There is no exact answer, but {_names(agreeing)} agree{'s' * (len(agreeing) == 1)} with "
+        f"{_names([standard])}, an independent calculation that passed its own checks."
+    )
 
 
 def _remark_on(fit: Fit, best: Fit | None) -> Remark | None:

@@ -15,6 +15,7 @@ _NAMED = {
     "fullrank_advi": "#882255",
     "nuts": "#0072b2",
     "gibbs": "#332288",
+    "importance": "#44aa99",
     "erm": "#999933",
     "reference": INK,
     "observed": INK,

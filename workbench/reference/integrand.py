@@ -1,6 +1,6 @@
-"""The density to integrate, in the coordinates that the quadrature uses.
+"""The density to integrate, by quadrature or by importance sampling.
 
-Integrals are over u, in which each parameter has the whole line (`model.space`). Peaks are
+Quadrature is over u, in which each parameter has the whole line (`model.space`). Peaks are
 described in z, which is u except that regression coefficients keep their natural scale: there the
 ridges that correlated predictors make are straight.
 """
@@ -15,7 +15,7 @@ import numpy as np
 
 from workbench.arrays import Array
 from workbench.model import space
-from workbench.model.glm import Glm
+from workbench.model.model import Model
 from workbench.model.rows import Rows
 from workbench.reference.density import log_prior, summed_log_likelihood
 from workbench.reference.derivatives import linear_count
@@ -25,20 +25,23 @@ MOST_WORK = 5e8
 _WORK_A_POINT = 15  # besides its rows
 
 
-def row_work(model: Glm) -> float:
+def row_work(model: Model) -> float:
     """Gamma functions make some families' rows dearer."""
     return {"binomial": 3, "negativebinomial": 3, "studentt": 0.5}.get(model.family_name, 1)
 
 
 class DeclinedError(Exception):
-    """The quadrature cannot be trusted or afforded. The text completes "..., as"."""
+    """The integral cannot be trusted or afforded. The text completes "..., as"."""
 
 
 class Integrand:
     """Points lie along the first axis, and parameters along the second."""
 
-    def __init__(self, model: Glm, rows: Rows, weights: Array) -> None:
+    def __init__(
+        self, model: Model, rows: Rows, weights: Array, most_work: float | None = None
+    ) -> None:
         self.model, self.rows, self.weights = model, rows, weights
+        self.most_work = most_work or MOST_WORK
         assert isinstance(model.space, space.BoxSpace)
         self.bounds, self.linear = model.space.bounds, linear_count(model)
         self.work, self.pass_work = 0.0, len(rows) * row_work(model)
@@ -46,22 +49,26 @@ class Integrand:
         self._in_u = {
             j: partial(density, **parameter.prior.arguments)
             for j, parameter in enumerate(model.parameters)
-            if parameter.prior and (density := parameter.prior.kind.unconstrained_log_density)
+            if parameter.prior and not parameter.prior.parents
+            if (density := parameter.prior.kind.unconstrained_log_density)
         }
-        others = (
+        others = tuple(
             replace(p, prior=None) if j in self._in_u else p for j, p in enumerate(model.parameters)
         )
-        self._other_priors = model.with_priors(parameters=tuple(others))
+        self._other_priors = model.with_variables(
+            replace(v, parameters=others[model.spans[v.name]]) for v in model.variables
+        )
 
     def spend(self, work: float) -> None:
         self.work += work
-        if self.work > MOST_WORK:
+        if self.work > self.most_work:
             raise DeclinedError("integrating this posterior numerically would take too long")
 
     def _mapped(self, change: Callable[..., Array], values: Array, columns: range) -> Array:
         changed = np.array(values, dtype=float, order="F")
         for j in columns:
-            changed[:, j] = change(values[:, j], *self.bounds[j])
+            if math.isfinite(self.bounds[j][0]):
+                changed[:, j] = change(values[:, j], *self.bounds[j])
         return changed
 
     def z_of_u(self, u: Array) -> Array:
@@ -78,7 +85,8 @@ class Integrand:
 
     def log_slope(self, u: Array) -> Any:
         """The log determinant of the change from u to z."""
-        return sum(space.log_slope(u[:, j], *self.bounds[j]) for j in range(self.linear))
+        bounded = np.flatnonzero(self.model.space.transformed[: self.linear])
+        return sum(space.log_slope(u[:, j], *self.bounds[j]) for j in bounded)
 
     def log_likelihood(self, theta: Array) -> Array:
         self.spend(len(theta) * self.pass_work)
@@ -107,3 +115,14 @@ class Integrand:
     def at_z(self, z: Array) -> Array:
         """The same density, of u, at points given in z. Its peaks are never on a bound."""
         return self._density(self.u_of_z(z), z)
+
+    def of_z(self, z: Array) -> Array:
+        """The log joint density of z itself."""
+        u = self.u_of_z(z)
+        total = self._density(u, z) - self.log_slope(u)
+        return np.where(total < np.inf, total, -np.inf)
+
+    def prior_at_z(self, z: Array) -> Array:
+        """The part of `at_z` that takes no rows."""
+        total = self.log_prior(self.u_of_z(z), self.theta_of_z(z))
+        return np.where(total < np.inf, total, -np.inf)

@@ -1,0 +1,101 @@
+"""A search for every peak of any log density: climbs from given starts, then across valleys."""
+
+import math
+from collections.abc import Callable, Iterable
+
+import numpy as np
+
+from workbench.arrays import Array
+from workbench.reference.newton import Falls, LogDensity, Peak, climb
+
+type Start = tuple[Array, Array]  # a position, and a root of a covariance there
+
+_STEP = 0.3
+_LADDER = 2.0 ** np.arange(22)  # in sds
+_WORTH_EXPLORING = 8.0  # the most that a peak's log mass may lie below the best
+
+
+def start_among(points: Array) -> Start:
+    centre = np.median(points, axis=0)
+    root = np.linalg.qr(points - centre, mode="r").T / math.sqrt(len(points))
+    return centre, root if np.all(np.abs(np.diagonal(root)) > 0) else 1e-3 * np.eye(len(centre))
+
+
+class PeakSearch:
+    def __init__(
+        self, density: LogDensity, shortcut: Falls | None = None, most_climbs: int = 150
+    ) -> None:
+        self.density, self.shortcut, self.climbs_left = density, shortcut, most_climbs
+        self.peaks: list[Peak] = []  # the heaviest first
+        self.is_complete = True  # false once a start has been left untried
+
+    @property
+    def appreciable(self) -> int:
+        """How many peaks hold enough mass to matter to an interval or, being far, to an sd."""
+        best = self.peaks[0]
+        return sum(
+            peak.log_mass - best.log_mass
+            > -max(5, 2 + 2 * math.log1p(best.distance(peak.position)))
+            for peak in self.peaks
+        )
+
+    def climb_from(self, start: Array, root: Array) -> None:
+        if self.climbs_left <= 0:
+            self.is_complete = False
+            return
+        self.climbs_left -= 1
+        if peak := climb(self.density, start, root, _STEP, self.peaks, self.shortcut):
+            self.peaks.append(peak)
+            self.peaks.sort(key=lambda each: -each.log_mass)
+
+    def is_new(self, start: Array) -> bool:
+        """Whether no straight path leads uphill from there to a nearby known peak."""
+        for peak in sorted(self.peaks, key=lambda peak: peak.distance(start))[:2]:
+            path = start + np.outer([0, 0.05, 0.2, 0.4, 0.6, 0.8], peak.position - start)
+            if np.all(np.diff(np.append(self.density(path), peak.height)) > 0):
+                return False
+        return True
+
+    def climb_from_best(self, starts: Array, root: Array, most: int) -> None:
+        """From at most this many of the highest starts that may lead somewhere new."""
+        heights, limit = self.density(starts), self.climbs_left - most
+        for i in np.argsort(-heights)[: np.isfinite(heights).sum()]:
+            if self.climbs_left <= limit:
+                break
+            if self.is_new(starts[i]):
+                self.climb_from(starts[i], root)
+
+    def explore(self, lines: Callable[[Peak], Iterable[tuple[Array, float]]]) -> None:
+        """Look along lines from each peak that matters, and from each one that this finds.
+
+        Args:
+            lines: For a peak, linear functions of the position, each with a value worth trying.
+                The line is the ridge along which that function changes.
+        """
+        explored: list[Peak] = []
+        while peak := self._unexplored(explored):
+            explored.append(peak)
+            for function, value in lines(peak):
+                for start in self._beyond_valleys(peak, function, value):
+                    if self.is_new(start):
+                        self.climb_from(start, peak.root)
+            if not self.is_complete:
+                return
+
+    def _unexplored(self, explored: list[Peak]) -> Peak | None:
+        highest = max(self.peaks, key=lambda peak: peak.height, default=None)
+        for peak in self.peaks:
+            matters = peak is highest or peak.log_mass > self.peaks[0].log_mass - _WORTH_EXPLORING
+            if matters and not any(peak is seen for seen in explored):
+                return peak
+        return None
+
+    def _beyond_valleys(self, peak: Peak, function: Array, value: float) -> Array:
+        """The local maxima along one line, besides the peak itself."""
+        in_sds = function @ peak.root
+        sd = np.linalg.norm(in_sds)
+        distances = np.sort([*-_LADDER, 0, *_LADDER, (value - function @ peak.position) / sd])
+        points = peak.position + np.outer(distances, peak.root @ in_sds / sd)
+        heights = np.r_[np.inf, self.density(points), np.inf]
+        tops = (heights[1:-1] > heights[:-2]) & (heights[1:-1] > heights[2:])
+        return points[tops & (np.abs(distances) > 1)]

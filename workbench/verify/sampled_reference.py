@@ -1,0 +1,90 @@
+"""The standard for a model with no exact answer: Gibbs sampling, or else importance sampling."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from workbench.arrays import Array, random_stream
+from workbench.fits.estimates import Draws, Posterior
+from workbench.fits.fit import Fit, Reference
+from workbench.model.model import Model
+from workbench.spec.methods import OPTIONS, Options
+from workbench.verify import judges
+from workbench.verify.judges import Grounds
+from workbench.verify.methods import METHODS
+
+_HINT_DRAWS = 1000
+
+# From a method, its options and further keywords, to a fit that nothing has yet judged.
+type Runner = Callable[..., Fit]
+
+
+def find_sampled_reference(
+    answers: dict[str, Fit], asked: dict[str, Options], bare: Grounds, run: Runner
+) -> tuple[dict[str, Fit], Grounds]:
+    """The answers with the reference's own before them, and the grounds to judge them on."""
+    model, own, grounds = bare.model, dict[str, Fit](), bare
+    if not METHODS["gibbs"].refuse(model, OPTIONS["gibbs"]()):
+        own["gibbs"] = answers.get("gibbs") or run("gibbs", OPTIONS["gibbs"]())
+        grounds = _adopted(own["gibbs"], bare)
+    options = asked.get("importance") or OPTIONS["importance"]()
+    refusal = METHODS["importance"].refuse(model, options)
+    if not refusal and (not grounds.standard or _has_rival_peaks(model)):
+        own["importance"] = answers.get("importance") or run("importance", options)
+        grounds = _adopted(own["importance"], bare, otherwise=grounds)
+    # A fit that disagrees may have found a peak that the reference missed. Importance weights are
+    # right wherever the points come from, so they can settle it.
+    if not refusal and (hints := _dissent(answers, grounds)):
+        own["importance"] = run("importance", options, hints=hints)
+        is_gibbs = grounds.reference.kind == "gibbs"
+        grounds = _adopted(own["importance"], bare, otherwise=grounds if is_gibbs else bare)
+    if not grounds.standard:
+        why = f"{refusal[0].upper()}{refusal[1:]}" if refusal else _fault(own["importance"], bare)
+        reference = Reference("none", f"{bare.reference.description} {why}")
+        grounds = replace(bare, reference=reference)
+        if "nuts" in answers:
+            grounds = _adopted(answers["nuts"], grounds)
+    if grounds.reference.kind != "importance" and "importance" not in answers:
+        own.pop("importance", None)
+    return own | answers | own, grounds
+
+
+def _adopted(answer: Fit, bare: Grounds, otherwise: Grounds | None = None) -> Grounds:
+    """A sampler becomes the standard only if it passes its own diagnostics."""
+    if answer.error:
+        return otherwise or bare
+    fit = judges.sampler(answer, bare)
+    if any(check.verdict in ("warn", "fail") for check in fit.checks):
+        return otherwise or bare
+    standard = judges.as_standard(fit, bare.model)
+    reference = judges.as_reference(fit) if standard.is_independent else bare.reference
+    return replace(bare, reference=reference, standard=standard)
+
+
+def _fault(answer: Fit, bare: Grounds) -> str:
+    if answer.error:
+        return answer.error
+    flagged = (c for c in judges.sampler(answer, bare).checks if c.verdict != "pass")
+    return f"Importance sampling fell short. {next(flagged).message}"
+
+
+def _has_rival_peaks(model: Model) -> bool:
+    """Gibbs chains seldom cross a valley, and all of them may be on the same side."""
+    from workbench.reference.peaks.highest import has_several_peaks
+
+    return has_several_peaks(model)
+
+
+def _dissent(answers: dict[str, Fit], grounds: Grounds) -> list[Array]:
+    """Draws of a fit that the standard contradicts: of NUTS, or else of an approximation."""
+    posteriors = (n for n, fit in answers.items() if isinstance(fit.estimate, Posterior))
+    name = next((name for name in posteriors if METHODS[name].needs_density), None)
+    if name is None or not grounds.standard:
+        return []
+    checks = METHODS[name].judge(answers[name], grounds).checks
+    if not any(c.name in ("agreement", "means") and c.verdict == "fail" for c in checks):
+        return []
+    estimate = answers[name].estimate
+    assert estimate is not None
+    if isinstance(estimate, Draws):
+        return list(estimate.theta)
+    return [estimate.draw(grounds.model, _HINT_DRAWS, random_stream(0, "hints"))]
