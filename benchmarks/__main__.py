@@ -18,6 +18,7 @@ NAMES = (
     "calibration",
     "prior_check",
     "default_priors",
+    "sampler_verdicts",
     "verdict_rates",
     "outliers",
 )

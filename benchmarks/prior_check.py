@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.verdict_rates import share
+from benchmarks.sampler_verdicts import share
 from workbench.api.catalogue import run_study
 from workbench.arrays import Array, random_stream
 from workbench.model.build import build_model

@@ -39,7 +39,7 @@ class NormalApproximation(Posterior):
         elif isinstance(model.space, BoxSpace):
             bounds = model.space.bounds
         else:
-            return self._by_simulation(model)
+            return simulated_marginals(self, model)
         reported = set(model.reported_names)
         scales = np.linalg.norm(self.root, axis=1)
         marginals: dict[str, Marginal] = {
@@ -52,12 +52,13 @@ class NormalApproximation(Posterior):
             marginals["sigma"] = (
                 TransformedNormal(float(self.mean[j]) / 2, float(scales[j]) / 2, bounds[j])
                 if bounds[j] == (0, math.inf)
-                else self._by_simulation(model)["sigma"]
+                else simulated_marginals(self, model)["sigma"]
             )
         return marginals
 
-    def _by_simulation(self, model: Model) -> dict[str, Marginal]:
-        theta = self.draw(model, _DRAWS_FOR_MARGINALS, random_stream(0, "marginals"))
-        if model.has_variance_prior:
-            theta = theta[theta[:, model.names.index("sigma2")] > 0]
-        return Draws(theta[None]).marginals(model)
+
+def simulated_marginals(posterior: Posterior, model: Model) -> dict[str, Marginal]:
+    theta = posterior.draw(model, _DRAWS_FOR_MARGINALS, random_stream(0, "marginals"))
+    if model.has_variance_prior:
+        theta = theta[theta[:, model.names.index("sigma2")] > 0]
+    return Draws(theta[None]).marginals(model)

@@ -4,15 +4,18 @@ import numpy as np
 
 from workbench.arrays import Array, random_stream
 from workbench.fits.normal import NormalApproximation
+from workbench.fits.skewed import SkewedApproximation
 from workbench.inference.problem import Problem
 
 
-def log_weights(problem: Problem, approximation: NormalApproximation, seed: int) -> Array:
+def log_weights(
+    problem: Problem, approximation: NormalApproximation | SkewedApproximation, seed: int
+) -> Array:
     """log joint - log approximation at fresh draws; -inf where a draw is out of bounds."""
     count = problem.affordable(4000, least=200, budget=2e9)
-    z = random_stream(seed, "importance").standard_normal((count, len(approximation.mean)))
+    z = random_stream(seed, "importance").standard_normal((count, problem.preconditioner.size))
     points, density = approximation.at(z), problem.density
-    if approximation.natural:
+    if isinstance(approximation, NormalApproximation) and approximation.natural:
         points = np.array([_unconstrained(problem, theta) for theta in points])
         density = density.without_jacobian()
     weights = density.at_many(points)[0] - approximation.log_density(z)

@@ -16,6 +16,7 @@ from workbench.fits.estimates import Draws, Lattice, Point
 from workbench.fits.fit import Fit, Reference
 from workbench.fits.marginals import Tabulated
 from workbench.fits.normal import NormalApproximation
+from workbench.fits.skewed import SinhArcsinh, SkewedApproximation
 from workbench.model.model import Model
 from workbench.model.rows import Rows
 from workbench.model.terms import Predictor
@@ -141,6 +142,7 @@ _POINT = record(
     on_boundary=_TUPLE,
     unbounded=PLAIN,
 )
+_NORMAL = record(NormalApproximation, mean=ARRAY, root=ARRAY, natural=PLAIN)
 _ESTIMATE = one_of(
     point=_POINT,
     draws=record(Draws, values=("theta", ARRAY), sampler_statistics=dict_of(ARRAY)),
@@ -153,7 +155,12 @@ _ESTIMATE = one_of(
         weights=ARRAY,
         pool=ARRAY,
     ),
-    normal_approximation=record(NormalApproximation, mean=ARRAY, root=ARRAY, natural=PLAIN),
+    normal_approximation=_NORMAL,
+    skewed_approximation=record(
+        SkewedApproximation,
+        normal=_NORMAL,
+        transform=record(SinhArcsinh, centre=ARRAY, unit=ARRAY, skew=ARRAY, tail=ARRAY),
+    ),
     beta=record(BetaPosterior, **_plain("alpha", "beta")),
     gamma=record(GammaPosterior, **_plain("shape", "rate")),
     normal=record(NormalPosterior, mean=ARRAY, root=ARRAY),

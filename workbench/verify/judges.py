@@ -11,7 +11,7 @@ from workbench.checks import approximation as approximation_checks
 from workbench.checks import point as point_checks
 from workbench.checks import sampler as sampler_checks
 from workbench.checks.standard import Standard
-from workbench.fits.estimates import Draws, Point, Posterior
+from workbench.fits.estimates import Draws, Lattice, Point, Posterior
 from workbench.fits.fit import Fit, Reference
 from workbench.fits.marginals import width
 from workbench.fits.normal import NormalApproximation
@@ -110,7 +110,7 @@ def approximation(fit: Fit, grounds: Grounds) -> Fit:
         checks += approximation_checks.accuracy(marginals, standard, grounds.interval)
     if verdict_of(fit.checks) == "pass" or not fit.checks:
         checks = approximation_checks.with_cause(
-            checks, _cause(fit, grounds), expected=isinstance(fit.estimate, NormalApproximation)
+            checks, _cause(fit, grounds), expected=not isinstance(fit.estimate, Lattice)
         )
     traces, details = dict(fit.traces), dict(fit.details)
     if (log_weights := traces.pop("log_weights", None)) is not None:
@@ -125,8 +125,10 @@ def _cause(fit: Fit, grounds: Grounds) -> str:
     better = "the exact answer" if is_exact else "`nuts`"
     if grounds.standard and grounds.standard.peaks > 1:
         return f"The posterior has several peaks. Use {grounds.standard.title}, which covers them."
-    if not isinstance(fit.estimate, NormalApproximation):
+    if isinstance(fit.estimate, Lattice):
         return f"Raise `points`, or use {better}."
+    if not isinstance(fit.estimate, NormalApproximation):
+        return f"The posterior is too far from a Normal, even a skewed one. Use {better}."
     root = fit.estimate.root
     if len(root) > 1 and np.array_equal(root, np.diag(np.diag(root))) and _narrowed(fit, grounds):
         if fit.method == "laplace":

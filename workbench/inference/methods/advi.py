@@ -5,7 +5,7 @@ Giordano, Ingram and Broderick (2024), so L-BFGS applies and there is no learnin
 convergence is measured, not assumed: it is the gradient that remains on a fresh set of draws.
 """
 
-from dataclasses import dataclass
+from dataclasses import replace
 
 import numpy as np
 from scipy.optimize import minimize
@@ -14,73 +14,40 @@ from scipy.stats import qmc
 
 from workbench.arrays import Array, random_stream
 from workbench.fits.fit import Answer
-from workbench.fits.normal import NormalApproximation
+from workbench.inference.elbo import Elbo
 from workbench.inference.importance import log_weights
-from workbench.inference.preconditioner import Preconditioner, log_volume
+from workbench.inference.preconditioner import Preconditioner
 from workbench.inference.problem import Problem
 from workbench.spec.methods import AdviOptions, MeanFieldOptions
 from workbench.verdicts import Check, grade
 
 _CONVERGED_BELOW = 0.05  # the move that remains, in sds for a mean and as a share for an sd
 _MOST_ROUNDS = 3
-
-
-@dataclass(frozen=True)
-class _Elbo:
-    """Takes the mean in whitened coordinates, then log scales, then any entries below them."""
-
-    problem: Problem
-    full_rank: bool
-    base: Array  # the root at which the scale parameters are all 0
-
-    @property
-    def size(self) -> int:
-        return len(self.base)
-
-    def start(self) -> Array:
-        return np.zeros(2 * self.size + self.full_rank * self.size * (self.size - 1) // 2)
-
-    def approximation(self, x: Array) -> NormalApproximation:
-        preconditioner, d = self.problem.preconditioner, self.size
-        factor = np.diag(np.exp(x[d : 2 * d]))
-        if self.full_rank:
-            factor[np.tril_indices(d, -1)] = x[2 * d :]
-        return NormalApproximation(
-            preconditioner.centre + preconditioner.root @ x[:d], self.base @ factor
-        )
-
-    def __call__(self, x: Array, draws: Array) -> tuple[float, Array]:
-        d = self.size
-        values, gradients = self.problem.density.at_many(self.approximation(x).at(draws))
-        in_factor = self.base.T @ (gradients.T @ draws) / len(draws)
-        parts = [
-            self.problem.preconditioner.root.T @ gradients.mean(axis=0),
-            np.diag(in_factor) * np.exp(x[d : 2 * d]) + 1,
-            in_factor[np.tril_indices(d, -1)] if self.full_rank else np.empty(0),
-        ]
-        entropy = log_volume(self.base) + x[d : 2 * d].sum() + d / 2
-        return float(values.mean() + entropy), np.concatenate(parts)
-
-    def measure(self, x: Array, draws: Array) -> tuple[float, float]:
-        """The ELBO, and the largest move that remains in a mean or a scale."""
-        value, gradient = self(x, draws)
-        means, scales = np.abs(gradient[: 2 * self.size]).reshape(2, -1)
-        return value, float(max(means.max(), scales.max() / 2))
+_SKEWED_ABOVE = 0.01  # the ELBO's slope in any parameter's skew
+_DRAWS_TO_SKEW = 4  # for each parameter; with fewer, a skew would be fitted to their noise
+_SKEWED = (
+    "The posterior is skewed, so each parameter was also given a skew and tails of its own, "
+    "fitted by L-BFGS on the same ELBO."
+)
 
 
 def fit(problem: Problem, options: MeanFieldOptions, seed: int) -> Answer:
     root = problem.preconditioner.root
-    if options.coordinates == "model":
-        # The scales start from each parameter's sd with the others held fixed.
-        root = np.diag(1 / np.linalg.norm(np.linalg.inv(root), axis=0))
-    return _fit(_Elbo(problem, False, root), options, seed)
+    if options.coordinates == "decorrelated":
+        # Triangular, so that a shape or a noise scale has an axis to itself.
+        axes = np.linalg.qr(root[::-1].T, mode="r").T[::-1]
+        return _fit(Elbo(problem, axes, axes), options, seed, may_skew=True)
+    # The scales start from each parameter's sd with the others held fixed.
+    base = np.diag(1 / np.linalg.norm(np.linalg.inv(root), axis=0))
+    return _fit(Elbo(problem, root, base), options, seed)
 
 
 def fit_full_rank(problem: Problem, options: AdviOptions, seed: int) -> Answer:
-    return _fit(_Elbo(problem, True, problem.preconditioner.root), options, seed)
+    root = problem.preconditioner.root
+    return _fit(Elbo(problem, root, root, full_rank=True), options, seed)
 
 
-def _fit(elbo: _Elbo, options: AdviOptions, seed: int) -> Answer:
+def _fit(elbo: Elbo, options: AdviOptions, seed: int, *, may_skew: bool = False) -> Answer:
     problem, d, rng = elbo.problem, elbo.size, random_stream(seed, "advi")
     count = problem.affordable(max(512, 4 * d), least=max(64, 2 * d + 2), budget=1e8)
     if problem.engine == "pymc":
@@ -88,21 +55,30 @@ def _fit(elbo: _Elbo, options: AdviOptions, seed: int) -> Answer:
         value, remaining = elbo.measure(x, _balanced_draws(8 * count, d, rng))
         trace.append(value)
     else:
-        x, trace, remaining = _by_fixed_draws(elbo, options.steps, count, rng)
+        trace = []
+        x, remaining = _by_fixed_draws(elbo, elbo.start(), options.steps, count, rng, trace)
+    notes: tuple[str, ...] = ()
+    if may_skew and count >= _DRAWS_TO_SKEW * d:
+        skewed, start = replace(elbo, skewed=True), np.append(x, np.zeros(2 * d))
+        lean = skewed(start, _balanced_draws(2 * count, d, rng))[1][2 * d : 3 * d]
+        if np.abs(lean).max() > _SKEWED_ABOVE:
+            elbo, steps, notes = skewed, len(trace) + options.steps, (_SKEWED,)
+            x, remaining = _by_fixed_draws(elbo, start, steps, count, rng, trace)
     approximation = elbo.approximation(x)
     return Answer(
         approximation,
         checks=(_convergence(remaining, len(trace) - 1, options.steps),),
+        notes=notes,
         details={"elbo": trace[-1], "steps": len(trace) - 1},
         traces={"elbo": np.array(trace), "log_weights": log_weights(problem, approximation, seed)},
     )
 
 
-def _by_pymc(elbo: _Elbo, steps: int, seed: int) -> tuple[Array, list[float]]:
+def _by_pymc(elbo: Elbo, steps: int, seed: int) -> tuple[Array, list[float]]:
     from workbench.inference.pymc_engine.routines import fit_advi
 
     problem, below = elbo.problem, np.tril_indices(elbo.size, -1)
-    centre, root = problem.preconditioner.centre, problem.preconditioner.root
+    centre, root = problem.preconditioner.centre, elbo.axes
     # In the model's own coordinates z is shifted and scaled, but not rotated.
     root_in_z = np.eye(elbo.size) if elbo.base is root else root / np.diag(elbo.base)[:, None]
     found = fit_advi(
@@ -120,9 +96,8 @@ def _by_pymc(elbo: _Elbo, steps: int, seed: int) -> tuple[Array, list[float]]:
 
 
 def _by_fixed_draws(
-    elbo: _Elbo, steps: int, count: int, rng: np.random.Generator
-) -> tuple[Array, list[float], float]:
-    x, trace = elbo.start(), list[float]()
+    elbo: Elbo, x: Array, steps: int, count: int, rng: np.random.Generator, trace: list[float]
+) -> tuple[Array, float]:
     for round_number in range(_MOST_ROUNDS):
         x = _climb(elbo, x, _balanced_draws(count, elbo.size, rng), steps, trace)
         remaining = elbo.measure(x, _balanced_draws(2 * count, elbo.size, rng))[1]
@@ -130,7 +105,7 @@ def _by_fixed_draws(
         if remaining < _CONVERGED_BELOW / 2 or len(trace) > steps or too_costly:
             break
         count *= 4
-    return x, trace, remaining
+    return x, remaining
 
 
 def _balanced_draws(count: int, size: int, rng: np.random.Generator) -> Array:
@@ -144,7 +119,7 @@ def _balanced_draws(count: int, size: int, rng: np.random.Generator) -> Array:
     return np.vstack([half, -half])
 
 
-def _climb(elbo: _Elbo, x: Array, draws: Array, most_steps: int, trace: list[float]) -> Array:
+def _climb(elbo: Elbo, x: Array, draws: Array, most_steps: int, trace: list[float]) -> Array:
     start = elbo(x, draws)[0]
     for _ in range(20):  # shrink until no draw overflows
         if np.isfinite(start):

@@ -65,13 +65,13 @@ def caught_faults(analysis: Analysis) -> dict[str, bool]:
     assert isinstance(fit.estimate, Draws)
     marginals, draws = reference.posterior.marginals(model), fit.estimate
     standard = Standard("the exact answer", marginals, error=reference.error)
-    evidence = judges.Evidence(model, reference, standard, analysis.interval)
+    grounds = judges.Grounds(model, reference, standard, analysis.interval)
 
     def is_caught(values: Array) -> bool:
         theta = np.concatenate([values[..., None], draws.theta[..., 1:]], axis=-1)
         faulty = replace(fit, estimate=replace(draws, theta=theta), checks=())
         with quiet():
-            return judges.sampler(faulty, evidence).verdict != "pass"
+            return judges.sampler(faulty, grounds).verdict != "pass"
 
     sd = width(marginals[model.names[0]])
     return {
