@@ -9,19 +9,31 @@ from typing import TYPE_CHECKING, Any
 from workbench.errors import WorkbenchError
 
 if TYPE_CHECKING:
+    from workbench.api.audit import audit
     from workbench.api.comparison import compare
     from workbench.api.fit import Fit
     from workbench.api.model import Model, load
     from workbench.api.result import Result, load_run
     from workbench.api.running import run
 
-__all__ = ["Fit", "Model", "Result", "WorkbenchError", "compare", "load", "load_run", "run"]
+__all__ = [
+    "Fit",
+    "Model",
+    "Result",
+    "WorkbenchError",
+    "audit",
+    "compare",
+    "load",
+    "load_run",
+    "run",
+]
 
 # Imported on first use, so that the command starts quickly.
 _HOMES = {
     "Fit": "fit",
     "Model": "model",
     "Result": "result",
+    "audit": "audit",
     "compare": "comparison",
     "load": "model",
     "load_run": "result",

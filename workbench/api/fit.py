@@ -15,13 +15,23 @@ if TYPE_CHECKING:
     import xarray
 
 
-def best_method(record: Record, purpose: str) -> str:
+def run_of(record: Record, purpose: str) -> Run:
     """`purpose` completes "it cannot"."""
-    if not isinstance(record, Run):
+    if isinstance(record, Run):
+        return record
+    if record.fits:
         raise WorkbenchError(
-            f"{record.name} is not one model's run, so it cannot {purpose}. Run a single spec "
-            "without `by`, and use that."
+            f"{record.name} is an audit, which knows only the parameters, so it cannot {purpose}. "
+            "Use a fit's to_datatree() with PyMC and ArviZ."
         )
+    raise WorkbenchError(
+        f"{record.name} is not one model's run, so it cannot {purpose}. Run a single spec "
+        "without `by`, and use that."
+    )
+
+
+def best_method(record: Record, purpose: str) -> str:
+    record = run_of(record, purpose)
     if record.best is None:
         raise NoAnswerError(f"{record.name}: no method gave an answer, so it cannot {purpose}.")
     return record.best
@@ -30,7 +40,7 @@ def best_method(record: Record, purpose: str) -> str:
 class Fit:
     """One method's answer and the verdict on it. Get one from `Result.fits` or `Model.fit`."""
 
-    def __init__(self, run: Run, method: str) -> None:
+    def __init__(self, run: Record, method: str) -> None:
         self._run, self._fit = run, run.fits[method]
 
     @property
@@ -71,8 +81,10 @@ class Fit:
         ):
             raise WorkbenchError(f"draws: expected a whole number, 1 or more, but found {draws!r}.")
         with quiet():
-            from workbench.store.datatree import to_datatree
+            from workbench.store.datatree import to_datatree, variables_datatree
 
+            if not isinstance(self._run, Run):
+                return variables_datatree(self._run.variables, self._estimate(), draws)
             tree, warning = to_datatree(self._run.model, self._estimate(), self._run.seed, draws)
         if warning:
             warnings.warn(warning, stacklevel=2)
@@ -89,7 +101,7 @@ class Fit:
         from workbench.api.prediction import predict
 
         self._estimate()
-        return predict(self._run, self.method, new, draws, kind)
+        return predict(run_of(self._run, "predict"), self.method, new, draws, kind)
 
     def ask(self, question: str) -> dict[str, Any]:
         """Answer a question such as `p > 0.5` or `x1 - x2`, with the keys of results.json."""
@@ -97,7 +109,7 @@ class Fit:
         from workbench.report.sections.questions import reply_results
 
         self._estimate()
-        run = self._run
+        run = run_of(self._run, "answer questions")
         with quiet():
             parsed = Question.parse(question, run.model, "question")
             return reply_results(answer(parsed, run.model, self._fit, run.interval, run.seed))

@@ -22,7 +22,7 @@ type PathLike = str | os.PathLike[str]
 
 
 class Result:
-    """What `run`, `compare` and `load_run` return."""
+    """What `run`, `compare`, `audit` and `load_run` return."""
 
     def __init__(self, record: Record) -> None:
         self._record = record
@@ -30,13 +30,12 @@ class Result:
     @property
     def fits(self) -> dict[str, Fit]:
         """By method. Empty for groups and comparisons, whose numbers are in `to_dict()`."""
-        record = self._record
-        return {name: Fit(record, name) for name in record.fits} if isinstance(record, Run) else {}
+        return {name: Fit(self._record, name) for name in self._record.fits}
 
     @property
     def best(self) -> Fit:
         """The fit that the report, the effects and the predictions come from."""
-        return self.fits[best_method(self._record, "give a best fit")]
+        return self.fits[self._record.best or best_method(self._record, "give a best fit")]
 
     @property
     def warnings(self) -> list[str]:
@@ -50,7 +49,7 @@ class Result:
         """Every method's numbers with its verdict; for groups or a comparison, the main table."""
         import pandas as pd
 
-        if isinstance(self._record, Run):
+        if isinstance(self._record, Run) or self._record.fits:
             rows = [
                 {"method": name, "parameter": parameter, "verdict": fit.verdict} | numbers
                 for name, fit in self._record.fits.items()

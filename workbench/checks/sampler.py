@@ -85,6 +85,9 @@ def trajectories(statistics: dict[str, Array]) -> tuple[Check, ...]:
         )
     checks = [Check("divergences", verdict, divergent, 0, message)]
 
+    if not {"energy", "reached_max_treedepth"} <= statistics.keys():  # a user's own trace
+        return tuple(checks)
+
     bfmi = float(np.min(array_stats.bfmi(statistics["energy"])))
     verdict = grade(-bfmi, warn_above=-_BFMI_PASS, fail_above=-_BFMI_FAIL)
     message = "The sampler moves freely between energy levels."

@@ -39,10 +39,10 @@ def fit_results(fit: Fit) -> dict[str, Any]:
     }
 
 
-def reference_results(reference: Reference, model: Model) -> dict[str, Any]:
+def reference_results(reference: Reference, *, is_proper: bool) -> dict[str, Any]:
     results: dict[str, Any] = {
         "kind": reference.kind,
-        "log_evidence": reference.log_normaliser if model.is_proper else None,
+        "log_evidence": reference.log_normaliser if is_proper else None,
         "reason" if reference.kind == "none" else "description": reference.description,
     }
     has_error = reference.kind in ("quadrature", "importance")

@@ -3,6 +3,7 @@
 import numpy as np
 
 from workbench.fits.estimates import Estimate, Point, Posterior
+from workbench.fits.marginals import Marginal
 from workbench.model.model import Model
 
 
@@ -14,8 +15,14 @@ def summarise(model: Model, estimate: Estimate, interval: float) -> dict[str, di
     if isinstance(estimate, Point):
         return _summarise_point(model, estimate)
     assert isinstance(estimate, Posterior)
+    return summarise_marginals(estimate.marginals(model), interval)
+
+
+def summarise_marginals(
+    marginals: dict[str, Marginal], interval: float
+) -> dict[str, dict[str, float]]:
     summary = {}
-    for name, marginal in estimate.marginals(model).items():
+    for name, marginal in marginals.items():
         lower, upper = map(float, marginal.quantile(interval_ends(interval)))
         summary[name] = {"mean": marginal.mean, "sd": marginal.sd, "lower": lower, "upper": upper}
     return summary

@@ -28,6 +28,12 @@ class Peak:
         """Up to a constant that all peaks share."""
         return self.height + float(np.linalg.slogdet(self.root)[1])
 
+    @property
+    def rounding(self) -> float:
+        """The noise in the log density, from its size and from the last digit of each parameter."""
+        digits = np.abs(np.linalg.inv(self.root)) @ np.abs(self.position)
+        return float(np.finfo(float).eps * (abs(self.height) + digits.sum()))
+
     def distance(self, point: Array) -> float:
         return float(np.linalg.norm(np.linalg.solve(self.root, point - self.position)))
 

@@ -1,6 +1,6 @@
 """A fit as an `xarray.DataTree`. It holds every row under its own label, or no row at all."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -10,10 +10,11 @@ from xarray.backends import BackendArray
 from xarray.core import indexing
 
 from workbench.arrays import Array, random_stream
-from workbench.fits.estimates import Estimate
+from workbench.fits.estimates import Draws, Estimate
 from workbench.model.family import ResponseDistribution
 from workbench.model.layout import ROW, Layout
 from workbench.model.model import Model
+from workbench.model.variables import Variable
 from workbench.quiet import quiet
 from workbench.reference.density import draw_prior, is_possible, log_prior_terms
 from workbench.store.arviz_groups import (
@@ -157,3 +158,22 @@ def to_datatree(
         for name, group in groups.items()
     }
     return xarray.DataTree.from_dict({"/": xarray.Dataset(attrs=attributes), **datasets}), warning
+
+
+def variables_datatree(
+    variables: Sequence[Variable], estimate: Estimate, draws: int | None
+) -> xarray.DataTree:
+    """For an audit, which has the draws of some variables and knows no rows."""
+    assert isinstance(estimate, Draws)
+    length = estimate.theta.shape[1]
+    kept = np.linspace(0, length - 1, min(draws or length, length)).astype(int)
+    ends = np.cumsum([len(variable.parameters) for variable in variables])[:-1]
+    parts = zip(variables, np.split(estimate.theta[:, kept], ends, axis=-1), strict=True)
+    samples = dict(zip(SAMPLES, map(np.arange, (len(estimate.theta), len(kept))), strict=True))
+    posterior = xarray.Dataset(
+        {v.name: ((*SAMPLES, *v.dims), v.shaped(values)) for v, values in parts},
+        samples | {dim: list(labels) for v in variables for dim, labels in v.dims.items()},
+    )
+    statistics = {name: (SAMPLES, v[:, kept]) for name, v in estimate.sampler_statistics.items()}
+    groups = {"posterior": posterior, "sample_stats": xarray.Dataset(statistics, samples)}
+    return xarray.DataTree.from_dict({name: group for name, group in groups.items() if group})

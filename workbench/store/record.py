@@ -9,6 +9,7 @@ from workbench.analyses.comparison.surrogate import Surrogate
 from workbench.exhibits import Study
 from workbench.fits.fit import Fit, Reference
 from workbench.model.model import Model
+from workbench.model.variables import Variable
 from workbench.verdicts import Check
 
 FORMAT = 2
@@ -57,7 +58,7 @@ class Run:
 
 @dataclass(frozen=True)
 class StudyRun:
-    """A run that is not one model's fits: many groups, a comparison or a calibration."""
+    """A run that is not one model's fits: many groups, a comparison, a calibration or an audit."""
 
     name: str
     seed: int
@@ -66,6 +67,10 @@ class StudyRun:
     study: Study
     spec_text: str = ""
     versions: dict[str, str] = field(default_factory=dict)
+    # Only an audit has these. Its draws hold the entries of its variables, in order.
+    fits: dict[str, Fit] = field(default_factory=dict)
+    best: str | None = None
+    variables: tuple[Variable, ...] = ()
     format: int = field(default=FORMAT, metadata={"saved": False})  # that of its file
 
     @property

@@ -257,5 +257,12 @@ RUN = one_of(
         studies=dict_of(_STUDY),
         surrogate=optional(record(Surrogate, **_plain("seed", "log_likelihood"), theta=ARRAY)),
     ),
-    study_run=record(StudyRun, **_EVERY_RUN, subtitle=PLAIN, study=_STUDY),
+    study_run=record(
+        StudyRun,
+        **_EVERY_RUN,
+        **_plain("subtitle", "best"),
+        study=_STUDY,
+        fits=dict_of(_FIT),
+        variables=tuple_of(_VARIABLE),
+    ),
 )

@@ -1,7 +1,7 @@
 """For each kind of fit, gather the independent answers and apply the checks to it."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -13,11 +13,12 @@ from workbench.checks import sampler as sampler_checks
 from workbench.checks.standard import Standard
 from workbench.fits.estimates import Draws, Lattice, Point, Posterior
 from workbench.fits.fit import Fit, Reference
-from workbench.fits.marginals import width
+from workbench.fits.marginals import Marginal, Sampled, width
 from workbench.fits.normal import NormalApproximation
 from workbench.model.model import Model
 from workbench.verdicts import Check, verdict_of
 
+_SEVERAL_PEAKS = "The posterior has several peaks, and the `importance` fit covers them all."
 _SAMPLER_TITLES = {
     "gibbs": "the Gibbs reference",
     "importance": "the importance reference",
@@ -38,13 +39,12 @@ class Grounds:
 type Judge = Callable[[Fit, Grounds], Fit]
 
 
-def as_standard(fit: Fit, model: Model) -> Standard:
+def as_standard(fit: Fit, marginals: dict[str, Marginal]) -> Standard:
     """A sampler that has passed its diagnostics."""
-    assert isinstance(fit.estimate, Draws)
     sizes = {name: min(p["ess_bulk"], p["ess_tail"]) for name, p in fit.parameters.items()}
     return Standard(
         _SAMPLER_TITLES[fit.method],
-        fit.estimate.marginals(model),
+        marginals,
         sizes,
         peaks=fit.details.get("peaks", 1),
         method=fit.method,
@@ -59,6 +59,12 @@ def as_reference(fit: Fit) -> Reference:
     return Reference("importance", fit.notes[0], fit.estimate, log_normaliser=evidence, error=error)
 
 
+def shortfall(importance: Fit) -> str:
+    """Why a judged importance sample is no reference."""
+    flagged = (check.message for check in importance.checks if check.verdict != "pass")
+    return importance.error or f"Importance sampling fell short. {next(flagged)}"
+
+
 def by_itself(fit: Fit, grounds: Grounds) -> Fit:
     """For a method that brings its own independent checks."""
     return fit
@@ -67,22 +73,36 @@ def by_itself(fit: Fit, grounds: Grounds) -> Fit:
 def sampler(fit: Fit, grounds: Grounds) -> Fit:
     assert isinstance(fit.estimate, Draws)
     names, values = grounds.model.reported_names, grounds.model.reported(fit.estimate.theta)
+    fit = draws(fit, names, values, grounds.standard, grounds.interval)
+    if fit.engine == "numpy":
+        return fit
+    return replace(fit, checks=fit.checks + without_reference(grounds.standard, grounds.reference))
+
+
+def draws(
+    fit: Fit, names: Sequence[str], values: Array, standard: Standard | None, interval: float
+) -> Fit:
+    """`values` has shape (chain, draw, name)."""
+    assert isinstance(fit.estimate, Draws)
     diagnostics = sampler_checks.diagnose(names, values)
     checks = sampler_checks.convergence(diagnostics)
     if "diverging" in fit.estimate.sampler_statistics:
         checks += sampler_checks.trajectories(fit.estimate.sampler_statistics)
     notes = fit.notes
     parameters = {name: fit.parameters[name] | diagnostics[name] for name in names}
-    if standard := grounds.standard:
-        checks = (sampler_checks.agreement(names, values, standard, grounds.interval), *checks)
+    if standard:
+        against: tuple[Check, ...] = (sampler_checks.agreement(names, values, standard, interval),)
         if standard.peaks > 1:
             # A slight, distant peak moves the mean and the sd, but hardly any rank.
-            marginals = fit.estimate.marginals(grounds.model)
-            checks += approximation_checks.with_cause(
-                approximation_checks.accuracy(marginals, standard, grounds.interval)[:2],
-                _cause(fit, grounds),
-                expected=False,
-            )
+            own: dict[str, Marginal] = {n: Sampled(values[..., j]) for j, n in enumerate(names)}
+            sizes = {
+                n: min(size, diagnostics[n]["ess_bulk"])
+                for n, size in standard.effective_sizes.items()
+            }
+            noisy = replace(standard, effective_sizes=sizes)
+            against += approximation_checks.accuracy(own, noisy, interval)[:2]
+            against = approximation_checks.with_cause(against, _SEVERAL_PEAKS, expected=False)
+        checks = against + checks
         for name in names:
             # A sample has a mean and an sd even where the posterior has none.
             true = standard.marginals[name]
@@ -90,22 +110,20 @@ def sampler(fit: Fit, grounds: Grounds) -> Fit:
             if missing:
                 parameters[name] |= dict.fromkeys([*missing, "mcse_mean"], math.nan)
                 notes += (f"The posterior of {name} has no finite {missing[0]}; use its interval.",)
-    if fit.engine != "numpy":
-        checks += _without_reference(grounds)
     return replace(fit, parameters=parameters, checks=fit.checks + checks, notes=notes)
 
 
-def _without_reference(grounds: Grounds) -> tuple[Check, ...]:
-    if grounds.standard and grounds.standard.is_independent:
+def without_reference(standard: Standard | None, reference: Reference) -> tuple[Check, ...]:
+    if standard and standard.is_independent:
         return ()
-    message = f"Nothing independent has confirmed this fit. {grounds.reference.description}"
+    message = f"Nothing independent has confirmed this fit. {reference.description}"
     return (Check("reference", "unchecked", None, None, message),)
 
 
 def approximation(fit: Fit, grounds: Grounds) -> Fit:
     assert isinstance(fit.estimate, Posterior)
     marginals = fit.estimate.marginals(grounds.model)
-    checks = _without_reference(grounds)
+    checks = without_reference(grounds.standard, grounds.reference)
     if standard := grounds.standard:
         checks += approximation_checks.accuracy(marginals, standard, grounds.interval)
     if verdict_of(fit.checks) == "pass" or not fit.checks:
@@ -124,7 +142,7 @@ def _cause(fit: Fit, grounds: Grounds) -> str:
     is_exact = grounds.reference.kind in ("closed_form", "quadrature")
     better = "the exact answer" if is_exact else "`nuts`"
     if grounds.standard and grounds.standard.peaks > 1:
-        return f"The posterior has several peaks. Use {grounds.standard.title}, which covers them."
+        return _SEVERAL_PEAKS
     if isinstance(fit.estimate, Lattice):
         return f"Raise `points`, or use {better}."
     if not isinstance(fit.estimate, NormalApproximation):

@@ -55,16 +55,14 @@ def _adopted(answer: Fit, bare: Grounds, otherwise: Grounds | None = None) -> Gr
     fit = judges.sampler(answer, bare)
     if any(check.verdict in ("warn", "fail") for check in fit.checks):
         return otherwise or bare
-    standard = judges.as_standard(fit, bare.model)
+    assert isinstance(fit.estimate, Draws)
+    standard = judges.as_standard(fit, fit.estimate.marginals(bare.model))
     reference = judges.as_reference(fit) if standard.is_independent else bare.reference
     return replace(bare, reference=reference, standard=standard)
 
 
 def _fault(answer: Fit, bare: Grounds) -> str:
-    if answer.error:
-        return answer.error
-    flagged = (c for c in judges.sampler(answer, bare).checks if c.verdict != "pass")
-    return f"Importance sampling fell short. {next(flagged).message}"
+    return judges.shortfall(answer if answer.error else judges.sampler(answer, bare))
 
 
 def _has_rival_peaks(model: Model) -> bool:

@@ -1,17 +1,18 @@
 """The No-U-Turn sampler on the whitened density, by nutpie or by PyMC's own implementation."""
 
 import os
+from typing import Any
 
 import numpy as np
 
-from workbench.arrays import random_stream
+from workbench.arrays import Array, random_stream
 from workbench.fits.estimates import Draws
 from workbench.fits.fit import Answer
 from workbench.inference.problem import Problem
 from workbench.spec.methods import NutsOptions
 from workbench.verdicts import Check
 
-_TARGETS = (0.8, 0.95, 0.995)
+TARGETS = (0.8, 0.95, 0.995)
 # In multiplications: a run that took more than about a minute is not redone unasked.
 _COST_OF_A_CALL, _MOST_WORK_TO_REDO = 100_000, 3e11
 _OTHER_MODE_SHARE = 0.01
@@ -27,13 +28,13 @@ _NUTPIE_NAMES = {
 def fit(problem: Problem, options: NutsOptions, seed: int) -> Answer:
     """Unless the user set `target_accept`, a run with divergences is redone with smaller steps."""
     notes: tuple[str, ...] = ()
-    for target in [options.target_accept] if options.target_accept else _TARGETS:
+    for target in [options.target_accept] if options.target_accept else TARGETS:
         draws = _sample(problem, options.model_copy(update={"target_accept": target}), seed)
         statistics = draws.sampler_statistics
         work = float(statistics["n_steps"].sum()) * (problem.density.cost + _COST_OF_A_CALL)
         if not statistics["diverging"].any() or work > _MOST_WORK_TO_REDO:
             break
-    if not options.target_accept and target != _TARGETS[0]:
+    if not options.target_accept and target != TARGETS[0]:
         notes = (
             f"Some trajectories diverged at first, so the sampler was run again with smaller "
             f"steps (`target_accept: {target}`). Only that run is reported.",
@@ -47,16 +48,20 @@ def _sample(problem: Problem, options: NutsOptions, seed: int) -> Draws:
     else:
         from workbench.inference.kernels.sampling import sample
 
-    preconditioner, cores = problem.preconditioner, min(options.chains, _cores())
+    preconditioner, cores = problem.preconditioner, min(options.chains, available_cores())
     sampler_seed = int(random_stream(seed, "nuts").integers(2**31))
     z, found = sample(problem.density, preconditioner, options, sampler_seed, cores)
-    statistics = {name: found[name].to_numpy() for name in _SHARED_STATISTICS}
-    for ours, theirs in _NUTPIE_NAMES.items():
-        statistics[ours] = found[ours if ours in found else theirs].to_numpy()
-    return Draws(problem.model.space.constrain(preconditioner.unwhiten(z)), statistics)
+    return Draws(problem.model.space.constrain(preconditioner.unwhiten(z)), statistics_of(found))
 
 
-def _cores() -> int:
+def statistics_of(sample_stats: Any) -> dict[str, Array]:
+    """Those that the sampler kept, under PyMC's names."""
+    names = {theirs: ours for ours, theirs in _NUTPIE_NAMES.items()}
+    names |= {name: name for name in (*_SHARED_STATISTICS, *_NUTPIE_NAMES)}
+    return {ours: np.asarray(sample_stats[n]) for n, ours in names.items() if n in sample_stats}
+
+
+def available_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 

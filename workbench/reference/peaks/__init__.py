@@ -18,7 +18,7 @@ from workbench.reference.peaks import starts
 from workbench.reference.peaks.search import PeakSearch, Start
 from workbench.reference.statistics import condensed_rows
 
-_MOST_PARAMETERS = 200
+MOST_PARAMETERS = 200
 _SCOUTING_ROWS = 4000
 _MOST_CLUSTER_CLIMBS = 40
 _MOST_LEVERAGE_ROWS = 10
@@ -30,9 +30,9 @@ def why_no_search(model: Model) -> str | None:
     """As a clause to follow "because"."""
     if model.family.multivariate:
         return "a multivariate Gaussian has a closed form"
-    if len(model.names) > _MOST_PARAMETERS:
+    if len(model.names) > MOST_PARAMETERS:
         return (
-            f"its {len(model.names):,} parameters are more than the {_MOST_PARAMETERS} it can take"
+            f"its {len(model.names):,} parameters are more than the {MOST_PARAMETERS} it can take"
         )
     return None
 

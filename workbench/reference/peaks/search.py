@@ -18,7 +18,8 @@ _WORTH_EXPLORING = 8.0  # the most that a peak's log mass may lie below the best
 def start_among(points: Array) -> Start:
     centre = np.median(points, axis=0)
     root = np.linalg.qr(points - centre, mode="r").T / math.sqrt(len(points))
-    return centre, root if np.all(np.abs(np.diagonal(root)) > 0) else 1e-3 * np.eye(len(centre))
+    is_sound = len(points) > len(centre) and np.all(np.abs(np.diagonal(root)) > 0)
+    return centre, root if is_sound else 1e-3 * np.eye(len(centre))
 
 
 class PeakSearch:
@@ -39,12 +40,27 @@ class PeakSearch:
             for peak in self.peaks
         )
 
+    @property
+    def worth_exploring(self) -> list[Peak]:
+        """The highest, and those with nearly the most mass."""
+        highest = max(self.peaks, key=lambda peak: peak.height, default=None)
+        return [
+            peak
+            for peak in self.peaks
+            if peak is highest or peak.log_mass > self.peaks[0].log_mass - _WORTH_EXPLORING
+        ]
+
     def climb_from(self, start: Array, root: Array) -> None:
         if self.climbs_left <= 0:
             self.is_complete = False
             return
         self.climbs_left -= 1
-        if peak := climb(self.density, start, root, _STEP, self.peaks, self.shortcut):
+        try:
+            peak = climb(self.density, start, root, _STEP, self.peaks, self.shortcut)
+        except np.linalg.LinAlgError:
+            return
+        # Down a funnel the root ends up singular, and nothing could be measured from there.
+        if peak and np.isfinite(peak.log_mass):
             self.peaks.append(peak)
             self.peaks.sort(key=lambda each: -each.log_mass)
 
@@ -73,7 +89,9 @@ class PeakSearch:
                 The line is the ridge along which that function changes.
         """
         explored: list[Peak] = []
-        while peak := self._unexplored(explored):
+        while peak := next(
+            (new for new in self.worth_exploring if all(new is not old for old in explored)), None
+        ):
             explored.append(peak)
             for function, value in lines(peak):
                 for start in self._beyond_valleys(peak, function, value):
@@ -81,14 +99,6 @@ class PeakSearch:
                         self.climb_from(start, peak.root)
             if not self.is_complete:
                 return
-
-    def _unexplored(self, explored: list[Peak]) -> Peak | None:
-        highest = max(self.peaks, key=lambda peak: peak.height, default=None)
-        for peak in self.peaks:
-            matters = peak is highest or peak.log_mass > self.peaks[0].log_mass - _WORTH_EXPLORING
-            if matters and not any(peak is seen for seen in explored):
-                return peak
-        return None
 
     def _beyond_valleys(self, peak: Peak, function: Array, value: float) -> Array:
         """The local maxima along one line, besides the peak itself."""

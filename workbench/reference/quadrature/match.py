@@ -66,7 +66,7 @@ def match(model: Glm) -> Reference | str:
 def _integrate(integrand: Integrand) -> Reference:
     model, size = integrand.model, len(integrand.bounds)
     every_peak = find_peaks(integrand).peaks
-    if not (rounding := _rounding(every_peak[0])) < _LARGEST_ERROR / 10:
+    if not (rounding := every_peak[0].rounding) < _LARGEST_ERROR / 10:
         raise DeclinedError(
             "rounding swamps the density; check that the priors are on the scale of the data"
         )
@@ -106,12 +106,6 @@ def _matters(integrand: Integrand, peak: Peak, best: Peak) -> bool:
     ratios = (peak.position - best.position)[integrand.linear :]
     leverage = max(math.log1p(best.distance(peak.position)), ratios.max(initial=0.0))
     return peak.log_mass + 2 * leverage > best.log_mass - 25
-
-
-def _rounding(peak: Peak) -> float:
-    """The noise in the log density, from its size and from the last digit of each parameter."""
-    digits = np.abs(np.linalg.inv(peak.root)) @ np.abs(peak.position)
-    return float(np.finfo(float).eps * (abs(peak.height) + digits.sum()))
 
 
 def _allowing(resolution: Resolution, rounding: float) -> Resolution:

@@ -34,7 +34,7 @@ def _group_results(analysis: GroupAnalysis, group: Group) -> dict[str, Any]:
     dropped = None if model.data.dropped else 0
     found: dict[str, Any] = {
         "rows": {"used": analysis.split.counts[level], "dropped": dropped},
-        "reference": reference_results(group.reference, model),
+        "reference": reference_results(group.reference, is_proper=model.is_proper),
         "fits": {method: fit_results(fit) for method, fit in group.fits.items()},
         "method": group.best.method if group.best else None,
     }
