@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from benchmarks.verdict_rates import share
+from benchmarks.sampler_verdicts import share
 from workbench.analyses import default_priors
 from workbench.arrays import random_stream
 from workbench.model.build import build_model

@@ -73,3 +73,9 @@ def test_the_script_that_runs_examples(folder, monkeypatch):
     monkeypatch.setattr("sys.argv", ["run_examples.py", "coin"])
     runpy.run_path("models/run_examples.py")
     assert workbench.load_run("reports/coin").fits["nuts"].verdict == "pass"
+
+
+def test_the_audit_example_fails_chains_that_agree(folder):
+    nuts = runpy.run_path("models/audit.py")["result"].fits["nuts"]
+    verdicts = {check["name"]: check["verdict"] for check in nuts.checks}
+    assert (verdicts["r_hat"], verdicts["agreement"]) == ("pass", "fail")

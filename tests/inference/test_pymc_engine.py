@@ -87,7 +87,7 @@ def test_find_map_does_the_climbing(interpreted):
         Problem(model, "pymc"),
         sm.Logit(data["y"], sm.add_constant(YEAR)).fit(disp=0),
     )
-    (start,), (end,) = problem.starts, map_method._by_find_map(problem)
+    start, (end,) = problem.regions[0].start, map_method._by_find_map(problem)
     assert np.abs((start.u - expected.params) / expected.bse).max() > 1
     assert np.abs((end - expected.params) / expected.bse).max() < 1e-3
 

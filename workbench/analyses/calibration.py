@@ -75,7 +75,7 @@ def calibrate(
 ) -> Calibration:
     """The method takes its options from the spec. Priors and predictors stay as they are."""
     require_calibrable(method, replicates)
-    options = spec.methods.get(method, OPTIONS[method]())
+    options = spec.written_methods.get(method, OPTIONS[method]())
     _require_suitable(spec, model, method, options)
     replicate = partial(
         _replicate, model.with_rows(model.rows), method, options, spec.seed, spec.engine

@@ -1,4 +1,4 @@
-"""One model's log evidence: exact where there is a reference, and estimated otherwise."""
+"""One model's log evidence: the reference's where it has one, and else by bridge sampling."""
 
 from dataclasses import dataclass
 
@@ -17,7 +17,7 @@ from workbench.verdicts import Check
 class LogEvidence:
     value: float | None = None
     error: float | None = None
-    source: str | None = None  # closed_form, quadrature or bridge_sampling
+    source: str | None = None  # closed_form, quadrature, importance or bridge_sampling
     checks: tuple[Check, ...] = ()
     reason: str | None = None  # why there is none
 
