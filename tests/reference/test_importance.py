@@ -83,7 +83,7 @@ def test_the_tempered_move_leaves_the_mixture_as_it_is():
 
 def test_weights_with_no_mean_are_flagged(monkeypatch):
     """One coordinate has far heavier tails than any proposal."""
-    monkeypatch.setattr(sampling, "_ROUNDS", ((0, 0.0),))
+    monkeypatch.setattr(sampling, "_ROUNDS", ((0, 1.0),))
     found = sampled(lambda x: stats.t.logpdf(x[:, 0], 0.2) - np.sum(x[:, 1:] ** 2, 1), [np.ones(3)])
     assert check_named(answer_of(found, True), "pareto_k").verdict != "pass"
 

@@ -103,6 +103,9 @@ def draws(
             against += approximation_checks.accuracy(own, noisy, interval)[:2]
             against = approximation_checks.with_cause(against, _SEVERAL_PEAKS, expected=False)
         checks = against + checks
+        if standard.method == "importance":
+            # It has weighed the peaks, where the sampler could only guess at them.
+            fit = replace(fit, checks=tuple(c for c in fit.checks if c.name != "other_modes"))
         for name in names:
             # A sample has a mean and an sd even where the posterior has none.
             true = standard.marginals[name]

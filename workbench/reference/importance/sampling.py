@@ -5,7 +5,7 @@ tempered densities (Neal, 2001). The points stay independent, so their weights a
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -13,6 +13,7 @@ from scipy import special
 
 from workbench import progress
 from workbench.arrays import Array
+from workbench.reference.importance.coordinates import Coordinates
 from workbench.reference.importance.mixture import Mixture
 from workbench.reference.integrand import DeclinedError
 from workbench.reference.newton import LogDensity, Peak
@@ -21,9 +22,10 @@ _LARGEST_PARETO_K = 0.7
 _SAFE_PARETO_K = 0.55  # up to here, the effective sample size can be taken at its word
 # Each round's number of temperatures, and the share of effective points with which it may stop.
 _ROUNDS = (
-    *((0, share) for share in (0.7, 0.5, 0.35, 0.2, 0.1)),
+    *((0, share) for share in (0.7, 0.5, 0.4, 0.3, 0.2, 0.15, 0.1)),
     *((8, 0.3), (8, 0.15), (32, 0.15), (32, 0.1), (128, 0.1), (512, 0.05)),
 )
+_WARPING_ROUNDS = (1, 2, 3, 4)
 _NEGLIGIBLE = 15.0  # in log mass, below the heaviest peak
 _MOST_PEAKS = 64
 _EVEN_WEIGHTS = 4.0  # if none is this many times their mean, they have no tail to fit
@@ -98,36 +100,28 @@ def sample_posterior(
         batch: The points in each round, a power of two.
         most_points: At how many the density may be evaluated.
     """
-    best = peaks[0]
-    peaks = [peak for peak in peaks if peak.log_mass > best.log_mass - _NEGLIGIBLE][:_MOST_PEAKS]
-    log_volume = best.log_mass - best.height
-    sampler = _Sampler(lambda x: density(best.position + x @ best.root.T) + log_volume, batch, rng)
-    mixture = Mixture.of_peaks(
-        np.array([peak.log_mass for peak in peaks]),
-        np.linalg.solve(best.root, np.transpose([p.position - best.position for p in peaks])).T,
-        np.linalg.solve(best.root, np.array([peak.root for peak in peaks])),
-    )
+    peaks = [peak for peak in peaks if peak.log_mass > peaks[0].log_mass - _NEGLIGIBLE]
+    sampler = _Sampler(density, Coordinates(peaks[:_MOST_PEAKS]), batch, rng)
     tried: list[WeightedSample] = []
     for number, (temperatures, share) in enumerate(_ROUNDS):
         cost = batch * (temperatures + 1)
         if number and sampler.evaluations + cost > most_points:
             break
         with progress.task(f"Importance sampling, round {number + 1}"):
-            found = sampler.weigh(mixture, temperatures)
+            found = sampler.weigh(temperatures)
             while share * len(found.points) <= found.effective_size < wanted:
                 if sampler.evaluations + cost > most_points:
                     break
-                found = _joined(found, sampler.weigh(mixture, temperatures))
+                found = _joined(found, sampler.weigh(temperatures))
         if not found.effective_size:
             raise DeclinedError("the density is not finite at any point near its peak")
         tried.append(found)
         if found.effective_size >= wanted and not found.pareto_k > _SAFE_PARETO_K:
             break
-        weights = found.flattened_weights(min(10 * mixture.size + 50, batch / 4))
-        mixture = mixture.adapted(found.points, weights, split=number > 0)
+        weights = found.flattened_weights(min(10 * len(peaks[0].position) + 100, batch / 4))
+        sampler.adapt(found.points, weights, warp=number in _WARPING_ROUNDS, split=number > 0)
     # A later round knows all that an earlier one found, so only the last two may be the answer.
-    found = max(tried[-2:], key=_worth)
-    return replace(found, points=best.position + found.points @ best.root.T)
+    return max(tried[-2:], key=_worth)
 
 
 def _worth(sample: WeightedSample) -> float:
@@ -140,31 +134,42 @@ def _joined(a: WeightedSample, b: WeightedSample) -> WeightedSample:
 
 
 class _Sampler:
-    def __init__(self, density: LogDensity, batch: int, rng: np.random.Generator) -> None:
+    def __init__(
+        self, density: LogDensity, coordinates: Coordinates, batch: int, rng: np.random.Generator
+    ) -> None:
         self.density, self.batch, self.rng, self.evaluations = density, batch, rng, 0
+        self._start_in(coordinates)
 
-    def _ratios(self, mixture: Mixture, x: Array) -> tuple[Array, Array]:
+    def _start_in(self, coordinates: Coordinates) -> None:
+        log_masses = np.array([peak.log_mass for peak in coordinates.peaks])
+        self.coordinates = coordinates
+        self.mixture = Mixture.of_peaks(log_masses, *coordinates.of_peaks())
+
+    def adapt(self, points: Array, weights: Array, *, warp: bool, split: bool) -> None:
+        if warp and (fitted := self.coordinates.fitted(points, weights)).warps:
+            self._start_in(fitted)
+            split = False
+        self.mixture = self.mixture.adapted(self.coordinates.x_of(points), weights, split=split)
+
+    def _ratios(self, x: Array) -> tuple[Array, Array]:
         """The log of the density over the mixture's, and the mixture's parts."""
         self.evaluations += len(x)
-        parts = mixture.parts(x)
-        ratios = self.density(x) - np.logaddexp.reduce(parts, axis=0)
+        (z, log_jacobian), parts = self.coordinates.z_of(x), self.mixture.parts(x)
+        ratios = self.density(z) + log_jacobian - np.logaddexp.reduce(parts, axis=0)
         return np.where(ratios < np.inf, ratios, -np.inf), parts
 
-    def weigh(self, mixture: Mixture, temperatures: int) -> WeightedSample:
-        rng, x = self.rng, mixture.draw(self.batch, self.rng)
-        ratios, parts = self._ratios(mixture, x)
+    def weigh(self, temperatures: int) -> WeightedSample:
+        rng, x = self.rng, self.mixture.draw(self.batch, self.rng)
+        ratios, parts = self._ratios(x)
         powers = np.linspace(0, 1, temperatures + 2) ** 2
         log_weights, stride = powers[1] * ratios, 0.7
         for power, rise in zip(powers[1:-1], np.diff(powers)[1:], strict=True):
             strides = np.minimum(stride * np.exp(0.5 * rng.standard_normal(len(x))), 1)
-            tried = mixture.wander(x, parts, strides, rng)
-            new_ratios, new_parts = self._ratios(mixture, tried)
+            tried = self.mixture.wander(x, parts, strides, rng)
+            new_ratios, new_parts = self._ratios(tried)
             moves = power * (new_ratios - ratios) > -rng.standard_exponential(len(x))
-            x[moves], ratios[moves], parts[:, moves] = (
-                tried[moves],
-                new_ratios[moves],
-                new_parts[:, moves],
-            )
+            x[moves], ratios[moves] = tried[moves], new_ratios[moves]
+            parts[:, moves] = new_parts[:, moves]
             stride = min(stride * math.exp(2 * (moves.mean() - 0.35)), 1.5)
             log_weights += rise * ratios
-        return WeightedSample(x, log_weights, temperatures)
+        return WeightedSample(self.coordinates.z_of(x)[0], log_weights, temperatures)
