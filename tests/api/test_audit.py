@@ -2,7 +2,6 @@
 
 import numpy as np
 import pymc as pm
-import pytensor
 import pytest
 from scipy import stats
 from support import text_of
@@ -12,13 +11,6 @@ from workbench import WorkbenchError
 
 Y = np.array([[1.2, 0.7, 1.9], [-0.4, 0.3, -1.0]])
 MEANS, SD = Y.sum(axis=1) / 3.25, 3.25**-0.5
-
-
-@pytest.fixture(autouse=True)
-def interpreted():
-    """These small graphs run for less time than they would take to compile."""
-    with pytensor.config.change_flags(mode="FAST_COMPILE"):
-        yield
 
 
 def normal_means():
@@ -32,8 +24,7 @@ def exact_draws(scale=1.0):
 
 
 def test_it_fits_a_model_and_gives_the_usual_result(tmp_path):
-    with pytensor.config.change_flags(mode="NUMBA"):
-        result = workbench.audit(normal_means())
+    result = workbench.audit(normal_means())
     assert {name: fit.verdict for name, fit in result.fits.items()} == {
         "importance": "pass",
         "nuts": "pass",
@@ -68,7 +59,7 @@ def test_chains_on_one_of_two_equal_peaks_fail_despite_a_perfect_r_hat(tmp_path)
     assert result.best.method == "importance"
     assert result.best.summary().loc["x", "sd"] == pytest.approx(2, abs=0.01)
     assert result.to_dict()["reference"]["log_evidence"] is None
-    assert "Can the computation be trusted? fail No." in text_of(
+    assert "Can the computation be trusted? No." in text_of(
         result.report(tmp_path / "r.html").read_text()
     )
 

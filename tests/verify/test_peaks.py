@@ -31,13 +31,33 @@ def blind_the_reference(monkeypatch):
     monkeypatch.setattr(PeakSearch, "explore", lambda *arguments: None)
 
 
-@pytest.mark.parametrize(("width", "seed"), [(3, 0), (3, 1), (10, 2)])
-def test_mistyped_predictors_do_not_capture_a_robust_fit(width, seed):
-    fits = fits_of(**mistyped(width, seed), methods="map, mle, nuts")
-    assert {fit.verdict for fit in fits.values()} == {"pass"}
+def likeliest_slope(data):
+    """By SciPy, from the true slopes and from least squares."""
+    x = np.column_stack([np.ones(len(data["y"])), *(data[k] for k in data if k != "y")])
+
+    def loss(w):
+        return -stats.t.logpdf(data["y"], np.exp(w[-1]), x @ w[:-2], np.exp(w[-2])).sum()
+
+    starts = [-18, *np.full(x.shape[1] - 1, 2)], np.linalg.lstsq(x, data["y"])[0]
+    return min((optimize.minimize(loss, [*w, 0, 1]) for w in starts), key=lambda top: top.fun).x[1]
+
+
+@pytest.mark.parametrize(("width", "seed"), [(3, 0), (3, 1), (6, 2)])
+def test_every_fit_is_on_the_higher_of_the_peaks_that_mistyped_predictors_make(width, seed):
+    spec = mistyped(width, seed)
+    fits, expected = fits_of(**spec, methods="map, nuts"), likeliest_slope(spec["data"])
     for fit in fits.values():
         slope = fit.parameters["x1"]
-        assert slope.get("mean", slope.get("estimate")) == pytest.approx(2, abs=0.4)
+        assert fit.verdict == "pass"
+        assert slope.get("mean", slope.get("estimate")) == pytest.approx(expected, abs=0.05)
+
+
+def test_mle_is_the_highest_peak_too(monkeypatch):
+    fit = fits_of(**mistyped(), methods="mle")["mle"]
+    assert fit.verdict == "pass"
+    assert fit.estimate.theta[1] == pytest.approx(likeliest_slope(mistyped()["data"]), abs=1e-3)
+    blind_the_fits(monkeypatch)
+    assert fits_of(**mistyped(), methods="mle")["mle"].verdict == "fail"
 
 
 def test_fits_on_the_peak_at_least_squares_fail(monkeypatch):
@@ -71,14 +91,14 @@ def two_tight_priors(family):
         else rng.random(500) < special.expit(eta)
     )
     priors = {"Intercept": "Flat()", "x3": "Flat()"}
-    priors |= {"x1": "StudentT(15, 0, 0.02)", "x2": "StudentT(15, 0, 0.005)"}
+    priors |= {"x1": "StudentT(15, 0, 0.005)", "x2": "StudentT(15, 0, 0.005)"}
     priors |= {"sigma": 1.5} if family == "gaussian" else {}
 
     def loss(w):
         rows = stats.norm.logpdf(y, x @ w, 1.5)
         if family == "bernoulli":
             rows = stats.bernoulli.logpmf(y, special.expit(x @ w))
-        return -rows.sum() - stats.t.logpdf(w[1:3], 15, 0, [0.02, 0.005]).sum()
+        return -rows.sum() - stats.t.logpdf(w[1:3], 15, 0, 0.005).sum()
 
     tops = [optimize.minimize(loss, [0, a, b, 0]) for a in (0, 1.5) for b in (0, 0.4)]
     spec = {"data": data | {"y": y}, "family": family, "formula": "y ~ .", "priors": priors}
@@ -124,3 +144,15 @@ def test_each_coefficient_follows_the_data_in_some_start_and_its_prior_in_anothe
     model = build_model(load_spec({k: v for k, v in spec.items() if k != "data"}), spec["data"])
     found = np.array([z for z, _ in starts.following_data_or_priors(reference.integrand_of(model))])
     assert sorted(found[:, 1]) == pytest.approx([0, 1.5], abs=0.25)
+
+
+def test_a_mean_that_does_not_exist_is_not_reported():
+    """Every row with g = 1 is a success, so its coefficient keeps the tail of its Cauchy prior."""
+    data, _ = simulated_regression(80)
+    data |= {"g": 1.0 * (np.arange(80) < 8), "y": (data["y"] > 2) | (np.arange(80) < 8)}
+    priors = {"Intercept": "Normal(0, 2)", "coefficients": "Cauchy(0, 2.5)"}
+    spec = {"family": "bernoulli", "formula": "y ~ x1 + x2 + g", "priors": priors}
+    for fit in fits_of(data=data, **spec, methods="importance, nuts").values():
+        *others, heavy = fit.parameters.values()
+        assert np.isnan([heavy["mean"], heavy["sd"]]).all()
+        assert np.isfinite([heavy["upper"], *(each["sd"] for each in others)]).all()

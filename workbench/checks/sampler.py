@@ -16,6 +16,7 @@ type Diagnostics = dict[str, dict[str, float]]
 _R_HAT_PASS, _R_HAT_FAIL = 1.01, 1.05
 _ESS_PASS, _ESS_FAIL = 400.0, 100.0
 _BFMI_PASS, _BFMI_FAIL = 0.3, 0.2
+_HEAVY_TAIL = 0.6  # Pareto k: no variance from 0.5, and no mean from 1
 _DIVERGENT_FAIL, _SATURATED_PASS = 0.01, 0.01  # shares of the draws
 # The chance that a correct run is flagged, over all of its comparisons together.
 _FALSE_WARNING, _FALSE_FAILURE = 0.002, 1e-6
@@ -43,6 +44,13 @@ def diagnose(names: Sequence[str], values: Array) -> Diagnostics:
         name: {key: float(column[j]) for key, column in columns.items()}
         for j, name in enumerate(names)
     }
+
+
+def lacks_moments(values: Array) -> bool:
+    """Whether draws with the shape (chain, draw) have tails too heavy for a mean or an sd."""
+    from arviz_stats.base import array_stats
+
+    return bool(values.size >= 1000 and array_stats.pareto_khat(values) > _HEAVY_TAIL)
 
 
 def _extreme(diagnostics: Diagnostics, key: str, *, largest: bool) -> tuple[str, float]:

@@ -15,6 +15,7 @@ _LOWER_IS_BETTER = {
     "evidence_identity": "the gap between two computations of the log evidence",
     "gradient": "the gradient's error",
     "held_out_risk": "the held-out risk less that of a constant prediction",
+    "highest_peak": "how far another peak rises above the estimate, in log density",
     "integration": "the gap between two ways of integrating",
     "interval_ends": "the largest error in an interval's end, in posterior sds",
     "means": "the largest error in a mean, in posterior sds",

@@ -74,6 +74,12 @@ def sampler(fit: Fit, grounds: Grounds) -> Fit:
     assert isinstance(fit.estimate, Draws)
     names, values = grounds.model.reported_names, grounds.model.reported(fit.estimate.theta)
     fit = draws(fit, names, values, grounds.standard, grounds.interval)
+    is_exact = grounds.standard and grounds.standard.method == "exact"
+    if not is_exact and any(p.prior and p.prior.tail_index <= 2 for p in grounds.model.parameters):
+        for j, name in enumerate(names):
+            if sampler_checks.lacks_moments(values[..., j]):
+                note = f"The tails of {name} are too heavy for a mean or an sd; use its interval."
+                fit = _without_moments(fit, name, ["mean", "sd"], note)
     if fit.engine == "numpy":
         return fit
     return replace(fit, checks=fit.checks + without_reference(grounds.standard, grounds.reference))
@@ -88,8 +94,9 @@ def draws(
     checks = sampler_checks.convergence(diagnostics)
     if "diverging" in fit.estimate.sampler_statistics:
         checks += sampler_checks.trajectories(fit.estimate.sampler_statistics)
-    notes = fit.notes
-    parameters = {name: fit.parameters[name] | diagnostics[name] for name in names}
+    fit = replace(
+        fit, parameters={name: fit.parameters[name] | diagnostics[name] for name in names}
+    )
     if standard:
         against: tuple[Check, ...] = (sampler_checks.agreement(names, values, standard, interval),)
         if standard.peaks > 1:
@@ -111,9 +118,14 @@ def draws(
             true = standard.marginals[name]
             missing = [key for key in ("mean", "sd") if not math.isfinite(getattr(true, key))]
             if missing:
-                parameters[name] |= dict.fromkeys([*missing, "mcse_mean"], math.nan)
-                notes += (f"The posterior of {name} has no finite {missing[0]}; use its interval.",)
-    return replace(fit, parameters=parameters, checks=fit.checks + checks, notes=notes)
+                note = f"The posterior of {name} has no finite {missing[0]}; use its interval."
+                fit = _without_moments(fit, name, missing, note)
+    return replace(fit, checks=fit.checks + checks)
+
+
+def _without_moments(fit: Fit, name: str, missing: list[str], note: str) -> Fit:
+    numbers = fit.parameters[name] | dict.fromkeys([*missing, "mcse_mean"], math.nan)
+    return replace(fit, parameters=fit.parameters | {name: numbers}, notes=(*fit.notes, note))
 
 
 def without_reference(standard: Standard | None, reference: Reference) -> tuple[Check, ...]:
