@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from workbench.api import output
-from workbench.api.fit import Fit, best_method
+from workbench.api.fit import Fit, best_method, run_of
 from workbench.errors import WorkbenchError
 from workbench.exhibits import value_of
 from workbench.quiet import quiet
@@ -103,12 +103,12 @@ class Result:
         """
         from workbench.api.comparison import loo_of
 
-        if not isinstance(self._record, Run):
+        if not isinstance(self._record, Run) and not self._record.fits:
             raise WorkbenchError(
                 f"{self._record.name} is not one model's run, so it has no one score. Run a single "
                 "spec without `by`; a comparison's scores are in its summary()."
             )
-        return loo_of(self._record, kfold)
+        return loo_of(run_of(self._record, "score rows"), kfold)
 
     def figures(self) -> dict[str, "Figure"]:
         """Every figure in the report, by name."""

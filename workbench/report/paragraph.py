@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from workbench.exhibits import Study
 from workbench.fits.estimates import Draws, Posterior
 from workbench.fits.fit import Fit
+from workbench.fits.skewed import SkewedApproximation
 from workbench.formatting import counted, format_value, listed, percent
 from workbench.model.links import IDENTITY, LOGIT
 from workbench.model.model import Model
@@ -144,6 +145,9 @@ def _method(fit: Fit) -> str:
         text += f" of the {loss} loss"
         text += f" with an {penalty.upper()} penalty of strength {strength:g}" if strength else ""
         text += ", stopped early" * ("early_stopping" in fit.details)
+    if fit.options.get("coordinates") == "decorrelated":
+        text += " in decorrelated coordinates"
+        text += ", with sinh-arcsinh marginals" * isinstance(fit.estimate, SkewedApproximation)
     if not isinstance(fit.estimate, Draws) or fit.method == "exact":
         return text
     chains, draws, _ = fit.estimate.theta.shape

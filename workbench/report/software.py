@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 
 from workbench.fits.fit import Engine, Fit
+from workbench.fits.skewed import SkewedApproximation
 from workbench.formatting import listed
 from workbench.report.labels import method_names
 from workbench.store.record import Run
@@ -87,6 +88,8 @@ def _routine(fit: Fit) -> str:
         if fit.engine == "pymc" and sampler == "nutpie":
             return "nutpie, through PyMC"
         return "PyMC's sampler" if sampler == "pymc" else sampler
+    if fit.engine == "pymc" and isinstance(fit.estimate, SkewedApproximation):
+        return f"PyMC's ADVI, finished by {_FIXED_DRAWS}"
     return _ROUTINES.get((fit.engine, fit.method), _OURS)
 
 
