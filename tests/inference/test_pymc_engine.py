@@ -172,6 +172,7 @@ def gamma_log_likelihood(theta):
 def test_a_family_with_no_kernel_is_fitted_by_every_method():
     priors = {"Intercept": "Flat()", "coefficients": "Flat()", "alpha": "Exponential(0.1)"}
     fits = fits_of(**GAMMA, priors=priors, methods="mle, map, laplace, advi, fullrank_advi, nuts")
+    assert fits.pop("importance").verdict == "pass"
     assert {fit.engine for fit in fits.values()} == {"pymc"}
 
     design = sm.add_constant(np.column_stack([INCOME, PERSONS]))

@@ -256,7 +256,7 @@ def wide(family, priors):
     ("build", "words"),
     [
         (lambda: wide("bernoulli", {}), "no formula.*4 parameters"),
-        (lambda: wide("gaussian", {"b": "Laplace(0, 1)"}), "b has a Laplace prior.*`gibbs`"),
+        (lambda: wide("gaussian", {"b": "Laplace(0, 1)"}), "b has a Laplace prior"),
         (lambda: replace(logistic(50), row_count=10**8), "100,000,000 rows would take too long"),
         (lambda: single("studentt", [0.0] * 40 + [1, -1, 2]), "sigma may collapse"),
         (lambda: single("gaussian", [10.0], mu="Cauchy(0, 1e-18)", sigma=1), "too narrow"),

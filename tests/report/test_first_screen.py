@@ -100,10 +100,7 @@ def test_no_answer_at_all(coin):
 
 def test_a_sampler_is_not_called_its_own_reference(coin):
     run = replace(planted(coin, nuts="pass", advi="pass"), reference=Reference("none", ""))
-    assert (
-        "rests on the diagnostics of `nuts`, with which `advi` agrees"
-        in trust_in_computation(run).reason
-    )
+    assert "Nothing independent confirmed the posterior" in trust_in_computation(run).reason
     assert "No independent reference" in methods_paragraph(run)
 
 

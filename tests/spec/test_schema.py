@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from workbench.errors import WorkbenchError
 from workbench.spec.data_spec import DataSpec
 from workbench.spec.load import load_spec
-from workbench.spec.methods import OPTIONS, AdviOptions, NutsOptions, Options, parse_options
+from workbench.spec.methods import OPTIONS, MeanFieldOptions, NutsOptions, Options, parse_options
 from workbench.spec.schema import Spec
 
 BASE = {"family": "gaussian", "formula": "y ~ x"}
@@ -42,7 +42,11 @@ def load(**keys):
 def test_defaults():
     spec = load(priors=None)
     assert (spec.name, spec.seed, spec.interval, spec.missing) == ("model", 1, 0.95, "drop")
-    assert spec.methods == {"map": Options(), "advi": AdviOptions(), "nuts": NutsOptions()}
+    assert spec.methods == {
+        "map": Options(),
+        "advi": MeanFieldOptions(coordinates="decorrelated"),
+        "nuts": NutsOptions(),
+    }
     assert (spec.data, spec.priors, spec.folder) == (None, {}, Path.cwd())
 
 

@@ -19,7 +19,8 @@ def mistyped(width=3, seed=0):
     data, _ = simulated_regression(40 * width, np.full(width, 2.0), seed=seed)
     data["x1"] += 10
     data["x1"][: 2 * width] *= 10
-    return {"data": data, "family": "studentt", "formula": "y ~ ."}
+    priors = {"Intercept": "Normal(0, 100)", "coefficients": "Normal(0, 10)"}
+    return {"data": data, "family": "studentt", "formula": "y ~ .", "priors": priors}
 
 
 def blind_the_fits(monkeypatch):

@@ -13,6 +13,7 @@ from workbench.inference.methods import laplace, mle, nuts
 from workbench.inference.methods import map as map_method
 from workbench.priors import kernel_forms
 from workbench.priors.table import DISTRIBUTIONS
+from workbench.reference import peaks
 from workbench.verify import analysis
 
 GAUSSIAN = {
@@ -132,6 +133,7 @@ def test_a_wrong_exact_answer_is_caught_without_pymc(monkeypatch):
 
 
 def test_with_no_reference_an_approximation_is_held_against_nuts(monkeypatch):
+    monkeypatch.setattr(peaks, "MOST_PARAMETERS", 3)
     assert fits_of(**logistic(), methods="laplace")["laplace"].verdict == "unchecked"
     tamper(monkeypatch, laplace, lambda normal: replace(normal, root=2 * normal.root))
     sds = check_named(fits_of(**logistic(), methods="laplace, nuts")["laplace"], "sds")
@@ -140,6 +142,8 @@ def test_with_no_reference_an_approximation_is_held_against_nuts(monkeypatch):
 
 
 def test_a_nuts_fit_that_failed_judges_nothing(monkeypatch):
+    monkeypatch.setattr(peaks, "MOST_PARAMETERS", 3)
+
     def scatter(draws):
         return Draws(draws.theta + np.arange(4)[:, None, None], draws.sampler_statistics)
 

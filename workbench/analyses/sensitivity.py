@@ -87,8 +87,8 @@ def compute(analysis: Analysis) -> Sensitivity | str:
 
 def _method(analysis: Analysis) -> str:
     """Never an approximation, whose own error would be mistaken for the prior's effect."""
-    kind = analysis.reference.kind
-    return {"none": "nuts", "closed_form": "exact", "quadrature": "exact"}.get(kind, kind)
+    by_kind = {"closed_form": "exact", "quadrature": "exact", "gibbs": "gibbs"}
+    return by_kind.get(analysis.reference.kind, "nuts")
 
 
 def _fit(spec: Spec, model: Model, method: str) -> Fit:

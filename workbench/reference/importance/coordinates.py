@@ -9,11 +9,12 @@ from scipy import special
 from workbench.arrays import Array
 from workbench.reference.newton import Peak
 
-_SCORES = np.arange(-3, 3.1, 0.5)
+_SPACING = 0.5
+_SCORES = np.arange(-6, 7) * _SPACING
 _FEWEST_IN_TAIL = 4  # effective points beyond the last knot
 _LEAST_FREEDOM = 0.25  # a parameter's sd given the others, as a share of its own
 _STRAIGHT_WITHIN = 0.2  # in sds
-_FAR = 1e9
+_STEEPENING = 2 * 4.0 ** np.arange(10)
 
 
 @dataclass(frozen=True)
@@ -25,14 +26,16 @@ class Warp:
 
     @classmethod
     def through(cls, scores: Array, values: Array) -> "Warp":
-        slopes = (np.diff(values) / np.diff(scores))[[0, -1]]
-        ends = values[[0, -1]] + slopes * [-_FAR, _FAR]
+        """Beyond these knots it steepens faster than any power law, so that no tail is missed."""
+        steps, rises = _SPACING * np.arange(1, len(_STEEPENING) + 1), np.cumsum(_STEEPENING)
+        low, high = np.diff(values)[[0, -1]]
         return cls(
-            np.r_[scores[0] - _FAR, scores, scores[-1] + _FAR], np.r_[ends[0], values, ends[1]]
+            np.r_[scores[0] - steps[::-1], scores, scores[-1] + steps],
+            np.r_[values[0] - low * rises[::-1], values, values[-1] + high * rises],
         )
 
     def _piece(self, knots: Array, x: Array) -> tuple[Array, Array]:
-        """The nearer inner knot of each piece, and its slope."""
+        """An inner knot of each point's piece, and its slope. The outer pieces have no end."""
         piece = np.searchsorted(knots[1:-1], x)
         return np.maximum(piece, 1), (np.diff(self.values) / np.diff(self.scores))[piece]
 

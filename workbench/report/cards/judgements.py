@@ -77,7 +77,10 @@ def _grounds(run: Run, best: Fit) -> str:
             return f"{text} and passed its checks."
         return f"{text}, and {_names(others)} passed every check too."
     if (standard := run.fits.get(run.reference.kind)) is None:
-        return f"{_names(passed)} passed every check."
+        # Only a run from an earlier release has a posterior that passed with no reference.
+        is_alone = run.reference.kind == "none" and isinstance(best.estimate, Posterior)
+        caveat = " Nothing independent confirmed the posterior." * is_alone
+        return f"{_names(passed)} passed every check.{caveat}"
     agreeing = [f for f in passed if f is not standard and isinstance(f.estimate, Posterior)]
     if not agreeing:
         return f"With no exact answer, this rests on the diagnostics of {_names([standard])} alone."
