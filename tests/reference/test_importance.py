@@ -10,6 +10,7 @@ from workbench.reference import importance, newton, peaks
 from workbench.reference.importance import sampling
 from workbench.reference.importance.mixture import Mixture
 from workbench.reference.peaks.search import PeakSearch
+from workbench.reference.peaks.unstructured import search_from
 from workbench.verify.importance import answer_of
 
 
@@ -148,3 +149,14 @@ def test_too_many_parameters_are_refused_before_any_work():
             formula="y ~ .",
             methods="importance",
         )
+
+
+def test_a_spike_of_rounding_noise_is_not_taken_for_a_peak():
+    def density(x):
+        noise = np.where(x[:, 0] == 50, 100.0, -1e16)
+        return np.where(x[:, 0] > 20, noise, -np.sum(x**2, axis=1) / 2)
+
+    starts, rng = np.array([[50.0, 0.0]]), np.random.default_rng(0)
+    with importance.declining():
+        search = search_from(density, lambda x: -x * (x[:, :1] < 20), np.ones(2), starts, [], rng)
+    np.testing.assert_allclose([peak.position for peak in search.peaks], [[0, 0]], atol=1e-6)

@@ -133,10 +133,11 @@ def agreement(names: Sequence[str], values: Array, standard: Standard, interval:
     verdict = grade(largest, warn_above=warn, fail_above=fail)
     message = f"The draws match {standard.title} to within their Monte Carlo error."
     if verdict != "pass":
-        message = (
-            f"The {what} is {largest:.1f} Monte Carlo standard errors from {standard.title}. "
-            "Use that answer, or run again with more draws."
-        )
+        advice = "Use that answer, or run again with more draws."
+        if standard.peaks > 1:
+            advice = f"The posterior has {standard.peaks} peaks, and only that answer covers them."
+        apart = f"{largest:.1f} Monte Carlo standard errors"
+        message = f"The {what} is {apart} from {standard.title}. {advice}"
     return Check("agreement", verdict, largest, float(warn), message)
 
 

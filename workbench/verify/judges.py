@@ -107,8 +107,10 @@ def draws(
                 for n, size in standard.effective_sizes.items()
             }
             noisy = replace(standard, effective_sizes=sizes)
-            against += approximation_checks.accuracy(own, noisy, interval)[:2]
-            against = approximation_checks.with_cause(against, _SEVERAL_PEAKS, expected=False)
+            moments = approximation_checks.accuracy(own, noisy, interval)[:2]
+            if against[0].verdict == "pass":
+                moments = approximation_checks.with_cause(moments, _SEVERAL_PEAKS, expected=False)
+            against += moments
         checks = against + checks
         if standard.method == "importance":
             # It has weighed the peaks, where the sampler could only guess at them.

@@ -59,10 +59,13 @@ class PeakSearch:
             peak = climb(self.density, start, root, _STEP, self.peaks, self.shortcut)
         except np.linalg.LinAlgError:
             return
-        # Down a funnel the root ends up singular, and nothing could be measured from there.
-        if peak and np.isfinite(peak.log_mass):
+        if peak and self.accepts(peak):
             self.peaks.append(peak)
             self.peaks.sort(key=lambda each: -each.log_mass)
+
+    def accepts(self, peak: Peak) -> bool:
+        """Down a funnel the root ends up singular, and nothing could be measured from there."""
+        return bool(np.isfinite(peak.log_mass))
 
     def is_new(self, start: Array) -> bool:
         """Whether no straight path leads uphill from there to a nearby known peak."""

@@ -12,8 +12,17 @@ from workbench.reference.peaks.search import PeakSearch, Start
 
 _SCATTERED, _SPREADS = 30, (1.0, 10.0)
 _HIGHEST_FIRST = 6
+_STEEPEST = 20.0  # the fall in log density, half an sd from a peak
 # The search ends after this many starts, and as many more for each peak, have found nothing new.
 _PATIENCE, _PATIENCE_A_PEAK = 16, 4
+
+
+class _WarySearch(PeakSearch):
+    def accepts(self, peak: Peak) -> bool:
+        """Far out, a user's density may be rounding noise, whose spikes are no peaks."""
+        around = peak.position + np.vstack([peak.root.T, -peak.root.T]) / 2
+        is_smooth = np.median(np.abs(peak.height - self.density(around))) < _STEEPEST
+        return super().accepts(peak) and bool(is_smooth)
 
 
 def search_from(
@@ -25,7 +34,7 @@ def search_from(
     rng: np.random.Generator,
 ) -> PeakSearch:
     """From the `starts`, and from points scattered round the `centre`; then from the `hints`."""
-    search = PeakSearch(density, partial(_falls, gradient) if gradient else None)
+    search = _WarySearch(density, partial(_falls, gradient) if gradient else None)
     scattered = [centre + sd * rng.standard_normal((_SCATTERED, len(centre))) for sd in _SPREADS]
     starts = rng.permutation(np.vstack([starts, *scattered]))
     heights = density(starts)
@@ -41,7 +50,10 @@ def search_from(
     for hint in hints:
         search.climb_from(*hint)
     if not search.peaks:
-        raise DeclinedError("no point was found at which the posterior has a finite density")
+        raise DeclinedError(
+            "the density has no rounded peak. The usual cause is the funnel of a hierarchy that "
+            "should be written non-centred"
+        )
     search.explore(_mirrors)
     return search
 

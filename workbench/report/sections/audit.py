@@ -74,9 +74,10 @@ def _estimates(audit: "Audit") -> ReportTable:
     by_method = [rows_of(fit) for fit in audit.fits.values()]
     rows: list[tuple[Cell, ...]] = []
     for alike in zip(*by_method, strict=True):
+        precision = min((row.precision for row in alike if row.precision), default=None)
         for row in alike:
             numbers = (row.value, row.spread, row.lower, row.upper)
-            cells = (Number(value, alike[0].precision) for value in numbers)
+            cells = (Number(value, precision) for value in numbers)
             rows.append((row.name, row.method, Badge(audit.fits[row.method].verdict), *cells))
     ends = (f"{percent(audit.interval)} {end}" for end in ("lower", "upper"))
     header = ("Parameter", "Method", "Verdict", "Mean", "sd", *ends)
