@@ -58,6 +58,8 @@ def simulate(job: Job) -> tuple[dict[str, Any], pd.DataFrame, dict[str, float]]:
     width = max(job.size - _AUXILIARY.get(job.family, 0) - 1, 0)
     x = _columns(rows, width, rng)
     slopes = rng.normal(0, 1 / math.sqrt(max(width, 2)), width)
+    if (job.family, job.kind) == ("studentt", "outliers"):
+        slopes[:1] = 3.0  # strong enough that discounting the outliers makes the higher peak
     spec: dict[str, Any] = {"family": job.family, "seed": int(rng.integers(2**31))}
     frame, intercept, truth = _response(job, x @ slopes, spec, rng)
     if job.kind == "raw columns":

@@ -152,3 +152,13 @@ def test_the_data_alone_are_the_mle_with_strong_effects_and_rare_events(rows, in
     alone = run("bernoulli", "y ~ x", {"x": x, "y": y}).to_dict()["prior_check"]["parameters"]["x"]
     assert alone["data_estimate"] == pytest.approx(theirs.params[1], rel=0.005)
     assert alone["data_se"] == pytest.approx(theirs.bse[1], rel=0.01)
+
+
+@pytest.mark.parametrize("methods", [["exact"], ["exact", "mle"]])
+def test_the_warning_comes_with_many_groups_too(methods):
+    rng = np.random.default_rng(0)
+    year = rng.integers(2000, 2021, 2100)
+    data = {"a": year, "b": year**2, "y": (year - 2010) ** 2 / 20 + rng.normal(size=2100)}
+    spec = {"family": "gaussian", "formula": "y ~ a + b", "by": "g", "methods": methods}
+    warnings = workbench.run(spec, data=data | {"g": np.arange(2100) % 21}).warnings
+    assert any("overrule the data" in warning for warning in warnings)

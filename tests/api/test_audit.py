@@ -64,6 +64,19 @@ def test_chains_on_one_of_two_equal_peaks_fail_despite_a_perfect_r_hat(tmp_path)
     )
 
 
+def test_wild_draws_and_a_lost_correlation_fail_though_each_marginal_ranks_well():
+    with pm.Model() as model:
+        pm.Normal("y", pm.Normal("w", shape=2).sum(), 0.1, observed=0.0)
+    rng = np.random.default_rng(0)
+    right = rng.multivariate_normal([0, 0], np.linalg.inv(np.eye(2) + 100), (4, 1000))
+    wild, apart = right.copy(), right.copy()
+    wild[:, :2, 0] = [300, 30]
+    apart[..., 1] = rng.permuted(right[..., 1], axis=1)
+    for draws, failed in ((right, set()), (wild, {"sds"}), (apart, {"joint_agreement"})):
+        checks = workbench.audit(model, {"w": draws}).fits["nuts"].checks
+        assert {check["name"] for check in checks if check["verdict"] == "fail"} == failed
+
+
 def test_a_bounded_parameter_is_judged_on_its_own_scale():
     with pm.Model() as model:
         pm.Binomial("y", 10, pm.Beta("p", 2, 3), observed=9)

@@ -157,3 +157,16 @@ def test_a_mean_that_does_not_exist_is_not_reported():
         *others, heavy = fit.parameters.values()
         assert np.isnan([heavy["mean"], heavy["sd"]]).all()
         assert np.isfinite([heavy["upper"], *(each["sd"] for each in others)]).all()
+
+
+@pytest.mark.parametrize("priors", [{}, {"x1": "Normal(0, 100)"}, {"Intercept": "Normal(0, 100)"}])
+@pytest.mark.parametrize("slips", [[500, 400, 600], [9999]])
+def test_far_values_of_a_predictor_do_not_make_its_default_prior_erase_the_slope(slips, priors):
+    data, _ = simulated_regression(120, (4.0, 1.0))
+    data["x1"] += 5
+    design = np.column_stack([np.ones(120), data["x1"], data["x2"]])[len(slips) :]
+    expected = np.linalg.lstsq(design, data["y"][len(slips) :])[0][1]
+    data["x1"][: len(slips)] = slips
+    spec = {"family": "studentt", "formula": "y ~ .", "priors": priors, "methods": "importance"}
+    slope = fits_of(data=data, **spec)["importance"].parameters["x1"]
+    assert slope["mean"] == pytest.approx(expected, abs=0.2)

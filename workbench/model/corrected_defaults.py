@@ -1,7 +1,7 @@
 """Replace a standard default prior where it would overrule these data, and nowhere else.
 
 A default overrules the data if it moves an estimate that they identify from where a far wider prior
-leaves it. Four kinds are corrected here; `analyses.default_priors` warns of any other.
+leaves it. A few kinds are corrected here; `analyses.default_priors` warns of any other.
 """
 
 import math
@@ -30,7 +30,7 @@ from workbench.model.rough_fit import (
     triangle_of,
 )
 from workbench.model.rows import Rows
-from workbench.model.spreads import Spreads
+from workbench.model.spreads import Spreads, spreads_of
 from workbench.priors.prior import Prior
 from workbench.spec.expressions import names_in
 from workbench.spec.formula import parse_factor
@@ -40,6 +40,7 @@ _FAR_WIDER = 100.0
 _ABSURD_LOG_ODDS = 3 * DEFAULT_WIDTH
 _RARE_LOG_ODDS = 2.2  # one in ten
 _MOST_GROUPS_TRIED = 12
+_FAR_ROW = 10.0  # median absolute deviations from a column's median
 
 
 def correct_defaults(model: Model, spreads: Spreads, edges: Array | None = None) -> Model:
@@ -49,6 +50,7 @@ def correct_defaults(model: Model, spreads: Spreads, edges: Array | None = None)
         return model
     with np.errstate(all="ignore"):
         corrected = _correct_regression(_correct_rate(glm, spreads, edges), spreads, edges)
+        corrected = _correct_for_far_rows(corrected, spreads)
     return replace(model, mean=corrected.mean, auxiliary=corrected.auxiliary)
 
 
@@ -119,6 +121,30 @@ def _correct_regression(model: Glm, spreads: Spreads, edges: Array | None) -> Gl
         if any(trial.move(model, against=corrected) > _ROUGH_MOVE for trial in trials):
             return corrected
     return model
+
+
+def _correct_for_far_rows(model: Glm, spreads: Spreads) -> Glm:
+    """A robust fit may discount a few far values of a predictor, so they must not set its prior."""
+    width = model.coefficient_count
+    own = model.parameters[:width]
+    is_free = any(p.is_default for p in own) and not any(p.penalty for p in own)
+    if not (model.family.robust and is_free and not model.direct):
+        return model
+    distances = np.abs(model.rows.design - np.median(model.rows.design, axis=0))
+    usual = np.median(distances, axis=0)
+    is_near = np.all((distances <= _FAR_ROW * usual) | (usual == 0), axis=1)
+    if is_near.all() or is_near.sum() <= max(len(is_near) / 2, width + 2):
+        return model
+    bulk = model.with_rows(model.rows.take(is_near))
+    inner, sd = spreads_of(bulk.rows), float(spreads.sd[width])
+    scale = ResponseScale(float(inner.mean[width]), sd or model.known.get("sigma", 1.0))
+    centred = centred_rows(bulk, _factor(bulk), inner, scale)
+    fit = rough_fit(bulk, centred / _FAR_WIDER)
+    if fit is None or not _Trial(fit, centred).is_overruled(model):
+        return model
+    if model.centre is not None:
+        model = model.with_priors(centre=inner.mean[:width])
+    return with_centred_prior(model, centred)
 
 
 def _fits(

@@ -18,6 +18,7 @@ _LOWER_IS_BETTER = {
     "highest_peak": "how far another peak rises above the estimate, in log density",
     "integration": "the gap between two ways of integrating",
     "interval_ends": "the largest error in an interval's end, in posterior sds",
+    "joint_agreement": "the largest gap from the reference, in Monte Carlo standard errors",
     "means": "the largest error in a mean, in posterior sds",
     "optimality": "the step that remains, in posterior sds",
     "other_modes": "the share of the posterior in a second peak",

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from workbench.arrays import Array, random_stream
+from workbench.checks import joint
 from workbench.errors import NoAnswerError, WorkbenchError
 from workbench.fits.estimates import Draws
 from workbench.fits.fit import Answer, Fit, Reference
@@ -60,7 +61,14 @@ def audit(model: Any, trace: Any, *, seed: int, interval: float) -> Audit:
         fit = Fit(method, parameters=summarise_marginals(own, interval), **vars(answer))
         fit = judges.draws(fit, list(own), theta[method][..., varies], standard, interval)
         if method == "nuts":
-            fit = replace(fit, checks=fit.checks + judges.without_reference(standard, reference))
+            further = judges.without_reference(standard, reference)
+            if standard and standard.peaks == 1:  # with more, the moments are already checked
+                size = min(numbers["ess_tail"] for numbers in fit.parameters.values())
+                further += joint.moments(own, size, standard, interval)
+            if standard and len(varies) > 1:
+                values, true = (theta[each][..., varies] for each in (method, "importance"))
+                further += (joint.dependence(values, true, standard, interval),)
+            fit = replace(fit, checks=fit.checks + further)
         elif fit.verdict != "pass":
             reference = Reference("none", judges.shortfall(fit))
             continue

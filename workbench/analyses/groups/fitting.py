@@ -30,6 +30,7 @@ from workbench.verify.analysis import Analysis, analyse
 _LONG_WAIT = 60.0  # seconds
 _TIMED_GROUPS, _TIMED_SECONDS = 3, 10.0  # either is enough to forecast from
 _KEPT_DRAWS = 4000
+_MOST_GUARDED = 12  # of many groups
 _CONFIRMATIONS = ("density", "gradient", "same_model")
 
 
@@ -40,6 +41,7 @@ class _Plan:
     spec: Spec
     few: bool
     trimmed: bool
+    guarded: set[str]  # the levels for which the default priors' effect is measured
     confirm: bool = True
     faults: tuple[Check, ...] = ()  # that confirming the density found, which every group shares
 
@@ -59,12 +61,19 @@ def fit_each(spec: Spec, split: Split, scheduler: str | None) -> list[Group]:
     groups = {level: Group.refused(level, error) for level, error in split.refused.items()}
     total = len(split.levels)
     few, trimmed = total <= FEW, trims_methods(spec, total)
+    guarded = range(len(split.usable))[:: 1 if few else len(split.usable) // _MOST_GUARDED + 1]
     if not few and (trimmed or list(spec.methods) == ["exact"]):
         groups |= fit_together(split, spec.interval)
+        for i in guarded:
+            if (group := groups.get(split.usable[i])) and group.best:
+                found = default_priors.compute(analyse(spec, split.model_of(i), methods={}))
+                groups[group.level] = replace(group, default_priors=found)
     waiting = [i for i, level in enumerate(split.usable) if level not in groups]
     tasks = ((split.usable[i], split.model_of(i)) for i in waiting)
     # The spec travels with every task, so it leaves any inline data behind.
-    plan = _Plan(spec.model_copy(update={"data": None}), few, trimmed)
+    plan = _Plan(
+        spec.model_copy(update={"data": None}), few, trimmed, {split.usable[i] for i in guarded}
+    )
     with progress.task("Fitting the groups", total) as advance:
         for level, model in tasks:
             groups[level] = first = _fit_group(plan, (level, model))
@@ -133,7 +142,7 @@ def _fit_group(plan: _Plan, task: tuple[str, Model]) -> Group:
             best if best is None or plan.few else _lightened(best),
             exact.marginals(model) if isinstance(exact, Posterior) else {},
             predictive.checks if predictive else (),
-            default_priors.compute(analysis) if plan.few else None,
+            default_priors.compute(analysis) if level in plan.guarded else None,
         )
 
 
