@@ -17,6 +17,7 @@ from workbench.reference.peaks.search import PeakSearch, start_among
 
 _WORK_A_ROUND, _WORK_IN_ALL = 4e7, 1.5e9  # in rows' log likelihoods
 _LEAST_POINTS = 12_000  # allowed however many the rows are, as NUTS visits them more often still
+_LEAST_EFFECTIVE = 1600  # on tall data, where points are dear; the error is then 0.025 sd
 _WORK_A_PARAMETER = 6
 _MOST_ROUNDING = 0.01  # in log density
 _TOO_NARROW = (
@@ -50,8 +51,7 @@ def sample_from(
         raise DeclinedError(_TOO_NARROW)
     work = row_work + _WORK_A_PARAMETER * (len(search.peaks[0].position) + 6)
     batch = 2 ** int(np.clip(np.log2(_WORK_A_ROUND / work), 10, 12))
-    # On tall data the points are dear, and one round still gives errors of 0.03 sd.
-    affordable = max(int(3 * _WORK_A_ROUND / work), batch * 8 // 10, draws - _USUAL_DRAWS)
+    affordable = max(int(0.9 * _WORK_A_ROUND / work), _LEAST_EFFECTIVE, draws - _USUAL_DRAWS)
     wanted = min(draws // 2, affordable)
     most_points = max(_WORK_IN_ALL / work, _LEAST_POINTS, 4 * wanted)
     found = sample_posterior(
