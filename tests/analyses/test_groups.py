@@ -79,7 +79,7 @@ def test_fitting_together_equals_fitting_one_at_a_time(spec, monkeypatch):
         return [number for parts in kept for part in parts for number in numbers_in(part)]
 
     with monkeypatch.context() as patch:
-        patch.setattr(fitting, "analyse", lambda *_, **__: pytest.fail("One was fitted alone."))
+        patch.setattr(fitting, "_fit_group", lambda *_: pytest.fail("One was fitted alone."))
         together = summary()
     monkeypatch.setattr(fitting, "fit_together", lambda *_: {})
     assert together == pytest.approx(summary(), rel=1e-9)
