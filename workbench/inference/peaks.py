@@ -68,11 +68,11 @@ class _Search:
 
     def attempt(self, starts: Iterable[Start]) -> None:
         """A further start counts only if it leads to a true peak, and not down a funnel."""
+        held = held_scales(self.density)
         for start in starts:
             if self.climbs <= 0:
                 return
             self.climbs -= 1
-            held = held_scales(self.density)
             with suppress(NoAnswerError, np.linalg.LinAlgError):
                 top = maximise(self.density, start.u, np.delete(start.root, held, axis=1))
                 if top.converged and top.is_peak and not any(r.holds(top.u) for r in self.regions):

@@ -16,7 +16,7 @@ from workbench.model.family import NOISE, Auxiliary, ResponseDistribution
 from workbench.model.links import IDENTITY
 from workbench.model.model import Model
 from workbench.model.rows import Rows
-from workbench.model.variables import NamedDraws, Variable
+from workbench.model.variables import NamedDraws, Variable, split_by_variable
 from workbench.priors.prior import CoefficientPrior, Prior
 
 LARGEST_MOVE = 0.3  # in posterior sds, that a default prior may cause
@@ -121,9 +121,9 @@ def _thinned(model: Model, most: int) -> tuple[Rows, Array]:
 def _linearised(model: Model, rows: Rows, values: NamedDraws) -> tuple[Array, Array]:
     """The design and the offset of the mean's predictor."""
     variables = linear_variables(model)
-    ends = np.cumsum([len(variable.parameters) for variable in variables])
-    units = np.split(np.eye(ends[-1] + 1, ends[-1]), ends[:-1], axis=1)
-    at = {v.name: v.shaped(unit) for v, unit in zip(variables, units, strict=True)}
+    width = sum(len(variable.parameters) for variable in variables)
+    units = split_by_variable(variables, np.eye(width + 1, width))
+    at = {v.name: unit for v, unit in zip(variables, units, strict=True)}
     eta = model.mean.evaluate(values | at, rows.encoded)
     return (eta[:-1] - eta[-1]).T, eta[-1]
 

@@ -1,5 +1,6 @@
 """The unknowns of a model: named variables, each a scalar or an array of scalar parameters."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -73,3 +74,9 @@ class Variable:
         matrix = np.empty(values.shape[:-1] + self.shape)
         matrix[..., rows, columns] = matrix[..., columns, rows] = values
         return matrix
+
+
+def split_by_variable(variables: Sequence[Variable], theta: Array) -> list[Array]:
+    """Each variable's values in its own shape, from their entries in order along the last axis."""
+    ends = np.cumsum([len(variable.parameters) for variable in variables])[:-1]
+    return list(map(Variable.shaped, variables, np.split(theta, ends, axis=-1)))

@@ -14,7 +14,7 @@ from workbench.fits.estimates import Draws, Estimate
 from workbench.model.family import ResponseDistribution
 from workbench.model.layout import ROW, Layout
 from workbench.model.model import Model
-from workbench.model.variables import Variable
+from workbench.model.variables import Variable, split_by_variable
 from workbench.quiet import quiet
 from workbench.reference.density import draw_prior, is_possible, log_prior_terms
 from workbench.store.arviz_groups import (
@@ -167,11 +167,10 @@ def variables_datatree(
     assert isinstance(estimate, Draws)
     length = estimate.theta.shape[1]
     kept = np.linspace(0, length - 1, min(draws or length, length)).astype(int)
-    ends = np.cumsum([len(variable.parameters) for variable in variables])[:-1]
-    parts = zip(variables, np.split(estimate.theta[:, kept], ends, axis=-1), strict=True)
+    parts = zip(variables, split_by_variable(variables, estimate.theta[:, kept]), strict=True)
     samples = dict(zip(SAMPLES, map(np.arange, (len(estimate.theta), len(kept))), strict=True))
     posterior = xarray.Dataset(
-        {v.name: ((*SAMPLES, *v.dims), v.shaped(values)) for v, values in parts},
+        {v.name: ((*SAMPLES, *v.dims), values) for v, values in parts},
         samples | {dim: list(labels) for v in variables for dim, labels in v.dims.items()},
     )
     statistics = {name: (SAMPLES, v[:, kept]) for name, v in estimate.sampler_statistics.items()}

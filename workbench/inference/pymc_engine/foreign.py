@@ -19,7 +19,7 @@ from workbench.arrays import Array
 from workbench.errors import NoAnswerError, WorkbenchError
 from workbench.formatting import listed
 from workbench.inference.pymc_engine import INTERPRETED
-from workbench.model.variables import Parameter, Variable
+from workbench.model.variables import Parameter, Variable, split_by_variable
 
 # Any other transform, such as `ordered`, may leave the prior without its normalising constant.
 _PLAIN_TRANSFORMS = (
@@ -130,8 +130,7 @@ class ForeignModel:
         return _interpreted(list(given.values()), graph_replace(pt.concatenate(parts), given))
 
     def unconstrain(self, theta: Array) -> Array:
-        ends = np.cumsum([len(variable.parameters) for variable in self.variables])[:-1]
-        values = map(Variable.shaped, self.variables, np.split(theta, ends, axis=-1))
+        values = split_by_variable(self.variables, theta)
         return np.array([self._forward(*each) for each in zip(*values, strict=True)], dtype=float)
 
     def prior_points(self, count: int, rng: np.random.Generator) -> Array:

@@ -46,9 +46,7 @@ def find_peaks(integrand: Integrand, hints: Iterable[Start] = ()) -> PeakSearch:
     """In z. `hints` are further starts."""
     model, scout = integrand.model, _scout(integrand)
     has_funnel = starts.has_noise_funnel(model)
-    search = _search(scout)
-    if has_funnel:
-        search = PeakSearch(starts.without_funnel(scout))
+    search = PeakSearch(starts.without_funnel(scout)) if has_funnel else _search(scout)
     for start in starts.following_data_or_priors(scout):
         search.climb_from(*start)
         if search.peaks and has_one_peak(model):
