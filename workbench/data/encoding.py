@@ -191,17 +191,17 @@ def build_encoding(
 
     names = ["Intercept"] * formula.has_intercept
     terms: dict[str, tuple[int, ...]] = {}
-    term_names = _unique([":".join(map(factor_name, term)) for term in formula.terms])
+    term_names = unique_names([":".join(map(factor_name, term)) for term in formula.terms])
     for term_name, term, width in zip(term_names, by_term, widths, strict=True):
         terms[term_name] = tuple(range(len(names), len(names) + width))
         names += [name for block in term for name in _column_names(block, suffixes)]
     dropping = {f.source for f in suffixes if f.levels and references[f.source] not in f.levels}
     return Encoding(
         formula=formula.text,
-        columns=_unique(names),
+        columns=unique_names(names),
         terms={name: positions for name, positions in terms.items() if positions},
         has_intercept=formula.has_intercept,
-        responses=_unique([str(response) for response in formula.responses]),
+        responses=unique_names([str(response) for response in formula.responses]),
         notes=tuple(
             f"The reference level of {names_in(parse_factor(source))[0]!r} is {level!r}."
             for source, level in references.items()
@@ -223,6 +223,13 @@ def _check_comparisons(formula: Formula, training: Training, where: str) -> None
                     f"{where}: in {factor}, column {name!r} never holds {text!r}. "
                     f"{suggest(text, levels)}"
                 )
+
+
+def references_for(formula: Formula, chosen: Mapping[str, str]) -> dict[str, str]:
+    """Those of the chosen reference levels that are for this formula's own factors."""
+    names = [name for factor in formula.factors for name in names_in(factor)]
+    keys = {folded(key) for name in names for key in (name, f"C({name})")}
+    return {key: level for key, level in chosen.items() if folded(key) in keys}
 
 
 def _references(
@@ -281,7 +288,7 @@ def _column_names(block: Sequence[Factor], suffixes: Mapping[Factor, list[str]])
     return (":".join(reversed(names)) for names in product(*reversed(parts)))
 
 
-def _unique(names: Sequence[str]) -> tuple[str, ...]:
+def unique_names(names: Sequence[str]) -> tuple[str, ...]:
     """Names can clash once backticks are dropped, as `a:b` does with a:b."""
     taken: dict[str, None] = {}
     for name in names:

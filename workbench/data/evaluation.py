@@ -8,7 +8,7 @@ import numpy as np
 from workbench.arrays import Array
 from workbench.data.bases import Basis
 from workbench.data.cells import number_text
-from workbench.data.labels import Column, Labels, match_level, same_level
+from workbench.data.labels import Column, Labels, match_level, match_levels, same_level
 from workbench.errors import WorkbenchError, suggest
 from workbench.spec.expressions import Expression, evaluate, names_in, text_comparisons
 from workbench.spec.formula import LEARNED, is_call, poly_settings
@@ -39,12 +39,18 @@ class RawColumns:
     def labels(self, name: str) -> Labels:
         return Labels.of(self.column(name))
 
-    def codes(self, name: str, levels: tuple[str, ...]) -> Array:
-        """Each row's position in `levels`."""
+    def codes(self, name: str, levels: tuple[str, ...], *, new: bool = False) -> Array:
+        """Each row's position in `levels`. If they may be `new`, others are numbered on."""
         labels = self.labels(name)
         if labels.levels == levels:
             return labels.codes
         codes = labels.recoded(levels).codes
+        if new:
+            unknown, places = np.unique(labels.codes[codes < 0], return_inverse=True)
+            found = match_levels([labels.levels[code] for code in unknown], levels)
+            found[found < 0] = len(levels) + np.arange(np.count_nonzero(found < 0))
+            codes[codes < 0] = found[places]
+            return codes
         for code in np.unique(labels.codes[codes < 0]):
             text, rows = labels.levels[code], labels.codes == code
             if (level := match_level(text, levels)) is None:

@@ -71,6 +71,22 @@ def match_level(text: str, levels: Sequence[str]) -> str | None:
     return alike[0] if len(alike) == 1 else None
 
 
+def match_levels(texts: Sequence[str], levels: Sequence[str]) -> Array:
+    """As `match_level`, for thousands of each: every text's position in `levels`, or -1."""
+
+    def spellings_of(text: str) -> set[object]:
+        spelt = spellings.read_number(text)
+        return {folded(text), *([spelt, number_text(spelt.value)] if spelt else [])}
+
+    alike: dict[object, dict[str, int]] = {}
+    for code, level in enumerate(levels if texts else ()):
+        for key in spellings_of(level):
+            alike.setdefault(key, {})[level] = code
+    near = [{k: v for key in spellings_of(t) for k, v in alike.get(key, {}).items()} for t in texts]
+    pairs = zip(texts, near, strict=True)
+    return np.array([own.get(match_level(t, list(own)) or "", -1) for t, own in pairs], np.intp)
+
+
 def same_level(text: str, levels: tuple[str, ...]) -> str:
     """True and false are respelt as they are read, and so are numbers; other text is exact."""
     exact = text.casefold() not in ("true", "false") and not text[:1].isdigit()

@@ -109,7 +109,7 @@ def read_new_rows[Design](
     kept = {name: take_rows(column, ids) for name, column in columns.items()}
     rows = RawColumns(len(ids), kept.__getitem__, lambda i: table.place(int(ids[i])), {})
     for name, seen in inputs.items():
-        if seen.levels:
+        if seen.levels and not seen.groups:
             kept[name] = _matched(rows, name, seen.levels, warnings)
     given = {name: np.asarray(kept[name]) for name in extras}
     return NewRows(design(rows), valid, extrapolated, given, tuple(warnings))

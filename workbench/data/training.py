@@ -25,6 +25,7 @@ class Input:
     mean: float | None = None
     levels: tuple[str, ...] | None = None
     date_format: str | None = None
+    groups: bool = False  # it only names groups, so new rows may hold other levels
 
 
 @dataclass(frozen=True)

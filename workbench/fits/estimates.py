@@ -5,9 +5,22 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from workbench.arrays import Array
+from workbench.arrays import Array, random_stream
 from workbench.fits.marginals import Marginal, Sampled, Tabulated
 from workbench.model.model import Model
+from workbench.model.terms.group import Group
+
+_DRAWS = 4000
+_MOST_VALUES, _LEAST_DRAWS = 25_000_000, 100
+
+
+def affordable_draws(model: Model, wanted: int) -> int:
+    """How many whole values of theta to hold at once. Only thousands of levels make it fewer."""
+    return min(wanted, max(_MOST_VALUES // len(model.names), _LEAST_DRAWS))
+
+
+def summarise_effects(draws: Array, ends: Array) -> Array:
+    return np.stack([draws.mean(axis=0), draws.std(axis=0, ddof=1), *np.quantile(draws, ends, 0)])
 
 
 class Estimate(ABC):
@@ -21,6 +34,11 @@ class Estimate(ABC):
 
 
 class Posterior(Estimate):
+    def group_effects(self, model: Model, term: Group, ends: Array) -> Array:
+        """The means, the sds and the quantiles at the two `ends`, as (4, levels, columns)."""
+        theta = self.nodes(model, affordable_draws(model, _DRAWS), random_stream(0, "effects"))[0]
+        return summarise_effects(term.effects(model.named(theta)), ends)
+
     @abstractmethod
     def marginals(self, model: Model) -> dict[str, Marginal]:
         """One for each of `model.reported_names`, in that order."""
@@ -29,7 +47,7 @@ class Posterior(Estimate):
 @dataclass(frozen=True)
 class Point(Estimate):
     theta: Array
-    standard_errors: Array | None = None
+    standard_errors: Array | None = None  # of what is reported in place of each common parameter
     on_boundary: tuple[str, ...] = ()  # parameters at an end of their range
     unbounded: bool = False  # the density is infinite there
 
@@ -45,10 +63,22 @@ class Draws(Posterior):
     theta: Array  # (chain, draw, parameter)
     # Each (chain, draw), under ArviZ's names: diverging, energy, tree_depth, lp and so on.
     sampler_statistics: dict[str, Array] = field(default_factory=dict)
+    # With too many latent values to keep, `theta` stops short of them, and these are some of its
+    # draws in full: in each chain, the first and then every `stride`th.
+    thinned: Array | None = None
+    stride: int = 1
+
+    @property
+    def whole(self) -> Array:
+        """The draws that have every parameter, as (chain, draw, parameter)."""
+        return self.theta if self.thinned is None else self.thinned
 
     @property
     def flat(self) -> Array:
-        return self.theta.reshape(-1, self.theta.shape[-1])
+        return self.whole.reshape(-1, self.whole.shape[-1])
+
+    def group_effects(self, model: Model, term: Group, ends: Array) -> Array:
+        return summarise_effects(term.effects(model.named(self.flat)), ends)
 
     def marginals(self, model: Model) -> dict[str, Marginal]:
         values = model.reported(self.theta)

@@ -38,6 +38,8 @@ class Fit:
     seconds: float = 0.0
     error: str | None = None
     engine: Engine | None = None  # None if the method gave no answer
+    # By grouping factor, as (summary, level, column): mean, sd, lower and upper, or one estimate.
+    group_effects: dict[str, Array] = field(default_factory=dict)
 
     @property
     def verdict(self) -> Verdict:

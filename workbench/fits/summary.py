@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from workbench.arrays import Array
 from workbench.fits.estimates import Estimate, Point, Posterior
 from workbench.fits.marginals import Marginal
 from workbench.model.model import Model
@@ -18,6 +19,15 @@ def summarise(model: Model, estimate: Estimate, interval: float) -> dict[str, di
     return summarise_marginals(estimate.marginals(model), interval)
 
 
+def summarise_groups(model: Model, estimate: Estimate, interval: float) -> dict[str, Array]:
+    """As `Fit.group_effects`. A point has the effects' modes, given its other parameters."""
+    if isinstance(estimate, Point):
+        return {t.factor_name: t.effects(model.named(estimate.theta))[None] for t in model.groups}
+    assert isinstance(estimate, Posterior)
+    ends = interval_ends(interval)
+    return {term.factor_name: estimate.group_effects(model, term, ends) for term in model.groups}
+
+
 def summarise_marginals(
     marginals: dict[str, Marginal], interval: float
 ) -> dict[str, dict[str, float]]:
@@ -32,7 +42,7 @@ def _summarise_point(model: Model, point: Point) -> dict[str, dict[str, float]]:
     values = model.reported(point.theta).tolist()
     summary = {name: {"estimate": v} for name, v in zip(model.reported_names, values, strict=True)}
     if point.standard_errors is not None:
-        for name, error in zip(model.names, point.standard_errors.tolist(), strict=True):
+        for name, error in zip(model.reported_names, point.standard_errors.tolist(), strict=False):
             summary[name]["se"] = error
         if model.has_variance_prior:
             summary["sigma"]["se"] = summary["sigma2"]["se"] / (2 * summary["sigma"]["estimate"])

@@ -1,5 +1,6 @@
 """Give every parameter its prior: the one written for it, or the standard default."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NoReturn
 
@@ -7,13 +8,15 @@ import numpy as np
 
 from workbench.arrays import Array
 from workbench.data.encoding import Encoding
+from workbench.data.grouping import Grouping
 from workbench.errors import WorkbenchError, suggest
 from workbench.model.family import Auxiliary, Family, ResponseScale
 from workbench.model.formula_priors import COEFFICIENTS, FormulaPriors
+from workbench.model.group_priors import GROUP_COR, GROUP_SD, group_term, prior_keys
 from workbench.model.links import IDENTITY
 from workbench.model.spreads import Spreads
 from workbench.model.variables import Parameter
-from workbench.priors.prior import NormalInverseWishart, Penalty, Prior, WrittenPrior
+from workbench.priors.prior import Lkj, NormalInverseWishart, Penalty, Prior, WrittenPrior
 from workbench.spec.schema import Spec
 
 DEFAULT_WIDTH = 2.5  # in sds of the response
@@ -21,12 +24,16 @@ MEAN_AND_COVARIANCE = "mu_cov"
 
 
 def assign_priors(
-    spec: Spec, family: Family, encoding: Encoding, spreads: Spreads
+    spec: Spec,
+    family: Family,
+    encoding: Encoding,
+    spreads: Spreads,
+    groupings: Sequence[tuple[Grouping, Array]] = (),
 ) -> tuple[FormulaPriors, tuple[str, ...]]:
-    """The priors, and warnings."""
+    """The priors, and warnings. Each grouping comes with its varying columns."""
     if family.multivariate:
         return _assign_multivariate(spec, encoding, spreads), ()
-    assigner = _Assigner(spec, family, encoding, spreads)
+    assigner = _Assigner(spec, family, encoding, spreads, groupings)
     return assigner.assign(), tuple(assigner.warnings)
 
 
@@ -36,26 +43,62 @@ def _plain(name: str) -> str:
 
 
 class _Assigner:
-    def __init__(self, spec: Spec, family: Family, encoding: Encoding, spreads: Spreads) -> None:
-        self.spec, self.family, self.encoding = spec, family, encoding
+    def __init__(
+        self,
+        spec: Spec,
+        family: Family,
+        encoding: Encoding,
+        spreads: Spreads,
+        groupings: Sequence[tuple[Grouping, Array]],
+    ) -> None:
+        self.spec, self.family, self.encoding, self.groupings = spec, family, encoding, groupings
         self.width = len(encoding.columns)
         self.means, self.sds, self.count = spreads.mean, spreads.sd, spreads.count
         self.warnings: list[str] = []
-        only_intercept = encoding.has_intercept and self.width == 1
+        only_intercept = encoding.has_intercept and self.width == 1 and not groupings
         self.keys = self._match_keys(only_intercept)
         self.direct = only_intercept and "Intercept" not in self.keys
         self.known = self._known_values()
+        if spec.se:
+            for target in self.keys.keys() & {"sigma", "sigma2"}:
+                self._refuse(target, f"with `se: {spec.se}` there is no {target}. Remove one.")
 
     def assign(self) -> FormulaPriors:
         coefficients = [self._coefficient(j) for j in range(self.width)]
-        auxiliary = [self._auxiliary(e) for e in self.family.auxiliary if e.name not in self.known]
+        given = {*self.known, *["sigma"] * bool(self.spec.se)}
+        auxiliary = [self._auxiliary(e) for e in self.family.auxiliary if e.name not in given]
         at_means = self.encoding.has_intercept and self.width > 1 and coefficients[0].is_default
         return FormulaPriors(
             (*coefficients, *auxiliary),
             self.known,
             self.direct,
             self.means[: self.width].copy() if at_means else None,
+            groups=tuple(
+                group_term(
+                    grouping, design, self._group_sd, self._lkj(), lambda: self._scale().spread
+                )
+                for grouping, design in self.groupings
+            ),
         )
+
+    def _is_group_key(self, target: str) -> bool:
+        return target in self.keys and target not in (*self.encoding.terms, *self.encoding.columns)
+
+    def _group_sd(self, name: str) -> Prior | None:
+        if (target := next(filter(self._is_group_key, (name, GROUP_SD)), None)) is None:
+            return None
+        prior = self._distribution(target, (0.0, np.inf))
+        if prior.noise_power:
+            self._refuse(
+                target, "only a coefficient's scale may depend on sigma, not a group's sd."
+            )
+        return prior
+
+    def _lkj(self) -> Lkj | None:
+        written = self._written(GROUP_COR) if self._is_group_key(GROUP_COR) else None
+        if not isinstance(written, Lkj | None):
+            self._refuse(GROUP_COR, f"{written} does not suit a correlation matrix. Use LKJ(2).")
+        return written
 
     def _refuse(self, target: str, problem: str) -> NoReturn:
         raise WorkbenchError(f"{self.spec.place('priors', self.keys[target])}: {problem}")
@@ -73,6 +116,7 @@ class _Assigner:
                 f"the model's own parameters. Write I({column}), or rename the column."
             )
         targets = [*self.encoding.terms, *self.encoding.columns, *own]
+        targets += [key for grouping, _ in self.groupings for key in prior_keys(grouping)]
         targets.insert(0, self.family.direct_name if only_intercept else COEFFICIENTS)
         targets = list(dict.fromkeys(targets))
         keys: dict[str, str] = {}
@@ -102,7 +146,8 @@ class _Assigner:
             if not isinstance(value, int | float):
                 continue
             if target not in auxiliary or target in self.encoding.columns:
-                example = {"p": "Beta(50, 50)"}.get(target, "Normal(0, 1)")
+                examples = {"p": "Beta(50, 50)", GROUP_COR: "LKJ(2)", GROUP_SD: "HalfNormal(1)"}
+                example = examples.get(GROUP_SD if target[:3] == "sd(" else target, "Normal(0, 1)")
                 self._refuse(
                     target, f"{value:g} is a number. Give a distribution, such as {example}."
                 )
@@ -205,9 +250,11 @@ class _Assigner:
 
     @property
     def _has_noise(self) -> bool:
-        return any(aux.name == "sigma" for aux in self.family.auxiliary)
+        return any(aux.name == "sigma" for aux in self.family.auxiliary) and not self.spec.se
 
     def _with_known_noise(self, target: str, prior: Prior) -> Prior:
+        if prior.noise_power and self.spec.se:
+            self._refuse(target, "with `se` there is no sigma. Give the scale as a number.")
         if prior.noise_power and not self._has_noise:
             self._refuse(
                 target, f"the {self.family.name} family has no sigma. Give the scale as a number."

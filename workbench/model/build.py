@@ -1,27 +1,34 @@
 """From a spec and its data to a resolved model."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from workbench.arrays import Array
 from workbench.data.dataset import Dataset
-from workbench.data.encoding import Encoding, learn_encoding
+from workbench.data.encoding import Encoding, learn_encoding, references_for
+from workbench.data.grouping import learn_groupings
 from workbench.data.table import read_table
 from workbench.data.times import with_times
+from workbench.data.training import Input
 from workbench.errors import WorkbenchError
 from workbench.model.assign_priors import assign_priors
 from workbench.model.corrected_defaults import correct_defaults
 from workbench.model.families import family_named, find_family
 from workbench.model.family import Family
+from workbench.model.group_checks import check_groups
 from workbench.model.identifiability import require_posterior
 from workbench.model.jacobian import response_log_jacobian
 from workbench.model.model import Model
 from workbench.model.rows import DESIGN, Rows
 from workbench.model.spreads import merge_spreads, spreads_of
+from workbench.model.terms import Predictor
+from workbench.model.terms.offset import Offset
 from workbench.outliers.screening import outlier_warnings, screened_rows
+from workbench.spec.expressions import quote_name
 from workbench.spec.formula import Formula, parse_condition, parse_formula
 from workbench.spec.schema import DataSpec, Spec
 
@@ -49,10 +56,25 @@ def load_dataset(spec: Spec, data: object = None) -> Dataset:
 
 def resolve(spec: Spec, dataset: Dataset, *, encoding: Encoding | None = None) -> Model:
     """The model of these rows. Without an `encoding`, it is learned from them."""
+    formula, references = dataset.formula, spec.reference_levels
     if encoding is None:
-        encoding = learn_encoding(dataset, reference_levels=spec.reference_levels)
+        varying = {key for t in formula.groups for key in references_for(t.varying, references)}
+        varying -= references_for(formula, references).keys()
+        own = {key: level for key, level in references.items() if key not in varying}
+        encoding = learn_encoding(dataset, reference_levels=own)
     rows = encode_rows(spec.family, encoding, _size_column(spec), dataset)
-    return assemble(spec, encoding, rows, dataset.summary, None)
+    return assemble(spec, encoding, rows, dataset.summary, None, dataset)
+
+
+def _known_errors(column: str, dataset: Dataset) -> Offset:
+    errors = dataset.numbers(column)
+    for row in np.flatnonzero(errors <= 0)[:1]:
+        raise WorkbenchError(
+            f"{dataset.place(row)}: {column} is {errors[row]:.12g}, but a standard error must be "
+            "above 0. Correct the row."
+        )
+    seen = Input(float(errors.min()), float(errors.max()), float(errors.mean()))
+    return Offset("se", (), quote_name(column), {column: seen})
 
 
 def wants_stream(spec: Spec, data: object = None) -> bool:
@@ -74,8 +96,8 @@ def _obstacle_to_streaming(spec: Spec) -> str | None:
     family = find_family(spec.family, spec.place("family"))
     if spec.by or spec.prior_from or spec.has_auto_penalty() or "erm" in spec.methods:
         return "a spec with `by`, `prior_from`, an `auto` penalty or `erm`"
-    if spec.order:
-        return "a spec with `order`"
+    if spec.order or spec.se or parse_formula(spec.formula, spec.place("formula")).groups:
+        return "a spec with `order`, `se` or group terms"
     if spec.engine == "pymc":
         return "`engine: pymc`"
     has_predictors = spec.formula.partition("~")[2].strip() != "1"
@@ -122,13 +144,17 @@ def encode_rows(
             )
     jacobian = response_log_jacobian(encoding, dataset)
     encoded = {DESIGN: encoding.design(dataset)}
-    columns = {
+    columns = _columns(encoding.inputs, dataset)
+    return Rows(encoded, size, response, dataset.ids, jacobian, dataset.times, columns)
+
+
+def _columns(inputs: Mapping[str, Input], dataset: Dataset) -> dict[str, Array]:
+    return {
         name: dataset.labels(name).recoded(seen.levels or ()).codes
         if seen.low is None
         else dataset.numbers(name)
-        for name, seen in encoding.inputs.items()
+        for name, seen in inputs.items()
     }
-    return Rows(encoded, size, response, dataset.ids, jacobian, dataset.times, columns)
 
 
 @dataclass(frozen=True)
@@ -165,6 +191,15 @@ def _reading_plan(spec: Spec, data: object) -> tuple[Formula, dict[str, Any]]:
             f"{spec.place('formula')}: {spec.formula!r} has several responses. Use "
             "`family: multivariate_gaussian`, or write I(a + b) to model their sum."
         )
+    if formula.groups and family.multivariate:
+        raise WorkbenchError(
+            f"{spec.place('formula')}: a multivariate Gaussian takes no group terms. Fit each "
+            "response with `family: gaussian`."
+        )
+    if spec.se and not family.normal:
+        raise WorkbenchError(
+            f"{spec.place('se')}: `se` is for `family: gaussian`, not {family.name}. Remove it."
+        )
     if spec.data is None and data is None:
         raise WorkbenchError(
             f"{spec.place()}: there is no data. Add `data: FILE` to the spec, or pass --data "
@@ -176,7 +211,7 @@ def _reading_plan(spec: Spec, data: object) -> tuple[Formula, dict[str, Any]]:
             f"not {family.name}. Remove it."
         )
     return formula, {
-        "numbers": [column] if (column := _size_column(spec)) else [],
+        "numbers": [column for column in (_size_column(spec), spec.se) if column],
         "binary_response": family.binary,
         "success": spec.success,
         "missing": spec.missing,
@@ -205,16 +240,35 @@ def _require_size_key(spec: Spec, family: Family) -> None:
 
 
 def assemble(
-    spec: Spec, encoding: Encoding, rows: Rows, summary: Any, stream: _EncodedStream | None
+    spec: Spec,
+    encoding: Encoding,
+    rows: Rows,
+    summary: Any,
+    stream: _EncodedStream | None,
+    dataset: Dataset | None = None,
 ) -> Model:
+    """Without the `dataset` of these rows, the model has only its linear term."""
     fold = stream.reduce if stream else rows.reduce
     spreads = fold(spreads_of, merge_spreads)
     family = family_named(spec.family)
-    priors, warnings = assign_priors(spec, family, encoding, spreads)
+    groupings = (
+        [
+            (grouping, grouping.design_of(encoding.raw(dataset)))
+            for grouping in learn_groupings(dataset, spec.reference_levels)
+        ]
+        if dataset
+        else []
+    )
+    priors, warnings = assign_priors(spec, family, encoding, spreads, groupings)
+    mean, auxiliary = priors.arguments(family, encoding)
+    errors = _known_errors(spec.se, dataset) if spec.se and dataset else None
+    # The priors are tried on the linear term alone, with a typical row's known error as sigma.
+    typical = {"sigma": float(dataset.numbers(spec.se).mean())} if spec.se and dataset else {}
     model = Model(
         spec.family,
         encoding,
-        *priors.arguments(family, encoding),
+        mean,
+        auxiliary | typical,
         rows=rows,
         row_count=spreads.count,
         data=summary,
@@ -223,4 +277,14 @@ def assemble(
         warnings=warnings,
     )
     require_posterior(model, spec.place)
-    return correct_defaults(model, spreads)
+    model = correct_defaults(model, spreads)
+    if not (dataset and (errors or priors.groups)):
+        return model
+    model = replace(
+        model,
+        mean=replace(model.mean, terms=(*model.mean.terms, *priors.groups)),
+        auxiliary=model.auxiliary | ({"sigma": Predictor("identity", (errors,))} if errors else {}),
+    )
+    encoded = rows.encoded | {t.name: t.encode(encoding.raw(dataset)) for t in model.terms[1:]}
+    model = model.with_rows(replace(rows, encoded=encoded, columns=_columns(model.inputs, dataset)))
+    return replace(model, warnings=model.warnings + check_groups(model, spec.place))

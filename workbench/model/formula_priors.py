@@ -9,6 +9,7 @@ from workbench.model.links import IDENTITY
 from workbench.model.model import Argument
 from workbench.model.rows import DESIGN
 from workbench.model.terms import Predictor
+from workbench.model.terms.group import Group
 from workbench.model.terms.linear import Constant, Linear
 from workbench.model.variables import Parameter, Variable
 from workbench.priors.prior import JointPrior
@@ -23,6 +24,7 @@ class FormulaPriors:
     direct: bool = False
     centre: Array | None = None
     joint_prior: JointPrior | None = None
+    groups: tuple[Group, ...] = ()  # not among the `arguments`, which are those of a GLM
 
     def arguments(
         self, family: Family, encoding: Encoding

@@ -66,8 +66,12 @@ def as_glm(model: Model) -> Glm | str:
     """The view, or why there is none, as a clause to follow "because"."""
     if isinstance(model, Glm):
         return model
+    if model.groups:
+        return "it has group effects"
     for name, argument in model.auxiliary.items():
         if isinstance(argument, Predictor):
+            if not any(term.variables for term in argument.terms):
+                return f"each row has its own known {name}"
             return f"{name} has a formula of its own"
     for term in model.terms:
         if not isinstance(term, Linear) or term is not model.terms[0]:

@@ -39,7 +39,7 @@ class VariableBlock:
         return tuple(map(len, self.dims.values()))
 
     def of(self, theta: Array) -> Array:
-        return theta[..., self.positions].reshape(theta.shape[:-1] + self.shape)
+        return theta[..., np.array(self.positions)].reshape(theta.shape[:-1] + self.shape)
 
 
 class Layout:
@@ -101,8 +101,9 @@ class Layout:
         return blocks
 
     def _scalar_name(self, j: int) -> str:
-        is_reported = j < len(self.reported) - self._model.has_variance_prior
-        return self.reported[j] if is_reported else self.fresh(self._model.names[j])
+        name = self._model.names[j]
+        is_reported = name in self._model.reported_names[j : j + 1]
+        return self.reported[j] if is_reported else self.fresh(name)
 
     def _bartlett_blocks(self) -> list[VariableBlock]:
         """The covariance is not a block, but a function of two that have no place in theta."""

@@ -19,9 +19,11 @@ from workbench.data.training import Input
 from workbench.formatting import format_number
 from workbench.model.families import family_named
 from workbench.model.family import Family, ResponseDistribution
+from workbench.model.group_priors import described_group_priors
 from workbench.model.rows import Covariates, Rows, RowStream
 from workbench.model.space import BoxSpace, CholeskySpace, Space
 from workbench.model.terms import Predictor, Term
+from workbench.model.terms.group import Group
 from workbench.model.terms.linear import Constant
 from workbench.model.variables import ROLES, NamedDraws, Parameter, Role, Variable
 from workbench.priors.prior import NormalInverseWishart
@@ -55,7 +57,15 @@ class Model:
     @cached_property
     def inputs(self) -> dict[str, Input]:
         """The user's columns that a prediction needs."""
-        return {name: seen for term in self.terms for name, seen in term.inputs.items()}
+        found: dict[str, Input] = {}
+        for name, seen in (pair for term in self.terms for pair in term.inputs.items()):
+            if name not in found or (found[name].groups and not seen.groups):
+                found[name] = seen
+        return found
+
+    @cached_property
+    def groups(self) -> tuple[Group, ...]:
+        return tuple(term for term in self.terms if isinstance(term, Group))
 
     @property
     def direct(self) -> bool:
@@ -114,27 +124,46 @@ class Model:
     @cached_property
     def reported_names(self) -> tuple[str, ...]:
         """Every parameter but the latent ones, then sigma if it is derived from sigma2."""
-        return self.names_of(*ROLES[:-1]) + (("sigma",) if self.has_variance_prior else ())
+        renamed = {old: new for term in self.terms for old, new in term.reported_names.items()}
+        names = (renamed.get(name, name) for name in self.names_of(*ROLES[:-1]))
+        return (*names, *["sigma"] * self.has_variance_prior)
+
+    @property
+    def common_count(self) -> int:
+        """How many parameters come before the latent ones."""
+        return len(self.reported_names) - self.has_variance_prior
 
     def reported(self, theta: Array) -> Array:
         """The values of `reported_names`, along the last axis."""
+        found = theta[..., : self.common_count]
+        if derived := [term for term in self.terms if term.reported_names]:
+            values, found = self.named(found), found.copy()
+            for name, value in (pair for t in derived for pair in t.reported(values).items()):
+                found[..., self.spans[name].start] = value
         if not self.has_variance_prior:
-            return theta[..., : len(self.reported_names)]
-        sigma = np.sqrt(theta[..., self.spans["sigma2"]])
-        return np.concatenate([theta[..., : len(self.reported_names) - 1], sigma], axis=-1)
+            return found
+        return np.concatenate([found, np.sqrt(theta[..., self.spans["sigma2"]])], axis=-1)
 
     def named(self, theta: Array) -> NamedDraws:
-        """Each variable's values, with the known ones and a derived sigma."""
+        """Each variable's values, with the known ones and a derived sigma.
+
+        `theta` may stop short of the latent variables, which are then left out.
+        """
         values = {name: np.asarray(value) for name, value in self.known.items()}
-        values |= {v.name: v.shaped(theta[..., self.spans[v.name]]) for v in self.variables}
+        is_whole = theta.shape[-1] > self.common_count
+        given = (v for v in self.variables if is_whole or v.role != "latent")
+        values |= {v.name: v.shaped(theta[..., self.spans[v.name]]) for v in given}
         if self.has_variance_prior:
             with np.errstate(invalid="ignore"):
                 values["sigma"] = np.sqrt(values["sigma2"])
         return values
 
-    def predict(self, values: NamedDraws, rows: Covariates) -> ResponseDistribution:
-        """The response's distribution at each draw and row."""
-        eta, link = self.mean.evaluate(values, rows.encoded), self.family.link
+    def predict(
+        self, values: NamedDraws, rows: Covariates, total: Array | None = None
+    ) -> ResponseDistribution:
+        """The response's distribution at each draw and row. `total` replaces the mean's terms."""
+        eta = self.mean.evaluate(values, rows.encoded) if total is None else total
+        link = self.family.link
         if self.mean.link is not link:
             with np.errstate(divide="ignore"):
                 eta = link.apply(self.mean.link.invert(eta))
@@ -148,13 +177,25 @@ class Model:
 
     def log_likelihood(self, theta: Array, rows: Rows) -> Array:
         """Shape (..., rows). For references and analyses; inference has its own."""
-        return self.predict(self.named(theta), rows).log_density(rows.response)
+        return self.log_likelihood_at(self.named(theta), rows)
+
+    def log_likelihood_at(
+        self, values: NamedDraws, rows: Rows, total: Array | None = None
+    ) -> Array:
+        """Each row's part of the log joint density, with arguments as for `predict`."""
+        return self.predict(values, rows, total).log_density(rows.response)
 
     def described_priors(self) -> dict[str, str]:
         """Every prior in words, the defaults included, and the values that are known."""
-        described = {}
+        described: dict[str, str] = {}
         for variable in self.variables:
-            if isinstance(variable.joint_prior, NormalInverseWishart):
+            if variable.role == "group_scale":
+                described |= next(
+                    described_group_priors(t)
+                    for t in self.groups
+                    if variable.name in t.reported_names
+                )
+            elif isinstance(variable.joint_prior, NormalInverseWishart):
                 described["mu_cov"] = str(variable.joint_prior)
             elif variable.joint_prior and variable.parameters[0].is_default:
                 for name, prior in variable.marginal_priors.items():
@@ -166,7 +207,7 @@ class Model:
                     described[variable.parameters[0].name] += " at the predictors' means"
         return described | {name: format_number(value) for name, value in self.known.items()}
 
-    @property
+    @cached_property
     def is_proper(self) -> bool:
         """Whether the prior integrates to one, so that the evidence exists."""
         return all(p.prior is None or p.prior.kind.proper for p in self.parameters)

@@ -1,6 +1,7 @@
 """Unconstrained coordinates for a model's parameters. The last axis indexes the parameters."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -52,14 +53,20 @@ class BoxSpace:
         return np.exp(slopes)[:, None] * directions
 
     def constrain(self, u: Array) -> Array:
-        return np.stack([constrain(u[..., j], *ends) for j, ends in enumerate(self.bounds)], -1)
+        return self._mapped(constrain, u)
 
     def unconstrain(self, theta: Array) -> Array:
-        parts = [unconstrain(theta[..., j], *ends) for j, ends in enumerate(self.bounds)]
-        return np.stack(parts, -1)
+        return self._mapped(unconstrain, theta)
 
     def log_jacobian(self, u: Array) -> Array:
-        return np.sum([log_slope(u[..., j], *ends) for j, ends in enumerate(self.bounds)], axis=0)
+        parts = (log_slope(u[..., j], *self.bounds[j]) for j in np.flatnonzero(self.transformed))
+        return sum(parts, np.zeros(u.shape[:-1]))
+
+    def _mapped(self, change: Callable[[Array, float, float], Array], values: Array) -> Array:
+        changed = np.array(values, dtype=float)
+        for j in np.flatnonzero(self.transformed):
+            changed[..., j] = change(values[..., j], *self.bounds[j])
+        return changed
 
 
 @dataclass(frozen=True)

@@ -10,9 +10,10 @@ from workbench.arrays import Array
 from workbench.priors.prior import CoefficientPrior, JointPrior, Penalty, Prior
 from workbench.priors.table import REAL
 
-# In the order of theta. A latent variable, such as a group's effects, is fitted but not reported.
-type Role = Literal["coefficient", "auxiliary", "hyperparameter", "latent"]
-ROLES: tuple[Role, ...] = ("coefficient", "auxiliary", "hyperparameter", "latent")
+# In the order of theta. A latent variable, such as a group's effects, is fitted but not reported,
+# and all its entries have the same prior.
+type Role = Literal["coefficient", "group_scale", "auxiliary", "hyperparameter", "latent"]
+ROLES: tuple[Role, ...] = ("coefficient", "group_scale", "auxiliary", "hyperparameter", "latent")
 
 # Values by variable: any leading axes for the draws, then the variable's own.
 type NamedDraws = dict[str, Array]

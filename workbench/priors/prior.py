@@ -93,7 +93,10 @@ class Prior:
             return self.kind.cdf(np.clip(x, *self.support), **self.given(values))
 
     def draw(
-        self, rng: "np.random.Generator", count: int, values: Mapping[str, Any] = _NO_VALUES
+        self,
+        rng: "np.random.Generator",
+        count: int | tuple[int, ...],
+        values: Mapping[str, Any] = _NO_VALUES,
     ) -> Array:
         if self.kind.draw is None:
             raise ValueError(f"{self} is improper, so it has no draws.")
@@ -125,6 +128,16 @@ class Penalty:
 
     def __str__(self) -> str:
         return f"{self.kind}({'auto' if self.strength is None else format_number(self.strength)})"
+
+
+@dataclass(frozen=True)
+class Lkj:
+    """On a correlation matrix R, with density ∝ det(R) ** (eta - 1)."""
+
+    eta: float
+
+    def __str__(self) -> str:
+        return f"LKJ(eta={format_number(self.eta)})"
 
 
 @dataclass(frozen=True)
@@ -167,4 +180,4 @@ class CoefficientPrior:
 
 
 type JointPrior = NormalInverseWishart | CoefficientPrior
-type WrittenPrior = Prior | Penalty | NormalInverseWishart | float
+type WrittenPrior = Prior | Penalty | Lkj | NormalInverseWishart | float

@@ -26,7 +26,10 @@ def noise_sd(model: Model, theta: Array) -> Any:
 
 
 def log_prior_terms(model: Model, theta: Array) -> dict[str, Array]:
-    """By parameter, or by variable if that is latent or has a joint prior. A flat one gives 0."""
+    """By parameter, or by variable if that is latent or has a joint prior. A flat one gives 0.
+
+    Latent variables are left out if `theta` stops short of them.
+    """
     if isinstance(joint := model.variables[0].joint_prior, NormalInverseWishart):
         return {"mu_cov": NormalInverseWishartPosterior.from_prior(joint).log_density(theta)}
     values, terms = model.named(theta), dict[str, Array]()
@@ -35,12 +38,16 @@ def log_prior_terms(model: Model, theta: Array) -> dict[str, Array]:
             own = theta[..., model.spans[variable.name]]
             if isinstance(joint := variable.joint_prior, CoefficientPrior):
                 terms[variable.name] = _joint_log_density(joint, own, values.get("sigma"))
+            if variable.role == "latent":
+                if own.shape[-1] and (shared := variable.parameters[0].prior):
+                    parents = {name: value[..., None] for name, value in values.items()}
+                    terms[variable.name] = shared.log_density(own, parents).sum(axis=-1)
+                continue
             for j, parameter in enumerate(variable.parameters):
                 if parameter.prior is not None:
                     centred = j == 0 and variable.centre is not None
                     x = own @ variable.centre if centred else own[..., j]
-                    name = variable.name if variable.role == "latent" else parameter.name
-                    terms[name] = terms.get(name, 0) + parameter.prior.log_density(x, values)
+                    terms[parameter.name] = parameter.prior.log_density(x, values)
     return terms
 
 
@@ -110,6 +117,9 @@ def draw_prior(model: Model, count: int, rng: np.random.Generator) -> Array:
     with np.errstate(all="ignore"):
         for variable in model.parents_first:
             values, own = model.named(theta), theta[:, model.spans[variable.name]]
+            if variable.role == "latent" and (shared := variable.parameters[0].prior):
+                own[:] = shared.draw(rng, own.shape[::-1], values).T
+                continue
             for j, parameter in enumerate(variable.parameters):
                 if parameter.prior is not None:
                     own[:, j] = parameter.prior.draw(rng, count, values)

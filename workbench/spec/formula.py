@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
-from itertools import chain
+from itertools import chain, count
 
 from workbench.errors import WorkbenchError
 from workbench.spec.expressions import (
@@ -15,7 +15,9 @@ from workbench.spec.expressions import (
     is_condition,
     names_in,
     parse_expression,
+    quote_name,
 )
+from workbench.spec.limits import MOST_GROUP_TERMS
 
 MOST_TERMS = 5_000
 MOST_FACTORS_IN_A_TERM = 12
@@ -25,8 +27,23 @@ MOST_DEGREE = 20
 LEARNED = ("center", "scale", "poly")
 _TRUTH = {"true": True, "false": False}
 _REFERENCE_KEYWORDS = ("reference", "ref", "base")
+_ADDED_ALONE = "a group term can only be added. For a slope that varies, write x + (x | g)."
 
 type Term = tuple[Expression, ...]
+
+
+@dataclass(frozen=True)
+class GroupTerm:
+    """`(varying | a:b)`, or with `||` one whose effects are not correlated."""
+
+    varying: Formula  # it has no response
+    factors: tuple[str, ...]
+    correlated: bool
+
+    @property
+    def source(self) -> str:
+        bar = "|" if self.correlated else "||"
+        return f"({self.varying} {bar} {':'.join(map(quote_name, self.factors))})"
 
 
 @dataclass(frozen=True)
@@ -39,6 +56,7 @@ class Formula:
     terms: tuple[Term, ...]
     has_intercept: bool
     has_dot: bool = False
+    groups: tuple[GroupTerm, ...] = ()
 
     def __str__(self) -> str:
         return self.text
@@ -48,12 +66,24 @@ class Formula:
         return tuple(dict.fromkeys(chain.from_iterable(self.terms)))
 
     @property
+    def every_factor(self) -> tuple[Expression, ...]:
+        """With the responses, and the factors whose coefficients vary by a group."""
+        varying = (factor for group in self.groups for factor in group.varying.factors)
+        return (*self.responses, *self.factors, *varying)
+
+    @property
+    def grouping_columns(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(name for group in self.groups for name in group.factors))
+
+    @property
     def names(self) -> tuple[str, ...]:
         """The columns used, responses first."""
-        return tuple(dict.fromkeys(chain(*map(names_in, self.responses + self.factors))))
+        return tuple(dict.fromkeys(chain(*map(names_in, self.every_factor), self.grouping_columns)))
 
     def resolve(self, rename: Callable[[str], str], columns: Sequence[str]) -> Formula:
         """Respell each name, and let `.` stand for those of `columns` that are not responses."""
+        grouping = set(map(rename, self.grouping_columns))
+        columns = [name for name in columns if name not in grouping]
         formula = _FormulaParser(self.text, self.place, rename, columns).formula()
         if not formula.terms and not formula.has_intercept:
             raise WorkbenchError(f"{self.place}: '.' stands for no columns here. Write ~ 1.")
@@ -126,6 +156,7 @@ class _FormulaParser(Parser):
         self._has_intercept = True
         self._has_dot = False
         self._products = 0
+        self._groups: list[GroupTerm] = []
 
     def formula(self) -> Formula:
         if "~" not in self.text:
@@ -137,22 +168,73 @@ class _FormulaParser(Parser):
         if self._columns is not None:
             taken = set(chain(*map(names_in, responses)))
             self._columns = [name for name in self._columns if name not in taken]
-        numbered = sorted(filter(None, self._sum()), key=len)
+        terms = self._expanded(self._sum())
+        if self.peek().text == "|":
+            raise self.error("a group term needs its own brackets, as in y ~ x + (1 | g).")
         self.finish()
-        factors = list(self._factors)
-        terms = tuple(tuple(factors[number] for number in term) for term in numbered)
+        groups = tuple(self._groups)
         for response in responses:
-            if (response,) in terms:
+            grouped = (
+                (response,) in group.varying.terms or str(response) in group.factors
+                for group in groups
+            )
+            if (response,) in terms or any(grouped):
                 raise self.error(f"{str(response)!r} is on both sides of '~'. Remove one of them.")
         open_ended = self._has_dot and self._columns is None
         if not (terms or self._has_intercept or self._has_dot):
             raise self.error("the formula has no intercept and no terms. Write ~ 1, or add a term.")
         text = self.text
         if self._has_dot and not open_ended:
-            sources = [":".join(factor.source for factor in term) for term in terms]
-            right = " + ".join(sources if self._has_intercept else ["0", *sources]) or "1"
+            right = " + ".join([self._source(terms), *(group.source for group in groups)])
             text = " + ".join(response.source for response in responses) + " ~ " + right
-        return Formula(text, self.place, responses, terms, self._has_intercept, open_ended)
+        return Formula(text, self.place, responses, terms, self._has_intercept, open_ended, groups)
+
+    def _expanded(self, numbered: _Terms) -> tuple[Term, ...]:
+        factors, ordered = list(self._factors), sorted(filter(None, numbered), key=len)
+        return tuple(tuple(factors[number] for number in term) for term in ordered)
+
+    def _source(self, terms: Sequence[Term]) -> str:
+        sources = [":".join(factor.source for factor in term) for term in terms]
+        return " + ".join(sources if self._has_intercept else ["0", *sources]) or "1"
+
+    def _is_at_group_term(self) -> bool:
+        depth = 0
+        for ahead in count():
+            token = self.peek(ahead)
+            depth += (token.text == "(") - (token.text == ")")
+            if depth < 1 or token.kind == "end" or (depth == 1 and token.text == "|"):
+                break
+        return depth == 1 and token.text == "|"
+
+    def _group_term(self) -> None:
+        outer = self._has_intercept, self._has_dot
+        self._has_intercept, self._has_dot = True, False
+        self.expect("(")
+        with self.nested():
+            terms = self._expanded(self._sum())
+        if self._has_dot or not (terms or self._has_intercept):
+            raise self.error("name what varies before '|', as in (1 | g) or (x | g).")
+        varying = Formula(self._source(terms), self.place, (), terms, self._has_intercept)
+        self._has_intercept, self._has_dot = outer
+        self.expect("|")
+        term = GroupTerm(varying, (), correlated=not self.accept("|"))
+        sign: str | None = ":"
+        while sign:
+            if (column := self.factor()).kind != "name":
+                raise self.error(
+                    f"after '|' comes a column's name, not {column}. It is always read as labels."
+                )
+            term = replace(term, factors=tuple(dict.fromkeys((*term.factors, column.value))))
+            if (sign := self.accept(":", "/")) != ":":
+                self._groups.append(term)
+            if len(self._groups) > MOST_GROUP_TERMS or len(term.factors) > MOST_FACTORS_IN_A_TERM:
+                raise self.error(
+                    f"the limits are {MOST_GROUP_TERMS} group terms, and {MOST_FACTORS_IN_A_TERM} "
+                    "columns in a grouping factor. Use fewer."
+                )
+        if self.peek().text in ("+", "*"):
+            raise self.error("give each grouping factor its own term, as in (1 | a) + (1 | b).")
+        self.expect(")")
 
     def _responses(self) -> tuple[Expression, ...]:
         if self.peek().text == "~":
@@ -198,6 +280,10 @@ class _FormulaParser(Parser):
                 self._has_intercept = (self.advance().text == "1") == (sign == "+")
                 if self._has_intercept:
                     terms[frozenset()] = ()
+            elif sign == "+" and not self._depth and self._is_at_group_term():
+                self._group_term()
+                if self.peek().text in (":", "*", "**"):
+                    raise self.error(_ADDED_ALONE)
             else:
                 for term in self._product():
                     if sign == "+":
@@ -206,11 +292,6 @@ class _FormulaParser(Parser):
                         terms.pop(frozenset(term), None)
             self._check_size(len(terms))
             sign = self.accept("+", "-") or ""
-        if self.peek().text == "|":
-            raise self.error(
-                "group effects such as (1 | g) are not supported. Use C(g) for a separate "
-                "coefficient for each group."
-            )
         self._refuse_arithmetic("/", "<", "<=", ">", ">=", "==", "!=")
         return list(terms.values())
 
@@ -229,7 +310,7 @@ class _FormulaParser(Parser):
 
     def _power(self) -> _Terms:
         single = self.peek().kind == "name"
-        base = self._group()
+        base = self._bracket()
         if not self.accept("**"):
             return base
         if single:
@@ -244,7 +325,9 @@ class _FormulaParser(Parser):
             terms = self._distinct(chain(terms, self._cross(terms, base)))
         return terms
 
-    def _group(self) -> _Terms:
+    def _bracket(self) -> _Terms:
+        if self._is_at_group_term():
+            raise self.error(_ADDED_ALONE)
         if self.accept("("):
             with self.nested():
                 terms = self._sum()

@@ -9,6 +9,10 @@ MOST_PRIORS = 5_000
 MOST_QUESTIONS = 200
 MOST_SEED = 2**63 - 1
 
+MOST_GROUP_TERMS = 10
+MOST_VARYING_COLUMNS = 10  # by one grouping factor
+MOST_GROUP_EFFECTS = 200_000  # levels × varying columns, over all the factors
+
 MOST_DRAWS = 1_000_000  # per chain, and likewise tuning steps
 MOST_CHAINS = 64
 MOST_DRAW_VALUES = 100_000_000  # chains × draws × parameters

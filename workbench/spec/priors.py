@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 
 from workbench.errors import WorkbenchError
 from workbench.formatting import format_number
-from workbench.priors.prior import NormalInverseWishart, Penalty, Prior, WrittenPrior
+from workbench.priors.prior import Lkj, NormalInverseWishart, Penalty, Prior, WrittenPrior
 from workbench.priors.table import DISTRIBUTIONS
 from workbench.spec.prior_syntax import Call, Quantity, Value, read_prior
 from workbench.spec.section import shown, unknown
@@ -117,6 +117,12 @@ def _penalty(call: Call) -> Penalty:
     return Penalty(call.name, _number("the strength", strength, positive=True))
 
 
+def _lkj(call: Call) -> Lkj:
+    given = _bind(call, ("eta",))
+    _require(call, ("eta",), given)
+    return Lkj(_number("eta", given["eta"], positive=True))
+
+
 def _vector(name: str, value: Value) -> tuple[float, ...]:
     if not isinstance(value, list) or not value:
         raise WorkbenchError(f"{name} must be a list of numbers, such as [0, 1].")
@@ -161,5 +167,6 @@ def _normal_inverse_wishart(call: Call) -> NormalInverseWishart:
 _OTHER_BUILDERS: dict[str, Callable[[Call], WrittenPrior]] = {
     "Ridge": _penalty,
     "Lasso": _penalty,
+    "LKJ": _lkj,
     "NormalInverseWishart": _normal_inverse_wishart,
 }

@@ -16,7 +16,7 @@ from pydantic import (
 )
 
 from workbench.errors import WorkbenchError
-from workbench.priors.prior import NormalInverseWishart, Penalty, Prior, WrittenPrior
+from workbench.priors.prior import Lkj, NormalInverseWishart, Penalty, Prior, WrittenPrior
 from workbench.spec import limits
 from workbench.spec.data_spec import MISSING_DESCRIPTION, DataSpec
 from workbench.spec.document import Origin
@@ -31,7 +31,7 @@ VERSION = 1
 
 
 def _prior(written: object) -> WrittenPrior:
-    if isinstance(written, str | Prior | Penalty | NormalInverseWishart):
+    if isinstance(written, str | Prior | Penalty | Lkj | NormalInverseWishart):
         try:
             return parse_prior(str(written))
         except WorkbenchError as error:
@@ -141,6 +141,9 @@ class Spec(SpecSection, json_schema_extra=_allow_empty_keys):
     )
     trials: Label | None = Field(default=None, description="The binomial's column of trials.")
     exposure: Label | None = Field(default=None, description="A count's column of exposures.")
+    se: Label | None = Field(
+        default=None, description="The column of known noise sds, as in a meta-analysis."
+    )
     order: Label | None = Field(
         default=None, description="The column of numbers or dates that puts the rows in time order."
     )

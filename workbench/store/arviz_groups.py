@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from workbench.arrays import Array, random_stream
-from workbench.fits.estimates import Draws, Estimate, Point
+from workbench.fits.estimates import Draws, Estimate, Point, affordable_draws
 from workbench.model.layout import RESPONSE, ROW, Layout
 from workbench.model.model import Model
 
@@ -24,11 +24,13 @@ class ChainDraws:
     @classmethod
     def of(cls, model: Model, estimate: Estimate, seed: int) -> "ChainDraws":
         if isinstance(estimate, Draws):
-            return cls(estimate.theta, estimate.sampler_statistics)
+            kept = {k: v[:, :: estimate.stride] for k, v in estimate.sampler_statistics.items()}
+            return cls(estimate.whole, kept)
         if isinstance(estimate, Point):
             return cls(estimate.theta[None, None], {})
-        theta = estimate.draw(model, _CHAINS * DRAWS, random_stream(seed, "draws"))
-        return cls(theta.reshape(_CHAINS, DRAWS, -1), {})
+        each = affordable_draws(model, _CHAINS * DRAWS) // _CHAINS
+        theta = estimate.draw(model, _CHAINS * each, random_stream(seed, "draws"))
+        return cls(theta.reshape(_CHAINS, each, -1), {})
 
     def thinned(self, most: int) -> "ChainDraws":
         """At most this many evenly spaced draws of each chain."""

@@ -22,7 +22,7 @@ def results_of(record: Record) -> dict[str, Any]:
         results |= {
             **model_results(model),
             "reference": reference_results(record.reference, is_proper=model.is_proper),
-            "fits": {name: fit_results(fit) for name, fit in record.fits.items()},
+            "fits": {name: fit_results(fit, model.groups) for name, fit in record.fits.items()},
         }
         for study in record.studies.values():
             results |= study.results

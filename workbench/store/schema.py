@@ -11,6 +11,7 @@ from workbench.analyses.comparison.surrogate import Surrogate
 from workbench.data.bases import Basis
 from workbench.data.dataset import DataSummary
 from workbench.data.encoding import Encoding, Factor
+from workbench.data.grouping import Grouping
 from workbench.data.training import Input
 from workbench.fits.estimates import Draws, Lattice, Point
 from workbench.fits.fit import Fit, Reference
@@ -20,7 +21,9 @@ from workbench.fits.skewed import SinhArcsinh, SkewedApproximation
 from workbench.model.model import Model
 from workbench.model.rows import Rows
 from workbench.model.terms import Predictor
+from workbench.model.terms.group import Group
 from workbench.model.terms.linear import Constant, Linear
+from workbench.model.terms.offset import Offset
 from workbench.model.variables import Parameter, Variable
 from workbench.priors.prior import CoefficientPrior, NormalInverseWishart, Penalty, Prior
 from workbench.reference.beta_binomial import BetaPosterior
@@ -53,6 +56,9 @@ def _plain(*keys: str) -> dict[str, Any]:
 
 # The model
 
+_INPUTS = dict_of(
+    record(Input, **_plain("low", "high", "mean", "date_format", "groups"), levels=optional(_TUPLE))
+)
 _ENCODING = record(
     Encoding,
     **_plain("formula", "has_intercept"),
@@ -61,9 +67,7 @@ _ENCODING = record(
     responses=_TUPLE,
     response_sources=_TUPLE,
     notes=_TUPLE,
-    inputs=dict_of(
-        record(Input, **_plain("low", "high", "mean", "date_format"), levels=optional(_TUPLE))
-    ),
+    inputs=_INPUTS,
     blocks=tuple_of(tuple_of(record(Factor, source=PLAIN, levels=optional(_TUPLE)))),
     bases=dict_of(record(Basis, **_plain("rows", "origin"), centres=_TUPLE, spreads=_TUPLE)),
 )
@@ -93,6 +97,19 @@ _EVERY_TERM = {"name": PLAIN, "variables": tuple_of(_VARIABLE)}
 _TERM = one_of(
     linear=record(Linear, **_EVERY_TERM, encoding=_ENCODING),
     constant=record(Constant, **_EVERY_TERM, encoding=_ENCODING),
+    offset=record(Offset, **_EVERY_TERM, source=PLAIN, inputs=("seen", _INPUTS)),
+    group=record(
+        Group,
+        **_EVERY_TERM,
+        grouping=record(
+            Grouping,
+            factors=dict_of(_TUPLE),
+            cells=ARRAY,
+            encodings=tuple_of(_ENCODING),
+            blocks=_TUPLE,
+        ),
+        centres=optional(ARRAY),
+    ),
 )
 _PREDICTOR = record(Predictor, link=("link_name", PLAIN), terms=tuple_of(_TERM))
 _MODEL = record(
@@ -145,7 +162,13 @@ _POINT = record(
 _NORMAL = record(NormalApproximation, mean=ARRAY, root=ARRAY, natural=PLAIN)
 _ESTIMATE = one_of(
     point=_POINT,
-    draws=record(Draws, values=("theta", ARRAY), sampler_statistics=dict_of(ARRAY)),
+    draws=record(
+        Draws,
+        values=("theta", ARRAY),
+        sampler_statistics=dict_of(ARRAY),
+        thinned=optional(ARRAY),
+        stride=PLAIN,
+    ),
     lattice=record(
         Lattice,
         tables=dict_of(
@@ -189,6 +212,7 @@ _FIT = record(
     checks=tuple_of(_CHECK),
     notes=_TUPLE,
     traces=dict_of(ARRAY),
+    group_effects=dict_of(ARRAY),
 )
 _REFERENCE = record(
     Reference,

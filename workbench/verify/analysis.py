@@ -15,7 +15,7 @@ from workbench.data.dataset import Dataset
 from workbench.errors import NoAnswerError
 from workbench.fits.estimates import Posterior
 from workbench.fits.fit import Fit, Reference
-from workbench.fits.summary import summarise
+from workbench.fits.summary import summarise, summarise_groups
 from workbench.model.model import Model
 from workbench.quiet import quiet
 from workbench.reference.find import find_reference
@@ -130,6 +130,7 @@ class _Runner:
             summarise(self.model, reference.posterior, self.grounds.interval),
             engine="numpy",
             checks=identity + exact.numerical_checks(reference),
+            group_effects=summarise_groups(self.model, reference.posterior, self.grounds.interval),
             seconds=self.reference_seconds + time.perf_counter() - start,
         )
 
@@ -140,7 +141,8 @@ class _Runner:
         def run() -> Fit:
             answer = METHODS[name].run(self.model, self.problem, options, self.seed, **keywords)
             parameters = summarise(self.model, answer.estimate, self.grounds.interval)
-            return replace(empty, parameters=parameters, **vars(answer))
+            effects = summarise_groups(self.model, answer.estimate, self.grounds.interval)
+            return replace(empty, parameters=parameters, group_effects=effects, **vars(answer))
 
         return _attempt(f"Fitting by {name}", empty, run)
 

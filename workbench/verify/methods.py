@@ -25,11 +25,12 @@ _SECONDS_A_NODE = 1e-5
 
 def _refuse_many_draws(model: Model, options: Any) -> str | None:
     steps, chains = options.draws + getattr(options, "tune", 0), getattr(options, "chains", 1)
-    values = chains * steps * len(model.names)
+    count = model.common_count if model.groups else len(model.names)  # group effects are thinned
+    values = chains * steps * count
     if values <= MOST_DRAW_VALUES:
         return None
     return (
-        f"{counted(chains, 'chain')} of {steps:,} draws of {len(model.names)} parameters make "
+        f"{counted(chains, 'chain')} of {steps:,} draws of {count} parameters make "
         f"{values:,} values, and the limit is {MOST_DRAW_VALUES:,}. Lower `draws`."
     )
 

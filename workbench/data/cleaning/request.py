@@ -44,12 +44,14 @@ class Request:
         others = [name for name in table.names if name not in set_aside]
         place = self.place or self.formula.place
         formula = self.formula.resolve(lambda name: table.match(name, place), others)
-        roles = roles_in(formula.responses + formula.factors)
+        roles = roles_in(formula.every_factor)
         for response in formula.responses:
             if response.kind == "name":
                 roles[response.value] = "binary" if self.binary_response else "number"
         roles |= dict.fromkeys(numbers, "number")
-        roles |= {name: "label" for name in labels if name not in roles}
+        roles |= {
+            name: "label" for name in (*labels, *formula.grouping_columns) if name not in roles
+        }
         if self.success is not None and self.binary_response and "binary" not in roles.values():
             raise WorkbenchError(
                 f"{place}: success is {self.success!r}, but the response {formula.responses[0]} "

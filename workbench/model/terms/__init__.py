@@ -32,6 +32,15 @@ class Term(ABC):
         """Of the encoded array, after the rows."""
         return {}
 
+    @property
+    def reported_names(self) -> Mapping[str, str]:
+        """For scalar variables in whose place something else is reported, that one's name."""
+        return {}
+
+    def reported(self, values: NamedDraws) -> Mapping[str, Array]:
+        """What is reported in place of each of those variables."""
+        return {}
+
     @abstractmethod
     def encode(self, columns: RawColumns) -> Array:
         """An array whose first axis is the rows."""
