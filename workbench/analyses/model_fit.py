@@ -1,15 +1,22 @@
 """Posterior predictive checks: replicate the data from the best fit, and compare."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from workbench.analyses.parameters import known_errors
 from workbench.analyses.replicates import DATA_SETS_SHOWN, Ecdfs, Frequencies, StatisticHistogram
 from workbench.analyses.residuals import BinnedOutcomes, QuantileResiduals
 from workbench.arrays import Array, random_stream
-from workbench.checks.predictive import FILE_ORDER_ADVICE, STATISTICS, ReplicatedData, judge
-from workbench.fits.estimates import Point
+from workbench.checks.predictive import (
+    FILE_ORDER_ADVICE,
+    KNOWN_ERROR_REMEDIES,
+    STATISTICS,
+    ReplicatedData,
+    judge,
+)
+from workbench.fits.estimates import Point, affordable_draws
 from workbench.fits.fit import Fit
 from workbench.model.model import Model
 from workbench.model.rows import Rows
@@ -50,14 +57,16 @@ def compute(analysis: Analysis) -> ModelFit | None:
     model, fit = analysis.model, analysis.best
     if fit is None or fit.estimate is None or fit.verdict == "fail":
         return None
+    if model.groups and isinstance(fit.estimate, Point):
+        return None  # the effects' modes vary less than the effects, so a true model would fail
     rng = random_stream(analysis.seed, "model fit")
     most = max(_MOST_CELLS // len(model.encoding.responses), _STRETCH)
     rows = model.rows.sample(most, rng)
-    theta = fit.estimate.draw(model, _REPLICATES, rng)
+    theta = fit.estimate.draw(model, affordable_draws(model, _REPLICATES), rng)
     if not isinstance(fit.estimate, Point):
         # A Normal approximation on the natural scale can stray outside a parameter's range.
         theta = theta[~np.isnan(model.space.unconstrain(theta)).any(axis=1)]
-    names = list(model.family.statistics)
+    names = [*model.family.statistics, *["dispersion"] * bool(known_errors(model))]
     in_order = [name for name in names if STATISTICS[name].needs_order]
     pairs = _replicated(model, theta, rows, rng)
     tested = [(pairs, [name for name in names if name not in in_order])]
@@ -80,8 +89,12 @@ def compute(analysis: Analysis) -> ModelFit | None:
         response: _distribution(model, observed.y[0], simulated.y[:DATA_SETS_SHOWN])
         for response, (observed, simulated) in pairs.items()
     }
+    if model.groups:
+        # Averaged over the draws, the effects follow the rows, whose residuals then look too small.
+        pairs = _replicated(model, theta[0], rows, rng)
     observed, simulated = next(iter(pairs.values()))
-    residuals = _residuals(model, observed, simulated, rng) if model.inputs else None
+    has_predictors = any(term.inputs for term in model.mean.terms)
+    residuals = _residuals(model, observed, simulated, rng) if has_predictors else None
     return ModelFit(fit, len(theta), len(rows), distributions, statistics, residuals, looks_sorted)
 
 
@@ -97,15 +110,20 @@ def _residuals(
 def _replicated(
     model: Model, theta: Array, rows: Rows, rng: np.random.Generator
 ) -> dict[str, list[ReplicatedData]]:
-    """For each response, the observed data and then the simulated."""
+    """For each response, the observed data and then the simulated. A lone `theta` is reused."""
     if not len(rows):
         return {}
     predictive = model.predict(model.named(theta), rows)
+    if theta.ndim == 1:
+        predictive = replace(predictive, eta=np.tile(predictive.eta, (_REPLICATES, 1)))
     simulated = np.atleast_3d(predictive.simulate(rng))
     mean, variance = map(np.atleast_3d, predictive.moments())
     both = rows.response.reshape(1, len(rows), -1), simulated
     return {
-        response: [ReplicatedData(y[..., j], mean[..., j], variance[..., j]) for y in both]
+        response: [
+            ReplicatedData(y[..., j], mean[..., j], variance[..., j], bool(model.groups))
+            for y in both
+        ]
         for j, response in enumerate(model.encoding.responses)
     }
 
@@ -165,7 +183,8 @@ def _checked(
         advice = FILE_ORDER_ADVICE
     # A family's remedies are for data more extreme than it allows, not less.
     if np.median(observed - simulated) > 0:
-        advice = model.family.remedies.get(name, advice)
+        remedies = KNOWN_ERROR_REMEDIES if known_errors(model) else model.family.remedies
+        advice = remedies.get(name, advice)
     rows = "the data" if count == model.row_count else f"a sample of {count:,} rows"
     check = judge(key, title, observed, simulated, tests=tests, advice=advice, rows=rows)
     value = float(np.median(observed))

@@ -4,12 +4,27 @@ import math
 from collections.abc import Mapping
 
 from workbench.model.model import Model
+from workbench.model.terms import Predictor
+from workbench.model.terms.offset import Offset
+from workbench.model.variables import Parameter
 from workbench.priors.prior import Prior
 
 
 def marginal_priors(model: Model) -> dict[str, Prior]:
     """By parameter, with a joint Normal prior taken apart. Any other joint prior is left out."""
     return {name: p for v in model.variables for name, p in v.marginal_priors.items()}
+
+
+def reported_parameters(model: Model) -> dict[str, Parameter]:
+    """For each reported name, the parameter that is fitted in its place."""
+    return dict(zip(model.reported_names, model.parameters[: model.common_count], strict=False))
+
+
+def known_errors(model: Model) -> Offset | None:
+    """The term that gives each row's sigma, if the spec has `se`."""
+    sigma = model.auxiliary.get("sigma")
+    first, *others = sigma.terms if isinstance(sigma, Predictor) else (None,)
+    return first if isinstance(first, Offset) and not others else None
 
 
 def central_value(summary: Mapping[str, float]) -> float:

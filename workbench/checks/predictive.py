@@ -23,6 +23,9 @@ class ReplicatedData:
     y: Array
     mean: Array
     variance: Array
+    # The mean follows each row's own noise, as group effects make it do. Its average over the draws
+    # is then correlated with the residuals, and only one draw's mean is independent of that draw's.
+    has_latents: bool = False
 
     @cached_property
     def residuals(self) -> Array:
@@ -31,32 +34,35 @@ class ReplicatedData:
 
     @cached_property
     def fitted(self) -> Array:
-        return _standardised(self.mean.mean(axis=0, keepdims=True))[0]
+        """With shape (replicate or 1, row)."""
+        return standardised(self.mean if self.has_latents else self.mean.mean(axis=0)[None])
 
 
-def _standardised(values: Array) -> Array:
+def standardised(values: Array) -> Array:
     centred = values - values.mean(axis=-1, keepdims=True)
     return centred / np.sqrt(np.einsum("ij,ij->i", centred, centred) / values.shape[-1])[:, None]
 
 
 def _skew(sample: ReplicatedData) -> Array:
-    z = _standardised(sample.y)
+    z = standardised(sample.y)
     return np.mean(z * z * z, axis=-1)
 
 
 def _kurtosis(sample: ReplicatedData) -> Array:
-    return np.mean(np.square(np.square(_standardised(sample.residuals))), axis=-1)
+    return np.mean(np.square(np.square(standardised(sample.residuals))), axis=-1)
 
 
 def _correlation(values: Array, pattern: Array) -> Array:
     if not np.ptp(pattern) > 1e-8:
         return np.full(len(values), np.nan)
-    return _standardised(values) @ _standardised(pattern[None])[0] / len(pattern)
+    return np.einsum("ij,ij->i", *map(standardised, (values, pattern))) / values.shape[-1]
 
 
 def _curvature(sample: ReplicatedData) -> Array:
     fitted = sample.fitted
-    return _correlation(sample.residuals, fitted**2 - fitted * np.mean(fitted**3))
+    squares = fitted**2
+    skew = np.mean(squares * fitted, axis=-1, keepdims=True)
+    return _correlation(sample.residuals, squares - fitted * skew)
 
 
 def _longest_run(sample: ReplicatedData) -> Array:
@@ -66,7 +72,7 @@ def _longest_run(sample: ReplicatedData) -> Array:
 
 
 def _autocorrelation(sample: ReplicatedData) -> Array:
-    z = _standardised(sample.residuals)
+    z = standardised(sample.residuals)
     return np.mean(z[:, 1:] * z[:, :-1], axis=-1)
 
 
@@ -101,6 +107,15 @@ _DEPENDENT = (
     "Rows that are close in time are not independent, so the intervals may be too narrow. Add a "
     "trend, a season or the previous outcome as a predictor."
 )
+_HETEROGENEOUS = (
+    "The rows differ by more than their standard errors allow. Give each its own effect, with "
+    "(1 | COLUMN) for a column that names the rows."
+)
+KNOWN_ERROR_REMEDIES = {
+    "spread": _HETEROGENEOUS,
+    "dispersion": _HETEROGENEOUS,
+    "tails": "Check the rows that lie furthest out, and their standard errors.",
+}
 FILE_ORDER_ADVICE = (
     "If the rows are in time order they are not independent. If they were sorted, give the column "
     "of times as `order`, or ignore this."

@@ -1,5 +1,6 @@
 """A resolved model in words, for `workbench check`."""
 
+from workbench.analyses.parameters import reported_parameters
 from workbench.api import catalogue
 from workbench.api.preparation import prepare
 from workbench.formatting import shortened
@@ -27,13 +28,14 @@ def describe(spec: Spec, data: object) -> tuple[list[str], tuple[str, ...]]:
         f"rows:     {model.row_count:,} used, {model.data.dropped:,} dropped",
         *(f"          {key}: {value}" for key, value in model.data.detected.items()),
         *(f"          {note}" for note in (*model.data.notes, *model.encoding.notes)),
+        *(f"levels:   {len(term.levels):,} of {term.factor_name}" for term in model.groups),
         f"methods:  {', '.join(spec.methods)}",
     ]
     if spec.by:
         groups = len(load_dataset(spec, data).labels(spec.by).levels)
         lines.append(f"groups:   {groups:,}, by {spec.by}; the priors below are for all the rows")
     lines.append("priors:")
-    parameters = {parameter.name: parameter for parameter in model.parameters}
+    parameters = reported_parameters(model)
     for name, prior in model.described_priors().items():
         parameter = parameters.get(name, model.parameters[0])
         if name in model.known:

@@ -14,6 +14,7 @@ from workbench.errors import WorkbenchError
 from workbench.formatting import shortened
 from workbench.model.build import build_model
 from workbench.model.families import NAMES
+from workbench.model.group_priors import GROUP_COR
 from workbench.model.links import IDENTITY
 from workbench.model.model import Model
 from workbench.quiet import quiet
@@ -88,8 +89,14 @@ def _first_that_fits(data: Path, spec: dict[str, Any], family: str | None) -> Mo
 
 def _default_priors(model: Model) -> list[str]:
     meanings = {aux.name: aux.meaning for aux in model.family.auxiliary}
-    lines = []
-    for j, (name, prior) in enumerate(model.described_priors().items()):
+    described, lines = model.described_priors(), []
+    for term in model.groups:
+        for sd in term.sds:
+            meanings[term.reported_names[sd.name]] = "how much that coefficient varies by group"
+        for variable in term.vine.values():
+            described[GROUP_COR] = described.pop(term.reported_names[variable.name])
+    meanings[GROUP_COR] = "every correlation between a group's effects"
+    for j, (name, prior) in enumerate(described.items()):
         if j < _MOST_LISTED or name in meanings:
             meaning = meanings.get(name) or _coefficient_meaning(model, is_first=j == 0)
             written = shortened(prior.rpartition(")")[0])

@@ -8,6 +8,7 @@ from rich.console import Console
 from rich.table import Table as RichTable
 from rich.text import Text
 
+from workbench.analyses.parameters import reported_parameters
 from workbench.cli.terminal import printable
 from workbench.exhibits import Badge, Cell, Number, ReportTable
 from workbench.fits.fit import Fit
@@ -64,15 +65,16 @@ def _show_run(console: Console, run: Run) -> None:
     dropped = f" ({model.data.dropped:,} dropped)" if model.data.dropped else ""
     _line(console, f"{run.name}: {model.encoding.formula}", "bold")
     rows = f"{counted(model.row_count, 'row')}{dropped}"
+    rows += "".join(f", {len(term.levels):,} levels of {term.factor_name}" for term in model.groups)
     _line(console, f"{model.family_name}, {rows}; {_REFERENCES[run.reference.kind]}")
     for note in (*model.data.notes, *model.encoding.notes):
         _line(console, note)
     _show_estimates(console, run)
     if (effects := run.studies.get("effects")) and effects.table:
         show_table(effects.table)
+    parameters = {"mu_cov": model.parameters[0]} | reported_parameters(model)
     for name, prior in list(model.described_priors().items())[:_MOST_ROWS]:
-        is_default = any(p.is_default for p in model.parameters if name in (p.name, "mu_cov"))
-        if is_default:
+        if name in parameters and parameters[name].is_default:
             _line(console, f"default prior: {name} ~ {shortened(prior)}", "dim")
     for fit in fits:
         _show_problems(console, f"{fit.method} ", fit.checks)

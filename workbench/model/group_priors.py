@@ -53,23 +53,30 @@ def group_term(
             parameters.append(Parameter(f"vine_{name}", prior, is_default=written_lkj is None))
     scales = (Variable.scalar(parameter, "group_scale") for parameter in parameters)
     centres = means * is_far if is_centred else None
-    return Group(f"({grouping.name})", (*scales, _latent(grouping)), grouping, centres)
+    return Group(f"({grouping.name})", (*scales, latent_of(grouping)), grouping, centres)
 
 
-def _latent(grouping: Grouping) -> Variable:
+def latent_of(grouping: Grouping) -> Variable:
     name = f"z({grouping.name})"
     labels = (f"{name}[{level}, {c}]" for level in grouping.levels for c in grouping.columns)
     dims = {grouping.name: grouping.levels, f"{grouping.name}_term": grouping.columns}
     return Variable(name, tuple(Parameter(n, _STANDARD_NORMAL) for n in labels), "latent", dims)
 
 
+def lkj_of(term: Group) -> dict[str, Lkj]:
+    """For each variable of the vine, the prior that it helps to make."""
+    return {
+        variable.name: Lkj(prior.arguments["alpha"] - (term.grouping.block_of(i).stop - 2 - j) / 2)
+        for (i, j), variable in term.vine.items()
+        if (prior := variable.parameters[0].prior)
+    }
+
+
 def described_group_priors(term: Group) -> dict[str, str]:
     """Under the reported names, with each vine as the LKJ prior that it makes."""
-    described = {}
-    for variable, (i, j) in zip(term.variables, term.grouping.entries, strict=False):
-        prior, block = variable.parameters[0].prior, term.grouping.block_of(i)
-        assert prior is not None
-        text = str(prior if i == j else Lkj(prior.arguments["alpha"] - (block.stop - 2 - j) / 2))
+    described, lkj = {}, lkj_of(term)
+    for variable, (_, j) in zip(term.variables, term.grouping.entries, strict=False):
+        text = str(lkj.get(variable.name, variable.parameters[0].prior))
         is_moved = term.centres is not None and j == 0
         described[term.reported_names[variable.name]] = (
             text + " at the predictors' means" * is_moved

@@ -58,6 +58,9 @@ class Layout:
         self.observed = self.fresh(f"{self.response}_observed")
         self.size = self.fresh(model.family.size_key or "size")
         self.terms = {t.name: (self.fresh(t.name), (ROW, *self._dims(t.dims))) for t in model.terms}
+        # For each grouping factor, the effects that its latent block makes, with that block's dims.
+        dims = {block.variable: tuple(block.dims) for block in self.blocks}
+        self.effects = [(self.fresh(f"effect{t.name}"), dims[t.latent.name]) for t in model.groups]
 
     def fresh(self, name: str) -> str:
         """An acceptable name that nothing else in the layout has."""

@@ -4,11 +4,15 @@ from dataclasses import dataclass
 
 from markupsafe import Markup, escape
 
+from workbench.analyses.parameters import known_errors
 from workbench.formatting import counted, format_number, typeset
+from workbench.model.group_priors import lkj_of
 from workbench.model.links import IDENTITY
 from workbench.model.model import Model
-from workbench.model.terms import Predictor
+from workbench.model.terms import Predictor, Term
+from workbench.model.terms.group import Group
 from workbench.model.terms.linear import Linear
+from workbench.model.terms.offset import Offset
 from workbench.model.variables import Parameter, Variable
 from workbench.priors.prior import CoefficientPrior, NormalInverseWishart
 from workbench.report.estimates import coefficient_names
@@ -17,6 +21,7 @@ from workbench.report.templating import breakable, number
 _MOST_TERMS = 8  # beyond this the linear predictor is written as a sum
 _MOST_MATRIX_ROWS = 8
 _GREEK = {"mu": "μ", "sigma": "σ", "nu": "ν", "alpha": "α"}
+_EFFECT_LETTERS = "uvwabcdefg"  # one for each grouping factor
 _ROW = Markup("<sub><i>i</i></sub>")
 
 
@@ -96,16 +101,47 @@ def _likelihood(model: Model) -> list[Equation]:
     for symbol, predictor in predictors.items():
         link = predictor.link
         left = symbol if link is IDENTITY else Markup("{}({})").format(link.name, symbol)
-        lines.append(Equation(left, "=", _sum(model, predictor)))
+        note = "known" * (predictor.terms[0] is known_errors(model))
+        lines.append(Equation(left, "=", _sum(model, predictor), note))
+    return [*lines, *(line for term in model.groups for line in _populations(model, term))]
+
+
+def _effect(model: Model, term: Group, column: int, level: Markup) -> Markup:
+    position = next(j for j, each in enumerate(model.groups) if each is term)
+    number = f"{column + (not term.grouping.encodings[0].has_intercept)}, " * (
+        len(term.columns) > 1
+    )
+    return _variable(_EFFECT_LETTERS[position % len(_EFFECT_LETTERS)], number + level)
+
+
+def _populations(model: Model, term: Group) -> list[Equation]:
+    """The distribution of each block of a level's effects."""
+    lines, note = [], f"for each of the {len(term.levels):,} levels of {term.factor_name}"
+    for span in term.grouping.spans:
+        left = Markup(", ").join(_effect(model, term, j, _variable("j")) for j in span)
+        right = Markup("Normal(0, {})").format(breakable(term.grouping.entry_name((span[0],) * 2)))
+        if len(span) > 1:
+            left, right = Markup("({})").format(left), Markup("MvNormal(0, Σ)")
+        covariance = "; Σ has the sds and correlations below" * (len(span) > 1)
+        lines.append(Equation(left, "∼", right, note + covariance))
     return lines
 
 
 def _sum(model: Model, predictor: Predictor) -> Markup:
-    """The mean's linear term is written out. Any other goes by its name."""
-    is_mean = predictor is model.mean
+    return Markup(" + ").join(_term(model, predictor, term) for term in predictor.terms)
+
+
+def _term(model: Model, predictor: Predictor, term: Term) -> Markup:
+    if isinstance(term, Linear) and predictor is model.mean:
+        return _products(model)
+    if not isinstance(term, Group):
+        return _column(term.source if isinstance(term, Offset) else term.name)
+    level = Markup("{}[<i>i</i>]").format(breakable(term.factor_name))
     return Markup(" + ").join(
-        _products(model) if is_mean and isinstance(term, Linear) else _column(term.name)
-        for term in predictor.terms
+        Markup('<span class="term">{}{}</span>').format(
+            _effect(model, term, j, level), "" if name == "Intercept" else " " + _column(name)
+        )
+        for j, name in enumerate(term.columns)
     )
 
 
@@ -144,6 +180,8 @@ def _priors_of(model: Model, variable: Variable) -> list[Equation]:
         if parameters[0].is_default:
             return [Equation(left, "∼", right, "scaled to the centred, uncorrelated columns", True)]
         return [Equation(left, "∼", right, "the posterior of an earlier run")]
+    if term := next((t for t in model.groups if any(v is variable for v in t.variables)), None):
+        return [] if variable is term.latent else _group_prior(term, variable)
     if variable.role == "latent":
         left = _variable(variable.name, _variable("j") if variable.dims else None)
         terms = [term.name for term in model.terms if any(v is variable for v in term.variables)]
@@ -158,6 +196,24 @@ def _priors_of(model: Model, variable: Variable) -> list[Equation]:
         left = lines[0].left + Markup(" + ∑<sub><i>j</i></sub> <i>β<sub>j</sub> x̄<sub>j</sub></i>")
         lines[0] = _prior(left, parameters[0], "the prediction at the predictors' means")
     return lines
+
+
+def _group_prior(term: Group, variable: Variable) -> list[Equation]:
+    """An sd's prior or, at the first entry of a block's vine, that of all its correlations."""
+    parameter = variable.parameters[0]
+    if (lkj := lkj_of(term).get(variable.name)) is None:
+        name = term.reported_names[variable.name]
+        return [
+            _prior(
+                breakable(name), parameter, "at the predictors' means" * (name != parameter.name)
+            )
+        ]
+    i, j = next(entry for entry, each in term.vine.items() if each is variable)
+    if (block := term.grouping.block_of(i))[:2] != range(j, i + 1):
+        return []
+    name = f"cor({', '.join(term.columns[k] for k in block)} | {term.factor_name})"
+    right = Markup("LKJ({})").format(_written(lkj.eta))
+    return [Equation(breakable(name), "∼", right, "", parameter.is_default)]
 
 
 def _prior(left: Markup, parameter: Parameter, note: str) -> Equation:
@@ -224,6 +280,11 @@ def _notes(model: Model) -> list[str]:
         notes.append(
             "The intercept's default prior is on the prediction at the predictors' means. The "
             "intercept that is reported is still the prediction when every term is zero."
+        )
+    if any(term.centres is not None for term in model.groups):
+        notes.append(
+            "A varying slope's column lies far from zero, so the default priors are on the groups' "
+            "effects at its mean. What is reported is still at zero."
         )
     if not model.is_proper:
         notes.append("A flat prior is improper, so this model has no evidence.")

@@ -110,7 +110,8 @@ def featured_names(
     most = len(names) if len(names) <= in_full else otherwise
     if len(names) == most or not slopes or best is None:
         return list(names[:most])
-    kept = set(run.model.names_of("auxiliary", "hyperparameter")[: most // 2])
+    sds = (term.reported_names[sd.name] for term in run.model.groups for sd in term.sds)
+    kept = set([*sds, *run.model.names_of("auxiliary", "hyperparameter")][: most // 2])
     ranked = sorted(rows_of(best), key=lambda row: (row.name not in slopes, -row.clarity))
     kept |= set([row.name for row in ranked if row.name not in kept][: most - len(kept)])
     return [name for name in names if name in kept]

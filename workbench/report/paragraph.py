@@ -3,13 +3,16 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
+from workbench.analyses.parameters import known_errors
 from workbench.exhibits import Study
 from workbench.fits.estimates import Draws, Posterior
 from workbench.fits.fit import Fit
 from workbench.fits.skewed import SkewedApproximation
 from workbench.formatting import counted, format_value, listed, percent
+from workbench.model.group_priors import lkj_of
 from workbench.model.links import IDENTITY, LOGIT
 from workbench.model.model import Model
+from workbench.model.terms.group import Group
 from workbench.report.cards.judgements import was_compared_with_data
 from workbench.report.equations import latent_priors, prior_text
 from workbench.report.estimates import best_fit
@@ -22,11 +25,17 @@ _MOST_PRIORS = 6
 _MOST_NAMES = 3
 _LONGEST_FORMULA = 300
 _SCALED_NORMALS = "zero-mean Normal distributions, scaled to each predictor's standard deviation,"
+_SAMPLERS = ("nuts", "gibbs", "importance")
 _REFERENCES = {
     "closed_form": "the closed-form posterior",
     "quadrature": "a posterior found by numerical quadrature",
     "gibbs": "an independent Gibbs sampler",
     "importance": "an independent importance sampler",
+}
+_INTEGRATIONS = {
+    "exact": "exactly",
+    "gauss_hermite": "by adaptive Gauss-Hermite quadrature",
+    "laplace": "by Laplace's method",
 }
 _OUTCOMES = {
     "pass": "passed every check",
@@ -47,14 +56,20 @@ def model_title(run: Run) -> str:
         return "linear classifier"
     if model.direct or model.family.multivariate:
         return f"{model.family.title} model"
-    if model.mean.link is LOGIT:
-        return "logistic regression"
-    return f"{model.family.title} regression"
+    title = "logistic" if model.mean.link is LOGIT else model.family.title
+    return f"{'multilevel ' * bool(model.groups)}{title} regression"
 
 
 def methods_paragraph(run: Run) -> str:
     priors = [priors_sentence(run.model), *_prior_caveats(run)] if uses_priors(run) else []
-    sentences = (_model(run), *priors, *_fits(run), _effects(run), _model_checks(run))
+    sentences = (
+        _model(run),
+        *map(_group, run.model.groups),
+        *priors,
+        *_fits(run),
+        _effects(run),
+        _model_checks(run),
+    )
     software = f"The analysis used {libraries_used(run)}, with random seed {run.seed}."
     return " ".join(filter(None, (*sentences, *computation(run), software)))
 
@@ -70,15 +85,27 @@ def _model(run: Run) -> str:
     text += f" to {counted(model.row_count, 'observation')}"
     if model.size_column:
         text += f", with {model.size_column} as the {model.family.size_key}"
+    if errors := known_errors(model):
+        text += f", with {next(iter(errors.inputs))} as their known standard errors"
     if model.data.dropped:
         text += f", after excluding {model.data.dropped:,} with missing values"
     return f"{text}."
 
 
+def _group(term: Group) -> str:
+    names = ["the intercept" if c == "Intercept" else f"the slope of {c}" for c in term.columns]
+    kind = "correlated " if term.vine else "independent " * (len(names) > 1)
+    return (
+        f"We let {listed(names)} vary over the {len(term.levels):,} levels of {term.factor_name}, "
+        f"with {kind}Normal effects."
+    )
+
+
 def priors_sentence(model: Model) -> str:
     groups: dict[str, list[str]] = defaultdict(list)
     many = len(model.names) - len(model.names_of("latent")) > _MOST_PRIORS
-    for variable in model.variables:
+    of_groups = {variable.name for term in model.groups for variable in term.variables}
+    for variable in (each for each in model.variables if each.name not in of_groups):
         if variable.role == "latent":
             for parameter in latent_priors(variable):
                 groups[prior_text(parameter)].append(f"the elements of {variable.name}")
@@ -94,6 +121,7 @@ def priors_sentence(model: Model) -> str:
         f"{text} for {listed(names) if len(names) <= _MOST_NAMES else f'{len(names)} coefficients'}"
         for text, names in groups.items()
     ]
+    parts += _group_priors(model)
     if model.family.multivariate:
         parts = ["jointly Normal-inverse-Wishart for the means and covariance"]
     elif any(variable.joint_prior for variable in model.variables):
@@ -106,6 +134,17 @@ def priors_sentence(model: Model) -> str:
     known = "".join(f" We took {name} as known ({v:.6g})." for name, v in model.known.items())
     opening = "The prior was" if len(model.parameters) == 1 else "The priors were"
     return f"{opening} {'; '.join(parts)}.{known}"
+
+
+def _group_priors(model: Model) -> list[str]:
+    sds: dict[str, list[str]] = defaultdict(list)
+    for parameter in (sd.parameters[0] for term in model.groups for sd in term.sds):
+        sds[prior_text(parameter)].append(parameter.name)
+    etas = dict.fromkeys(lkj.eta for term in model.groups for lkj in lkj_of(term).values())
+    return [
+        *(f"{text} for {listed(names)}" for text, names in sds.items()),
+        *(f"LKJ({eta:g}) for the correlations of the group effects" for eta in etas),
+    ]
 
 
 def _prior_caveats(run: Run) -> list[str]:
@@ -145,10 +184,12 @@ def _method(fit: Fit) -> str:
         text += f" of the {loss} loss"
         text += f" with an {penalty.upper()} penalty of strength {strength:g}" if strength else ""
         text += ", stopped early" * ("early_stopping" in fit.details)
+    if integration := _INTEGRATIONS.get(fit.details.get("integration", "")):
+        text += f" with the group effects integrated out {integration}"
     if fit.options.get("coordinates") == "decorrelated":
         text += " in decorrelated coordinates"
         text += ", with sinh-arcsinh marginals" * isinstance(fit.estimate, SkewedApproximation)
-    if not isinstance(fit.estimate, Draws) or fit.method == "exact":
+    if not isinstance(fit.estimate, Draws) or fit.method not in _SAMPLERS:
         return text
     chains, draws, _ = fit.estimate.theta.shape
     if fit.method == "importance":

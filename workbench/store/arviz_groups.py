@@ -40,12 +40,14 @@ class ChainDraws:
 
 
 def parameter_group(model: Model, layout: Layout, theta: Array) -> Group:
-    """Each reported parameter, and then any variable of the PyMC model that is not one of them.
+    """Each reported parameter, the group effects, and then any other variable of the PyMC model.
 
     PyMC would silently draw a variable that it did not find here from its prior.
     """
     reported = model.reported(theta)
     group: Group = {name: (SAMPLES, reported[..., j]) for j, name in enumerate(layout.reported)}
+    for term, (name, dims) in zip(model.groups, layout.effects, strict=True):
+        group[name] = ((*SAMPLES, *dims), term.effects(model.named(theta)))
     values = layout.values(theta)
     return group | {b.name: ((*SAMPLES, *b.dims), values[b.name]) for b in layout.blocks}
 

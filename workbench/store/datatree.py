@@ -10,7 +10,7 @@ from xarray.backends import BackendArray
 from xarray.core import indexing
 
 from workbench.arrays import Array, random_stream
-from workbench.fits.estimates import Draws, Estimate
+from workbench.fits.estimates import Draws, Estimate, affordable_draws
 from workbench.model.family import ResponseDistribution
 from workbench.model.layout import ROW, Layout
 from workbench.model.model import Model
@@ -135,11 +135,13 @@ def to_datatree(
     layout, chains = Layout(model), ChainDraws.of(model, estimate, seed)
     chains = chains.thinned(draws or chains.theta.shape[1])  # also a copy, for the caller to keep
     groups, attributes = fit_groups(model, layout, chains), root_attributes(model)
-    names = dict(zip(model.reported_names, layout.reported, strict=True))
+    of_groups = {variable.name for term in model.groups for variable in term.variables}
+    names = {block.variable: block.name for block in layout.blocks if block.variable in of_groups}
+    names |= dict(zip(model.reported_names, layout.reported, strict=True))
     terms = log_prior_terms(model, chains.theta).items()
     groups["log_prior"] = {names.get(name, name): (SAMPLES, values) for name, values in terms}
     if model.is_proper:
-        prior = draw_prior(model, 4 * DRAWS, random_stream(seed, "prior"))
+        prior = draw_prior(model, affordable_draws(model, 4 * DRAWS), random_stream(seed, "prior"))
         groups["prior"] = parameter_group(model, layout, prior[None])
     if (warning := _why_no_rows(model, chains)) is None:
         theta = chains.theta

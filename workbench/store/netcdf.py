@@ -11,10 +11,15 @@ from workbench.model.layout import Layout
 from workbench.model.model import Model
 from workbench.store.arviz_groups import ChainDraws, coordinates, fit_groups, root_attributes
 
+_MOST_LATENT_VALUES, _LEAST_DRAWS = 1_000_000, 20  # past the first, a file keeps fewer draws
+
 
 def netcdf_bytes(model: Model, estimate: Estimate, seed: int) -> bytes:
-    layout = Layout(model)
-    groups = fit_groups(model, layout, ChainDraws.of(model, estimate, seed))
+    layout, chains = Layout(model), ChainDraws.of(model, estimate, seed)
+    if latents := len(model.names) - model.common_count:
+        most = max(_MOST_LATENT_VALUES // latents, _LEAST_DRAWS)
+        chains = chains.thinned(-(-most // len(chains.theta)))
+    groups = fit_groups(model, layout, chains)
     buffer = io.BytesIO()
     with h5netcdf.File(buffer, "w") as file:
         file.attrs.update(root_attributes(model))

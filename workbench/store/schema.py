@@ -4,6 +4,7 @@ A class or attribute may be renamed freely, by mapping the old key to it. A new 
 for the runs that lack it. Any other change needs a new format, and a migration to it.
 """
 
+from dataclasses import replace
 from typing import Any
 
 from workbench import exhibits
@@ -18,6 +19,7 @@ from workbench.fits.fit import Fit, Reference
 from workbench.fits.marginals import Tabulated
 from workbench.fits.normal import NormalApproximation
 from workbench.fits.skewed import SinhArcsinh, SkewedApproximation
+from workbench.model.group_priors import latent_of
 from workbench.model.model import Model
 from workbench.model.rows import Rows
 from workbench.model.terms import Predictor
@@ -94,22 +96,31 @@ _VARIABLE = record(
     centre=optional(ARRAY),
 )
 _EVERY_TERM = {"name": PLAIN, "variables": tuple_of(_VARIABLE)}
+_GROUP = record(
+    Group,
+    **_EVERY_TERM,
+    grouping=record(
+        Grouping, factors=dict_of(_TUPLE), cells=ARRAY, encodings=tuple_of(_ENCODING), blocks=_TUPLE
+    ),
+    centres=optional(ARRAY),
+)
+
+
+def _write_group(term: Group, arrays: Arrays) -> Any:
+    """Without its latent variable, which may have 200,000 entries and follows from the levels."""
+    return _GROUP.write(replace(term, variables=term.variables[:-1]), arrays)
+
+
+def _read_group(saved: Any, arrays: Arrays) -> Group:
+    term = _GROUP.read(saved, arrays)
+    return replace(term, variables=(*term.variables, latent_of(term.grouping)))
+
+
 _TERM = one_of(
     linear=record(Linear, **_EVERY_TERM, encoding=_ENCODING),
     constant=record(Constant, **_EVERY_TERM, encoding=_ENCODING),
     offset=record(Offset, **_EVERY_TERM, source=PLAIN, inputs=("seen", _INPUTS)),
-    group=record(
-        Group,
-        **_EVERY_TERM,
-        grouping=record(
-            Grouping,
-            factors=dict_of(_TUPLE),
-            cells=ARRAY,
-            encodings=tuple_of(_ENCODING),
-            blocks=_TUPLE,
-        ),
-        centres=optional(ARRAY),
-    ),
+    group=replace(_GROUP, write=_write_group, read=_read_group),
 )
 _PREDICTOR = record(Predictor, link=("link_name", PLAIN), terms=tuple_of(_TERM))
 _MODEL = record(
@@ -139,18 +150,23 @@ _MODEL = record(
 )
 
 
+def _common_names(model: Model) -> list[str]:
+    return list(model.names[: model.common_count])
+
+
 def _write_model(model: Model, arrays: Arrays) -> dict[str, Any]:
-    return _MODEL.write(model, arrays) | {"parameter_names": list(model.names)}
+    return _MODEL.write(model, arrays) | {"parameter_names": _common_names(model)}
 
 
 def _read_model(saved: dict[str, Any], arrays: Arrays) -> Model:
     model = _MODEL.read(saved, arrays)
-    if list(model.names) != saved["parameter_names"]:
+    if _common_names(model) != saved["parameter_names"]:
         raise ValueError("its draws are not those of its model's parameters")
     return model
 
 
-# The fits. The last axis of `values`, `mean` and `points` follows the model's `parameter_names`.
+# The fits. The last axis of `values`, `mean` and `points` follows the model's `parameter_names`,
+# and then its latent variables.
 
 _POINT = record(
     Point,

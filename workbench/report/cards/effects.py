@@ -6,9 +6,10 @@ converted mean is only a central value, and is always given as "about".
 
 import math
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from workbench.model.model import Model
+from workbench.model.terms.group import Group
 from workbench.model.terms.linear import Linear
 from workbench.report.effect_words import bare, round_step, success_event
 from workbench.report.estimates import EstimateRow, coefficient_names
@@ -42,7 +43,8 @@ def steps_of(model: Model) -> dict[str, PredictorStep]:
     factors = [[parse_factor(factor.source) for factor in block] for block in encoding.blocks]
     inputs = [{name for factor in block for name in names_in(factor)} for block in factors]
     uses = Counter(name for names in inputs for name in names)
-    uses.update(name for t in model.mean.terms if not isinstance(t, Linear) for name in t.inputs)
+    others = (term for term in model.mean.terms if not isinstance(term, Linear | Group))
+    uses.update(name for term in others for name in term.inputs)
     steps: dict[str, PredictorStep] = {}
     for block, parsed, names in zip(encoding.blocks, factors, inputs, strict=True):
         if len(block) != 1 or any(uses[name] > 1 for name in names) or is_call(parsed[0], "poly"):
@@ -82,6 +84,8 @@ def _numeric_step(model: Model, factor: Expression) -> PredictorStep | None:
 
 def effect_of(run: Run, row: EstimateRow, step: PredictorStep) -> EffectSentence:
     """`row` has a value, and an interval that leaves out zero."""
+    if run.model.groups:
+        step = replace(step, words=f"In a typical group, {step.words[0].lower()}{step.words[1:]}")
     values = [end * step.size for end in row.ends]
     direction = "rise" if values[0] > 0 else "fall"
     outcome, log_unit = _outcome(run)

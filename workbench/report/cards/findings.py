@@ -162,10 +162,11 @@ def _subject(run: Run) -> str:
         return "The intercept of the score"
     if model.mean.link is not IDENTITY:
         title = "log odds" if model.mean.link is LOGIT else f"{model.mean.link.name} {title}"
+    typical = " in a typical group" * bool(model.groups)
     if model.family.link is LOGIT:
-        return f"The {title} of {success_event(model, run.spec)}"
+        return f"The {title} of {success_event(model, run.spec)}{typical}"
     per = f" per unit of {model.size_column}" if model.size_column else ""
-    return f"The {title} of {response}{per}"
+    return f"The {title} of {response}{per}{typical}"
 
 
 def _about_means(run: Run, rows: list[EstimateRow]) -> FindingsCard:
@@ -229,8 +230,13 @@ def _outcome(run: Run) -> str:
     return "the score" if is_score else outcome_words(run.model, run.spec)
 
 
+def _predictors(run: Run) -> list[str]:
+    of_mean = {name for term in run.model.mean.terms for name in term.inputs}
+    return [name for name, seen in run.model.inputs.items() if name in of_mean and not seen.groups]
+
+
 def _inputs(run: Run) -> str:
-    names = list(run.model.inputs)
+    names = _predictors(run)
     is_short = len(listed(names)) <= _LONGEST_HEADLINE // 2
     return listed(names) if is_short else counted(len(names), "predictor")
 
@@ -261,7 +267,7 @@ def _effects_note(run: Run, table: ReportTable) -> str:
         notes.append(f"These are the first {len(shown)} of {len(table.rows):,} effects.")
     elif not run.spec.get("effects"):
         listed_here = {effect["of"] for effect in shown}
-        if rest := [name for name in run.model.inputs if name not in listed_here]:
+        if rest := [name for name in _predictors(run) if name not in listed_here]:
             notes.append(f"Not shown: {first_few(rest, 3)}. Name any of them in `effects`.")
     return " ".join(notes)
 

@@ -128,6 +128,8 @@ def fit_to_data(run: Run) -> Judgement:
         reason = "The fitted model was not compared with the data."
         if best is None or best.verdict == "fail":
             reason = "That needs a fit that can be trusted."
+        elif run.model.groups and not isinstance(best.estimate, Posterior):
+            reason = "With group effects, that needs a posterior. Add `nuts` to the methods."
         elif best.method == "erm":
             reason = "`erm` gives no model to simulate from. Judge it by its held-out risk."
         return Judgement("unchecked", "Not checked.", reason, judgement.remarks)

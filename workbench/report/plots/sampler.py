@@ -26,7 +26,7 @@ def sampler_plots(run: Run, fit: Fit) -> list[Plot]:
         return []
     import arviz_plots
 
-    names = [name for name in run.model.reported_names if name in run.model.names]
+    names = list(run.model.reported_names[: run.model.common_count])
     shown, which = _slowest(names, fit), ""
     tree = _datatree(run.model, draws, shown)
     if len(shown) < len(names):
@@ -65,7 +65,8 @@ def _datatree(model: Model, draws: Draws, names: list[str]) -> Any:
     """Its variables are numbered, as ArviZ does not take every name that a column may have."""
     import xarray as xr
 
-    columns = (draws.theta[..., model.names.index(name)] for name in names)
+    reported = model.reported(draws.theta)
+    columns = (reported[..., model.reported_names.index(name)] for name in names)
     posterior = {f"x{j}": values for j, values in enumerate(columns)}
     coords = dict(zip(("chain", "draw"), map(np.arange, draws.theta.shape[:2]), strict=True))
     groups = {

@@ -3,6 +3,7 @@
 import numpy as np
 
 from workbench.analyses.fitted_curves import MOST_ROWS, FittedCurve, FittedCurves, TypicalRow
+from workbench.analyses.parameters import known_errors
 from workbench.analyses.prediction.slices import MOST_SLICES
 from workbench.arrays import Array
 from workbench.exhibits import Block, Figure, Panel, Section, Series, Study
@@ -33,6 +34,9 @@ def _introduction(model: Model, fit: Fit, typical: TypicalRow) -> str:
     row = f" with {', '.join(named)}" if named else ""
     if len(named) > _MOST_VALUES_NAMED or has_dates:
         row = " with each predictor at a typical value"
+    if errors := known_errors(model):
+        row += f"{' and' if row else ' with'} the median {next(iter(errors.inputs))}"
+    row += ", in a typical group, whose effects are 0" * bool(model.groups)
     text = f"Take one new row{row}, and predict from the {fit.method} fit"
     text += "." if fit.verdict == "pass" else f", whose verdict is {fit.verdict}."
     if isinstance(fit.estimate, Point):
@@ -56,7 +60,7 @@ def _shown(model: Model, name: str, value: object) -> str:
 
 
 def _figure(analysis: Analysis, found: FittedCurves) -> Figure:
-    model, inputs = analysis.model, analysis.model.inputs
+    model, inputs = analysis.model, found.model.inputs
     level, is_point = percent(analysis.interval), isinstance(found.fit.estimate, Point)
     panels = tuple(_panel(model, curve, _y_label(model, found)) for curve in found.curves)
     if model.family.binary:
@@ -64,11 +68,19 @@ def _figure(analysis: Analysis, found: FittedCurves) -> Figure:
             "The dots are observed shares in groups of rows. They should scatter round the fit."
         )
         caption += "" if is_point else f" The band is the {level} interval for the chance itself."
+    elif errors := known_errors(model):
+        caption = f"The noise is that of a row with the median {next(iter(errors.inputs))}."
     else:
-        caption = f"If the model fits, about {level} of the rows lie inside the widest interval."
+        about = "at least" if model.groups else "about"
+        caption = f"If the model fits, {about} {level} of the rows lie inside the widest interval."
         inside = np.concatenate([curve.inside for curve in found.curves])
         caption += f" Here {inside.mean():.0%} do." if len(inside) else ""
         caption += "" if is_point else " More data would narrow only the epistemic band."
+    if model.groups:
+        caption += (
+            " This is a typical group, whose effects are 0, and each row is moved to allow for its "
+            "own group."
+        )
     if len(inputs) > 1 and not panels[0].title:
         caption += (
             " Other predictors are held at typical values, and each row is moved to allow for them."

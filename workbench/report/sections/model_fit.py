@@ -23,6 +23,8 @@ def describe(analysis: Analysis, found: ModelFit) -> Study:
     model, fit, checks = analysis.model, found.fit, found.checks
     source = "estimate, as if it were certain" if isinstance(fit.estimate, Point) else "posterior"
     text = f"{found.replicates:,} data sets were simulated from the {fit.method} {source}."
+    if model.groups:
+        text += " They keep these groups' effects. The residuals are those of one posterior draw."
     if found.rows < model.row_count:
         text += f" They use a seeded sample of {found.rows:,} of the {model.row_count:,} rows."
     if found.looks_sorted:

@@ -3,6 +3,7 @@
 from workbench.analyses.default_priors import data_scaled_priors
 from workbench.analyses.groups import GroupAnalysis
 from workbench.analyses.groups.group import FEW
+from workbench.analyses.parameters import reported_parameters
 from workbench.exhibits import Block, ReportTable, Section, Study
 from workbench.formatting import counted, shortened
 from workbench.report.sections.default_priors import warnings_of
@@ -89,7 +90,7 @@ def _method(analysis: GroupAnalysis) -> Section:
         text += " The predictors are coded and scaled alike in every group."
     if len(analysis.groups) > FEW:
         text += f" With more than {FEW} groups, the model is not checked against each one's data."
-    defaults = {parameter.name for parameter in model.parameters if parameter.is_default}
+    defaults = {name for name, each in reported_parameters(model).items() if each.is_default}
     priors = tuple(
         (name, shortened(prior), "default" if name in defaults else "the spec")
         for name, prior in model.described_priors().items()
