@@ -1,0 +1,1 @@
+"""Independent answers for models with group terms."""

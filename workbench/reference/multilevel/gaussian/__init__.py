@@ -1,0 +1,1 @@
+"""Gaussian models with group terms or known errors, in which everything Normal integrates out."""
