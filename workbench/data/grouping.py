@@ -73,14 +73,14 @@ class Grouping:
         if len(own) == 1:
             return own[0]
         known = len(self.cells)
-        cells = _distinct(np.vstack([self.cells, np.column_stack(own)]))[1]
+        cells = distinct_rows(np.vstack([self.cells, np.column_stack(own)]))[1]
         codes = np.full(cells.max() + 1, -1)
         codes[cells[:known]] = np.arange(known)
         codes[codes < 0] = known + np.arange(len(codes) - known)
         return codes[cells[known:]]
 
 
-def _distinct(cells: Array) -> tuple[Array, Array]:
+def distinct_rows(cells: Array) -> tuple[Array, Array]:
     """The different rows in order, and each row's place among them. `unique` by rows is slow."""
     places = np.zeros(len(cells), np.int64)
     for column in cells.T:
@@ -116,7 +116,7 @@ def _learn(dataset: Dataset, terms: list[GroupTerm], references: Mapping[str, st
         blocks += [width] if term.correlated else [1] * width
     grouping = Grouping(
         {name: column.levels for name, column in labels.items()},
-        _distinct(np.column_stack([column.codes for column in labels.values()]))[0],
+        distinct_rows(np.column_stack([column.codes for column in labels.values()]))[0],
         tuple(encodings),
         tuple(blocks),
     )

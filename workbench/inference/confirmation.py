@@ -25,12 +25,12 @@ class Confirmation:
 
 
 def confirm(problem: Problem) -> Confirmation:
-    model, preconditioner = problem.model, problem.preconditioner
-    z = random_stream(0, "confirmation").standard_normal((_POINTS, preconditioner.size))
+    model, whitening = problem.model, problem.whitening
+    z = random_stream(0, "confirmation").standard_normal((_POINTS, whitening.size))
     z[0] = 0.0
-    u = preconditioner.unwhiten(z)
-    whitened = preconditioner.whitened(problem.density)
-    fitted = np.array([whitened(point)[0] for point in z]) - preconditioner.log_jacobian(z)
+    u = whitening.unwhiten(z)
+    whitened = whitening.whitened(problem.density)
+    fitted = np.array([whitened(point)[0] for point in z]) - whitening.log_jacobian(z)
     if model.has_all_rows:
         plain = plain_log_density(model, u)
         error = np.abs(fitted - plain).max()
@@ -41,7 +41,7 @@ def confirm(problem: Problem) -> Confirmation:
         error = np.abs(density_of(sample).at_many(u)[0] - plain_log_density(sample, u)).max()
         plain = fitted
     theta = model.space.constrain(u)
-    rounding = 30 * preconditioner.rounding_noise + 1e-13 * np.abs(fitted).max()
+    rounding = 30 * whitening.rounding_noise + 1e-13 * np.abs(fitted).max()
     rounding += row_rounding(model, theta)
     return Confirmation(
         theta=theta,
@@ -54,7 +54,7 @@ def confirm(problem: Problem) -> Confirmation:
 
 def _gradient_error(problem: Problem, z: Array, direction: Array, rounding: float) -> float:
     """Simpson's rule on the gradient against the change in the value, as a slope."""
-    whitened = problem.preconditioner.whitened(problem.density.rounded())
+    whitened = problem.whitening.whitened(problem.density.rounded())
     h = float(np.clip(1e4 * rounding, _SLOPE_STEP, 0.3))
     values, gradients = zip(*(whitened(z + s * h * direction) for s in (-1, 0, 1)), strict=True)
     slope = np.array([1, 4, 1]) @ np.array(gradients) @ direction / 6

@@ -113,6 +113,9 @@ class Density(ABC):
         """Where the likelihood is defined, for the variables that it takes directly."""
         if variable.role == "coefficient":
             return self.model.family.link.domain if self.model.direct else REAL
+        if variable.role == "group_scale":
+            is_sd = any(variable is sd for term in self.model.groups for sd in term.sds)
+            return POSITIVE if is_sd else None
         return POSITIVE if variable.role == "auxiliary" else None
 
     def corners(self, u: Array) -> Corners:

@@ -1,9 +1,10 @@
-"""Coordinates in which the posterior is close to a standard Normal."""
+"""Whitening in which the posterior is close to a standard Normal."""
 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
+from typing import Protocol
 
 import numpy as np
 from scipy.linalg import eigh
@@ -17,6 +18,22 @@ from workbench.model.model import Model
 from workbench.model.variables import Variable
 
 type LogDensity = Callable[[Array], tuple[float, Array]]
+
+
+class Whitening(Protocol):
+    """A map to the model's unconstrained space, from one where the posterior is easy to sample."""
+
+    @property
+    def size(self) -> int: ...
+
+    @property
+    def rounding_noise(self) -> float: ...
+
+    def unwhiten(self, z: Array, /) -> Array: ...
+
+    def log_jacobian(self, z: Array, /) -> Array: ...
+
+    def whitened(self, density: Density) -> LogDensity: ...
 
 
 @dataclass(frozen=True)

@@ -2,10 +2,12 @@
 
 from functools import cached_property
 
+import numpy as np
+
 from workbench.fits.fit import Engine
 from workbench.inference.density import Density
 from workbench.inference.peaks import Region, find_regions
-from workbench.inference.preconditioner import Preconditioner
+from workbench.inference.preconditioner import Preconditioner, Whitening
 from workbench.model.model import Model
 
 
@@ -32,6 +34,21 @@ class Problem:
     @property
     def engine(self) -> Engine:
         return self.density.engine
+
+    @property
+    def uses_pymc_routines(self) -> bool:
+        return self.engine == "pymc"
+
+    @property
+    def whitening(self) -> Whitening:
+        """For a sampler."""
+        return self.preconditioner
+
+    @property
+    def other_peaks(self) -> float:
+        """Roughly, the share of the mass that lies around peaks besides the first."""
+        masses = np.array([preconditioner.log_mass for preconditioner in self.preconditioners])
+        return float(1 - 1 / np.exp(masses - masses[0]).sum())
 
     @cached_property
     def regions(self) -> list[Region]:

@@ -12,9 +12,12 @@ import numpy as np
 
 from workbench.arrays import Array
 from workbench.model.formula_priors import FormulaPriors
+from workbench.model.links import IDENTITY
 from workbench.model.model import Model
 from workbench.model.terms import Predictor
+from workbench.model.terms.group import Group
 from workbench.model.terms.linear import Linear
+from workbench.model.terms.offset import Offset
 from workbench.priors.prior import JointPrior
 
 
@@ -82,3 +85,12 @@ def as_glm(model: Model) -> Glm | str:
     if not model.direct and model.mean.link is not model.family.link:
         return f"the link is {model.mean.link.name}, not {model.family.link.name}"
     return Glm(**{field.name: getattr(model, field.name) for field in fields(model)})
+
+
+def linear_part(model: Model) -> Glm | str:
+    """The view of what is left without group terms and offsets. Known errors count as 1."""
+    terms = tuple(term for term in model.mean.terms if not isinstance(term, Group | Offset))
+    noise = model.auxiliary.get("sigma")
+    is_known = isinstance(noise, Predictor) and noise.link is IDENTITY and model.family.normal
+    auxiliary = model.auxiliary | ({"sigma": 1.0} if is_known else {})
+    return as_glm(replace(model, mean=replace(model.mean, terms=terms), auxiliary=auxiliary))

@@ -236,6 +236,14 @@ class Model:
         """The same terms and priors on other, already encoded rows."""
         return replace(self, rows=rows, row_count=len(rows), stream=None)
 
+    def without_latents(self) -> Self:
+        """For the names, priors and space of the common parameters. It cannot predict."""
+
+        def common(term: Term) -> Term:
+            return replace(term, variables=tuple(v for v in term.variables if v.role != "latent"))
+
+        return replace(self, mean=replace(self.mean, terms=tuple(map(common, self.mean.terms))))
+
     def with_variables(self, variables: Iterable[Variable]) -> Self:
         """With these in place of the variables of the same names, as for other priors."""
         new: Mapping[str, Variable] = {variable.name: variable for variable in variables}

@@ -12,6 +12,7 @@ MOST_SEED = 2**63 - 1
 MOST_GROUP_TERMS = 10
 MOST_VARYING_COLUMNS = 10  # by one grouping factor
 MOST_GROUP_EFFECTS = 200_000  # levels × varying columns, over all the factors
+MOST_CROSSED_EFFECTS = 5_000  # of a factor that is crossed with a larger one
 
 MOST_DRAWS = 1_000_000  # per chain, and likewise tuning steps
 MOST_CHAINS = 64

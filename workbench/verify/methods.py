@@ -108,6 +108,10 @@ def problem_for(model: Model, engine: str) -> Callable[[], "Problem"]:
 
     @cache
     def problem() -> "Problem":
+        if model.groups:
+            from workbench.inference.multilevel.problem import MultilevelProblem
+
+            return MultilevelProblem(model, engine)
         from workbench.inference.problem import Problem
 
         return Problem(model, engine)

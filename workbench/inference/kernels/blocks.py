@@ -49,10 +49,15 @@ def merge_repeats(model: Glm, constant: Callable[[Rows], float]) -> Totals:
     return model.reduce(summarise, _joined) if model.stream else summarise(model.rows)
 
 
+def padded_length(rows: int) -> int:
+    unit = BLOCK if rows > BLOCK else 8
+    return -(-rows // unit) * unit
+
+
 def in_blocks(design: Array, *columns: Array) -> Array:
     """Shape (block, column, row in the block): the design, then `columns`, padded with zeros."""
     rows, width = design.shape
-    length = min(BLOCK, -(-rows // 8) * 8)
+    length = min(BLOCK, padded_length(max(rows, 1)))
     blocks = np.zeros((-(-rows // length), width + len(columns), length))
     padded = np.zeros(len(blocks) * length)
     for j, column in enumerate([*design.T, *columns]):
@@ -62,8 +67,15 @@ def in_blocks(design: Array, *columns: Array) -> Array:
 
 
 @kernel
-def predict_block(block: Array, width: int, linked: Array, eta: Array) -> None:
-    eta[:] = 0.0
+def predict_block(
+    block: Array, width: int, linked: Array, eta: Array, totals: Array, index: int
+) -> None:
+    """`totals` is empty, or holds the other terms' part of each row's predictor."""
+    if len(totals):
+        for i in range(len(eta)):
+            eta[i] = totals[index * len(eta) + i]
+    else:
+        eta[:] = 0.0
     paired = width - width % 4
     # Four columns at a time, so that eta is stored a quarter as often.
     for j in range(0, paired, 4):
@@ -79,8 +91,13 @@ def predict_block(block: Array, width: int, linked: Array, eta: Array) -> None:
 
 
 @kernel
-def add_block_gradient(block: Array, width: int, slopes: Array, score: Array) -> None:
-    """Add the gradient in the coefficients, given each row's derivative in eta."""
+def add_block_gradient(
+    block: Array, width: int, slopes: Array, score: Array, totals: Array, index: int
+) -> None:
+    """Add the gradient in the coefficients, given each row's derivative, which `totals` keeps."""
+    if len(totals):
+        for i in range(len(slopes)):
+            totals[index * len(slopes) + i] = slopes[i]
     paired = width - width % 4
     for j in range(0, paired, 4):
         a = b = c = d = 0.0

@@ -12,6 +12,7 @@ from workbench.inference.density import Density
 from workbench.inference.kernels import priors
 from workbench.inference.kernels.jit import kernel
 from workbench.model.glm import Glm
+from workbench.model.model import Model
 from workbench.model.space import BoxSpace
 from workbench.priors.kernel_forms import Form
 from workbench.priors.prior import CoefficientPrior
@@ -20,65 +21,89 @@ _ROLES = {"identity": priors.AS_IS, "log": priors.AS_LOG, "logit": priors.AS_LOG
 
 # Takes the linked values, adds its gradient to the second array, and returns its value.
 type LogTerm = Callable[[Array, Array], float]
+_NO_TOTALS = np.empty(0)
 
 
 @dataclass(frozen=True)
 class KernelLikelihood:
-    evaluate: LogTerm
+    # As a LogTerm. Its last argument is empty, or holds the rest of each row's predictor, which it
+    # replaces by the row's derivative.
+    evaluate: Callable[[Array, Array, Array], float]
     cost: int  # roughly, multiplications in one evaluation
 
 
 class LinearDensity(Density):
-    """`likelihood` takes the model and the triangular factor of its rows."""
+    """`likelihood` takes the model and the triangular factor of its rows.
+
+    If the model is only the linear part of a `whole`, the group scales come last in `linked`.
+    """
 
     engine = "kernel"
 
-    def __init__(self, model: Glm, likelihood: Callable[[Glm, Array], KernelLikelihood]) -> None:
-        super().__init__(model)
+    def __init__(
+        self,
+        model: Glm,
+        likelihood: Callable[[Glm, Array], KernelLikelihood],
+        whole: Model | None = None,
+    ) -> None:
+        super().__init__(whole or model)
         found, width = likelihood(model, self.factor), model.coefficient_count
         self.cost = found.cost + len(model.names) ** 2
         auxiliary = [aux.name for aux in model.family.auxiliary]
-        self._linked = np.log([1.0] * width + [model.known.get(name, 1.0) for name in auxiliary])
+        known = [model.known.get(name, 1.0) for name in auxiliary]
+        self._linked = np.log(
+            [1.0] * width + known + [1.0] * len(self.model.names_of("group_scale"))
+        )
         self._sigma_slot = width + auxiliary.index("sigma") if "sigma" in auxiliary else 0
-        self._full_table = _parameter_table(model, auxiliary)
-        self._all_terms = [found.evaluate, *_joint_prior_terms(model)]
+        self._full_table = _parameter_table(self.model, auxiliary)
+        self._likelihood, self._all_terms = found.evaluate, _joint_prior_terms(model)
         self._prepare()
 
     def _prepare(self) -> None:
         target = self.target
         assert isinstance(target.space, BoxSpace)
         self._table, self._terms = self._full_table.copy(), self._all_terms
-        self._table[:, [priors.LOWER, priors.UPPER]] = target.space.bounds
-        self._table[:, priors.KINK] = target.kinks
+        self._table[:, [priors.LOWER, priors.UPPER]] = target.space.bounds[: len(self._table)]
+        self._table[:, priors.KINK] = target.kinks[: len(self._table)]
         self._jacobian = target.jacobian
         if not target.with_prior:
             self._table[:, : len(Form._fields)] = Form()
             self._table[:, [priors.NOISE_POWER, priors.CENTRE]] = 0
-            self._terms = self._all_terms[:1]
+            self._terms = []
 
     def __call__(self, u: Array) -> tuple[float, Array]:
-        linked, score = self._linked.copy(), np.zeros(len(self._linked))
-        work = priors.link(u, self._table, linked)
-        value = 0.0
+        linked, score, work = self._link(u)
+        value = self._likelihood(linked, score, _NO_TOTALS)
+        prior, gradient = self._priors(linked, score, work)
+        return value + prior, gradient
+
+    def _link(self, u: Array) -> tuple[Array, Array, Array]:
+        linked = self._linked.copy()
+        return linked, np.zeros(len(linked)), priors.link(u, self._table, linked)
+
+    def _priors(self, linked: Array, score: Array, work: Array) -> tuple[float, Array]:
+        """The log prior, and the whole gradient, given the likelihood's `score`."""
+        value, slot = 0.0, self._sigma_slot
         for term in self._terms:
             value += term(linked, score)
-        slot = self._sigma_slot
         prior, gradient = priors.add_priors(
             work, self._table, linked[slot], slot, score, self._jacobian
         )
         return value + prior, gradient
 
 
-def _parameter_table(model: Glm, auxiliary: list[str]) -> Array:
-    width = model.coefficient_count
-    table = np.zeros((len(model.parameters), priors.COLUMNS))
-    if model.centre is not None:
-        table[:width, priors.CENTRE] = model.centre
-    for j, (row, parameter) in enumerate(zip(table, model.parameters, strict=True)):
+def _parameter_table(model: Model, auxiliary: list[str]) -> Array:
+    width, scales = len(model.names_of("coefficient")), model.names_of("group_scale")
+    table = np.zeros((model.common_count, priors.COLUMNS))
+    if (centre := model.variables[0].centre) is not None:
+        table[:width, priors.CENTRE] = centre
+    for j, (row, parameter) in enumerate(zip(table, model.parameters, strict=False)):
         row[: len(Form._fields)] = parameter.prior.kernel_form if parameter.prior else Form()
         row[priors.NOISE_POWER] = parameter.prior.noise_power if parameter.prior else 0
         if j < width:
             role, slot = _ROLES[model.family.link.name if model.direct else "identity"], j
+        elif parameter.name in scales:
+            role, slot = priors.AS_IS, j + len(auxiliary)
         elif parameter.name == "sigma2":
             role, slot = priors.AS_HALF_LOG, width + auxiliary.index("sigma")
         else:

@@ -1,8 +1,9 @@
-"""NUTS on a kernel, by nutpie or by PyMC's own implementation."""
+"""NUTS on a compiled density, by nutpie or by PyMC's own implementation."""
 
 import ctypes
 from collections.abc import Callable
 from functools import partial
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from workbench import progress
 from workbench.arrays import Array
 from workbench.errors import NoAnswerError
 from workbench.inference.density import Density
-from workbench.inference.preconditioner import LogDensity, Preconditioner
+from workbench.inference.preconditioner import LogDensity, Whitening
 from workbench.spec.methods import NutsOptions
 
 # Below this many multiplications, threads spend longer on the GIL than they save.
@@ -19,17 +20,48 @@ _WORTH_THREADS = 30_000
 
 
 def sample(
-    density: Density, preconditioner: Preconditioner, options: NutsOptions, seed: int, cores: int
-) -> tuple[Array, Any]:
-    """The draws, with shape (chain, draw, z), and the sampler's statistics."""
-    log_density, size = preconditioner.whitened(density), preconditioner.size
+    density: Density,
+    whitening: Whitening,
+    options: NutsOptions,
+    seed: int,
+    cores: int,
+    stride: int = 1,
+) -> tuple[Array, Array | None, Any]:
+    """The draws as (chain, draw, z); with a `stride`, as for `Draws.thinned`; the statistics."""
+    log_density, size = whitening.whitened(density), whitening.size
+    kept = size if stride == 1 else density.model.common_count
     with progress.task("Sampling", options.chains * (options.tune + options.draws)) as advance:
         if options.sampler == "nutpie":
-            threads = cores if density.cost > _WORTH_THREADS else 1
-            trace = _sample_nutpie(log_density, size, options, seed, advance, threads)
+            # A function that PyMC compiled has one workspace.
+            threads = cores if density.cost > _WORTH_THREADS and density.engine == "kernel" else 1
+            recorder = _Recorder(options, size, kept, stride)
+            trace = _sample_nutpie(log_density, recorder, options, seed, advance, threads)
+            z, thinned = trace["posterior"]["z"].to_numpy(), recorder.thinned
         else:
             trace = _sample_pymc(log_density, size, options, seed, advance)
-    return trace["posterior"]["z"].to_numpy(), trace["sample_stats"]
+            z = trace["posterior"]["z"].to_numpy()
+            z, thinned = z[..., :kept], z[:, ::stride]
+    return z, thinned if stride > 1 else None, trace["sample_stats"]
+
+
+class _Recorder:
+    """Gives nutpie's trace the first `kept` coordinates, and holds every `stride`th draw whole."""
+
+    def __init__(self, options: NutsOptions, size: int, kept: int, stride: int) -> None:
+        self.size, self.kept, self._stride, self._tune = size, kept, stride, options.tune
+        length = -(-options.draws // stride) if stride > 1 else 0
+        self.thinned = np.full((options.chains, length, size), np.nan)
+
+    def for_chain(self, first_seed: int, second_seed: int, chain: int) -> Callable[[Array], Any]:
+        steps = count(-self._tune)
+
+        def record(z: Array) -> dict[str, Array]:
+            index, skipped = divmod(next(steps), self._stride)
+            if not skipped and 0 <= index < self.thinned.shape[1]:
+                self.thinned[chain, index] = z
+            return {"z": np.array(z[: self.kept])}
+
+        return record
 
 
 def _initial_point(log_density: LogDensity, size: int, seed: int | None) -> Array:
@@ -44,7 +76,7 @@ def _initial_point(log_density: LogDensity, size: int, seed: int | None) -> Arra
 
 def _sample_nutpie(
     log_density: LogDensity,
-    size: int,
+    recorder: _Recorder,
     options: NutsOptions,
     seed: int,
     advance: Callable[[int], None],
@@ -65,13 +97,13 @@ def _sample_nutpie(
         return quietly
 
     compiled = from_pyfunc(
-        size,
+        recorder.size,
         for_this_thread,
-        lambda *seeds_and_chain: lambda z: {"z": np.array(z)},
+        recorder.for_chain,
         [np.dtype(np.float64)],
-        [(size,)],
+        [(recorder.kept,)],
         ["z"],
-        make_initial_point_fn=partial(_initial_point, log_density, size),
+        make_initial_point_fn=partial(_initial_point, log_density, recorder.size),
     )
     # The blocking call would turn Ctrl-C into a short trace that looks complete.
     sampler = nutpie.sample(
@@ -111,7 +143,7 @@ def _sample_pymc(
 
     each, done = options.tune + options.draws, [0]
 
-    def count(trace: Any, draw: Any) -> None:
+    def report(trace: Any, draw: Any) -> None:
         done[0] += 1
         advance(done[0])
 
@@ -136,7 +168,7 @@ def _sample_pymc(
             random_seed=seed,
             progressbar=False,
             compute_convergence_checks=False,
-            callback=count,
+            callback=report,
             compile_kwargs=compiling,
         )
     if done[0] < each * options.chains:  # PyMC swallows Ctrl-C

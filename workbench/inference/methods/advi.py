@@ -50,7 +50,7 @@ def fit_full_rank(problem: Problem, options: AdviOptions, seed: int) -> Answer:
 def _fit(elbo: Elbo, options: AdviOptions, seed: int, *, may_skew: bool = False) -> Answer:
     problem, d, rng = elbo.problem, elbo.size, random_stream(seed, "advi")
     count = problem.affordable(max(512, 4 * d), least=max(64, 2 * d + 2), budget=1e8)
-    if problem.engine == "pymc":
+    if problem.uses_pymc_routines:
         x, trace = _by_pymc(elbo, options.steps, seed)
         value, remaining = elbo.measure(x, _balanced_draws(8 * count, d, rng))
         trace.append(value)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from workbench.arrays import Array, random_stream
-from workbench.fits.estimates import Draws
+from workbench.fits.estimates import Draws, affordable_draws
 from workbench.fits.fit import Answer
 from workbench.inference.problem import Problem
 from workbench.spec.methods import NutsOptions
@@ -43,15 +43,27 @@ def fit(problem: Problem, options: NutsOptions, seed: int) -> Answer:
 
 
 def _sample(problem: Problem, options: NutsOptions, seed: int) -> Draws:
-    if problem.engine == "pymc":
-        from workbench.inference.pymc_engine.routines import sample
-    else:
-        from workbench.inference.kernels.sampling import sample
-
-    preconditioner, cores = problem.preconditioner, min(options.chains, available_cores())
+    model, cores = problem.model, min(options.chains, available_cores())
     sampler_seed = int(random_stream(seed, "nuts").integers(2**31))
-    z, found = sample(problem.density, preconditioner, options, sampler_seed, cores)
-    return Draws(problem.model.space.constrain(preconditioner.unwhiten(z)), statistics_of(found))
+    if problem.uses_pymc_routines:
+        from workbench.inference.pymc_engine import routines
+
+        z, found = routines.sample(
+            problem.density, problem.preconditioner, options, sampler_seed, cores
+        )
+        thinned, stride = None, 1
+    else:
+        from workbench.inference.kernels import sampling
+
+        total = options.chains * options.draws
+        stride = -(-total // affordable_draws(model, total)) if model.groups else 1
+        z, thinned, found = sampling.sample(
+            problem.density, problem.whitening, options, sampler_seed, cores, stride
+        )
+    theta = model.space.constrain(problem.whitening.unwhiten(z))
+    if thinned is not None:
+        thinned = model.space.constrain(problem.whitening.unwhiten(thinned))
+    return Draws(theta, statistics_of(found), thinned, stride)
 
 
 def statistics_of(sample_stats: Any) -> dict[str, Array]:
@@ -66,13 +78,7 @@ def available_cores() -> int:
 
 
 def _other_modes(problem: Problem) -> tuple[Check, ...]:
-    masses = np.exp(
-        [
-            preconditioner.log_mass - problem.preconditioner.log_mass
-            for preconditioner in problem.preconditioners
-        ]
-    )
-    share = float(1 - 1 / masses.sum())
+    share = problem.other_peaks
     if share <= _OTHER_MODE_SHARE:
         return ()
     message = (

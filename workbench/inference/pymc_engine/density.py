@@ -30,7 +30,7 @@ class PymcDensity(Density):
             )
         super().__init__(model)
         self.cost = (
-            model.row_count * (2 * model.rows.width + _COST_OF_A_ROW) + len(model.names) ** 2
+            model.row_count * (2 * model.rows.width + _COST_OF_A_ROW) + model.common_count**2
         )
         self._functions: dict[Any, Any] = {}  # shared with every copy
         self._prepare()

@@ -8,11 +8,13 @@ from scipy.special import gammaln
 
 from workbench.arrays import Array
 from workbench.inference.kernels.blocks import (
+    Totals,
     add_block_gradient,
     in_blocks,
     merge_repeats,
     predict_block,
 )
+from workbench.inference.kernels.grouped import GroupedRows
 from workbench.inference.kernels.jit import kernel
 from workbench.inference.kernels.linear import KernelLikelihood, LinearDensity
 from workbench.model.glm import Glm
@@ -25,10 +27,19 @@ _SATURATED = 44.0  # beyond it, exp(-|eta|) is under 1e-19
 
 
 def _likelihood(model: Glm, factor: Array) -> KernelLikelihood:
-    totals = merge_repeats(model, _log_combinations)
-    blocks = in_blocks(totals.design, totals.response, totals.size)
-    evaluate = partial(_log_likelihood, blocks, totals.constant)
-    return KernelLikelihood(evaluate, blocks.size)
+    return _of_totals(merge_repeats(model, _log_combinations))
+
+
+def by_row(model: Glm, grouped: GroupedRows) -> tuple[KernelLikelihood, GroupedRows]:
+    rows = model.rows
+    return _of_totals(
+        Totals(rows.design, rows.response, rows.size, _log_combinations(rows))
+    ), grouped
+
+
+def _of_totals(merged: Totals) -> KernelLikelihood:
+    blocks = in_blocks(merged.design, merged.response, merged.size)
+    return KernelLikelihood(partial(_log_likelihood, blocks, merged.constant), blocks.size)
 
 
 def _log_combinations(rows: Rows) -> float:
@@ -49,13 +60,15 @@ def _polynomial(c: tuple[float, ...], x: float) -> float:
 
 
 @kernel
-def _log_likelihood(blocks: Array, constant: float, linked: Array, score: Array) -> float:
+def _log_likelihood(
+    blocks: Array, constant: float, linked: Array, score: Array, totals: Array
+) -> float:
     width, length = blocks.shape[1] - 2, blocks.shape[2]
     eta, odds, slopes = np.empty(length), np.empty(length), np.empty(length)
     total = 0.0
     for index in range(len(blocks)):
         block = blocks[index]
-        predict_block(block, width, linked, eta)
+        predict_block(block, width, linked, eta, totals, index)
         for i in range(length):
             small = _polynomial(_EXP_SERIES, -min(abs(eta[i]), _SATURATED) / 64)
             for _ in range(6):
@@ -71,7 +84,7 @@ def _log_likelihood(blocks: Array, constant: float, linked: Array, score: Array)
             subtotal += surplus * eta[i] - trials * log1p
             slopes[i] = surplus + (trials if eta[i] > 0 else -trials) * rarer
         total += subtotal
-        add_block_gradient(block, width, slopes, score)
+        add_block_gradient(block, width, slopes, score, totals, index)
     return total + constant
 
 

@@ -8,11 +8,13 @@ from scipy.special import gammaln
 
 from workbench.arrays import Array
 from workbench.inference.kernels.blocks import (
+    Totals,
     add_block_gradient,
     in_blocks,
     merge_repeats,
     predict_block,
 )
+from workbench.inference.kernels.grouped import GroupedRows
 from workbench.inference.kernels.jit import kernel
 from workbench.inference.kernels.linear import KernelLikelihood, LinearDensity
 from workbench.model.glm import Glm
@@ -20,10 +22,17 @@ from workbench.model.rows import Rows
 
 
 def _likelihood(model: Glm, factor: Array) -> KernelLikelihood:
-    totals = merge_repeats(model, _constant)
-    blocks = in_blocks(totals.design, totals.response, totals.size)
-    evaluate = partial(_log_likelihood, blocks, totals.constant)
-    return KernelLikelihood(evaluate, 3 * blocks.size)
+    return _of_totals(merge_repeats(model, _constant))
+
+
+def by_row(model: Glm, grouped: GroupedRows) -> tuple[KernelLikelihood, GroupedRows]:
+    rows = model.rows
+    return _of_totals(Totals(rows.design, rows.response, rows.size, _constant(rows))), grouped
+
+
+def _of_totals(merged: Totals) -> KernelLikelihood:
+    blocks = in_blocks(merged.design, merged.response, merged.size)
+    return KernelLikelihood(partial(_log_likelihood, blocks, merged.constant), 3 * blocks.size)
 
 
 def _constant(rows: Rows) -> float:
@@ -31,18 +40,20 @@ def _constant(rows: Rows) -> float:
 
 
 @kernel
-def _log_likelihood(blocks: Array, constant: float, linked: Array, score: Array) -> float:
+def _log_likelihood(
+    blocks: Array, constant: float, linked: Array, score: Array, totals: Array
+) -> float:
     width = blocks.shape[1] - 2
     eta = np.empty(blocks.shape[2])
     total = 0.0
     for index in range(len(blocks)):
         block = blocks[index]
-        predict_block(block, width, linked, eta)
+        predict_block(block, width, linked, eta, totals, index)
         for i in range(len(eta)):
             count, mean = block[width, i], block[width + 1, i] * math.exp(eta[i])
             total += count * eta[i] - mean
             eta[i] = count - mean
-        add_block_gradient(block, width, eta, score)
+        add_block_gradient(block, width, eta, score, totals, index)
     return total + constant
 
 

@@ -8,28 +8,33 @@ from scipy.special import betaln, digamma
 
 from workbench.arrays import Array
 from workbench.inference.kernels.blocks import add_block_gradient, in_blocks, predict_block
+from workbench.inference.kernels.grouped import GroupedRows
 from workbench.inference.kernels.jit import kernel
 from workbench.inference.kernels.linear import KernelLikelihood, LinearDensity
 from workbench.model.glm import Glm
 
 
-def _likelihood(model: Glm, factor: Array) -> KernelLikelihood:
+def _likelihood(model: Glm, factor: Array | None = None) -> KernelLikelihood:
     rows, count = model.rows, model.row_count
     blocks = in_blocks(rows.design, rows.response)
 
-    def evaluate(linked: Array, score: Array) -> float:
+    def evaluate(linked: Array, score: Array, totals: Array) -> float:
         log_sigma, log_nu = linked[-2:]
         half = np.exp(log_nu) / 2
         score[-2] -= count
         score[-1] += count * (half * (digamma(half + 0.5) - digamma(half)) - 0.5)
         constant = -count * (betaln(half, 0.5) + log_nu / 2 + log_sigma)
-        return constant + _by_row(blocks, linked, score)
+        return constant + _row_terms(blocks, linked, score, totals)
 
     return KernelLikelihood(evaluate, 4 * blocks.size)
 
 
+def by_row(model: Glm, grouped: GroupedRows) -> tuple[KernelLikelihood, GroupedRows]:
+    return _likelihood(model), grouped
+
+
 @kernel
-def _by_row(blocks: Array, linked: Array, score: Array) -> float:
+def _row_terms(blocks: Array, linked: Array, score: Array, totals: Array) -> float:
     width = blocks.shape[1] - 1
     nu = math.exp(linked[width + 1])
     spread = nu * math.exp(2 * linked[width])
@@ -37,13 +42,13 @@ def _by_row(blocks: Array, linked: Array, score: Array) -> float:
     logs = shares = 0.0
     for index in range(len(blocks)):
         block = blocks[index]
-        predict_block(block, width, linked, eta)
+        predict_block(block, width, linked, eta, totals, index)
         for i in range(len(eta)):
             residual = block[width, i] - eta[i]
             logs += math.log1p(residual * residual / spread)
             eta[i] = (nu + 1) * residual / (spread + residual * residual)
             shares += eta[i] * residual
-        add_block_gradient(block, width, eta, score)
+        add_block_gradient(block, width, eta, score, totals, index)
     score[width] += shares
     score[width + 1] += (shares - nu * logs) / 2
     return -(nu + 1) / 2 * logs

@@ -1,0 +1,1 @@
+"""Fitting models with group terms: the effects are standardised, or else integrated out."""

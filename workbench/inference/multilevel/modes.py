@@ -1,0 +1,73 @@
+"""`mle`, `map` and `laplace`, with the group effects integrated out. The joint mode has no mass."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from workbench.errors import NoAnswerError
+from workbench.fits.estimates import Point
+from workbench.fits.fit import Answer
+from workbench.fits.normal import NormalApproximation
+from workbench.inference.methods.laplace import NO_PEAK, diagonal_root
+from workbench.inference.methods.mle import require_mle
+from workbench.inference.multilevel.optimum import IntegratedPeak, PeakFinder
+from workbench.inference.multilevel.problem import MultilevelProblem
+from workbench.inference.multilevel.simulation import simulate
+from workbench.inference.multilevel.standardisation import Linearisation
+from workbench.inference.optimum import no_finite_estimate
+from workbench.inference.preconditioner import log_volume
+from workbench.spec.methods import LaplaceOptions, Options
+
+_INTEGRATION = {
+    "exact": "exactly",
+    "gauss_hermite": "by adaptive Gauss-Hermite quadrature, on {nodes} nodes for each level",
+    "laplace": "by Laplace's method, which can understate an sd where each level says little",
+}
+
+
+def fit_mle(problem: MultilevelProblem, options: Options, seed: int) -> Answer:
+    require_mle(problem.model)
+    finder = PeakFinder(problem, "likelihood")
+    peak = finder.find()
+    point = replace(_point(finder, peak), standard_errors=finder.standard_errors(peak))
+    return _described(Answer(point, details={"log_likelihood": peak.value}), finder)
+
+
+def fit_map(problem: MultilevelProblem, options: Options, seed: int) -> Answer:
+    finder = PeakFinder(problem, "declared")
+    return _described(Answer(_point(finder, finder.find())), finder)
+
+
+def fit_laplace(problem: MultilevelProblem, options: LaplaceOptions, seed: int) -> Answer:
+    if options.space == "natural":
+        raise NoAnswerError(
+            "A Normal on a group's sd itself would make some draws of its effects impossible. "
+            "Leave out `space: natural`."
+        )
+    finder = PeakFinder(problem, "unconstrained")
+    peak = finder.find()
+    if (root := finder.covariance_root(peak)) is None:
+        raise NoAnswerError(NO_PEAK)
+    root = diagonal_root(root) if options.hessian == "diagonal" else root
+    linearisation = Linearisation(problem.conditional, problem.common_space, peak.y)
+    whitening = linearisation.standardisation(problem.peak[1]).unstretched()
+    draws = simulate(problem.model, whitening, NormalApproximation(peak.y, root), seed)
+    evidence = peak.value + log_volume(root) if problem.model.is_proper else None
+    return _described(Answer(draws, details={"log_evidence": evidence}), finder)
+
+
+def _point(finder: PeakFinder, peak: IntegratedPeak) -> Point:
+    theta, names = finder.theta_at(peak), finder.model.reported_names
+    for j in np.flatnonzero(np.isinf(theta)):
+        raise no_finite_estimate(names[j])
+    conditional = finder.integrated.conditional
+    whole = conditional.whole(theta, conditional.mode(finder.theta_of(peak.y)).z)
+    on_boundary = tuple(names[j] for j in finder.on_boundary(peak))
+    return Point(whole, None, on_boundary, finder.is_unbounded(peak))
+
+
+def _described(answer: Answer, finder: PeakFinder) -> Answer:
+    method, rule = finder.integrated.method, finder.integrated.rule
+    how = _INTEGRATION[method].format(nodes=rule.order**rule.dimension)
+    note = f"The group effects are integrated out {how}."
+    return replace(answer, notes=(note,), details=answer.details | {"integration": method})
