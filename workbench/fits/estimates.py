@@ -92,6 +92,11 @@ class Draws(Posterior):
 
 
 @dataclass(frozen=True)
+class SimulatedDraws(Draws):
+    """Independent draws from an approximation that has no formula of its own. They are no chain."""
+
+
+@dataclass(frozen=True)
 class Lattice(Posterior):
     """A posterior found by numerical integration."""
 

@@ -74,14 +74,18 @@ def _find_optimum(
         assert isinstance(space, BoxSpace)
         theta[j] = space.bounds[j][int(side[j] > 0)]
         if np.isinf(theta[j]):
-            raise NoAnswerError(
-                f"The fit keeps improving as {names[j]} grows without limit: the data need no "
-                "more than the simpler family (gaussian or poisson). Use that, or `map`."
-            )
+            raise no_finite_estimate(names[j])
     point = Point(theta, None, tuple(names[j] for j in np.flatnonzero(side)), unbounded)
     interior = optimum.is_peak and not side.any()
     root = density.space.push_forward(u, optimum.root) if interior else None
     return Mode(point, density(u)[0], root)
+
+
+def no_finite_estimate(name: str) -> NoAnswerError:
+    return NoAnswerError(
+        f"The fit keeps improving as {name} grows without limit: the data need no more than the "
+        "simpler family (gaussian or poisson). Use that, or `map`."
+    )
 
 
 def _limits(density: Density, centre: Array) -> tuple[Array, Array]:

@@ -103,6 +103,11 @@ def log_volume(root: Array) -> float:
     return float(np.linalg.slogdet(root)[1]) + len(root) / 2 * math.log(2 * math.pi)
 
 
+def diagonal_root(root: Array) -> Array:
+    """Each parameter's sd with the others held fixed."""
+    return np.diag(1 / np.linalg.norm(np.linalg.inv(root), axis=0))
+
+
 def held_scales(density: Density) -> list[int]:
     """The scales that stay where the start put them, as their joint mode is far below their mass.
 

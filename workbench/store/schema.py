@@ -14,7 +14,7 @@ from workbench.data.dataset import DataSummary
 from workbench.data.encoding import Encoding, Factor
 from workbench.data.grouping import Grouping
 from workbench.data.training import Input
-from workbench.fits.estimates import Draws, Lattice, Point
+from workbench.fits.estimates import Draws, Lattice, Point, SimulatedDraws
 from workbench.fits.fit import Fit, Reference
 from workbench.fits.marginals import Tabulated
 from workbench.fits.normal import NormalApproximation
@@ -176,15 +176,16 @@ _POINT = record(
     unbounded=PLAIN,
 )
 _NORMAL = record(NormalApproximation, mean=ARRAY, root=ARRAY, natural=PLAIN)
+_DRAWS: dict[str, Any] = {
+    "values": ("theta", ARRAY),
+    "sampler_statistics": dict_of(ARRAY),
+    "thinned": optional(ARRAY),
+    "stride": PLAIN,
+}
 _ESTIMATE = one_of(
     point=_POINT,
-    draws=record(
-        Draws,
-        values=("theta", ARRAY),
-        sampler_statistics=dict_of(ARRAY),
-        thinned=optional(ARRAY),
-        stride=PLAIN,
-    ),
+    draws=record(Draws, **_DRAWS),
+    simulated_draws=record(SimulatedDraws, **_DRAWS),
     lattice=record(
         Lattice,
         tables=dict_of(

@@ -88,6 +88,7 @@ class Method:
     judge: Judge
     needs_density: bool = True
     refuse: Callable[[Model, Any], str | None] = lambda model, options: None
+    with_groups: str | None = None  # in place of `function`, within `inference.multilevel`
 
     def run(
         self,
@@ -98,7 +99,10 @@ class Method:
         **keywords: Any,
     ) -> Answer:
         subject = problem() if self.needs_density else model
-        answer: Answer = resolve_name(self.function)(subject, options, seed, **keywords)
+        function = self.function
+        if model.groups and self.with_groups:
+            function = f"workbench.inference.multilevel.{self.with_groups}"
+        answer: Answer = resolve_name(function)(subject, options, seed, **keywords)
         engine = answer.engine or (problem().engine if self.needs_density else "numpy")
         return replace(answer, engine=engine)
 
@@ -136,11 +140,27 @@ METHODS = {
     "grid": Method(
         "workbench.inference.methods.grid:fit", judges.approximation, refuse=_refuse_large_grid
     ),
-    "fullrank_advi": Method("workbench.inference.methods.advi:fit_full_rank", judges.approximation),
-    "laplace": Method("workbench.inference.methods.laplace:fit", judges.approximation),
-    "advi": Method("workbench.inference.methods.advi:fit", judges.approximation),
-    "map": Method("workbench.inference.methods.map:fit", judges.posterior_mode),
-    "mle": Method("workbench.inference.methods.mle:fit", judges.maximum_likelihood),
+    "fullrank_advi": Method(
+        "workbench.inference.methods.advi:fit_full_rank",
+        judges.approximation,
+        with_groups="advi:fit_full_rank",
+    ),
+    "laplace": Method(
+        "workbench.inference.methods.laplace:fit",
+        judges.approximation,
+        with_groups="modes:fit_laplace",
+    ),
+    "advi": Method(
+        "workbench.inference.methods.advi:fit", judges.approximation, with_groups="advi:fit"
+    ),
+    "map": Method(
+        "workbench.inference.methods.map:fit", judges.posterior_mode, with_groups="modes:fit_map"
+    ),
+    "mle": Method(
+        "workbench.inference.methods.mle:fit",
+        judges.maximum_likelihood,
+        with_groups="modes:fit_mle",
+    ),
     "erm": Method(
         "workbench.verify.erm:fit", judges.by_itself, needs_density=False, refuse=_refuse_erm
     ),

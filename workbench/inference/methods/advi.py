@@ -16,7 +16,7 @@ from workbench.arrays import Array, random_stream
 from workbench.fits.fit import Answer
 from workbench.inference.elbo import Elbo
 from workbench.inference.importance import log_weights
-from workbench.inference.preconditioner import Preconditioner
+from workbench.inference.preconditioner import Preconditioner, diagonal_root
 from workbench.inference.problem import Problem
 from workbench.spec.methods import AdviOptions, MeanFieldOptions
 from workbench.verdicts import Check, grade
@@ -37,9 +37,7 @@ def fit(problem: Problem, options: MeanFieldOptions, seed: int) -> Answer:
         # Triangular, so that a shape or a noise scale has an axis to itself.
         axes = np.linalg.qr(root[::-1].T, mode="r").T[::-1]
         return _fit(Elbo(problem, axes, axes), options, seed, may_skew=True)
-    # The scales start from each parameter's sd with the others held fixed.
-    base = np.diag(1 / np.linalg.norm(np.linalg.inv(root), axis=0))
-    return _fit(Elbo(problem, root, base), options, seed)
+    return _fit(Elbo(problem, root, diagonal_root(root)), options, seed)
 
 
 def fit_full_rank(problem: Problem, options: AdviOptions, seed: int) -> Answer:
@@ -67,7 +65,7 @@ def _fit(elbo: Elbo, options: AdviOptions, seed: int, *, may_skew: bool = False)
     approximation = elbo.approximation(x)
     return Answer(
         approximation,
-        checks=(_convergence(remaining, len(trace) - 1, options.steps),),
+        checks=(convergence(remaining, len(trace) - 1, options.steps),),
         notes=notes,
         details={"elbo": trace[-1], "steps": len(trace) - 1},
         traces={"elbo": np.array(trace), "log_weights": log_weights(problem, approximation, seed)},
@@ -145,7 +143,7 @@ def _climb(elbo: Elbo, x: Array, draws: Array, most_steps: int, trace: list[floa
     ).x
 
 
-def _convergence(remaining: float, steps: int, most_steps: int) -> Check:
+def convergence(remaining: float, steps: int, most_steps: int) -> Check:
     verdict = grade(remaining, warn_above=_CONVERGED_BELOW, fail_above=5 * _CONVERGED_BELOW)
     message = "The optimiser converged: more steps would not change this fit."
     if verdict != "pass":

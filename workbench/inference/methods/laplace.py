@@ -9,18 +9,18 @@ from workbench.fits.normal import NormalApproximation
 from workbench.inference.importance import log_weights
 from workbench.inference.newton import maximise
 from workbench.inference.optimum import find_mode
-from workbench.inference.preconditioner import log_volume
+from workbench.inference.preconditioner import diagonal_root, log_volume
 from workbench.inference.problem import Problem
 from workbench.spec.methods import LaplaceOptions
 
-_NO_PEAK = "The posterior has no rounded peak to fit a Normal to. Use `nuts`."
+NO_PEAK = "The posterior has no rounded peak to fit a Normal to. Use `nuts`."
 
 
 def fit(problem: Problem, options: LaplaceOptions, seed: int) -> Answer:
     natural = options.space == "natural"
     mode, value, root = _natural_peak(problem) if natural else _unconstrained_peak(problem)
     if options.hessian == "diagonal":
-        root = np.diag(1 / np.linalg.norm(np.linalg.inv(root), axis=0))
+        root = diagonal_root(root)
     approximation = NormalApproximation(mode, root, natural)
     corners = problem.density.corners(problem.preconditioner.centre)
     notes: tuple[str, ...] = ()
@@ -38,7 +38,7 @@ def fit(problem: Problem, options: LaplaceOptions, seed: int) -> Answer:
 def _unconstrained_peak(problem: Problem) -> tuple[Array, float, Array]:
     optimum = maximise(problem.density, problem.preconditioner.centre, problem.preconditioner.root)
     if not (optimum.converged and optimum.is_peak):
-        raise NoAnswerError(_NO_PEAK)
+        raise NoAnswerError(NO_PEAK)
     return optimum.u, optimum.value, optimum.root
 
 
@@ -50,5 +50,5 @@ def _natural_peak(problem: Problem) -> tuple[Array, float, Array]:
             "where a Normal makes no sense. Leave out `space: natural`, or use `nuts`."
         )
     if optimum.root is None:
-        raise NoAnswerError(_NO_PEAK)
+        raise NoAnswerError(NO_PEAK)
     return optimum.point.theta, optimum.value, optimum.root

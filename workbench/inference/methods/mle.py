@@ -13,28 +13,31 @@ from workbench.fits.fit import Answer
 from workbench.inference.least_squares import triangle
 from workbench.inference.optimum import find_mode
 from workbench.inference.problem import Problem
-from workbench.model.glm import Glm, as_glm
+from workbench.model.glm import Glm, as_glm, linear_part
 from workbench.model.identifiability import why_no_mle
+from workbench.model.model import Model
 from workbench.spec.methods import Options
 
 _MOST_CELLS_REFINED = 2_000_000
 
 
-def fit(problem: Problem, options: Options, seed: int) -> Answer:
-    model, glm = problem.model, as_glm(problem.model)
-    if unseen := model.names_of("hyperparameter", "latent"):
+def require_mle(model: Model) -> None:
+    if unseen := model.names_of("hyperparameter"):
         raise NoAnswerError(
             f"There is no maximum likelihood estimate: {unseen[0]} is defined by a prior, and the "
             "priors play no part. Use `nuts`."
         )
-    if isinstance(glm, Glm):
-        if cause := why_no_mle(glm):
-            raise NoAnswerError(
-                f"There is no maximum likelihood estimate: {cause}. A proper prior still gives an "
-                "answer: use `map` or `nuts`."
-            )
-        if glm.family_name == "gaussian":
-            return _least_squares(glm)
+    if isinstance(glm := linear_part(model), Glm) and (cause := why_no_mle(glm)):
+        raise NoAnswerError(
+            f"There is no maximum likelihood estimate: {cause}. A proper prior still gives an "
+            "answer: use `map` or `nuts`."
+        )
+
+
+def fit(problem: Problem, options: Options, seed: int) -> Answer:
+    require_mle(problem.model)
+    if isinstance(glm := as_glm(problem.model), Glm) and glm.family_name == "gaussian":
+        return _least_squares(glm)
     optimum = find_mode(problem, with_prior=False)
     errors = None if optimum.root is None else np.linalg.norm(optimum.root, axis=1)
     point = replace(optimum.point, standard_errors=errors)

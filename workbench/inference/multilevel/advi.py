@@ -14,7 +14,6 @@ import numpy as np
 from workbench.arrays import Array, random_stream
 from workbench.fits.fit import Answer
 from workbench.fits.normal import NormalApproximation
-from workbench.fits.skewed import SkewedApproximation
 from workbench.inference.methods import advi
 from workbench.inference.multilevel.problem import CommonDensity, MultilevelProblem
 from workbench.inference.multilevel.simulation import simulate
@@ -105,7 +104,7 @@ def _fit(
             break
         answer = fit_common(_CommonProblem(density, whitening), options, seed)
         common = answer.estimate
-    assert answer and isinstance(common, NormalApproximation | SkewedApproximation)
+    assert answer is not None
     checks = answer.checks
     if remaining > (checks[0].value or 0):
         checks = (advi.convergence(remaining, 0, options.steps),)

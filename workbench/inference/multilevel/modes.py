@@ -8,14 +8,14 @@ from workbench.errors import NoAnswerError
 from workbench.fits.estimates import Point
 from workbench.fits.fit import Answer
 from workbench.fits.normal import NormalApproximation
-from workbench.inference.methods.laplace import NO_PEAK, diagonal_root
+from workbench.inference.methods.laplace import NO_PEAK
 from workbench.inference.methods.mle import require_mle
 from workbench.inference.multilevel.optimum import IntegratedPeak, PeakFinder
 from workbench.inference.multilevel.problem import MultilevelProblem
 from workbench.inference.multilevel.simulation import simulate
 from workbench.inference.multilevel.standardisation import Linearisation
 from workbench.inference.optimum import no_finite_estimate
-from workbench.inference.preconditioner import log_volume
+from workbench.inference.preconditioner import diagonal_root, log_volume
 from workbench.spec.methods import LaplaceOptions, Options
 
 _INTEGRATION = {

@@ -128,13 +128,15 @@ class PeakFinder:
             point = y + axes @ x[:count]
             value, gradient = self._smooth(point)
             if len(kinked):
-                value -= self.integrated.kinks(self.theta_of(point))[0][kinked] * sds[kinked] @ x[count:]
+                value -= float(
+                    self.integrated.kinks(self.theta_of(point))[0][kinked] * sds[kinked] @ x[count:]
+                )
             return min(base - value, 1e10), gradient
 
         def slopes(x: Array) -> Array:
             steps = np.eye(len(x))[:, analytic:]
-            exact = -loss(x)[1] @ axes[: self.width, :analytic] if analytic else []
-            return np.append(exact, _derivative(lambda at: np.array([loss(at)[0]]), x, steps))
+            exact = -loss(x)[1] @ axes[: self.width, :analytic] if analytic else np.empty(0)
+            return np.append(exact, _derivative(lambda at: loss(at)[0], x, steps))
 
         def within(chosen: Array, slack: Array, lower: Array, upper: Array) -> LinearConstraint:
             ends = ((end - y[chosen]) / sds[chosen] for end in (lower, upper))
@@ -157,7 +159,9 @@ class PeakFinder:
         )
         y = y + axes @ found.x[:count]
         for chosen, corners in ((kinked, places[kinked]), *((bounded, end) for end in bounds)):
-            y[chosen] = np.where(np.abs(y[chosen] - corners) < 1e-7 * sds[chosen], corners, y[chosen])
+            y[chosen] = np.where(
+                np.abs(y[chosen] - corners) < 1e-7 * sds[chosen], corners, y[chosen]
+            )
         return IntegratedPeak(y, self.height(y), held)
 
     def _ends(self, peak: IntegratedPeak) -> Iterator[tuple[list[int], float]]:
@@ -213,7 +217,9 @@ class PeakFinder:
             exact = steps[:analytic, : self.width] @ (falling - rising) / 2
             falls[i, :analytic] = falls[:analytic, i] = exact
         for i, j in combinations(range(analytic, len(steps)), 2):
-            both = sum(middle - self._smooth(peak.y + s * (steps[i] + steps[j]))[0] for s in (1, -1))
+            both = sum(
+                middle - self._smooth(peak.y + s * (steps[i] + steps[j]))[0] for s in (1, -1)
+            )
             falls[i, j] = falls[j, i] = (both - falls[i, i] - falls[j, j]) / 2
         with suppress(np.linalg.LinAlgError):
             root = np.linalg.solve(np.linalg.cholesky(falls), steps).T
@@ -234,7 +240,7 @@ class PeakFinder:
         return np.flatnonzero((theta[:, None] == self.integrated.space.bounds).any(axis=1))
 
 
-def _derivative(function: Callable[[Array], Array], at: Array, directions: Array) -> Array:
+def _derivative(function: Callable[[Array], Array | float], at: Array, directions: Array) -> Array:
     """One column for each direction, which should be about an sd long."""
     steps = _SLOPE_STEP * directions.T
-    return np.column_stack([function(at + h) - function(at - h) for h in steps]) / (2 * _SLOPE_STEP)
+    return np.transpose([function(at + h) - function(at - h) for h in steps]) / (2 * _SLOPE_STEP)

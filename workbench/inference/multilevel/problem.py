@@ -73,7 +73,7 @@ class MultilevelProblem(Problem):
         common.latents = np.array([signs, -signs])
         for _ in range(_MOST_ROUNDS):
             linearisation = Linearisation(self.conditional, self.common_space, u)
-            common.whole = _about(linearisation.standardisation(), density)
+            common.whole = linearisation.standardisation().of_effects(density)
             optimum = maximise(common, u, root)
             step = np.linalg.norm(np.linalg.solve(optimum.root, optimum.u - u))
             u, root = optimum.u, self._tidied(optimum.root)
@@ -106,10 +106,3 @@ class MultilevelProblem(Problem):
         upper = np.linalg.qr(root[::-1].T, mode="r").T[::-1, ::-1]
         reach = np.abs(upper[self.common_space.transformed]).max(axis=0, initial=_WIDEST)
         return upper * _WIDEST / reach
-
-
-def _about(standardisation: Standardisation, density: Density) -> LogDensity:
-    """The standardised density, with the common parameters left as they are."""
-    whitened, centre = standardisation.whitened(density), standardisation.centre
-    shift = np.pad(centre, (0, standardisation.size - len(centre)))
-    return lambda point: whitened(point - shift)

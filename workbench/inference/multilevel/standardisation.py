@@ -9,6 +9,7 @@ the sds too. Only the coordinates are approximate: the density is the model's ow
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg, sparse
@@ -18,7 +19,12 @@ from workbench.inference.density import Density
 from workbench.inference.kernels import standardising
 from workbench.inference.kernels.groups import compressed, entries_of
 from workbench.inference.multilevel.conditional import Conditional, ConditionalMode
-from workbench.inference.multilevel.elimination import Elimination, Pivot, block_diagonal
+from workbench.inference.multilevel.elimination import (
+    Elimination,
+    FactorDesign,
+    Pivot,
+    block_diagonal,
+)
 from workbench.inference.newton import rounding_noise
 from workbench.inference.preconditioner import LogDensity
 from workbench.model.space import BoxSpace
@@ -28,13 +34,24 @@ _SLACK, _MOST_DIRECTIONS = 0.5, 30  # a precision below this share of the levels
 _MOST_DENSE_COUPLING = 100_000
 
 
+class _NormalLikelihood(NamedTuple):
+    """Of one term's effects, in units of their Cholesky factor at the centre."""
+
+    entries: Array
+    unit: Array  # the inverse of that factor
+    information: Array  # (levels, columns, columns)
+    directions: Array
+    # Sparse: how the information times the estimate moves with the parameters before this term.
+    starts: Array
+    columns: Array
+    coupling: Array
+
+
 @dataclass(frozen=True)
 class _Effects:
-    """One term's arguments to `place_effects`."""
-
     span: slice
-    fixed: tuple[Array, ...]
-    targets: Array
+    fixed: _NormalLikelihood
+    targets: Array  # the information times the estimate, were those parameters all 0
 
 
 @dataclass(frozen=True)
@@ -92,7 +109,7 @@ class Standardisation:
 
     @property
     def log_widening(self) -> float:
-        return sum(float(np.log1p(np.sum(t.fixed[3] ** 2, axis=1)).sum()) for t in self.terms)
+        return sum(float(np.log1p(np.sum(t.fixed.directions**2, axis=1)).sum()) for t in self.terms)
 
     def whitened(self, density: Density) -> LogDensity:
         """The density of x."""
@@ -101,9 +118,9 @@ class Standardisation:
             u, log_jacobian, (work, spreads, moved, kept) = self._place(x)
             value, gradient = density(u)
             in_moved, in_spreads = np.zeros(len(x)), np.empty(len(spreads))
-            for index, term, needed in reversed(kept):
+            for index, term, (saved, inverses) in reversed(kept):
                 span = term.span
-                given = spreads[index], u[span], moved, *needed
+                given = spreads[index], u[span], moved, saved, inverses
                 in_spreads[index] = standardising.pull_effects(
                     *term.fixed, *given, in_moved, in_moved[span], gradient[span]
                 )
@@ -112,6 +129,12 @@ class Standardisation:
             return value + log_jacobian, gradient
 
         return log_density
+
+    def of_effects(self, density: Density) -> LogDensity:
+        """As `whitened`, but the common parameters are neither shifted nor rotated."""
+        whitened = replace(self, root=np.eye(len(self.centre))).whitened(density)
+        shift = np.pad(self.centre, (0, self.size - len(self.centre)))
+        return lambda point: whitened(point - shift)
 
 
 class Linearisation:
@@ -156,7 +179,7 @@ class Linearisation:
         sds = [model.spans[sd.name].start for term in conditional.terms for sd in term.sds]
         return np.nan_to_num(np.vstack([noise, 2 * slopes[sds] / self.theta[sds, None]]))
 
-    def _cross(self, designs: list, weights: Array, columns: Array) -> Array:
+    def _cross(self, designs: list[FactorDesign], weights: Array, columns: Array) -> Array:
         """Zᵀ W columns."""
         parts = [np.concatenate([d.sums(weights * c).ravel() for d in designs]) for c in columns.T]
         return np.column_stack(parts)
@@ -187,7 +210,7 @@ class Linearisation:
                 (coupling.data, places[coupling.indices], coupling.indptr),
                 shape=(len(dense), len(at_centre)),
             )
-            fixed = (
+            fixed = _NormalLikelihood(
                 entries_of(term, lambda name: model.spans[name].start),
                 np.tril(np.linalg.inv(term.factor(mode.values))),
                 pivot.blocks - np.eye(len(term.columns)),
@@ -203,7 +226,9 @@ class Linearisation:
         axes = root[:width, :width]
         columns = self.conditional.model.rows.design @ axes
 
-        def precisions(designs: list, weights: Array, found: Elimination) -> tuple[Array, Array]:
+        def precisions(
+            designs: list[FactorDesign], weights: Array, found: Elimination
+        ) -> tuple[Array, Array]:
             cross = self._cross(designs, weights, columns)
             of_coefficients = (columns.T * weights) @ columns - cross.T @ found.solve(cross)
             own = [np.trace(p.blocks, axis1=1, axis2=2) - p.blocks.shape[1] for p in found.pivots]
