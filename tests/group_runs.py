@@ -72,6 +72,6 @@ def analysis_of(formula, data, draws=400, theta=None, **keys):
     return Analysis(spec, model, Reference("none", "None."), {"nuts": fit})
 
 
-def run_of(analysis, studies=("model_fit", "fitted_curves")):
+def run_of(analysis, studies=("multilevel", "model_fit", "fitted_curves")):
     found = {name: run_study(name, analysis) for name in studies}
     return record_of(analysis, {name: study for name, study in found.items() if study})

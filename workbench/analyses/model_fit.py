@@ -6,7 +6,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from workbench.analyses.parameters import known_errors
-from workbench.analyses.replicates import DATA_SETS_SHOWN, Ecdfs, Frequencies, StatisticHistogram
+from workbench.analyses.replicates import (
+    DATA_SETS_SHOWN,
+    CheckedStatistic,
+    Ecdfs,
+    Frequencies,
+    StatisticHistogram,
+)
 from workbench.analyses.residuals import BinnedOutcomes, QuantileResiduals
 from workbench.arrays import Array, random_stream
 from workbench.checks.predictive import (
@@ -29,13 +35,6 @@ _STRETCH = 100  # rows
 _SORTED_SHARE = 0.02  # of the switches that chance would give
 _BINS = 30
 _LONG_TAIL = 10  # the largest count over the median one, past which a plot takes logs
-
-
-@dataclass(frozen=True)
-class CheckedStatistic:
-    title: str
-    histogram: StatisticHistogram
-    check: Check
 
 
 @dataclass(frozen=True)
@@ -91,7 +90,7 @@ def compute(analysis: Analysis) -> ModelFit | None:
     }
     if model.groups:
         # Averaged over the draws, the effects follow the rows, whose residuals then look too small.
-        pairs = _replicated(model, theta[0], rows, rng)
+        pairs = _replicated(model, rng.choice(theta), rows, rng)
     observed, simulated = next(iter(pairs.values()))
     has_predictors = any(term.inputs for term in model.mean.terms)
     residuals = _residuals(model, observed, simulated, rng) if has_predictors else None
@@ -187,19 +186,7 @@ def _checked(
         advice = remedies.get(name, advice)
     rows = "the data" if count == model.row_count else f"a sample of {count:,} rows"
     check = judge(key, title, observed, simulated, tests=tests, advice=advice, rows=rows)
-    value = float(np.median(observed))
-    histogram = StatisticHistogram.over(_edges(simulated, value), value, simulated)
-    return CheckedStatistic(title, histogram, check)
-
-
-def _edges(values: Array, observed: float) -> Array:
-    """Out to the observed value, beside which bins of their own range could be too thin to see."""
-    low, high = np.quantile(values, [0.002, 0.998])
-    low, high = min(low, observed), max(high, observed)
-    if not np.array_equal(values, np.round(values)):
-        return np.linspace(low, high if high > low else low + 1, _BINS + 1)
-    step = np.ceil((high - low + 1) / _BINS)
-    return np.arange(np.floor(low) - 0.5, high + 2 * step, step)
+    return CheckedStatistic(title, StatisticHistogram.of(observed, simulated), check)
 
 
 def _distribution(model: Model, observed: Array, simulated: Array) -> Ecdfs | Frequencies:

@@ -8,8 +8,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from workbench.arrays import Array
+from workbench.verdicts import Check
 
 DATA_SETS_SHOWN = 40
+_BINS = 30
 
 
 @dataclass(frozen=True)
@@ -68,3 +70,26 @@ class StatisticHistogram:
     def over(cls, edges: Array, observed: float, simulated: Array) -> "StatisticHistogram":
         shares = np.histogram(simulated, edges)[0] / len(simulated)
         return cls((edges[1:] + edges[:-1]) / 2, shares, float(observed))
+
+    @classmethod
+    def of(cls, observed: Array, simulated: Array) -> "StatisticHistogram":
+        """`observed` has a value for each draw."""
+        value = float(np.median(observed))
+        return cls.over(_edges(simulated, value), value, simulated)
+
+
+def _edges(values: Array, observed: float) -> Array:
+    """Out to the observed value, beside which bins of their own range could be too thin to see."""
+    low, high = np.quantile(values, [0.002, 0.998])
+    low, high = min(low, observed), max(high, observed)
+    if not np.array_equal(values, np.round(values)):
+        return np.linspace(low, high if high > low else low + 1, _BINS + 1)
+    step = np.ceil((high - low + 1) / _BINS)
+    return np.arange(np.floor(low) - 0.5, high + 2 * step, step)
+
+
+@dataclass(frozen=True)
+class CheckedStatistic:
+    title: str
+    histogram: StatisticHistogram
+    check: Check

@@ -29,8 +29,10 @@ class CatalogueRow:
 CATALOGUE = {
     "effects": CatalogueRow(),
     "questions": CatalogueRow(),
+    "multilevel": CatalogueRow(),
     "updating": CatalogueRow(),
     "model_fit": CatalogueRow(),
+    "clustering": CatalogueRow(),
     "fitted_curves": CatalogueRow(),
     "prior_check": CatalogueRow(),
     "default_priors": CatalogueRow(),

@@ -172,17 +172,65 @@ STATISTICS = {
 }
 
 
+@dataclass(frozen=True)
+class GroupStatistic:
+    """In its words, {g} is the grouping factor, {effects} some of its own, and {x} a predictor."""
+
+    title: str
+    advice: str
+    is_one_sided: bool = True
+
+
+_NOT_NORMAL = (
+    "They are not Normal, so unusual levels are pooled too far and predictions for a new {g} may "
+    "mislead. Look for a predictor that sets those levels apart."
+)
+GROUP_STATISTICS = {
+    "group_spread": GroupStatistic(
+        "standardised spread of the {effects}",
+        "The prior on that sd, or on the common coefficient, is at odds with the data.",
+        is_one_sided=False,
+    ),
+    "group_skew": GroupStatistic("skew of the {effects}", _NOT_NORMAL, is_one_sided=False),
+    "group_tails": GroupStatistic("kurtosis of the {effects}", _NOT_NORMAL, is_one_sided=False),
+    "group_confounding": GroupStatistic(
+        "correlation of each {g}'s intercept with its mean {x}",
+        "The slope of {x} then mixes differences between the groups with changes within them. Add "
+        "a column that holds each {g}'s mean of {x}, as a predictor.",
+    ),
+    "group_noise": GroupStatistic(
+        "share of the residuals' size that {g} explains",
+        "Some levels are noisier than others, so their intervals are too narrow. Look for a "
+        "missing slope, or try another family or transform of the response.",
+    ),
+    "group_slopes": GroupStatistic(
+        "share of the residuals that each {g}'s own slope of {x} explains",
+        "That slope differs between the groups, so its interval is too narrow. Let it vary, as in "
+        "({x} | {g}).",
+    ),
+}
+
+
 def judge(
-    name: str, title: str, observed: Array, simulated: Array, *, tests: int, advice: str, rows: str
+    name: str,
+    title: str,
+    observed: Array,
+    simulated: Array,
+    *,
+    tests: int,
+    advice: str,
+    rows: str,
+    is_one_sided: bool = False,
 ) -> Check:
-    """A two-sided tail probability. `observed` has one value, or one for each replicate.
+    """A tail probability. `observed` has one value, or one for each replicate.
 
     `rows` says what they were computed on, as in "the data".
     """
     excess = observed - simulated
     rarer = min(np.count_nonzero(excess >= 0), np.count_nonzero(excess <= 0))
-    p_value = min(1.0, 2 * (rarer + 1) / (len(excess) + 1))
-    threshold = max(_FALSE_WARNING / tests, 2 / (len(excess) + 1))
+    rarer, sides = (np.count_nonzero(excess <= 0), 1) if is_one_sided else (rarer, 2)
+    p_value = min(1.0, sides * (rarer + 1) / (len(excess) + 1))
+    threshold = max(_FALSE_WARNING / tests, sides / (len(excess) + 1))
     low, high = np.quantile(simulated, [0.025, 0.975])
     value, least, most = (_written(x, high - low) for x in (np.median(observed), low, high))
     opening = f"In {rows}, the {title} is {value}"

@@ -12,12 +12,12 @@ from typing import Any
 import numpy as np
 
 from workbench.arrays import Array
-from workbench.data.cells import Places, Table, folded
+from workbench.data.cells import Cells, Places, Table, folded
 from workbench.data.cleaning.column_types import MARK_NAMES
 from workbench.data.cleaning.request import Request
 from workbench.data.cleaning.subset import Tally, keep_rows, subset_request, subset_warnings
 from workbench.data.cleaning.survey import Survey, survey_columns
-from workbench.data.labels import Column, Labels, level_warnings, read_column
+from workbench.data.labels import Column, Labels, group_gap_warnings, level_warnings, read_column
 from workbench.data.readers.body import marked_row_warnings
 from workbench.errors import WorkbenchError
 from workbench.spec.expressions import quote_name
@@ -58,6 +58,8 @@ class Dataset:
     dates: dict[str, str] = field(default_factory=dict)  # the format of each column of dates
     times: Array | None = None  # of the spec's `order`; NaN for a gap
     doubted: bool = False  # some rows may not be data, and the summary warns of them
+    # Some rows' ids, and their cells in the columns that the model leaves out. `take` keeps all.
+    unused: tuple[Array, dict[str, Cells]] | None = None
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -149,6 +151,8 @@ def clean_rows(
         if (gaps := gaps_in(columns[name])).any():
             by_column[name] = int(gaps.sum())
             incomplete |= gaps
+            if name in request.formula.grouping_columns:
+                warnings += group_gap_warnings(table, name, Labels.of(columns[name]))
     if by_column and request.missing == "error":
         row = int(incomplete.argmax())
         name = next(name for name in by_column if gaps_in(columns[name])[row])
@@ -226,8 +230,9 @@ def complete_summary(
             raise WorkbenchError(
                 f"{summary.origin}: column {name!r} has {len(used):,} different values in "
                 f"{findings.used:,} rows, such as {used[0][:80]!r}, so it looks like an "
-                f"identifier. Leave it out (with '.', write . - {quote_name(name)}), or write "
-                f"C({quote_name(name)}) to fit a coefficient for each value."
+                f"identifier. Leave it out (with '.', write . - {quote_name(name)}). If it names "
+                f"groups, write (1 | {quote_name(name)}) to pool their effects, or "
+                f"C({quote_name(name)}) to fit each one alone."
             )
         warnings += level_warnings(name, used)
         if findings.dropped and (lost := sorted(findings.levels[name].keys() - set(used))):

@@ -142,6 +142,22 @@ def read_labels(table: Table, name: str, reading: Reading) -> tuple[Labels, list
     return Labels(tuple(tidy), codes).recoded(levels), warnings
 
 
+def group_gap_warnings(table: Table, name: str, labels: Labels) -> list[str]:
+    """For a grouping column with gaps. Labels written only on first rows are refused."""
+    gaps = labels.codes < 0
+    place, given = table.place(int(gaps.argmax())), labels.codes[~gaps]
+    if 1 < len(given) <= gaps.sum() and not gaps[0] and np.bincount(given).max() == 1:
+        raise WorkbenchError(
+            f"{place}: the grouping column {name!r} is empty here and in most rows, and each of "
+            "its labels is written once, as if only on its group's first row. Fill the labels "
+            "down, so that every row has its own."
+        )
+    return [
+        f"{place}: a row with no {name!r} belongs to no group, so it is left out. If a blank means "
+        "the same as above, fill the labels down; if such rows form a group, give it a label."
+    ]
+
+
 def level_warnings(name: str, levels: Sequence[str]) -> list[str]:
     warnings = []
     first_spelling: dict[str, str] = {}

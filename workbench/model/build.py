@@ -14,12 +14,13 @@ from workbench.data.grouping import learn_groupings
 from workbench.data.table import read_table
 from workbench.data.times import with_times
 from workbench.data.training import Input
+from workbench.data.unused import with_unused
 from workbench.errors import WorkbenchError
 from workbench.model.assign_priors import assign_priors
 from workbench.model.corrected_defaults import correct_defaults
 from workbench.model.families import family_named, find_family
 from workbench.model.family import Family
-from workbench.model.group_checks import check_groups
+from workbench.model.group_checks import check_groups, identifier_warnings
 from workbench.model.identifiability import require_posterior
 from workbench.model.jacobian import response_log_jacobian
 from workbench.model.model import Model
@@ -51,6 +52,7 @@ def load_dataset(spec: Spec, data: object = None) -> Dataset:
     names = [*formula.names, *options["numbers"], *labels]
     table = read_table(spec.data or DataSpec(), spec.folder, data, names)
     dataset = screened_rows(table, formula, labels=labels, **options)
+    dataset = with_unused(dataset, table)
     return with_times(dataset, table, spec.order, spec.place("order")) if spec.order else dataset
 
 
@@ -278,6 +280,7 @@ def assemble(
     )
     require_posterior(model, spec.place)
     model = correct_defaults(model, spreads)
+    model = replace(model, warnings=model.warnings + identifier_warnings(model))
     if not (dataset and (errors or priors.groups)):
         return model
     model = replace(

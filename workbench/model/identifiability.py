@@ -19,7 +19,7 @@ from workbench.model.rows import Rows
 _COLLINEAR_BELOW = 1e-13
 _GLANCE_ROWS = 2_000
 _MOST_NAMED = 8
-_VANISH_AT_ZERO = ("InverseGamma", "LogNormal")  # faster than any power of sigma
+VANISH_AT_ZERO = ("InverseGamma", "LogNormal")  # faster than any power of sigma
 
 
 def _triangle(columns: Sequence[int], with_response: bool, rows: Rows) -> Array:
@@ -184,7 +184,7 @@ def _require_noise_posterior(model: Glm, flat_count: int, place: Callable[..., s
             f"on {noise.name}; with {flat_count} flat coefficients it takes {needed}. Give "
             f"{noise.name} a proper prior, such as HalfNormal(1), or a known value."
         )
-    if noise.prior.distribution in _VANISH_AT_ZERO or noise.prior.support[0] > 0:
+    if noise.prior.distribution in VANISH_AT_ZERO or noise.prior.support[0] > 0:
         return
     # A coefficient whose prior shrinks with sigma cannot follow the data as sigma vanishes.
     coefficients = model.parameters[: model.coefficient_count]

@@ -1,6 +1,6 @@
 """What each check's value measures, and which side of its threshold is good."""
 
-from workbench.checks.predictive import STATISTICS
+from workbench.checks.predictive import GROUP_STATISTICS, STATISTICS
 from workbench.verdicts import Check
 
 _LOWER_IS_BETTER = {
@@ -48,7 +48,7 @@ _HIGHER_IS_BETTER = {
     "effective_draws": "the number of independent draws that these are worth",
     "ess_bulk": "the number of independent draws that these are worth, for a mean",
     "ess_tail": "the number of independent draws that these are worth, for an interval's end",
-    **dict.fromkeys(("coverage", "ranks", "prior_conflict", *STATISTICS), _TAIL),
+    **dict.fromkeys(("coverage", "ranks", "prior_conflict", *STATISTICS, *GROUP_STATISTICS), _TAIL),
 }
 
 

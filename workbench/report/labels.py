@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from workbench.checks.predictive import GROUP_STATISTICS
 from workbench.fits.fit import Fit
 from workbench.store.record import Run
 from workbench.verdicts import Check
@@ -59,6 +60,9 @@ _WORDS = {
 
 def label_of(key: str) -> str:
     """A key of results.json as a heading."""
+    stem, _, subject = key.partition("[")
+    if stem in GROUP_STATISTICS and subject:
+        return f"{label_of(stem)} ({subject.removesuffix(']')})"
     if not key.isidentifier():
         return key
     spelt = key.replace("r_hat", "R-hat").replace("scikit_learn", "scikit-learn")

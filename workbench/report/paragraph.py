@@ -173,7 +173,8 @@ def _effects(run: Run) -> str:
 
 
 def flagged_names(checks: Sequence[Check]) -> str:
-    names = (label_of(check.name).lower() for check in checks if check.verdict != "pass")
+    labels = (label_of(check.name).partition(" (") for check in checks if check.verdict != "pass")
+    names = (label.lower() + bracket + subject for label, bracket, subject in labels)
     return listed(list(dict.fromkeys(names)))
 
 

@@ -24,7 +24,8 @@ class Binomial(Family):
     discrete = True
     statistics: ClassVar[tuple[str, ...]] = ("total", "dispersion", "maximum", "curvature")
     remedies: ClassVar = {
-        "dispersion": "The rows do not share one rate: add a predictor, or fit groups with `by`."
+        "dispersion": "The rows do not share one rate: add a predictor, or a group term such as "
+        "(1 | COLUMN)."
     }
 
     def invalid_rows(self, y: Array, size: Array) -> list[tuple[Array, str]]:

@@ -160,7 +160,7 @@ def _subject(run: Run) -> str:
     response, title = model.encoding.responses[0], model.family.mean_title
     if run.best is None and model.family.link is not IDENTITY:
         return "The intercept of the score"
-    if model.mean.link is not IDENTITY:
+    if model.mean.link is not IDENTITY and not model.groups:
         title = "log odds" if model.mean.link is LOGIT else f"{model.mean.link.name} {title}"
     typical = " in a typical group" * bool(model.groups)
     if model.family.link is LOGIT:
@@ -183,6 +183,12 @@ def _about_means(run: Run, rows: list[EstimateRow]) -> FindingsCard:
 
 def _about_mean(run: Run, row: EstimateRow) -> FindingsCard:
     subject, probability = _subject(run), percent(run.interval)
+    if run.model.groups and (link := run.model.mean.link) is not IDENTITY:
+        # The interval's ends carry over exactly, and the mean becomes a central value.
+        given = row.value, row.lower, row.upper
+        value, lower, upper = (x if x is None else float(link.invert(np.array(x))) for x in given)
+        precision = None if lower is None or upper is None else (upper - lower) / 4
+        row = replace(row, value=value, lower=lower, upper=upper, precision=precision)
     if row.value is None:
         return FindingsCard(
             f"With {probability} probability, t{subject[1:]} is between {_between(row)}."

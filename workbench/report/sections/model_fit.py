@@ -9,13 +9,15 @@ from workbench.analyses.replicates import Ecdfs, Frequencies
 from workbench.analyses.residuals import BinnedOutcomes, QuantileResiduals
 from workbench.exhibits import Figure, Panel, Section, Series, Study
 from workbench.fits.estimates import Point
-from workbench.formatting import listed
-from workbench.report.sections.replicates import ecdf_panel, frequency_panel, histogram_panel
+from workbench.report.sections.replicates import (
+    MOST_PANELS,
+    ecdf_panel,
+    frequency_panel,
+    statistics_figure,
+)
 from workbench.verdicts import verdict_of
 from workbench.verify.analysis import Analysis
 
-_MOST_PANELS = 12
-_MOST_NAMED = 4
 _WIDE = 30  # the ratio of the largest fit to the least, past which an axis takes logs
 
 
@@ -32,7 +34,11 @@ def describe(analysis: Analysis, found: ModelFit) -> Study:
             " The rows look sorted by their outcome, so runs were not checked. To check them, give "
             "the column of times as `order`."
         )
-    figures = [_distribution_figure(found, model.family.binary), _statistics_figure(found)]
+    title = "Features of the data that the model should reproduce"
+    figures = [
+        _distribution_figure(found, model.family.binary),
+        statistics_figure("predictive-statistics", title, found.statistics),
+    ]
     if isinstance(found.residuals, BinnedOutcomes):
         figures.append(_calibration_figure(found.residuals))
     elif found.residuals:
@@ -58,7 +64,7 @@ def _distribution_figure(found: ModelFit, binary: bool) -> Figure:
             ecdf_panel(shares, name + " + 1" * shares.is_log, x_log=shares.is_log)
             if isinstance(shares, Ecdfs)
             else frequency_panel(shares, name, binary=binary)
-            for name, shares in list(found.distributions.items())[:_MOST_PANELS]
+            for name, shares in list(found.distributions.items())[:MOST_PANELS]
         ),
     )
 
@@ -114,20 +120,4 @@ def _residual_figure(found: QuantileResiduals, response: str) -> Figure:
             Panel(residuals, f"fitted {response}", "quantile residual", x_log=is_wide),
             Panel(coverage, "probability of the interval", "share of rows inside"),
         ),
-    )
-
-
-def _statistics_figure(found: ModelFit) -> Figure:
-    ranked = sorted(found.statistics, key=lambda statistic: statistic.check.verdict == "pass")
-    flagged = [each.title for each in ranked if each.check.verdict != "pass"]
-    outcome = "Here none is far enough out to be flagged."
-    if flagged:
-        others = ", among others" * (len(flagged) > _MOST_NAMED)
-        outcome = f"Here the model misses the {listed(flagged[:_MOST_NAMED])}{others}."
-    return Figure(
-        "predictive-statistics",
-        "Features of the data that the model should reproduce",
-        f"If the model fits, each observed value falls among the simulated ones. {outcome}",
-        "Histograms of statistics of the simulated data, each with the observed value marked.",
-        tuple(histogram_panel(each.histogram, each.title) for each in ranked[:_MOST_PANELS]),
     )

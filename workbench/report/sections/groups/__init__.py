@@ -13,6 +13,7 @@ from workbench.report.sections.groups.findings import findings
 from workbench.report.sections.groups.paragraph import groups_paragraph
 from workbench.report.sections.groups.parameter import ParameterView
 from workbench.report.sections.groups.results import results
+from workbench.spec.expressions import quote_name
 
 _MOST_PARAMETERS = 12
 
@@ -84,6 +85,11 @@ def _method(analysis: GroupAnalysis) -> Section:
         f"{analysis.spec.by} separately, using {counted(model.row_count, 'row')} from {source}. "
         "Every group has the same priors."
     )
+    if len(analysis.groups) > 2:
+        text += (
+            " No group learns from the others. To pool them, remove `by` and add "
+            f"(1 | {quote_name(str(analysis.spec.by))}) to the formula."
+        )
     if data_scaled_priors(model):
         text += " The default priors take their scale from all the groups' rows together."
     if model.encoding.terms:

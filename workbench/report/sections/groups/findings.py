@@ -7,6 +7,7 @@ from workbench.analyses.groups.group import FEW
 from workbench.formatting import counted, listed, odds
 from workbench.report.sections.groups.parameter import ParameterView, label, lift_text
 from workbench.report.sections.questions import finding
+from workbench.spec.expressions import quote_name
 
 _CLEAR, _LEANING = 0.99, 0.9
 _MOST_NAMED, _MOST_ANSWERS = 3, 6
@@ -25,7 +26,8 @@ def findings(view: ParameterView) -> tuple[str, ...]:
         if len(analysis.fitted) > FEW:
             texts.append(
                 "Each group is fitted alone, so among this many the highest and lowest estimates "
-                "owe something to luck, and will tend to be less extreme in new data."
+                "owe something to luck, and will tend to be less extreme in new data. To allow for "
+                f"that, write (1 | {quote_name(str(analysis.spec.by))}) in place of `by`."
             )
     if any(part and part.verdict == "fail" for part in [view.ranking, *view.contrasts.values()]):
         texts.insert(0, "Do not rely on what follows: some of it failed its checks.")

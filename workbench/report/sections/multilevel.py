@@ -1,0 +1,260 @@
+"""How do the groups differ?"""
+
+from dataclasses import asdict
+
+import numpy as np
+
+from workbench.analyses.multilevel import Multilevel
+from workbench.analyses.multilevel.curves import GroupCurve, GroupCurves
+from workbench.analyses.multilevel.levels import AT_EACH_END, RankedLevels
+from workbench.analyses.parameters import central_value, known_errors
+from workbench.exhibits import (
+    Block,
+    Cell,
+    Figure,
+    Number,
+    Panel,
+    ReportTable,
+    Section,
+    Series,
+    Study,
+)
+from workbench.formatting import counted, listed, percent
+from workbench.model.links import IDENTITY
+from workbench.model.model import Model
+from workbench.report.sections.replicates import statistics_figure
+from workbench.verdicts import verdict_of
+from workbench.verify.analysis import Analysis
+
+_MOST_COLUMNS = 4
+_WORTH_NAMING = 0.05  # a level's probability of being the highest
+_ZERO = np.zeros(1)
+
+
+def describe(analysis: Analysis, found: Multilevel) -> Study:
+    model, level = analysis.model, percent(analysis.interval)
+    checks = tuple(statistic.check for statistic in found.statistics)
+    blocks: list[Block] = [_meaning(model, found), _share_table(found, level)]
+    for factor in found.factors:
+        if len(factor.named) < len(factor.term.levels):
+            blocks.append(_ranked_figure(model, factor, level))
+        blocks += [_pooling_figure(model, factor, level), _level_table(factor, level)]
+        blocks += filter(None, [_leaders(factor)])
+    if found.curves:
+        blocks.append(_curve_figure(model, found.curves, level))
+    sections = [Section("multilevel", "How do the groups differ?", tuple(blocks))]
+    if checks:
+        text = (
+            "Between the groups, each posterior draw's effects are held against fresh ones from "
+            "the same population. Within them, the rows are held against simulated ones that keep "
+            "the effects."
+        )
+        title = "Features of the groups that the model should reproduce"
+        figure = statistics_figure("group-statistics", title, found.statistics)
+        sections.append(Section("group-fit", "Does it fit the groups?", (text, figure, *checks)))
+    results = {
+        "verdict": verdict_of(checks),
+        "method": found.fit.method,
+        "scale": model.mean.link.name,
+        "variance_shares": asdict(found.shares),
+        "checks": [asdict(check) for check in checks],
+    }
+    # With no predictor, the levels are what the model is about.
+    ranking = "" if _has_predictors(model) else _leaders(found.factors[0])
+    findings = tuple(filter(None, (ranking, _finding(model, found, level))))
+    return Study({"multilevel": results}, tuple(sections), findings, checks)
+
+
+def _has_predictors(model: Model) -> bool:
+    return len(model.encoding.columns) > model.encoding.has_intercept
+
+
+def _on_scale(model: Model) -> str:
+    link = model.mean.link
+    return "" if link is IDENTITY else f" on the {link.name} scale"
+
+
+def _variance(model: Model) -> str:
+    scale = _on_scale(model) or f" in {model.encoding.responses[0]}"
+    return f"the variance{scale}{' that the predictors leave' * _has_predictors(model)}"
+
+
+def _whole_percent(share: float) -> str:
+    return f"{100 * share:.{0 if 0.01 <= share <= 0.99 else 1}f}%"
+
+
+def _finding(model: Model, found: Multilevel, level: str) -> str:
+    parts = []
+    for name, share in found.shares.groups.items():
+        parts.append(f"{name} for about {_whole_percent(central_value(share))}")
+        if "lower" in share:
+            ends = " to ".join(_whole_percent(share[end]) for end in ("lower", "upper"))
+            parts[-1] += f" ({f'{level} interval ' * (len(parts) == 1)}{ends})"
+    name = next(iter(found.shares.groups))
+    parts[0] = f"{name} accounts{parts[0].removeprefix(name)}"
+    return f"Of {_variance(model)}, {listed(parts)}."
+
+
+def _leaders(found: RankedLevels) -> str:
+    if not found.leaders or max(found.leaders.values()) < _WORTH_NAMING:
+        return ""
+    (first, chance), (second, next_chance) = found.leaders.items()
+    sure = "over 99%" if chance > 0.99 else f"about {chance:.0%}"
+    runner_up = f", then {second} ({next_chance:.0%})" * (next_chance >= _WORTH_NAMING)
+    return (
+        f"The {found.term.factor_name} with the highest effect is most likely {first} "
+        f"(probability {sure}){runner_up}."
+    )
+
+
+def _meaning(model: Model, found: Multilevel) -> str:
+    text = (
+        f"A level's effect is its departure from the common coefficient{_on_scale(model)}, here "
+        f"from the {found.fit.method} fit. The table divides up {_variance(model)}."
+    )
+    if any(factor.term.columns != ("Intercept",) for factor in found.factors):
+        text += " With a varying slope a factor's variance differs by row, so this is its average."
+    if known_errors(model):
+        text += " The noise is that of a row of average precision, much as in I²."
+    elif model.mean.link is not IDENTITY:
+        text += (
+            " The noise is that of a row of average precision, carried to that scale by the delta "
+            "method."
+        )
+    return text
+
+
+def _share_table(found: Multilevel, level: str) -> ReportTable:
+    shares = [*found.shares.groups.items(), ("noise within the groups", found.shares.noise)]
+    counts = [*(len(factor.term.levels) for factor in found.factors), None]
+    rows: list[tuple[Cell, ...]] = []
+    for (name, share), count in zip(shares, counts, strict=True):
+        values = (100 * value for key, value in share.items() if key != "sd")
+        rows.append((name, count, *(Number(x, 100 * share.get("sd", 0.01)) for x in values)))
+    header = ("Source", "Levels", "Share (%)", f"{level} lower", f"{level} upper")
+    return ReportTable("The share of variance at each level", header[: len(rows[0])], tuple(rows))
+
+
+def _axis(model: Model, column: str) -> str:
+    subject = "intercept" if column == "Intercept" else f"slope of {column}"
+    return f"effect on the {subject}{_on_scale(model)}"
+
+
+def _standing_out(found: RankedLevels, level: str) -> str:
+    if len(found.pooled) == 1:
+        return "A point fit gives no intervals."
+    (below, *_), (above, *_) = found.clear.tolist()
+    column = f"For {found.term.columns[0]}, " if len(found.term.columns) > 1 else "Here "
+    return (
+        f"{column}the {level} interval lies above 0 for {above:,} of the "
+        f"{len(found.term.levels):,} levels, and below it for {below:,}."
+    )
+
+
+def _ranked_figure(model: Model, found: RankedLevels, level: str) -> Figure:
+    term, ranks, panels = found.term, found.ranks, []
+    for j, column in enumerate(term.columns[:_MOST_COLUMNS]):
+        mean, *others = found.by_rank[..., j]
+        low, high = others[1:] or (None, None)
+        series = (
+            Series("hline", y=_ZERO, colour="neutral", dashed=True),
+            Series("points", ranks, mean, low, high, colour="simulated"),
+            Series("line", ranks, mean, colour="posterior"),
+        )
+        panels.append(Panel(series, f"rank of {term.factor_name}", _axis(model, column)))
+    caption = (
+        "The levels run from the lowest effect to the highest, each with its interval. Where "
+        f"intervals overlap much, the order is mostly chance. {_standing_out(found, level)}"
+    )
+    if len(ranks) < len(term.levels):
+        caption += f" {len(ranks)} evenly spaced ranks are drawn."
+    alt = "Each level's effect and its interval, against its rank."
+    title = f"The levels of {term.factor_name}, ranked"
+    return Figure("group-ranks", title, caption, alt, tuple(panels))
+
+
+def _which(found: RankedLevels) -> str:
+    if (between := len(found.named) - 2 * AT_EACH_END) and len(found.named) < len(
+        found.term.levels
+    ):
+        return f"the {AT_EACH_END} highest, the {AT_EACH_END} lowest and {between} in between"
+    return ""
+
+
+def _pooling_figure(model: Model, found: RankedLevels, level: str) -> Figure:
+    term, heights, panels = found.term, np.arange(len(found.named), dtype=float), []
+    names = tuple(term.levels[code] for code in found.named)
+    label = "pooled" + f", with its {level} interval" * (len(found.pooled) > 1)
+    for j, column in enumerate(term.columns[:_MOST_COLUMNS]):
+        mean, *others = found.pooled[..., j]
+        low, high = others[1:] or (mean, mean)
+        series = (
+            Series("vline", _ZERO, colour="neutral", dashed=True),
+            Series("intervals", mean, heights, low, high, label, "posterior"),
+            Series("points", found.own[:, j], heights - 0.25, label="from its own rows", colour=1),
+        )
+        panels.append(Panel(series, _axis(model, column), y_categories=names))
+    caption = (
+        "Pooling draws each level's own estimate towards the others, and the further the less its "
+        "rows say. "
+    )
+    caption += f"These are {_which(found)}." if _which(found) else _standing_out(found, level)
+    if missing := int(np.isnan(found.own[:, 0]).sum()):
+        caption += (
+            f" For {counted(missing, 'level')} the rows are too few, or too alike, to give an "
+            "estimate by themselves."
+        )
+    alt = "Each level's pooled effect and interval in order, beside the estimate from its own rows."
+    title = f"Each {term.factor_name} by itself, and pooled"
+    return Figure("group-pooling", title, caption, alt, tuple(panels))
+
+
+def _level_table(found: RankedLevels, level: str) -> ReportTable:
+    term = found.term
+    header, rows = [term.factor_name, "Rows"], list[list[Cell]]()
+    rows += [[term.levels[k], n] for k, n in zip(found.named, found.sizes.tolist(), strict=True)]
+    for j, column in enumerate(term.columns[:_MOST_COLUMNS]):
+        mean, *others = found.pooled[..., j]
+        numbers = np.column_stack([found.own[:, j], mean, *others[1:]])
+        unit = float(np.median(others[0]) if others else np.std(mean) / 3)
+        titles = [f"{column}: own", "Pooled"] if len(term.columns) > 1 else ["Own", "Pooled"]
+        header += [*titles, f"{level} lower", f"{level} upper"][: numbers.shape[1]]
+        for row, values in zip(rows, numbers.tolist(), strict=True):
+            row += [None if np.isnan(value) else Number(value, unit) for value in values]
+    caption = f"The effects of {term.factor_name}"
+    if which := _which(found):
+        caption += f": {which}. results.json has all {len(term.levels):,}"
+    return ReportTable(caption, tuple(header), tuple(map(tuple, rows)))
+
+
+def _curve_figure(model: Model, found: GroupCurves, level: str) -> Figure:
+    response = model.encoding.responses[0]
+    response += f" / {model.size_column}" if model.size_column else ""
+    response = f"chance of success in {response}" if model.family.binary else response
+    caption = (
+        f"{len(found.curves)} levels of {found.factor}, from the highest effect to the lowest. "
+        "Each curve should follow its own rows, and lie nearer to the typical one where they are "
+        "few."
+    )
+    caption += f" The band is its {level} interval." * (found.curves[0].ends is not None)
+    caption += " The dots are shares in groups of rows." * model.family.binary
+    caption += (
+        " Other columns are held at their values in one of the level's rows, and the rest are "
+        "moved to allow for them."
+    ) * found.are_rows_moved
+    panels = tuple(
+        Panel(_curve_series(curve), found.label, response, f"{found.factor} = {curve.level}")
+        for curve in found.curves
+    )
+    alt = "The fitted curve and the data of each of a few groups, over that of a typical group."
+    return Figure("group-curves", "The fit in some of the groups", caption, alt, panels)
+
+
+def _curve_series(curve: GroupCurve) -> tuple[Series, ...]:
+    x, ends = curve.x, curve.ends
+    return (
+        *([] if ends is None else [Series("band", x, None, ends[0], ends[1], colour="posterior")]),
+        Series("line", x, curve.typical, label="a typical group", colour="neutral", dashed=True),
+        Series("line", x, curve.fitted, label="this group", colour="posterior"),
+        Series("points", *curve.data, label="data", colour="observed"),
+    )
