@@ -69,6 +69,10 @@ class Density(ABC):
     def _prepare(self) -> None:  # noqa: B027
         """Called on a copy whose target has changed."""
 
+    def for_long_run(self) -> Self:
+        """The same density, made as quick as it can be, however long that takes."""
+        return self
+
     def _for(self, target: Target) -> Self:
         other = copy(self)
         other.target = target

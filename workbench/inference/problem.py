@@ -24,6 +24,8 @@ def density_of(model: Model, engine: str = "auto") -> Density:
 
 
 class Problem:
+    steps_a_draw = 4  # roughly, of NUTS
+
     def __init__(self, model: Model, engine: str = "auto") -> None:
         self.model, self._asked = model, engine
 
@@ -37,7 +39,7 @@ class Problem:
 
     @property
     def uses_pymc_routines(self) -> bool:
-        return self.engine == "pymc"
+        return self._asked == "pymc"
 
     @property
     def whitening(self) -> Whitening:

@@ -19,14 +19,15 @@ _TITLES = {
     "scipy": "SciPy",
 }
 _FIXED_DRAWS = "L-BFGS on an ELBO with fixed draws"
-# By engine and method. Any other method but `nuts` is our own routine on the engine's log density.
-_ROUTINES: dict[tuple[Engine | None, str], str] = {
-    ("pymc", "map"): "PyMC's find_MAP, finished by Newton steps",
-    ("pymc", "advi"): "PyMC's ADVI",
-    ("pymc", "fullrank_advi"): "PyMC's FullRankADVI",
-    ("kernel", "map"): "proximal Newton steps",
-    ("kernel", "advi"): _FIXED_DRAWS,
-    ("kernel", "fullrank_advi"): _FIXED_DRAWS,
+# By whether PyMC's routines ran, and method.
+# Any other method but `nuts` is our own routine on the engine's log density.
+_ROUTINES: dict[tuple[bool, str], str] = {
+    (True, "map"): "PyMC's find_MAP, finished by Newton steps",
+    (True, "advi"): "PyMC's ADVI",
+    (True, "fullrank_advi"): "PyMC's FullRankADVI",
+    (False, "map"): "proximal Newton steps",
+    (False, "advi"): _FIXED_DRAWS,
+    (False, "fullrank_advi"): _FIXED_DRAWS,
 }
 _OURS = "bayes-workbench's own routine"
 
@@ -83,14 +84,21 @@ def _was_compared_with_pymc(fit: Fit) -> bool:
     return any(check.name in ("density", "gradient") for check in fit.checks)
 
 
+def is_by_pymc_routines(fit: Fit) -> bool:
+    return fit.engine == "pymc" and "routines" not in fit.details
+
+
 def _routine(fit: Fit) -> str:
+    by_pymc = is_by_pymc_routines(fit)
     if sampler := _sampler(fit):
-        if fit.engine == "pymc" and sampler == "nutpie":
+        if by_pymc and sampler == "nutpie":
             return "nutpie, through PyMC"
         return "PyMC's sampler" if sampler == "pymc" else sampler
-    if fit.engine == "pymc" and isinstance(fit.estimate, SkewedApproximation):
+    if by_pymc and isinstance(fit.estimate, SkewedApproximation):
         return f"PyMC's ADVI, finished by {_FIXED_DRAWS}"
-    return _ROUTINES.get((fit.engine, fit.method), _OURS)
+    if "integration" in fit.details:
+        return _OURS
+    return _ROUTINES.get((by_pymc, fit.method), _OURS)
 
 
 def _log_density(fit: Fit) -> str:

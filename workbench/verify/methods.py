@@ -104,6 +104,8 @@ class Method:
             function = f"workbench.inference.multilevel.{self.with_groups}"
         answer: Answer = resolve_name(function)(subject, options, seed, **keywords)
         engine = answer.engine or (problem().engine if self.needs_density else "numpy")
+        if engine == "pymc" and not problem().uses_pymc_routines:
+            answer = replace(answer, details=answer.details | {"routines": "workbench"})
         return replace(answer, engine=engine)
 
 

@@ -13,7 +13,7 @@ _MOST_SEARCHES = 4  # PyMC compiles afresh for each
 
 
 def fit(problem: Problem, options: Options, seed: int) -> Answer:
-    mode = find_mode(problem, _by_find_map(problem) if problem.engine == "pymc" else None)
+    mode = find_mode(problem, _by_find_map(problem) if problem.uses_pymc_routines else None)
     model, theta = problem.model, mode.point.theta
     zeros = [
         p.name

@@ -15,6 +15,7 @@ from workbench.verdicts import Check
 TARGETS = (0.8, 0.95, 0.995)
 # In multiplications: a run that took more than about a minute is not redone unasked.
 _COST_OF_A_CALL, _MOST_WORK_TO_REDO = 100_000, 3e11
+_LONG_RUN = 100_000  # gradients
 _OTHER_MODE_SHARE = 0.01
 _SHARED_STATISTICS = ("diverging", "energy", "n_steps", "step_size")
 _NUTPIE_NAMES = {
@@ -57,8 +58,10 @@ def _sample(problem: Problem, options: NutsOptions, seed: int) -> Draws:
 
         total = options.chains * options.draws
         stride = -(-total // affordable_draws(model, total)) if model.groups else 1
+        steps = options.chains * (options.tune + options.draws) * problem.steps_a_draw
+        density = problem.density.for_long_run() if steps > _LONG_RUN else problem.density
         z, thinned, found = sampling.sample(
-            problem.density, problem.whitening, options, sampler_seed, cores, stride
+            density, problem.whitening, options, sampler_seed, cores, stride
         )
     theta = model.space.constrain(problem.whitening.unwhiten(z))
     if thinned is not None:

@@ -37,6 +37,8 @@ class CommonDensity(Density):
 
 
 class MultilevelProblem(Problem):
+    steps_a_draw = 8
+
     @property
     def uses_pymc_routines(self) -> bool:
         return False

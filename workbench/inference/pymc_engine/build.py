@@ -24,6 +24,10 @@ def in_pm_data(name: str, values: np.ndarray, dims: tuple[str, ...]) -> Tensor:
     return pm.Data(name, values, dims=dims)
 
 
+def as_constant(name: str, values: np.ndarray, dims: tuple[str, ...]) -> Tensor:
+    return pt.as_tensor(values)
+
+
 def add_priors(model: Model, layout: Layout, declare: Declare) -> dict[str, Tensor]:
     """Every variable's tensor by name, with the known values and a derived sigma."""
     values = {name: pt.as_tensor(value, dtype="float64") for name, value in model.known.items()}

@@ -1,6 +1,7 @@
-"""A model's log density and gradient, compiled by PyMC."""
+"""A model's log density and gradient, from its PyMC model."""
 
-from typing import Any
+from copy import copy
+from typing import Any, Self
 
 import numpy as np
 import pymc as pm
@@ -12,6 +13,8 @@ from workbench.arrays import Array
 from workbench.errors import NoAnswerError
 from workbench.inference.density import Density
 from workbench.inference.pymc_engine import pymc_settings
+from workbench.inference.pymc_engine.build import as_constant, in_pm_data
+from workbench.inference.pymc_engine.numpy_backend import as_numpy
 from workbench.inference.pymc_engine.reparameterised import add_model_at
 from workbench.model.layout import Layout
 from workbench.model.model import Model
@@ -33,28 +36,38 @@ class PymcDensity(Density):
             model.row_count * (2 * model.rows.width + _COST_OF_A_ROW) + model.common_count**2
         )
         self._functions: dict[Any, Any] = {}  # shared with every copy
+        self._by_numba = False
         self._prepare()
+
+    def for_long_run(self) -> Self:
+        other = copy(self)
+        other._by_numba = True
+        other._prepare()
+        return other
 
     def _prepare(self) -> None:
         target = self.target
-        if (key := (target.space, target.with_prior)) not in self._functions:
-            self._functions[key] = self._compile()
+        if (key := (target.space, target.with_prior, self._by_numba)) not in self._functions:
+            self._functions[key] = self._compile(self._by_numba) or self._compile(True)
         self._function = self._functions[key]
         self._settings = np.array(float(target.jacobian)), target.kinks.astype(float)
 
-    def _compile(self) -> Any:
+    def _compile(self, by_numba: bool) -> Any:
         """The Jacobian and the kinks are arguments, so that changing them compiles nothing."""
         layout, size = Layout(self.model, most_scalars=0), len(self.model.names)
         with pymc_settings(), pm.Model(coords=layout.coords, model=None) as built:
             jacobian, kinks = pt.dscalar(), pt.tensor(shape=(size,))
             free = pm.Flat(layout.fresh("u"), shape=size)
-            add_model_at(free, self.model, layout, self.target, jacobian, kinks)
+            # NumPy works out once whatever turns only on constants. Numba would compile them in.
+            hold = in_pm_data if by_numba else as_constant
+            add_model_at(free, self.model, layout, self.target, jacobian, kinks, hold)
             u, value = built.rvs_to_values[free], rewrite_pregrad(built.logp())
-            outputs = [value, pytensor.grad(value, u)]
-            return pm.compile(
-                [u, jacobian, kinks], outputs, trust_input=True, on_unused_input="ignore"
-            )
+            inputs, outputs = [u, jacobian, kinks], [value, pytensor.grad(value, u)]
+            if by_numba:
+                return pm.compile(inputs, outputs, trust_input=True, on_unused_input="ignore")
+            return as_numpy(inputs, outputs)
 
     def __call__(self, u: Array) -> tuple[float, Array]:
-        value, gradient = self._function(np.array(u, dtype=float), *self._settings)
+        with np.errstate(all="ignore"):
+            value, gradient = self._function(np.array(u, dtype=float), *self._settings)
         return float(value), gradient

@@ -13,6 +13,7 @@ from workbench.inference.pymc_engine.build import (
     Tensor,
     add_likelihood,
     add_priors,
+    as_constant,
     in_pm_data,
 )
 from workbench.model.layout import BARTLETT_DIAGONAL, ROW, Layout, VariableBlock
@@ -63,7 +64,7 @@ def plain_log_density(model: Model, points: Array) -> Array:
     """At each unconstrained point, with PyMC's own transforms and their Jacobian."""
     layout = Layout(model, _FEW_SLOPES)  # the same density, and quicker to build
     with pymc_settings():
-        built = _build(model, layout, None, lambda name, values, dims: pt.as_tensor(values))
+        built = _build(model, layout, None, as_constant)
         logp = built.compile_fn(built.logp(), mode=INTERPRETED)
     if isinstance(prior := model.variables[0].joint_prior, NormalInverseWishart):
         return np.array([_by_bartlett(model, layout, prior, logp, u) for u in points])

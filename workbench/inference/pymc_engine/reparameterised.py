@@ -13,7 +13,7 @@ from pytensor.graph import rewrite_graph
 from workbench.arrays import Array
 from workbench.inference.density import ROUNDED, SHARP, Target
 from workbench.inference.preconditioner import Preconditioner
-from workbench.inference.pymc_engine.build import Tensor, add_likelihood, add_priors, in_pm_data
+from workbench.inference.pymc_engine.build import Hold, Tensor, add_likelihood, add_priors, in_pm_data
 from workbench.inference.shear import Shear
 from workbench.model.layout import BARTLETT_BELOW, BARTLETT_DIAGONAL, Layout, VariableBlock
 from workbench.model.model import Model
@@ -39,19 +39,26 @@ def reparameterise(model: Model, target: Target, preconditioner: Preconditioner)
             z = z * pt.exp(stretch * z[0])
         u = centre + root @ z
         u = _sheared(preconditioner.shear, u) if preconditioner.shear else u
-        add_model_at(u, model, layout, target, float(target.jacobian), pt.as_tensor(target.kinks))
+        settings = float(target.jacobian), pt.as_tensor(target.kinks)
+        add_model_at(u, model, layout, target, *settings, in_pm_data)
     return built
 
 
 def add_model_at(
-    u: Tensor, model: Model, layout: Layout, target: Target, jacobian: Tensor, kinks: Tensor
+    u: Tensor,
+    model: Model,
+    layout: Layout,
+    target: Target,
+    jacobian: Tensor,
+    kinks: Tensor,
+    hold: Hold,
 ) -> None:
     """Add the priors and the observations, as functions of the target's coordinates `u`."""
     priors = _Priors(model, target, u, kinks)
     values = add_priors(model, layout, priors.declare)
     pm.Potential(layout.fresh("log_prior"), priors.log_prior)
     pm.Potential(layout.fresh("log_jacobian"), jacobian * priors.log_jacobian)
-    add_likelihood(model, layout, values, in_pm_data)
+    add_likelihood(model, layout, values, hold)
 
 
 def _sheared(shear: Shear, u: Tensor) -> Tensor:
