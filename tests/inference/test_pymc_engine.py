@@ -14,6 +14,7 @@ from workbench.inference import kernels
 from workbench.inference.methods import map as map_method
 from workbench.inference.problem import Problem
 from workbench.inference.pymc_engine import INTERPRETED
+from workbench.inference.pymc_engine.density import PymcDensity
 from workbench.inference.pymc_engine.reparameterised import reparameterise
 from workbench.model.families.gamma import Gamma
 from workbench.verify.analysis import analyse
@@ -250,3 +251,14 @@ def test_a_new_term_and_a_nested_prior_are_fitted_rightly():
     expected, nuts = special.softmax(log_masses) @ np.array(nodes), fits["nuts"]
     assert np.all(np.abs(column(nuts, "mean") - expected) < 4 * column(nuts, "mcse_mean"))
     assert check_named(nuts, "same_model").verdict == "pass"
+
+
+@pytest.mark.parametrize("family", ["gamma", "studentt", "negativebinomial"])
+def test_numpy_runs_the_graph_as_pytensor_does(family, interpreted):
+    data = {"y": np.round(FOOD / 100), "x": PERSONS, "g": np.arange(120) % 7}
+    priors = {"x": "Laplace(0, 1)", "Intercept": "Uniform(-9, 9)"}
+    model = model_of(data=data, family=family, formula="y ~ x + (x | g)", priors=priors)
+    density = PymcDensity(model)
+    for u in np.random.default_rng(0).normal(size=(3, len(model.names))):
+        for found, expected in zip(density(u), density.for_long_run()(u), strict=True):
+            np.testing.assert_allclose(found, expected, rtol=1e-9)

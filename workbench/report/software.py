@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 
-from workbench.fits.fit import Engine, Fit
+from workbench.fits.fit import Fit
 from workbench.fits.skewed import SkewedApproximation
 from workbench.formatting import listed
 from workbench.report.labels import method_names

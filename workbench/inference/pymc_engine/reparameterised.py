@@ -13,7 +13,13 @@ from pytensor.graph import rewrite_graph
 from workbench.arrays import Array
 from workbench.inference.density import ROUNDED, SHARP, Target
 from workbench.inference.preconditioner import Preconditioner
-from workbench.inference.pymc_engine.build import Hold, Tensor, add_likelihood, add_priors, in_pm_data
+from workbench.inference.pymc_engine.build import (
+    Hold,
+    Tensor,
+    add_likelihood,
+    add_priors,
+    in_pm_data,
+)
 from workbench.inference.shear import Shear
 from workbench.model.layout import BARTLETT_BELOW, BARTLETT_DIAGONAL, Layout, VariableBlock
 from workbench.model.model import Model
