@@ -134,12 +134,12 @@ def _typical(model: Model) -> Model:
 
 def mean_at(model: Model, theta: Array, rows: Covariates) -> Array:
     """For one trial or unit of exposure."""
-    return model.family.link.invert(model.predict(model.named(theta), rows).eta)
+    return model.predict(model.named(theta), replace(rows, size=np.ones(len(rows)))).moments()[0]
 
 
 def moved(model: Model, y: Array, own: Array, here: Array) -> Array:
     """Responses with the same residuals, were their means `here` and not their `own`."""
-    return y * here / own if model.family.link is LOG else y + here - own
+    return y * here / own if LOG in (model.family.link, model.mean.link) else y + here - own
 
 
 def binned(x: Array, y: Array, edges: Array) -> tuple[Array, Array]:

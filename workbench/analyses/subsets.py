@@ -9,11 +9,9 @@ import numpy as np
 from workbench.analyses.g_prior import centred_factor, check_against_rows, fit_subsets
 from workbench.analyses.recoding import recodings
 from workbench.arrays import Array, random_stream
-from workbench.data.encoding import Factor
 from workbench.errors import WorkbenchError
 from workbench.model.glm import Glm, as_glm
 from workbench.model.model import Model
-from workbench.spec.formula import is_call, parse_factor, poly_settings
 from workbench.spec.schema import Spec
 from workbench.verdicts import Check
 from workbench.verify.analysis import Analysis
@@ -157,16 +155,9 @@ def _margins(model: Glm) -> Array:
     """Whether each term holds all of each term's factors, as `a:b` holds those of `a`."""
     sources = []  # for each column
     for block in model.encoding.blocks:
-        sources += [{factor.source for factor in block}] * math.prod(map(_width, block))
+        sources += [{factor.source for factor in block}] * math.prod(f.width for f in block)
     terms = [set().union(*(sources[j - 1] for j in own)) for own in model.encoding.terms.values()]
     return np.array([[inner <= outer for inner in terms] for outer in terms])
-
-
-def _width(factor: Factor) -> int:
-    if factor.levels is not None:
-        return len(factor.levels)
-    expression = parse_factor(factor.source)
-    return poly_settings(expression)[0] if is_call(expression, "poly") else 1
 
 
 def _largest_change(

@@ -70,12 +70,13 @@ class Moments:
 
 @dataclass(frozen=True)
 class Basis:
-    """What center(), scale() or poly() learned. The mean is `origin + centres[0]`."""
+    """What center(), scale(), poly() or a spline learned. The mean is `origin + centres[0]`."""
 
     rows: int
     origin: float
     centres: tuple[float, ...]
     spreads: tuple[float, ...]
+    knots: tuple[float, ...] = ()
 
     @property
     def sd(self) -> float:

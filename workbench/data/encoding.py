@@ -22,12 +22,13 @@ from workbench.data.training import Input, Training, learn_bases, observe
 from workbench.errors import WorkbenchError, suggest
 from workbench.spec.expressions import Expression, names_in, text_comparisons
 from workbench.spec.formula import (
+    EXPANSIONS,
     Formula,
     chosen_reference,
+    column_count,
     factor_name,
     is_call,
     parse_factor,
-    poly_settings,
 )
 
 MOST_COLUMNS = 5_000
@@ -42,6 +43,10 @@ class Factor:
 
     source: str
     levels: tuple[str, ...] | None = None
+
+    @property
+    def width(self) -> int:
+        return column_count(parse_factor(self.source)) if self.levels is None else len(self.levels)
 
 
 @dataclass(frozen=True)
@@ -278,8 +283,8 @@ def _suffixes(factor: Factor, references: Mapping[str, str]) -> list[str]:
     if factor.levels is not None:
         mark = "" if references[factor.source] in factor.levels else "T."
         return [f"[{mark}{level}]" for level in factor.levels]
-    if is_call(expression := parse_factor(factor.source), "poly"):
-        return [f"[{power + 1}]" for power in range(poly_settings(expression)[0])]
+    if is_call(expression := parse_factor(factor.source), *EXPANSIONS):
+        return [f"[{j + 1}]" for j in range(column_count(expression))]
     return [""]
 
 

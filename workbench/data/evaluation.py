@@ -9,9 +9,10 @@ from workbench.arrays import Array
 from workbench.data.bases import Basis
 from workbench.data.cells import number_text
 from workbench.data.labels import Column, Labels, match_level, match_levels, same_level
+from workbench.data.splines import spline_columns
 from workbench.errors import WorkbenchError, suggest
 from workbench.spec.expressions import Expression, evaluate, names_in, text_comparisons
-from workbench.spec.formula import LEARNED, is_call, poly_settings
+from workbench.spec.formula import LEARNED, SPLINES, is_call, poly_settings
 
 _ABOVE_ZERO = "It needs values above zero: correct or remove the row, or use log1p() or a shift."
 _DOMAINS = {
@@ -62,7 +63,7 @@ class RawColumns:
         return codes
 
     def values(self, expression: Expression) -> Array:
-        """One float for each row, or one row of floats for poly()."""
+        """One float for each row, or one row of floats for poly() or a spline."""
         if expression.kind == "name":
             return self._input(expression.value).astype(float, copy=False)
         inputs = {name: self._input(name) for name in names_in(expression)}
@@ -79,7 +80,9 @@ class RawColumns:
         return column
 
     def _finish(self, node: Expression, operands: list[Array], result: Array) -> Array:
-        if needs_basis(node):
+        if is_call(node, *SPLINES):
+            result = spline_columns(node, self.bases[node.source].knots, np.asarray(result, float))
+        elif needs_basis(node):
             result = getattr(self.bases[node.source], node.value)(np.asarray(result, float))
         elif is_call(node, "poly"):
             result = np.asarray(result, float)[:, None] ** np.arange(1, poly_settings(node)[0] + 1)

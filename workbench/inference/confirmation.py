@@ -25,7 +25,7 @@ class Confirmation:
 
 
 def confirm(problem: Problem) -> Confirmation:
-    model, whitening = problem.model, problem.whitening
+    model, whitening = problem.given, problem.whitening
     z = random_stream(0, "confirmation").standard_normal((_POINTS, whitening.size))
     z[0] = 0.0
     u = whitening.unwhiten(z)

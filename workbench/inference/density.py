@@ -120,7 +120,8 @@ class Density(ABC):
         if variable.role == "group_scale":
             is_sd = any(variable is sd for term in self.model.groups for sd in term.sds)
             return POSITIVE if is_sd else None
-        return POSITIVE if variable.role == "auxiliary" else None
+        is_auxiliary = variable.role == "auxiliary"
+        return self.model.family.auxiliary_link(variable.name).domain if is_auxiliary else None
 
     def corners(self, u: Array) -> Corners:
         location, weight = np.zeros(len(u)), np.zeros(len(u))

@@ -10,6 +10,8 @@ from workbench.arrays import Array
 from workbench.model.family import Family
 from workbench.model.model import Model
 from workbench.model.rows import Rows
+from workbench.model.terms import Predictor
+from workbench.model.working import working_response
 from workbench.priors.prior import NormalInverseWishart
 
 
@@ -18,11 +20,11 @@ def _upper(matrix: Array) -> Array:
     return np.ascontiguousarray(triangle)
 
 
-def _triangle_of(family: Family, rows: Rows) -> Array:
+def _triangle_of(family: Family, mean: Predictor, rows: Rows) -> Array:
     width, responses = rows.design.shape[1], rows.response.reshape(len(rows), -1)
     matrix = np.empty((len(rows), width + responses.shape[1]), order="F")
     matrix[:, :width] = rows.design
-    if (working := family.working_response(rows.response, rows.size)) is None:
+    if (working := working_response(family, mean, rows)) is None:
         matrix[:, width:] = responses
     else:
         matrix[:, -1], weights = working
@@ -36,7 +38,7 @@ def _stacked(a: Array, b: Array) -> Array:
 
 def triangle(model: Model) -> Array:
     """The R factor of the mean's design beside the family's working response, both weighted."""
-    return model.reduce(partial(_triangle_of, model.family), _stacked)
+    return model.reduce(partial(_triangle_of, model.family, model.mean), _stacked)
 
 
 def with_wishart_rows(factor: Array, prior: NormalInverseWishart) -> Array:

@@ -9,6 +9,7 @@ from workbench.inference.density import Density
 from workbench.inference.peaks import Region, find_regions
 from workbench.inference.preconditioner import Preconditioner, Whitening
 from workbench.model.model import Model
+from workbench.model.working import without_offsets
 
 
 def density_of(model: Model, engine: str = "auto") -> Density:
@@ -27,7 +28,7 @@ class Problem:
     steps_a_draw = 4  # roughly, of NUTS
 
     def __init__(self, model: Model, engine: str = "auto") -> None:
-        self.model, self._asked = model, engine
+        self.given, self.model, self._asked = model, without_offsets(model), engine
 
     @cached_property
     def density(self) -> Density:

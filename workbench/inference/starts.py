@@ -17,13 +17,14 @@ from workbench.inference.density import Density
 from workbench.inference.least_squares import with_wishart_rows
 from workbench.model.model import Model
 from workbench.model.space import BoxSpace, CholeskySpace, constrain, log_slope, unconstrain
+from workbench.model.terms import Predictor
+from workbench.model.terms.offset import total_offset
 from workbench.model.variables import Variable
 from workbench.priors.kernel_forms import ABSOLUTE, NO_CORE, OF_VALUE
 from workbench.priors.prior import CoefficientPrior, NormalInverseWishart, Prior
 
 _SCAN_STEP = 0.5  # in the unconstrained coordinate of the noise
 _NEGLIGIBLE = 30.0  # a region this far below the best, in log mass, is ignored
-_TYPICAL_SHAPE = 5.0  # for an auxiliary parameter other than sigma
 _PRIOR_DRAWS = 201
 
 
@@ -101,11 +102,14 @@ class _Guesser:
         self.density, self.model, self.data = density.rounded(), density.model, density.factor
         self.bounds, self.width = density.space.bounds, self.data.shape[1] - 1
         self.typical, self.spreads = self._typical_values()
+        self.roots, self.row_noise = np.diag(self.spreads), self.model.known.get("sigma", 1.0)
+        self._level_the_formulas()
         self.prior_rows, self.prior_powers = self._normal_priors(believe_heavy_priors)
 
     def _typical_values(self) -> tuple[Array, Array]:
         """A coordinate and its spread for each parameter that least squares leaves out."""
         model, rng = self.model, random_stream(0, "starts")
+        typical = {aux.name: aux.typical for aux in model.family.auxiliary}
         u = np.zeros(len(self.bounds))
         spreads = np.full(len(u), 1 / math.sqrt(model.row_count))
         for variable in model.parents_first:
@@ -113,12 +117,29 @@ class _Guesser:
             for j, parameter in enumerate(variable.parameters, model.spans[variable.name].start):
                 prior = parameter.prior
                 if variable.role == "auxiliary":
-                    u[j] = inside(_TYPICAL_SHAPE, 1, *self.bounds[j])
+                    u[j] = inside(typical.get(variable.name, 1.0), 1, *self.bounds[j])
                 elif variable.role != "coefficient" and prior and prior.kind.proper:
                     draws = unconstrain(prior.draw(rng, _PRIOR_DRAWS, values), *self.bounds[j])
                     low, u[j], high = np.quantile(draws, [0.25, 0.5, 0.75])
                     spreads[j] = (high - low) / 2
         return u, spreads
+
+    def _level_the_formulas(self) -> None:
+        """An auxiliary parameter that has a formula starts at one value in every row."""
+        model = self.model
+        for aux in model.family.auxiliary:
+            predictor, value = model.auxiliary[aux.name], aux.typical
+            if not (isinstance(predictor, Predictor) and (term := predictor.terms[0]).variables):
+                continue
+            if aux.name == "sigma":
+                left = abs(self.data[-1, -1]) or np.linalg.norm(self.data[:, -1]) or 1.0
+                value = self.row_noise = left / math.sqrt(model.row_count)
+            design, span = model.rows.encoded[term.name], model.spans[term.variables[0].name]
+            ridge = np.diag(1e-8 * np.linalg.norm(design, axis=0) + ~design.any(axis=0))
+            root = np.linalg.inv(np.linalg.qr(np.vstack([design, ridge]), mode="r"))
+            level = aux.link.apply(np.full(len(design), value))
+            level -= total_offset(predictor, model.rows.encoded)
+            self.typical[span], self.roots[span, span] = root @ (level @ (design @ root)), root
 
     def _normal_priors(self, believe_heavy_priors: bool) -> tuple[Array, Array]:
         """Rows [a, b] for terms exp(-(a·w - b)² / 2), and the power of sigma that divides each."""
@@ -154,7 +175,7 @@ class _Guesser:
     def _sigma(self, v: float) -> float:
         noise = self.density.noise
         if noise is None:
-            return self.model.known.get("sigma", 1.0)
+            return self.row_noise
         value = float(constrain(np.array(v), *self.bounds[noise]))
         return math.sqrt(value) if self.model.has_variance_prior else value
 
@@ -174,7 +195,7 @@ class _Guesser:
         precision = factor[:width, :width]
         estimate = solve_triangular(precision, factor[:width, -1])
 
-        u, root = self.typical.copy(), np.diag(self.spreads)
+        u, root = self.typical.copy(), self.roots.copy()
         u[:width] = estimate
         bounded = np.flatnonzero(self.model.space.transformed[:width])
         for j in bounded.tolist():

@@ -1,7 +1,8 @@
 """Give every parameter its prior: the one written for it, or the standard default."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, NoReturn
 
 import numpy as np
@@ -10,30 +11,36 @@ from workbench.arrays import Array
 from workbench.data.encoding import Encoding
 from workbench.data.grouping import Grouping
 from workbench.errors import WorkbenchError, suggest
-from workbench.model.family import Auxiliary, Family, ResponseScale
+from workbench.model.auxiliary_formulas import auxiliary_keys, auxiliary_term
+from workbench.model.family import DEFAULT_WIDTH, Auxiliary, Family, ResponseScale
 from workbench.model.formula_priors import COEFFICIENTS, FormulaPriors
 from workbench.model.group_priors import GROUP_COR, GROUP_SD, group_term, prior_keys
-from workbench.model.links import IDENTITY
+from workbench.model.links import IDENTITY, Link
 from workbench.model.spreads import Spreads
 from workbench.model.variables import Parameter
 from workbench.priors.prior import Lkj, NormalInverseWishart, Penalty, Prior, WrittenPrior
 from workbench.spec.schema import Spec
 
-DEFAULT_WIDTH = 2.5  # in sds of the response
 MEAN_AND_COVARIANCE = "mu_cov"
 
 
+@dataclass(frozen=True)
+class FurtherParts:
+    """What a spec adds to one linear predictor. Each grouping or encoding has its columns."""
+
+    link: Link
+    groupings: Sequence[tuple[Grouping, Array]]
+    formulas: Mapping[str, tuple[Encoding, Array]]  # by auxiliary parameter
+    has_offset: bool
+
+
 def assign_priors(
-    spec: Spec,
-    family: Family,
-    encoding: Encoding,
-    spreads: Spreads,
-    groupings: Sequence[tuple[Grouping, Array]] = (),
+    spec: Spec, family: Family, encoding: Encoding, spreads: Spreads, further: FurtherParts
 ) -> tuple[FormulaPriors, tuple[str, ...]]:
-    """The priors, and warnings. Each grouping comes with its varying columns."""
+    """The priors, and warnings."""
     if family.multivariate:
         return _assign_multivariate(spec, encoding, spreads), ()
-    assigner = _Assigner(spec, family, encoding, spreads, groupings)
+    assigner = _Assigner(spec, family, encoding, spreads, further)
     return assigner.assign(), tuple(assigner.warnings)
 
 
@@ -49,19 +56,27 @@ class _Assigner:
         family: Family,
         encoding: Encoding,
         spreads: Spreads,
-        groupings: Sequence[tuple[Grouping, Array]],
+        further: FurtherParts,
     ) -> None:
-        self.spec, self.family, self.encoding, self.groupings = spec, family, encoding, groupings
+        self.spec, self.family, self.encoding = spec, family, encoding
+        self.link, self.groupings, self.formulas = further.link, further.groupings, further.formulas
         self.width = len(encoding.columns)
         self.means, self.sds, self.count = spreads.mean, spreads.sd, spreads.count
         self.warnings: list[str] = []
-        only_intercept = encoding.has_intercept and self.width == 1 and not groupings
+        has_more = self.groupings or self.formulas or further.has_offset
+        is_plain = self.link is family.link and not has_more
+        only_intercept = encoding.has_intercept and self.width == 1 and is_plain
         self.keys = self._match_keys(only_intercept)
-        self.direct = only_intercept and "Intercept" not in self.keys
+        self.is_lone = only_intercept and "Intercept" not in self.keys
+        self.direct = self.is_lone and not family.direct_is_linked
         self.known = self._known_values()
         if spec.se:
             for target in self.keys.keys() & {"sigma", "sigma2"}:
                 self._refuse(target, f"with `se: {spec.se}` there is no {target}. Remove one.")
+        for target in self.keys.keys() - encoding.terms.keys():
+            if (name := target.removesuffix("2")) in self.formulas:
+                fix = f"Give priors for {name}_Intercept and {name}_{COEFFICIENTS} instead."
+                self._refuse(target, f"{name} has a formula. {fix}")
 
     def assign(self) -> FormulaPriors:
         coefficients = [self._coefficient(j) for j in range(self.width)]
@@ -75,11 +90,37 @@ class _Assigner:
             self.means[: self.width].copy() if at_means else None,
             groups=tuple(
                 group_term(
-                    grouping, design, self._group_sd, self._lkj(), lambda: self._scale().spread
+                    grouping,
+                    design,
+                    self._group_sd,
+                    self._lkj(),
+                    lambda: self._linked_scale().spread,
                 )
                 for grouping, design in self.groupings
             ),
+            formulas={
+                aux.name: auxiliary_term(aux, *own, self._proper_prior, self._scale().spread)
+                for aux in self.family.auxiliary
+                if (own := self.formulas.get(aux.name))
+            },
         )
+
+    def _proper_prior(self, targets: Sequence[str]) -> Prior | None:
+        if (target := next((target for target in targets if target in self.keys), None)) is None:
+            return None
+        prior = self._distribution(target, None)
+        if prior.noise_power:
+            self._refuse(target, "only the mean's coefficients may depend on sigma. Give a number.")
+        self._require_proper(target, prior)
+        return prior
+
+    def _require_proper(self, target: str, prior: Prior) -> None:
+        if not prior.kind.proper:
+            self._refuse(
+                target,
+                f"under {prior} this model may have no posterior, because its likelihood can level "
+                "off. Give a proper prior, or leave it out for the default.",
+            )
 
     def _is_group_key(self, target: str) -> bool:
         return target in self.keys and target not in (*self.encoding.terms, *self.encoding.columns)
@@ -110,6 +151,7 @@ class _Assigner:
         """From each thing that was given a prior to the key as it was written."""
         own = [aux.name for aux in self.family.auxiliary]
         own += ["sigma2"] if "sigma" in own else []
+        own += [k for name, (e, _) in self.formulas.items() for k in auxiliary_keys(name, e)]
         for column in set(self.encoding.columns) & {*own, COEFFICIENTS}:
             raise WorkbenchError(
                 f"{self.spec.place('formula')}: the predictor {column!r} has the name of one of "
@@ -153,6 +195,8 @@ class _Assigner:
                 )
             if value <= 0:
                 self._refuse(target, f"{target} is {value:g}, but it must be above 0.")
+            if value >= self.family.auxiliary_link(target).domain[1]:
+                self._refuse(target, f"{target} is {value:g}, but a chance must be below 1.")
             known[target] = float(value)
         if "sigma2" in known:
             known["sigma"] = known.pop("sigma2") ** 0.5
@@ -165,16 +209,25 @@ class _Assigner:
             return scale
         if "sigma" in self.known:
             return replace(scale, spread=self.known["sigma"])
-        cause = "has only one row" if self.count == 1 else f"is constant ({mean:g} in every row)"
+        value = f" ({mean:g} in every row)" * (self.family.link is IDENTITY)
+        cause = "is constant, apart from any zeros" if self.family.extra_zeros else "is constant"
+        cause = "has only one row" if self.count == 1 else cause + value
         fix = "give sigma as a number under priors" if self._has_noise else "write every prior"
         raise WorkbenchError(
             f"{self.spec.place('formula')}: the response {self.encoding.responses[0]} {cause}, "
             f"so the data say nothing of its spread. Check the column, or {fix}."
         )
 
+    def _linked_scale(self) -> ResponseScale:
+        """Only a log link on Normal noise changes the scale by much."""
+        scale = self._scale()
+        if self.link.domain == self.family.link.domain:
+            return scale
+        return ResponseScale(math.log(max(scale.centre, scale.spread / self.count**0.5)), 1.0)
+
     def _coefficient(self, j: int) -> Parameter:
         column = self.encoding.columns[j]
-        name = self.family.direct_name if self.direct else column
+        name = self.family.direct_name if self.is_lone else column
         is_intercept = self.encoding.has_intercept and j == 0
         candidates = [name]
         if not is_intercept:
@@ -190,10 +243,12 @@ class _Assigner:
             if written.strength is None:
                 self._refuse(target, f"{written} needs a number here, such as {written.kind}(1).")
             prior = written.as_prior()
-            if not self._has_noise:
+            if not (self._has_noise or "sigma" in self.formulas):
                 prior = prior.times_noise(0)
             return Parameter(name, self._with_known_noise(target, prior), penalty=written)
         prior = self._distribution(target, self.family.link.domain if self.direct else None)
+        if self.family.extra_zeros or self.link.domain != self.family.link.domain:
+            self._require_proper(target, prior)
         has_tail = self.family.link is not IDENTITY and not self.family.discrete
         if self.direct and has_tail and not prior.kind.proper:
             self._refuse(
@@ -204,7 +259,7 @@ class _Assigner:
         return Parameter(name, self._with_known_noise(target, prior))
 
     def _default_coefficient(self, j: int, is_intercept: bool) -> Prior:
-        scale = self._scale()
+        scale = self._linked_scale()
         if self.direct:
             return self.family.direct_default(scale)
         if is_intercept:
@@ -222,7 +277,7 @@ class _Assigner:
         name = "sigma2" if aux.name == "sigma" and "sigma2" in self.keys else aux.name
         if name not in self.keys:
             return Parameter(name, aux.default(self._scale()), is_default=True)
-        prior = self._distribution(name, (0.0, np.inf))
+        prior = self._distribution(name, aux.link.domain)
         if prior.noise_power:
             self._refuse(name, f"only a coefficient's scale may depend on sigma, not {name}'s.")
         if not prior.kind.proper and aux.name != "sigma":
@@ -250,11 +305,14 @@ class _Assigner:
 
     @property
     def _has_noise(self) -> bool:
-        return any(aux.name == "sigma" for aux in self.family.auxiliary) and not self.spec.se
+        is_by_row = self.spec.se or "sigma" in self.formulas
+        return any(aux.name == "sigma" for aux in self.family.auxiliary) and not is_by_row
 
     def _with_known_noise(self, target: str, prior: Prior) -> Prior:
         if prior.noise_power and self.spec.se:
             self._refuse(target, "with `se` there is no sigma. Give the scale as a number.")
+        if prior.noise_power and "sigma" in self.formulas:
+            self._refuse(target, "sigma has a formula, so it differs by row. Give a number.")
         if prior.noise_power and not self._has_noise:
             self._refuse(
                 target, f"the {self.family.name} family has no sigma. Give the scale as a number."

@@ -16,28 +16,32 @@ from workbench.data.times import with_times
 from workbench.data.training import Input
 from workbench.data.unused import with_unused
 from workbench.errors import WorkbenchError
-from workbench.model.assign_priors import assign_priors
+from workbench.model.assign_priors import FurtherParts, assign_priors
 from workbench.model.corrected_defaults import correct_defaults
 from workbench.model.families import family_named, find_family
-from workbench.model.family import Family
+from workbench.model.further_terms import (
+    learn_auxiliary_encodings,
+    learn_offsets,
+    with_default_level_moved,
+)
 from workbench.model.group_checks import check_groups, identifier_warnings
 from workbench.model.identifiability import require_posterior
 from workbench.model.jacobian import response_log_jacobian
 from workbench.model.model import Model
 from workbench.model.rows import DESIGN, Rows
-from workbench.model.spreads import merge_spreads, spreads_of
+from workbench.model.spec_checks import chosen_link, require_consistent
+from workbench.model.spreads import merge_spreads, scaling_spreads, spreads_of
 from workbench.model.terms import Predictor
 from workbench.model.terms.offset import Offset
 from workbench.outliers.screening import outlier_warnings, screened_rows
 from workbench.spec.expressions import quote_name
-from workbench.spec.formula import Formula, parse_condition, parse_formula
+from workbench.spec.formula import SPLINES, Formula, is_call, parse_condition, parse_formula
 from workbench.spec.schema import DataSpec, Spec
 
 if TYPE_CHECKING:
     from workbench.data.stream import Stream
 
 SAMPLE_ROWS = 20_000  # of streamed data, kept in memory for checks and plots
-_SIZE_KEYS = ("trials", "exposure")
 
 
 def build_model(spec: Spec, data: object = None) -> Model:
@@ -60,7 +64,7 @@ def resolve(spec: Spec, dataset: Dataset, *, encoding: Encoding | None = None) -
     """The model of these rows. Without an `encoding`, it is learned from them."""
     formula, references = dataset.formula, spec.reference_levels
     if encoding is None:
-        varying = {key for t in formula.groups for key in references_for(t.varying, references)}
+        varying = {key for part in formula.parts for key in references_for(part, references)}
         varying -= references_for(formula, references).keys()
         own = {key: level for key, level in references.items() if key not in varying}
         encoding = learn_encoding(dataset, reference_levels=own)
@@ -98,12 +102,20 @@ def _obstacle_to_streaming(spec: Spec) -> str | None:
     family = find_family(spec.family, spec.place("family"))
     if spec.by or spec.prior_from or spec.has_auto_penalty() or "erm" in spec.methods:
         return "a spec with `by`, `prior_from`, an `auto` penalty or `erm`"
-    if spec.order or spec.se or parse_formula(spec.formula, spec.place("formula")).groups:
+    formula = parse_formula(spec.formula, spec.place("formula"))
+    if spec.order or spec.se or formula.groups:
         return "a spec with `order`, `se` or group terms"
+    has_splines = any(is_call(factor, *SPLINES) for factor in formula.factors)
+    if has_splines or formula.offsets or formula.auxiliary:
+        return "a formula with a spline, an offset or a second part"
+    if chosen_link(spec, family) is not family.link:
+        return f"`link: {spec.link}`"
     if spec.engine == "pymc":
         return "`engine: pymc`"
     has_predictors = spec.formula.partition("~")[2].strip() != "1"
-    summarisable = family.always_summarisable or not (has_predictors or family.auxiliary)
+    summarisable = family.always_summarisable or (
+        family.discrete and not (has_predictors or family.auxiliary)
+    )
     return None if summarisable else f"this {family.name} model"
 
 
@@ -134,13 +146,20 @@ def encode_rows(
 ) -> Rows:
     """The dataset as numbers, refusing any row that the family cannot have produced."""
     response = encoding.response(dataset)
-    size = dataset.numbers(size_column) if size_column else np.ones(len(dataset))
+    if size_column and not (size_column.isdecimal() and size_column not in dataset.columns):
+        size = dataset.numbers(size_column)
+    else:
+        size = np.full(len(dataset), float(size_column or 1))
     name = encoding.responses[0]
     for broken, rule in family_named(family_name).invalid_rows(response, size):
         if broken.any():
             row = int(np.argmax(broken))
             found = f"{name} is {response[row]:.12g}"
-            found += f" and {size_column} is {size[row]:.12g}" if size_column else ""
+            found += (
+                f" and {size_column} is {size[row]:.12g}"
+                if size_column and not size_column.isdecimal()
+                else ""
+            )
             raise WorkbenchError(
                 f"{dataset.place(row)}: {found}, but {rule.format(y=name, size=size_column)}."
             )
@@ -186,59 +205,22 @@ def _size_column(spec: Spec) -> str | None:
 
 def _reading_plan(spec: Spec, data: object) -> tuple[Formula, dict[str, Any]]:
     family = find_family(spec.family, spec.place("family"))
-    _require_size_key(spec, family)
     formula = parse_formula(spec.formula, spec.place("formula"))
-    if len(formula.responses) > 1 and not family.multivariate:
-        raise WorkbenchError(
-            f"{spec.place('formula')}: {spec.formula!r} has several responses. Use "
-            "`family: multivariate_gaussian`, or write I(a + b) to model their sum."
-        )
-    if formula.groups and family.multivariate:
-        raise WorkbenchError(
-            f"{spec.place('formula')}: a multivariate Gaussian takes no group terms. Fit each "
-            "response with `family: gaussian`."
-        )
-    if spec.se and not family.normal:
-        raise WorkbenchError(
-            f"{spec.place('se')}: `se` is for `family: gaussian`, not {family.name}. Remove it."
-        )
+    require_consistent(spec, family, formula)
     if spec.data is None and data is None:
         raise WorkbenchError(
             f"{spec.place()}: there is no data. Add `data: FILE` to the spec, or pass --data "
             "(in Python, data=)."
         )
-    if spec.success is not None and not family.binary:
-        raise WorkbenchError(
-            f"{spec.place('success')}: `success: {spec.success}` is for `family: bernoulli`, "
-            f"not {family.name}. Remove it."
-        )
     return formula, {
         "numbers": [column for column in (_size_column(spec), spec.se) if column],
+        "constant": spec.trials if (spec.trials or "").isdecimal() else None,
         "binary_response": family.binary,
         "success": spec.success,
         "missing": spec.missing,
         "subset": spec.subset and parse_condition(spec.subset, spec.place("subset")),
         "place": spec.place("formula"),
     }
-
-
-def _require_size_key(spec: Spec, family: Family) -> None:
-    for key in _SIZE_KEYS:
-        if getattr(spec, key) and key != family.size_key:
-            raise WorkbenchError(
-                f"{spec.place(key)}: the {family.name} family takes no `{key}`. Remove it, or "
-                "use binomial with `trials`, or poisson with `exposure`."
-            )
-    if (column := _size_column(spec)) and column.isdecimal() and len(column) < 4:
-        raise WorkbenchError(
-            f"{spec.place(str(family.size_key))}: {column} is a number, but `{family.size_key}` "
-            f"names a column. Add a column that holds {column} in every row, and name that."
-        )
-    if family.needs_size and not _size_column(spec):
-        raise WorkbenchError(
-            f"{spec.place('family')}: the {family.name} family needs `{family.size_key}: COLUMN`. "
-            "For one yes or no in each row, use `family: bernoulli`."
-        )
 
 
 def assemble(
@@ -250,44 +232,69 @@ def assemble(
     dataset: Dataset | None = None,
 ) -> Model:
     """Without the `dataset` of these rows, the model has only its linear term."""
-    fold = stream.reduce if stream else rows.reduce
-    spreads = fold(spreads_of, merge_spreads)
     family = family_named(spec.family)
-    groupings = (
-        [
-            (grouping, grouping.design_of(encoding.raw(dataset)))
-            for grouping in learn_groupings(dataset, spec.reference_levels)
-        ]
-        if dataset
-        else []
-    )
-    priors, warnings = assign_priors(spec, family, encoding, spreads, groupings)
+    link, groupings, formulas = chosen_link(spec, family), [], {}
+    offsets: tuple[Offset, ...] = ()
+    if dataset:
+        raw, levels = encoding.raw(dataset), spec.reference_levels
+        groupings = [(each, each.design_of(raw)) for each in learn_groupings(dataset, levels)]
+        others = learn_auxiliary_encodings(dataset, levels)
+        formulas = {name: (own, own.design(dataset)) for name, own in others.items()}
+        offsets = learn_offsets(dataset, dataset.formula)
+    # The priors are tried on the linear term alone, with a typical row's known error as sigma.
+    tried, shift = rows, 0.0
+    if offsets:
+        offset = np.sum([term.encode(raw) for term in offsets], axis=0)
+        absorbed = family.without_offset(rows.response, rows.size, offset)
+        if absorbed and link is family.link:
+            tried = replace(rows, response=absorbed[0], size=absorbed[1])
+            _require_moderate(tried.size, offset, spec)
+        else:
+            shift = -float(offset.mean())
+    spreads = stream.reduce(spreads_of, merge_spreads) if stream else scaling_spreads(family, tried)
+    further = FurtherParts(link, groupings, formulas, bool(offsets))
+    priors, warnings = assign_priors(spec, family, encoding, spreads, further)
     mean, auxiliary = priors.arguments(family, encoding)
     errors = _known_errors(spec.se, dataset) if spec.se and dataset else None
-    # The priors are tried on the linear term alone, with a typical row's known error as sigma.
     typical = {"sigma": float(dataset.numbers(spec.se).mean())} if spec.se and dataset else {}
     model = Model(
         spec.family,
         encoding,
         mean,
         auxiliary | typical,
-        rows=rows,
+        rows=tried,
         row_count=spreads.count,
         data=summary,
         size_column=_size_column(spec),
         stream=stream,
         warnings=warnings,
     )
-    require_posterior(model, spec.place)
-    model = correct_defaults(model, spreads)
+    if link.domain == family.link.domain:
+        require_posterior(model, spec.place)
+        model = correct_defaults(model, spreads)
     model = replace(model, warnings=model.warnings + identifier_warnings(model))
-    if not (dataset and (errors or priors.groups)):
+    if link is not family.link:
+        model = replace(model, mean=replace(model.mean, link_name=link.name))
+    if not (dataset and (errors or priors.groups or offsets or formulas)):
         return model
+    model = with_default_level_moved(model, spreads, shift) if shift else model
+    by_row = {"sigma": Predictor("identity", (errors,))} if errors else {}
+    for name, term in priors.formulas.items():
+        own = learn_offsets(dataset, dataset.formula.auxiliary[name], f"{name}_")
+        by_row[name] = Predictor(family.auxiliary_link(name).name, (term, *own))
     model = replace(
         model,
-        mean=replace(model.mean, terms=(*model.mean.terms, *priors.groups)),
-        auxiliary=model.auxiliary | ({"sigma": Predictor("identity", (errors,))} if errors else {}),
+        mean=replace(model.mean, terms=(*model.mean.terms, *offsets, *priors.groups)),
+        auxiliary=model.auxiliary | by_row,
     )
-    encoded = rows.encoded | {t.name: t.encode(encoding.raw(dataset)) for t in model.terms[1:]}
+    encoded = rows.encoded | {t.name: t.encode(raw) for t in model.terms[1:]}
     model = model.with_rows(replace(rows, encoded=encoded, columns=_columns(model.inputs, dataset)))
     return replace(model, warnings=model.warnings + check_groups(model, spec.place))
+
+
+def _require_moderate(size: Array, offset: Array, spec: Spec) -> None:
+    if not np.all((size > 1e-100) & (size < 1e100)):
+        raise WorkbenchError(
+            f"{spec.place('formula')}: the offset reaches {offset[np.abs(offset).argmax()]:g}, "
+            "but it is added to the log of the mean. For an exposure t, write offset(log(t))."
+        )

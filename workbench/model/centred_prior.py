@@ -6,35 +6,49 @@ coefficient of what is left. For the slopes this is Zellner's g-prior. A prior i
 """
 
 import math
+from collections import Counter
 from dataclasses import replace
 
 import numpy as np
 
 from workbench.arrays import Array
-from workbench.model.assign_priors import DEFAULT_WIDTH
-from workbench.model.family import ResponseScale
-from workbench.model.glm import Glm
+from workbench.data.encoding import Encoding
+from workbench.model.family import DEFAULT_WIDTH, ResponseScale
 from workbench.model.rough_fit import solve, triangle_of
 from workbench.model.spreads import Spreads
+from workbench.model.variables import Variable
 from workbench.priors.prior import CoefficientPrior, Prior
+from workbench.spec.expressions import names_in
+from workbench.spec.formula import parse_factor
 
 _RIDGE, _DEPENDENT_BELOW = 1e-14, 1e-11  # on unit columns
 
 
-def baselines(model: Glm, spreads: Spreads) -> list[int]:
+def has_origin(encoding: Encoding) -> bool:
+    """Whether a slope's meaning turns on where a column, or the response, has its zero."""
+    uses: Counter[str] = Counter()
+    for block in encoding.blocks:
+        for factor in (factor for factor in block if factor.levels is None):
+            uses.update(names_in(parse_factor(factor.source)) * len(block))
+    return not encoding.has_intercept or max(uses.values(), default=0) > 1
+
+
+def baselines(encoding: Encoding, spreads: Spreads) -> list[int]:
     """The columns of 0s and 1s that add up to 1: the intercept, or the levels in its place."""
-    if model.encoding.has_intercept:
+    if encoding.has_intercept:
         return [0]
-    for columns in map(list, model.encoding.terms.values()):
+    for columns in map(list, encoding.terms.values()):
         shares, variances = spreads.mean[columns], spreads.scatter[columns] / spreads.count
         if math.isclose(shares.sum(), 1) and np.allclose(variances, shares * (1 - shares)):
             return columns
     return []
 
 
-def centred_rows(model: Glm, factor: Array, spreads: Spreads, scale: ResponseScale) -> Array:
+def centred_rows(
+    encoding: Encoding, factor: Array, spreads: Spreads, scale: ResponseScale
+) -> Array:
     """`factor` is the R of [X y]."""
-    width, levels = model.coefficient_count, baselines(model, spreads)
+    width, levels = len(encoding.columns), baselines(encoding, spreads)
     order = np.array(list(dict.fromkeys([*levels, *range(width)])))
     lengths = np.linalg.norm(factor[:, order], axis=0)
     lengths[lengths == 0] = math.sqrt(spreads.count)
@@ -51,20 +65,19 @@ def centred_rows(model: Glm, factor: Array, spreads: Spreads, scale: ResponseSca
     return np.column_stack([root, root @ mean]) / (DEFAULT_WIDTH * spread)
 
 
-def with_centred_prior(model: Glm, rows: Array) -> Glm:
+def with_centred_prior(variable: Variable, rows: Array) -> Variable:
     """Beside written priors, each default coefficient takes its own marginal of it."""
-    width = model.coefficient_count
     root, (mean, sds) = triangle_of(rows[:, :-1]), solve(rows)
     mean[np.abs(mean) < 1e-9 * sds] = 0.0
     joint = CoefficientPrior(mean, root * np.sign(np.diag(root))[:, None], 0)
-    own, others = model.parameters[:width], model.parameters[width:]
+    own = variable.parameters
     is_diagonal = np.abs(np.triu(root / np.diag(root), 1)).max() < 1e-9
     if all(p.is_default for p in own) and not is_diagonal:
         parameters = tuple(replace(p, prior=None) for p in own)
-        return model.with_priors(parameters=parameters + others, centre=None, joint_prior=joint)
+        return replace(variable, parameters=parameters, centre=None, joint_prior=joint)
     priors = joint.marginals()
-    if model.centre is not None:
+    if variable.centre is not None:
         priors[0] = Prior("Normal", {"mu": mean[0].item(), "sigma": 1 / abs(rows[0, 0].item())})
     pairs = zip(own, priors, strict=True)
     parameters = tuple(replace(p, prior=prior) if p.is_default else p for p, prior in pairs)
-    return model.with_priors(parameters=parameters + others)
+    return replace(variable, parameters=parameters)

@@ -5,16 +5,14 @@ leaves it. A few kinds are corrected here; `analyses.default_priors` warns of an
 """
 
 import math
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
 from workbench.arrays import Array
-from workbench.data.encoding import Encoding
 from workbench.model.assign_priors import DEFAULT_WIDTH
-from workbench.model.centred_prior import baselines, centred_rows, with_centred_prior
+from workbench.model.centred_prior import baselines, centred_rows, has_origin, with_centred_prior
 from workbench.model.family import NOISE, Auxiliary, ResponseDistribution, ResponseScale
 from workbench.model.glm import Glm, as_glm
 from workbench.model.links import LOGIT
@@ -32,8 +30,6 @@ from workbench.model.rough_fit import (
 from workbench.model.rows import Rows
 from workbench.model.spreads import Spreads, spreads_of
 from workbench.priors.prior import Prior
-from workbench.spec.expressions import names_in
-from workbench.spec.formula import parse_factor
 
 _ROUGH_MOVE = 0.25  # a Normal approximation needs a margin
 _FAR_WIDER = 100.0
@@ -59,6 +55,10 @@ def _with_priors(model: Glm, priors: dict[int, Prior]) -> Glm:
     return model.with_priors(parameters=tuple(changed))
 
 
+def _centred(model: Glm, rows: Array) -> Glm:
+    return model.with_variables([with_centred_prior(model.variables[0], rows)])
+
+
 def _correct_rate(model: Glm, spreads: Spreads, edges: Array | None) -> Glm:
     """A Gamma prior's rate is exposure that nobody observed, which few events cannot outweigh."""
     first = model.parameters[0]
@@ -80,26 +80,26 @@ def _correct_regression(model: Glm, spreads: Spreads, edges: Array | None) -> Gl
     slopes = model.parameters[model.encoding.has_intercept : width]
     # A penalty is a choice to shrink, and the search for one assumes the standard defaults.
     is_free = not any(p.penalty for p in slopes)
-    has_origin = is_free and any(p.is_default for p in slopes) and _has_origin(model.encoding)
+    is_tied = is_free and any(p.is_default for p in slopes) and has_origin(model.encoding)
     log_odds = _pooled_log_odds(model, spreads)
     is_rare = is_free and model.centre is not None and abs(log_odds) > _RARE_LOG_ODDS
     dispersions = _dispersions(model)
-    if not (has_origin or is_rare or dispersions):
+    if not (is_tied or is_rare or dispersions):
         return model
 
     factor = _factor(model)
     mean, sd = float(spreads.mean[width]), float(spreads.sd[width])
     scale = family.response_scale(mean, sd, float(spreads.mean[-1]), spreads.count)
     scale = ResponseScale(scale.centre + log_odds, scale.spread or model.known.get("sigma", 1.0))
-    centred = centred_rows(model, factor, spreads, scale)
+    centred = centred_rows(model.encoding, factor, spreads, scale)
     fits = list(_fits(model, edges, factor, centred / _FAR_WIDER, scale.spread))
     for j, aux in dispersions.items():
         if (prior := model.parameters[j].prior) and aux.around:
             values = [value for fit in fits if (value := fit.overruled(aux, prior))]
             model = _with_priors(model, {j: aux.around(max(values))}) if values else model
-    trials = [_Trial(fit, centred) for fit in fits if has_origin or is_rare]
-    if has_origin:
-        levels = (model.parameters[j].prior for j in baselines(model, spreads))
+    trials = [_Trial(fit, centred) for fit in fits if is_tied or is_rare]
+    if is_tied:
+        levels = (model.parameters[j].prior for j in baselines(model.encoding, spreads))
         is_absurd = (
             family.link is LOGIT
             and not model.encoding.has_intercept
@@ -109,7 +109,7 @@ def _correct_regression(model: Glm, spreads: Spreads, edges: Array | None) -> Gl
         )
         if is_absurd or any(trial.is_overruled(model) for trial in trials):
             for times in (1, 2, 4):
-                corrected = with_centred_prior(model, centred / times)
+                corrected = _centred(model, centred / times)
                 # To follow a level of a few rows, the prior would have to be absurd again.
                 precision = 4 if is_absurd else 1
                 if all(trial.move(corrected, precision) < _ROUGH_MOVE for trial in trials):
@@ -138,13 +138,13 @@ def _correct_for_far_rows(model: Glm, spreads: Spreads) -> Glm:
     bulk = model.with_rows(model.rows.take(is_near))
     inner, sd = spreads_of(bulk.rows), float(spreads.sd[width])
     scale = ResponseScale(float(inner.mean[width]), sd or model.known.get("sigma", 1.0))
-    centred = centred_rows(bulk, _factor(bulk), inner, scale)
+    centred = centred_rows(bulk.encoding, _factor(bulk), inner, scale)
     fit = rough_fit(bulk, centred / _FAR_WIDER)
     if fit is None or not _Trial(fit, centred).is_overruled(model):
         return model
     if model.centre is not None:
         model = model.with_priors(centre=inner.mean[:width])
-    return with_centred_prior(model, centred)
+    return _centred(model, centred)
 
 
 def _fits(
@@ -223,18 +223,9 @@ def _dispersions(model: Glm) -> dict[int, Auxiliary]:
     }
 
 
-def _has_origin(encoding: Encoding) -> bool:
-    """Whether a slope's meaning turns on where a column, or the response, has its zero."""
-    uses: Counter[str] = Counter()
-    for block in encoding.blocks:
-        for factor in (factor for factor in block if factor.levels is None):
-            uses.update(names_in(parse_factor(factor.source)) * len(block))
-    return not encoding.has_intercept or max(uses.values(), default=0) > 1
-
-
 def _pooled_log_odds(model: Glm, spreads: Spreads) -> float:
     """0 under any other link, where the standard centre already follows the data."""
-    if model.direct or model.family.link is not LOGIT:
+    if model.direct or model.family.link is not LOGIT or not model.family.discrete:
         return 0.0
     events, trials = spreads.mean[-2:] * spreads.count
     return math.log((events + 0.5) / (trials - events + 0.5))

@@ -9,8 +9,10 @@ from typing import Any, ClassVar
 import numpy as np
 
 from workbench.arrays import Array
-from workbench.model.links import Link
+from workbench.model.links import LOG, Link
 from workbench.priors.prior import Prior
+
+DEFAULT_WIDTH = 2.5  # of a default prior, in the response's spreads
 
 
 @dataclass(frozen=True)
@@ -23,17 +25,38 @@ class ResponseScale:
 
 @dataclass(frozen=True)
 class Auxiliary:
-    """A positive parameter of the likelihood besides the linear predictor."""
+    """A parameter of the likelihood besides the linear predictor."""
 
     name: str
     meaning: str
     default: Callable[[ResponseScale], Prior]
     limit: float = math.inf  # a larger value changes no prediction, but costs the formulas digits
     around: Callable[[float], Prior] | None = None  # the default, moved to a value far above it
+    link: Link = LOG  # of its formula, if it has one. Its domain is the parameter's range.
+    typical: float = 5.0  # where a search starts, and where the default priors of a formula centre
+
+    def around_value(self, value: float, steps: Array) -> Array:
+        """Values at these steps on the link's scale. A chance stays clear of 0 and 1."""
+        if self.link is LOG:
+            return value * np.exp(steps)
+        return np.clip(self.link.invert(self.link.apply(np.array(value)) + steps), 1e-6, 1 - 1e-6)
 
 
 def exponential_with_mean(mean: float) -> Prior:
     return Prior("Exponential", {"lam": 1 / mean})
+
+
+def log_normal_shape(
+    name: str, meaning: str, centre: float, width: float, **others: Any
+) -> Auxiliary:
+    """Its default is Normal on the log scale, as precise data have shapes in the millions."""
+
+    def around(log_value: float) -> Prior:
+        return Prior("LogNormal", {"mu": log_value, "sigma": width})
+
+    return Auxiliary(
+        name, meaning, lambda _: around(centre), around=lambda x: around(math.log(x)), **others
+    )
 
 
 NOISE = Auxiliary(
@@ -55,8 +78,11 @@ class Family(ABC):
     title: ClassVar[str]
     equation: ClassVar[str]  # the row's distribution, with {mean} and {size} to fill in
     link: ClassVar[Link]
+    other_links: ClassVar[tuple[Link, ...]] = ()  # that a spec may choose
     pymc_name: ClassVar[str]  # of its distribution
     direct_name: ClassVar[str] = "mu"  # the one parameter of `y ~ 1`
+    direct_is_linked: ClassVar[bool] = False  # that one is on the link's scale, as an intercept is
+    proportional: ClassVar[bool] = True  # E[y] is in proportion to the inverse link of eta
     mean_title: ClassVar[str] = "mean"  # what a report calls the inverse link of the predictor
     size_key: ClassVar[str | None] = None  # the spec key that names the `size` column
     needs_size: ClassVar[bool] = False
@@ -66,6 +92,7 @@ class Family(ABC):
     multivariate: ClassVar[bool] = False
     normal: ClassVar[bool] = False  # each response is Normal around eta
     robust: ClassVar[bool] = False  # it can discount rows as outliers, so it may have several peaks
+    extra_zeros: ClassVar[bool] = False  # a zero can come about whatever eta is
     always_summarisable: ClassVar[bool] = False  # by sufficient statistics, predictors or not
     statistics: ClassVar[tuple[str, ...]]  # for posterior predictive checks
     remedies: ClassVar[dict[str, str]] = {}  # what to try when one of them is off
@@ -73,6 +100,17 @@ class Family(ABC):
     def invalid_rows(self, y: Array, size: Array) -> list[tuple[Array, str]]:
         """Masks of impossible rows, each with its rule; {y} and {size} stand for the columns."""
         return []
+
+    def auxiliary_link(self, name: str) -> Link:
+        return next((aux.link for aux in self.auxiliary if aux.name == name), LOG)
+
+    def scaling_values(self, y: Array) -> Array:
+        """One for each row. `response_scale` is given their mean and sd."""
+        return y
+
+    def without_offset(self, y: Array, size: Array, offset: Array) -> tuple[Array, Array] | None:
+        """A response and a size that have the same density with no offset, if there are such."""
+        return None
 
     def response_scale(self, mean: float, sd: float, mean_size: float, n: int) -> ResponseScale:
         return ResponseScale(mean, sd)
@@ -160,3 +198,14 @@ class ResponseDistribution:
 
 def not_counts(values: Array) -> Array:
     return (values < 0) | (values != np.round(values))
+
+
+def not_positive(y: Array, hurdle: str) -> list[tuple[Array, str]]:
+    return [
+        (y < 0, "{y} must be above 0; correct the row, or use `family: gaussian`"),
+        (
+            y == 0,
+            "{y} must be above 0; correct the row (a time rounded to 0 can be half the smallest "
+            f"step), or use `family: {hurdle}` if the zeros are real",
+        ),
+    ]

@@ -94,3 +94,14 @@ def linear_part(model: Model) -> Glm | str:
     is_known = isinstance(noise, Predictor) and noise.link is IDENTITY and model.family.normal
     auxiliary = model.auxiliary | ({"sigma": 1.0} if is_known else {})
     return as_glm(replace(model, mean=replace(model.mean, terms=terms), auxiliary=auxiliary))
+
+
+def design_part(model: Model) -> Glm:
+    """The model with only the mean's linear term, whose columns decide what the rows identify."""
+    if isinstance(glm := as_glm(model), Glm):
+        return glm
+    link = model.mean.link if model.direct else model.family.link
+    own = {field.name: getattr(model, field.name) for field in fields(model)}
+    auxiliary = {k: 1.0 if isinstance(v, Predictor) else v for k, v in model.auxiliary.items()}
+    own |= {"mean": Predictor(link.name, model.mean.terms[:1]), "auxiliary": auxiliary}
+    return Glm(**own)

@@ -11,19 +11,24 @@ from scipy import linalg
 
 from workbench.arrays import Array
 from workbench.errors import WorkbenchError
-from workbench.model.glm import Glm, as_glm
+from workbench.model.glm import Glm, as_glm, design_part
+from workbench.model.links import IDENTITY
 from workbench.model.model import Model
 from workbench.model.rows import Rows
+from workbench.model.terms import Predictor
 
 # Among unit-length columns. NIST's Filip, hard but not collinear, comes to about 2e-10.
 _COLLINEAR_BELOW = 1e-13
 _GLANCE_ROWS = 2_000
 _MOST_NAMED = 8
+_FAR_PUSH, _NO_FALL = 10.0, 1e-3  # on a link's scale, and in the log likelihood
 VANISH_AT_ZERO = ("InverseGamma", "LogNormal")  # faster than any power of sigma
 
 
-def _triangle(columns: Sequence[int], with_response: bool, rows: Rows) -> Array:
-    parts = [rows.design[:, columns], *([rows.response] if with_response else [])]
+def _triangle(
+    columns: Sequence[int], response: Callable[[Array], Array] | None, rows: Rows
+) -> Array:
+    parts = [rows.design[:, columns], *([response(rows.response)] if response else [])]
     return np.linalg.qr(np.column_stack(parts)[rows.size > 0], mode="r")
 
 
@@ -45,7 +50,9 @@ def _glance(model: Glm, width: int) -> Rows:
 
 
 def _dependencies(model: Glm, columns: Sequence[int], *, with_response: bool = False) -> Array:
-    summarise = partial(_triangle, list(columns), with_response)
+    summarise = partial(
+        _triangle, list(columns), model.family.scaling_values if with_response else None
+    )
     glance = _glance(model, len(columns))
     null = _null_space(summarise(glance))
     if len(null) and len(glance) < model.row_count:
@@ -115,7 +122,7 @@ def separation(model: Glm, columns: Sequence[int], positive: Sequence[bool]) -> 
     if not columns or not model.family.discrete:
         return None
     glance = _glance(model, len(columns))
-    spans = not len(_null_space(_triangle(list(columns), False, glance)))
+    spans = not len(_null_space(_triangle(list(columns), None, glance)))
     if spans and _escape_direction(model, glance, columns, positive) is None:
         return None
     direction = _escape_direction(model, model.rows, columns, positive)
@@ -135,9 +142,9 @@ def separation(model: Glm, columns: Sequence[int], positive: Sequence[bool]) -> 
 
 def separation_under_defaults(model: Model) -> str | None:
     """The same, along the coefficients that have only a default prior to hold them."""
-    glm = as_glm(model)
-    if isinstance(glm, str) or glm.direct or not glm.family.discrete:
+    if model.direct or model.groups or not model.family.discrete:
         return None
+    glm = design_part(model)
     columns = [j for j in range(glm.coefficient_count) if glm.parameters[j].is_default]
     if not columns or glm.row_count < len(columns):
         return None
@@ -211,3 +218,36 @@ def why_no_mle(model: Glm) -> str | None:
     if {"sigma", "sigma2"} & set(model.names[len(columns) :]) and fits_perfectly(model, columns):
         return "the response is fitted exactly, so the likelihood is infinite at sigma = 0"
     return None if model.direct else separation(model, columns, [False] * len(columns))
+
+
+@np.errstate(all="ignore")
+def levelling_off(model: Model, theta: Array) -> str | None:
+    """How the rows leave a coefficient open at this supposed maximum, in any model.
+
+    Each linear term is pushed far along the direction of which its rows say least.
+    """
+    values, rows = model.named(theta), model.rows
+    each = model.log_likelihood_at(values, rows)
+    for predictor in (model.mean, *model.auxiliary.values()):
+        if not isinstance(predictor, Predictor) or predictor.link is IDENTITY:
+            continue
+        (variable,), design = predictor.terms[0].variables, rows.encoded[predictor.terms[0].name]
+
+        def moved(step: Array, name: str = variable.name) -> Array:
+            return model.log_likelihood_at(values | {name: values[name] + step}, rows) - each
+
+        names = [parameter.name for parameter in variable.parameters]
+        lengths = np.linalg.norm(design, axis=0)
+        if len(_null_space(root := np.linalg.qr(design, mode="r"))):
+            return f"the columns of {_listed(names)} are collinear"
+        axes = np.linalg.inv(root)
+        # A row's scores along the axes all follow its own sensitivity, which this measures.
+        scores = np.array([moved(axis / np.abs(design @ axis).max()) for axis in axes.T])
+        weights = np.nan_to_num(np.abs(scores).max(axis=0), nan=1.0).clip(max=1)
+        weakest = axes @ np.linalg.eigh((design @ axes).T * weights @ (design @ axes))[1][:, 0]
+        weakest *= _FAR_PUSH / np.abs(design @ weakest).max()
+        if max(moved(weakest).sum(), moved(-weakest).sum()) > -_NO_FALL:
+            sizes = np.abs(weakest) * lengths
+            open_ended = np.array(names)[sizes > 1e-3 * sizes.max()].tolist()
+            return f"the fit keeps improving as {_listed(open_ended)} grows in size without limit"
+    return None

@@ -19,6 +19,8 @@ _SLOPES: dict[str, Callable[[Array, Array], Array]] = {
     "exp": lambda u, r: r,
     "sqrt": lambda u, r: 0.5 / r,
     "abs": lambda u, r: np.sign(u),
+    "sin": lambda u, r: np.cos(u),
+    "cos": lambda u, r: -np.sin(u),
 }
 # For each operator: the derivative of `a op b`, given a, b and their derivatives.
 _RULES: dict[str, Callable[[Array, Array, Array, Array], Array]] = {
@@ -39,7 +41,7 @@ def response_log_jacobian(encoding: Encoding, dataset: Dataset) -> Array | None:
         slope = _slope(rows, response)
     if not (np.isfinite(slope).all() and ((slope > 0).all() or (slope < 0).all())):
         return None
-    if any(node.kind == "chain" for node in response.walk()):
+    if any(node.kind == "chain" or is_call(node, "sin", "cos") for node in response.walk()):
         # A slope of one sign can still jump across a pole, as that of 1 / y does.
         order = np.argsort(dataset.numbers(column))
         if np.any(np.diff(rows.values(response)[order]) * slope[0] < 0):

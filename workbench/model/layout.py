@@ -80,7 +80,9 @@ class Layout:
         names, span = self._model.names, self._model.spans[variable.name]
         positions = range(span.start, span.stop)
         is_first = variable.role == "coefficient" and span.start == 0
-        scalars = int(is_first and self._model.encoding.has_intercept)
+        scalars = int(
+            (is_first and self._model.encoding.has_intercept) or variable.centre is not None
+        )
         if not variable.dims or (
             variable.role != "latent" and len(positions) - scalars <= self._most_scalars
         ):

@@ -73,6 +73,12 @@ class Model:
         return isinstance(self.mean.terms[0], Constant) and not self.family.multivariate
 
     @cached_property
+    def fixed_size(self) -> float | None:
+        """The trials of every row, if the spec gave a number in place of their column."""
+        name = self.size_column or ""
+        return float(name) if name.isdecimal() and np.all(self.rows.size == float(name)) else None
+
+    @cached_property
     def known(self) -> dict[str, float]:
         """The auxiliary parameters that were given as numbers."""
         return {k: v for k, v in self.auxiliary.items() if isinstance(v, int | float)}
@@ -163,10 +169,7 @@ class Model:
     ) -> ResponseDistribution:
         """The response's distribution at each draw and row. `total` replaces the mean's terms."""
         eta = self.mean.evaluate(values, rows.encoded) if total is None else total
-        link = self.family.link
-        if self.mean.link is not link:
-            with np.errstate(divide="ignore"):
-                eta = link.apply(self.mean.link.invert(eta))
+        eta = self.mean.link.to(self.family.link, eta)
         auxiliary: dict[str, Any] = dict(self.known)
         for name, argument in self.auxiliary.items():
             if isinstance(argument, Predictor):

@@ -36,7 +36,7 @@ def encode_values(model: Model, values: Mapping[str, object]) -> Covariates:
 
 def encode_table(model: Model, table: Table) -> EncodedTable:
     """With the training levels, centres and scales."""
-    column = model.size_column
+    column = None if model.fixed_size else model.size_column
     if column and not table.has(column):
         raise WorkbenchError(
             f"{table.origin} has no column {column!r}, which gives each row's "
@@ -44,7 +44,7 @@ def encode_table(model: Model, table: Table) -> EncodedTable:
         )
     numbers = [column] if column else []
     new = read_new_rows(table, model.inputs, numbers, lambda raw: _encoded(model, raw))
-    size = new.numbers[column] if column else np.ones(int(new.valid.sum()))
+    size = new.numbers[column] if column else np.full(new.valid.sum(), model.fixed_size or 1.0)
     for broken, rule in model.family.invalid_rows(np.zeros(len(size)), size) if column else ():
         if broken.any():
             row = int(np.argmax(broken))

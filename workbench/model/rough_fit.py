@@ -13,10 +13,11 @@ from scipy import linalg, special
 
 from workbench.arrays import Array
 from workbench.model.family import NOISE, Auxiliary, ResponseDistribution
-from workbench.model.links import IDENTITY
+from workbench.model.links import IDENTITY, LOG
 from workbench.model.model import Model
 from workbench.model.rows import Rows
 from workbench.model.variables import NamedDraws, Variable, split_by_variable
+from workbench.model.working import working_response
 from workbench.priors.prior import CoefficientPrior, Prior
 
 LARGEST_MOVE = 0.3  # in posterior sds, that a default prior may cause
@@ -50,7 +51,7 @@ class RoughFit:
         """The value that the data give an auxiliary parameter, if its prior keeps it from that."""
         estimate = self.fitted.auxiliary[aux.name]
         below = prior.cdf(np.array(estimate))
-        if _TAIL < below < 1 - _TAIL:
+        if aux.link is not LOG or _TAIL < below < 1 - _TAIL:
             return None
         logs = math.log(estimate) + _LOG_GRID
         fits, log_scale = self.along(aux.name, np.exp(logs))
@@ -143,12 +144,13 @@ def rough_fit(
     (design, offset), given = _linearised(model, rows, values), model.predict(values, rows)
     auxiliary = dict(given.auxiliary)
     free = [aux for aux in family.auxiliary if isinstance(model.auxiliary[aux.name], Variable)]
-    auxiliary |= {aux.name: float(y.std() or 1) if aux is NOISE else 10.0 for aux in free}
+    working = working_response(family, model.mean, rows)
+    noise = float(family.scaling_values(y).std() or 1)
+    auxiliary |= {aux.name: noise if aux is NOISE else aux.typical for aux in free}
     free = free if len(rows) > width else []
 
     def at(eta: Array) -> ResponseDistribution:
-        if not (model.direct or model.mean.link is family.link):
-            eta = family.link.apply(model.mean.link.invert(eta))
+        eta = eta if model.direct else model.mean.link.to(family.link, eta)
         return replace(given, eta=eta, auxiliary=auxiliary)
 
     def table_of(weights: Array, working: Array) -> Array:
@@ -158,11 +160,13 @@ def rough_fit(
         misses = priors @ np.append(coefficients, -1)
         return at(design @ coefficients + offset).log_density(y) @ counts - misses @ misses / 2
 
-    start = family.working_response(y, rows.size) or (y, np.full(len(y), 1 / (y.var() or 1)))
-    coefficients = solve(table_of(start[1], start[0] - offset), priors)[0]
+    start, weights = working or (y, np.ones(len(y)))
+    weights = weights / (y.var() or 1) if family.link is IDENTITY else weights
+    coefficients = solve(table_of(weights, start), priors)[0]
+    is_additive = family.link is IDENTITY and model.mean.link is IDENTITY
     for _ in range(_MOST_STEPS):
         linear, before = design @ coefficients, [auxiliary[aux.name] for aux in free]
-        h = 0.03 * at(linear + offset).scale() if family.link is IDENTITY else 1e-3
+        h = 0.03 * at(linear + offset).scale() if is_additive else 1e-3
         low, middle, high = (at(linear + offset + s * h).log_density(y) for s in (-1, 0, 1))
         # An outlier's negative curvature counts as positive, which keeps each step uphill.
         weights = (np.abs(2 * middle - low - high) + 1e-30) / h**2
@@ -174,7 +178,7 @@ def rough_fit(
         coefficients = coefficients + step
         fit = RoughFit(table, y, counts, at(design @ coefficients + offset))
         for aux in free:
-            tried = np.minimum(auxiliary[aux.name] * np.exp(_LOG_STEPS), aux.limit / 100)
+            tried = np.minimum(aux.around_value(auxiliary[aux.name], _LOG_STEPS), aux.limit / 100)
             auxiliary[aux.name] = float(tried[np.argmax(fit.along(aux.name, tried)[0])])
         # Under separation the likelihood flattens while the predictor is still on its way.
         is_still = np.linalg.norm(table[:, :-1] @ step) < _SETTLED and np.all(

@@ -25,6 +25,7 @@ def row_rounding(model: Model, theta: Array) -> float:
         # The log gamma function of a large shape cancels against the other terms.
         shape = max((float(np.max(value)) for value in predicted.auxiliary.values()), default=0.0)
         return _UNITS * model.row_count * shape * math.log1p(shape)
-    slopes = (rows.response - predicted.eta) / np.square(predicted.auxiliary["sigma"])
+    y = model.family.scaling_values(rows.response)
+    slopes = (y - predicted.eta) / np.square(predicted.auxiliary["sigma"])
     # Each residual is off by a few units in the response's last place, at random.
-    return _UNITS * math.sqrt(model.row_count * float(np.mean((slopes * rows.response) ** 2)))
+    return _UNITS * math.sqrt(model.row_count * float(np.mean((slopes * y) ** 2)))

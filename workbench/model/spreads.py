@@ -1,10 +1,11 @@
 """Column means and standard deviations, merged stably over blocks of rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from workbench.arrays import Array
+from workbench.model.family import Family
 from workbench.model.rows import Rows
 
 
@@ -37,3 +38,9 @@ def merge_spreads(a: Spreads, b: Spreads) -> Spreads:
     count, apart = a.count + b.count, b.mean - a.mean
     scatter = a.scatter + b.scatter + apart**2 * a.count * b.count / count
     return Spreads(count, a.mean + apart * b.count / count, scatter)
+
+
+def scaling_spreads(family: Family, rows: Rows) -> Spreads:
+    """Of rows in memory, with the response as the family's default priors see it."""
+    scaled = replace(rows, response=family.scaling_values(rows.response))
+    return scaled.reduce(spreads_of, merge_spreads)

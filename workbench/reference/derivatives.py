@@ -52,7 +52,7 @@ def linear_count(model: Model) -> int:
 def domain(model: Glm, j: int) -> tuple[float, float]:
     """Where the likelihood is defined."""
     if j >= model.coefficient_count:
-        return 0.0, math.inf
+        return model.family.auxiliary_link(model.names[j]).domain
     return model.family.link.domain if model.direct else (-math.inf, math.inf)
 
 

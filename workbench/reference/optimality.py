@@ -84,7 +84,8 @@ def _room(model: Model, theta: Array, with_prior: bool) -> Array:
     """Each parameter's distance from its nearest bound or kink."""
     positive, room = model.names_of("auxiliary"), np.empty(len(theta))
     for j, parameter in enumerate(model.parameters):
-        places = [0.0 if parameter.name in positive else math.inf]
+        is_bounded = parameter.name in positive
+        places = [*model.family.auxiliary_link(parameter.name).domain] if is_bounded else [math.inf]
         if with_prior and (prior := parameter.prior):
             places += [*prior.support, math.inf if prior.kink is None else prior.kink]
         room[j] = np.abs(theta[j] - places).min()

@@ -56,7 +56,8 @@ def model_title(run: Run) -> str:
         return "linear classifier"
     if model.direct or model.family.multivariate:
         return f"{model.family.title} model"
-    title = "logistic" if model.mean.link is LOGIT else model.family.title
+    is_logistic = model.mean.link is LOGIT and not model.family.auxiliary
+    title = "logistic" if is_logistic else model.family.title
     return f"{'multilevel ' * bool(model.groups)}{title} regression"
 
 

@@ -19,7 +19,8 @@ MOST_CHARACTERS = 50_000
 MOST_NESTING = 20
 
 # Each maps our spelling to the name of a NumPy ufunc.
-FUNCTIONS = {name: name for name in ("log", "log10", "log1p", "exp", "sqrt", "abs")} | {
+_PERIODIC = ("sin", "cos")
+FUNCTIONS = {name: name for name in ("log", "log10", "log1p", "exp", "sqrt", "abs", *_PERIODIC)} | {
     "I": "positive"
 }
 _COMPARISONS = {
@@ -44,7 +45,11 @@ ARITHMETIC: tuple[tuple[str, ...], ...] = (("+", "-"), ("*", "/"))
 _LOGIC = (("or",), ("and",), tuple(_COMPARISONS))
 _INSTEAD = {
     "ln": "Write log, which is the natural logarithm.",
-    "offset": "For counts, give the spec `exposure: COLUMN`.",
+    "offset": "An offset is added by itself, as in y ~ x + offset(log(time)).",
+    "cbind": "For successes and failures, write `successes ~ ...` with `family: binomial` and "
+    "`trials: COLUMN`. For several responses, write `a + b ~ 1`.",
+    **dict.fromkeys(("factor", "as.factor"), "Write C(x) to treat a column as categories."),
+    **dict.fromkeys(("s", "cr", "rcs"), "For a smooth curve, write ns(x, df=4) or bs(x, df=6)."),
     "P": "Write the condition alone, as in x > 0.",
 }
 _SYNONYMS = {"^": "**", "−": "-", "≤": "<=", "≥": ">="}
@@ -148,6 +153,7 @@ class Parser:
         ] + [Token("end", "")]
         self._position = 0
         self._depth = 0
+        self._in_angle = False  # where pi is the number, and no column
 
     def error(self, message: str) -> WorkbenchError:
         return WorkbenchError(f"{self.place}: {message}" if self.place else message)
@@ -226,14 +232,15 @@ class Parser:
         if kind == "name" and self.accept("("):
             with self.nested():
                 return self.call(text)
-        return Expression(kind, text)
+        return Expression("number" if text == "pi" and self._in_angle else kind, text)
 
     def call(self, function: str) -> Expression:
         """The rest of a call, after its opening bracket."""
         if function not in self.functions:
             hint = _INSTEAD.get(function) or suggest(function, self.functions)
             raise self.error(f"the function {function!r} is not allowed. {hint}")
-        argument = self.expression()
+        outer, self._in_angle = self._in_angle, self._in_angle or function in _PERIODIC
+        argument, self._in_angle = self.expression(), outer
         if self.accept(","):
             raise self.error(f"{function}() takes one argument. Remove the others.")
         self.expect(")")
@@ -305,7 +312,9 @@ def evaluate(
         return np.asarray(values[expression.value])
     if not expression.parts:
         value = expression.value
-        return np.asarray(value) if expression.kind == "text" else number(float(value))
+        if expression.kind == "text":
+            return np.asarray(value)
+        return number(np.pi if value == "pi" else float(value))
     operands = [evaluate(part, values, watch) for part in expression.operands]
     result, signs = operands[0], expression.operators
     with np.errstate(all="ignore"):

@@ -23,8 +23,11 @@ MOST_TERMS = 5_000
 MOST_FACTORS_IN_A_TERM = 12
 MOST_PRODUCTS = 100_000
 MOST_DEGREE = 20
+MOST_SPLINE_COLUMNS = 100
 
-LEARNED = ("center", "scale", "poly")
+SPLINES = ("bs", "ns")
+EXPANSIONS = ("poly", *SPLINES)  # each gives several columns
+LEARNED = ("center", "scale", *EXPANSIONS)
 _TRUTH = {"true": True, "false": False}
 _REFERENCE_KEYWORDS = ("reference", "ref", "base")
 _ADDED_ALONE = "a group term can only be added. For a slope that varies, write x + (x | g)."
@@ -57,6 +60,9 @@ class Formula:
     has_intercept: bool
     has_dot: bool = False
     groups: tuple[GroupTerm, ...] = ()
+    offsets: tuple[Expression, ...] = ()  # each within I()
+    # Those of the family's other parameters, which follow a ';'. They have no response.
+    auxiliary: dict[str, Formula] = field(default_factory=dict, hash=False)
 
     def __str__(self) -> str:
         return self.text
@@ -67,9 +73,14 @@ class Formula:
 
     @property
     def every_factor(self) -> tuple[Expression, ...]:
-        """With the responses, and the factors whose coefficients vary by a group."""
-        varying = (factor for group in self.groups for factor in group.varying.factors)
-        return (*self.responses, *self.factors, *varying)
+        """With the responses, the offsets, and the factors of the `parts`."""
+        others = (factor for part in self.parts for factor in part.every_factor)
+        return (*self.responses, *self.factors, *self.offsets, *others)
+
+    @property
+    def parts(self) -> tuple[Formula, ...]:
+        """What varies by each group, and the formulas of the other parameters."""
+        return (*(group.varying for group in self.groups), *self.auxiliary.values())
 
     @property
     def grouping_columns(self) -> tuple[str, ...]:
@@ -82,8 +93,8 @@ class Formula:
 
     def resolve(self, rename: Callable[[str], str], columns: Sequence[str]) -> Formula:
         """Respell each name, and let `.` stand for those of `columns` that are not responses."""
-        grouping = set(map(rename, self.grouping_columns))
-        columns = [name for name in columns if name not in grouping]
+        taken = set(map(rename, chain(self.grouping_columns, *map(names_in, self.offsets))))
+        columns = [name for name in columns if name not in taken]
         formula = _FormulaParser(self.text, self.place, rename, columns).formula()
         if not formula.terms and not formula.has_intercept:
             raise WorkbenchError(f"{self.place}: '.' stands for no columns here. Write ~ 1.")
@@ -130,6 +141,19 @@ def poly_settings(call: Expression) -> tuple[int, bool]:
     return int(call.parts[1].value), len(call.parts) > 2
 
 
+def spline_settings(call: Expression) -> tuple[int, int]:
+    """The number of columns of a bs() or ns() call, and its degree."""
+    df, *degree = (int(setting.parts[0].value) for setting in call.parts[1:])
+    return df, degree[0] if degree else 3
+
+
+def column_count(factor: Expression) -> int:
+    """Of a factor that is not categorical."""
+    if is_call(factor, *SPLINES):
+        return spline_settings(factor)[0]
+    return poly_settings(factor)[0] if is_call(factor, "poly") else 1
+
+
 def chosen_reference(factor: Expression) -> str | None:
     """The level named in C(x, reference="a")."""
     return factor.parts[1].parts[0].value if is_call(factor, "C") and factor.parts[1:] else None
@@ -157,6 +181,7 @@ class _FormulaParser(Parser):
         self._has_dot = False
         self._products = 0
         self._groups: list[GroupTerm] = []
+        self._offsets: list[Expression] = []
 
     def formula(self) -> Formula:
         if "~" not in self.text:
@@ -171,30 +196,75 @@ class _FormulaParser(Parser):
         terms = self._expanded(self._sum())
         if self.peek().text == "|":
             raise self.error("a group term needs its own brackets, as in y ~ x + (1 | g).")
+        groups, offsets = tuple(self._groups), tuple(self._offsets)
+        auxiliary = self._auxiliary_formulas()
         self.finish()
-        groups = tuple(self._groups)
         for response in responses:
             grouped = (
                 (response,) in group.varying.terms or str(response) in group.factors
                 for group in groups
             )
-            if (response,) in terms or any(grouped):
+            in_others = ((response,) in other.terms for other in auxiliary.values())
+            if (response,) in terms or any(grouped) or any(in_others):
                 raise self.error(f"{str(response)!r} is on both sides of '~'. Remove one of them.")
         open_ended = self._has_dot and self._columns is None
         if not (terms or self._has_intercept or self._has_dot):
             raise self.error("the formula has no intercept and no terms. Write ~ 1, or add a term.")
         text = self.text
         if self._has_dot and not open_ended:
-            right = " + ".join([self._source(terms), *(group.source for group in groups)])
+            right = " + ".join([self._source(terms, offsets), *(group.source for group in groups)])
             text = " + ".join(response.source for response in responses) + " ~ " + right
-        return Formula(text, self.place, responses, terms, self._has_intercept, open_ended, groups)
+            text = "; ".join([text, *map(str, auxiliary.values())])
+        parts = terms, self._has_intercept, open_ended, groups, offsets, auxiliary
+        return Formula(text, self.place, responses, *parts)
+
+    def _auxiliary_formulas(self) -> dict[str, Formula]:
+        found: dict[str, Formula] = {}
+        outer = self._has_intercept, self._has_dot
+        while self.accept(";"):
+            if self.peek().kind != "name" or self.peek(1).text != "~":
+                raise self.error(
+                    "each formula after the first is for one of the family's parameters, and "
+                    "starts with its name alone, as in sigma ~ x."
+                )
+            name, _ = self.advance().text, self.advance()
+            self._has_intercept, self._has_dot, self._groups, self._offsets = True, False, [], []
+            terms, offsets = self._expanded(self._sum()), tuple(self._offsets)
+            if name in found:
+                raise self.error(f"{name} has two formulas. Keep one.")
+            if self._groups:
+                raise self.error(
+                    f"only the response's formula can have group terms, and that of {name} has "
+                    f"{self._groups[0].source}. Write C({self._groups[0].factors[0]}) instead."
+                )
+            if self._has_dot or not (terms or self._has_intercept):
+                raise self.error(f"name the terms of {name}, as in {name} ~ x.")
+            text = f"{name} ~ {self._source(terms, offsets)}"
+            found[name] = Formula(text, self.place, (), terms, self._has_intercept, offsets=offsets)
+        self._has_intercept, self._has_dot = outer
+        return found
+
+    def _offset(self) -> None:
+        self.advance()
+        self.expect("(")
+        with self.nested():
+            offset = self._checked(super().call("I"))
+        if any(is_call(node, *LEARNED) for node in offset.walk()):
+            raise self.error(
+                f"an offset is known beforehand, but {offset.parts[0]} is learned from the rows. "
+                "Write its centre and scale as numbers."
+            )
+        if self.peek().text in (":", "*", "**"):
+            raise self.error("an offset can only be added. Put any arithmetic inside offset().")
+        self._offsets += [offset] * (offset not in self._offsets)
 
     def _expanded(self, numbered: _Terms) -> tuple[Term, ...]:
         factors, ordered = list(self._factors), sorted(filter(None, numbered), key=len)
         return tuple(tuple(factors[number] for number in term) for term in ordered)
 
-    def _source(self, terms: Sequence[Term]) -> str:
+    def _source(self, terms: Sequence[Term], offsets: Sequence[Expression] = ()) -> str:
         sources = [":".join(factor.source for factor in term) for term in terms]
+        sources += [f"offset({offset.parts[0].source})" for offset in offsets]
         return " + ".join(sources if self._has_intercept else ["0", *sources]) or "1"
 
     def _is_at_group_term(self) -> bool:
@@ -245,7 +315,7 @@ class _FormulaParser(Parser):
         self._refuse_arithmetic("-", "*", "/", "**", "<", "<=", ">", ">=", "==", "!=")
         self.expect("~")
         for response in responses:
-            if is_call(response, "C", "poly"):
+            if is_call(response, "C", *EXPANSIONS):
                 raise self.error(f"{response} cannot be a response. Name the column alone.")
         if len(set(responses)) < len(responses):
             raise self.error("a response is listed twice before '~'. List each once.")
@@ -261,12 +331,15 @@ class _FormulaParser(Parser):
     def factor(self) -> Expression:
         if self.peek().kind not in ("name", "text"):
             raise self.unexpected("a column's name")
-        factor = self.atom().renamed(self._rename)
+        return self._checked(self.atom())
+
+    def _checked(self, factor: Expression) -> Expression:
+        factor = factor.renamed(self._rename)
         self.check_text(factor)
         if not names_in(factor):
             raise self.error(f"{factor} uses no column. Remove it, or name a column in it.")
         for node in factor.walk():
-            if is_call(node, "C", "poly") and node is not factor:
+            if is_call(node, "C", *EXPANSIONS) and node is not factor:
                 raise self.error(f"{node} cannot be used inside {factor}. Make it its own term.")
         return factor
 
@@ -284,6 +357,13 @@ class _FormulaParser(Parser):
                 self._group_term()
                 if self.peek().text in (":", "*", "**"):
                     raise self.error(_ADDED_ALONE)
+            elif (sign, self._depth, self.peek().text, self.peek(1).text) == (
+                "+",
+                0,
+                "offset",
+                "(",
+            ):
+                self._offset()
             else:
                 for term in self._product():
                     if sign == "+":
@@ -387,6 +467,8 @@ class _FormulaParser(Parser):
             parts += self._reference(parts[0])
         elif function == "poly":
             parts += self._degree()
+        elif function in SPLINES:
+            parts += self._spline(function)
         elif self.accept(","):
             raise self.error(f"{function}() takes one argument. Remove the others.")
         self.expect(")")
@@ -410,6 +492,26 @@ class _FormulaParser(Parser):
             if _TRUTH[self.advance().text.lower()]:
                 settings.append(Expression("keyword", "raw", (Expression("name", "True"),)))
         return settings
+
+    def _spline(self, function: str) -> list[Expression]:
+        usage = f"write {function}(x, df=5){', with degree=3 if you like' * (function == 'bs')}."
+        given: dict[str, int] = {}
+        while self.accept(","):
+            name = self.peek().text if self.peek(1).text == "=" else "df"
+            if name in given or name not in ("df", "degree")[: 1 + (function == "bs")]:
+                raise self.error(f"{function}() cannot take {name[:60]} here: {usage}")
+            self._keyword(name)
+            most = MOST_SPLINE_COLUMNS if name == "df" else MOST_DEGREE
+            given[name] = self._whole_number(f"the {name} of {function}()", most)
+        if "df" not in given:
+            raise self.error(f"{function}() needs its number of columns: {usage}")
+        if function == "bs" and given["df"] < (least := given.get("degree", 3)):
+            raise self.error(
+                f"bs() of degree {least} needs a df of at least {least}, not {given['df']}. Raise "
+                "it, or use ns()."
+            )
+        settings = sorted(given.items(), reverse=True)
+        return [Expression("keyword", key, (Expression("number", str(n)),)) for key, n in settings]
 
     def _reference(self, column: Expression) -> list[Expression]:
         if column.kind != "name":

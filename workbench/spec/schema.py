@@ -45,6 +45,12 @@ def _prior(written: object) -> WrittenPrior:
     )
 
 
+def _joined(formulas: object) -> object:
+    if isinstance(formulas, list | tuple) and all(isinstance(each, str) for each in formulas):
+        return "; ".join(formulas)
+    return formulas
+
+
 def _describe_methods(_: object, handler: GetJsonSchemaHandler) -> dict[str, Any]:
     name = {"enum": list(OPTIONS)}
     with_options = {
@@ -72,6 +78,9 @@ _Methods = Annotated[
     dict[str, Options],
     PlainValidator(parse_methods),
     GetPydanticSchema(get_pydantic_json_schema=_describe_methods),
+]
+_Formulas = Annotated[
+    str, Field(min_length=1), BeforeValidator(_joined, json_schema_input_type=str | list[str])
 ]
 _Texts = Annotated[
     tuple[str, ...],
@@ -125,7 +134,12 @@ class Spec(SpecSection, json_schema_extra=_allow_empty_keys):
     family: str = Field(
         min_length=1, description="The response's distribution, such as bernoulli or gaussian."
     )
-    formula: str = Field(min_length=1, description="The response and predictors, as in y ~ x.")
+    formula: _Formulas = Field(
+        description="The response and predictors, as in y ~ x. A list may add others: sigma ~ x."
+    )
+    link: str | None = Field(
+        default=None, description="logit, probit, cloglog, log or identity, as the family allows."
+    )
     data: _Data | None = Field(
         default=None, description="A path, a path with reader options, or inline columns."
     )
@@ -139,7 +153,7 @@ class Spec(SpecSection, json_schema_extra=_allow_empty_keys):
     reference_levels: dict[str, Label] = Field(
         default_factory=dict, description="For a categorical column, the level to compare with."
     )
-    trials: Label | None = Field(default=None, description="The binomial's column of trials.")
+    trials: Label | None = Field(default=None, description="The column, or number, of trials.")
     exposure: Label | None = Field(default=None, description="A count's column of exposures.")
     se: Label | None = Field(
         default=None, description="The column of known noise sds, as in a meta-analysis."

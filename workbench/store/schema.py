@@ -71,7 +71,9 @@ _ENCODING = record(
     notes=_TUPLE,
     inputs=_INPUTS,
     blocks=tuple_of(tuple_of(record(Factor, source=PLAIN, levels=optional(_TUPLE)))),
-    bases=dict_of(record(Basis, **_plain("rows", "origin"), centres=_TUPLE, spreads=_TUPLE)),
+    bases=dict_of(
+        record(Basis, **_plain("rows", "origin"), centres=_TUPLE, spreads=_TUPLE, knots=_TUPLE)
+    ),
 )
 _PRIOR = one_of(
     scalar=record(Prior, **_plain("distribution", "arguments", "parents")),

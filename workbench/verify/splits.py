@@ -6,10 +6,10 @@ from math import prod
 import numpy as np
 
 from workbench.arrays import Array
-from workbench.data.encoding import Encoding, Factor
+from workbench.data.encoding import Encoding
 from workbench.data.evaluation import needs_basis
 from workbench.spec.expressions import Expression
-from workbench.spec.formula import is_call, parse_factor, poly_settings
+from workbench.spec.formula import is_call, parse_factor
 
 HELD_OUT_PARTS = 5  # one part in five is the held-out 20%
 _CONSTANT_BELOW = 1e-10  # the sd in the training rows of a column whose sd in all the rows is 1
@@ -54,7 +54,7 @@ class Standardised:
                 centred[column], scaled[column] = True, first.value == "scale"
             else:
                 others += factors
-            column += prod(map(_width, block))
+            column += prod(factor.width for factor in block)
         return cls(centred, scaled, not any(map(_learns, others)))
 
     def relearned(self, training: Array, held_out: Array, count: int) -> tuple[Array, Array]:
@@ -75,10 +75,3 @@ class Standardised:
 
 def _learns(expression: Expression) -> bool:
     return any(map(needs_basis, expression.walk()))
-
-
-def _width(factor: Factor) -> int:
-    if factor.levels is not None:
-        return len(factor.levels)
-    expression = parse_factor(factor.source)
-    return poly_settings(expression)[0] if is_call(expression, "poly") else 1

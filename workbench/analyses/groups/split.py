@@ -17,7 +17,7 @@ from workbench.errors import WorkbenchError, suggest
 from workbench.model.build import encode_rows, resolve
 from workbench.model.corrected_defaults import correct_defaults
 from workbench.model.model import Model
-from workbench.model.spreads import merge_spreads, spreads_of
+from workbench.model.spreads import scaling_spreads
 from workbench.model.terms.linear import Linear
 from workbench.spec.expressions import names_in
 from workbench.spec.schema import Spec
@@ -72,7 +72,7 @@ def split_rows(spec: Spec, dataset: Dataset) -> Split:
     model, refused = _pooled_model(spec, dataset, members)
     usable = tuple(level for level in levels if level not in refused)
     edges = np.cumsum([0, *(len(members[level]) for level in usable)])
-    model = correct_defaults(model, model.reduce(spreads_of, merge_spreads), edges)
+    model = correct_defaults(model, scaling_spreads(model.family, model.rows), edges)
     sizes = dict(zip(levels, counts.tolist(), strict=True))
     return Split(levels, sizes, control, refused, usable, model, edges)
 
@@ -95,7 +95,7 @@ def _require_separable(spec: Spec, dataset: Dataset, by: str) -> None:
             "own prior. Give the strength as a number, such as Ridge(1)."
         )
     formula = dataset.formula
-    used = [name for part in formula.responses + formula.factors for name in names_in(part)]
+    used = [name for part in formula.every_factor for name in names_in(part)]
     if folded(by) in map(folded, [*used, spec.trials or spec.exposure or ""]):
         raise WorkbenchError(
             f"{spec.place('by')}: the model itself uses the column {by!r}, which never varies "

@@ -68,11 +68,14 @@ class Components:
         low, middle, high = _three_points(mean, variance, lean)
         auxiliary = {}
         for j, (name, values) in enumerate(self.each.auxiliary.items()):
-            centre = averaging @ np.log(values)
-            reach = np.sqrt(1.5 * averaging @ (np.log(values) - centre[group]) ** 2)
+            link = self.each.family.auxiliary_link(name)
+            centre = averaging @ (linked := link.apply(values))
+            reach = np.sqrt(1.5 * averaging @ (linked - centre[group]) ** 2)
             # Alternating signs keep two auxiliary parameters from moving together.
             reach *= (-1) ** (j * np.arange(len(starts)))[:, None]
-            auxiliary[name] = np.exp(np.vstack([centre, centre - reach, centre + reach, centre]))
+            auxiliary[name] = link.invert(
+                np.vstack([centre, centre - reach, centre + reach, centre])
+            )
         weights = np.concatenate([totals / 6, totals / 3, totals / 3, totals / 6])
         eta = np.vstack([low, middle, middle, high])
         return Components(weights, replace(self.each, eta=eta, auxiliary=auxiliary))

@@ -15,7 +15,7 @@ from workbench.analyses.prediction.components import (
 from workbench.analyses.prediction.transforms import transform_of
 from workbench.arrays import Array, random_stream
 from workbench.fits.estimates import Estimate, Lattice, Point
-from workbench.model.links import IDENTITY, Link
+from workbench.model.links import IDENTITY, LOG, Link
 from workbench.model.model import Model
 from workbench.model.rows import Covariates
 from workbench.quantiles import Cdf, continuous_quantile, count_quantile
@@ -53,11 +53,14 @@ def quantile_function(
     width = spread if link is IDENTITY else np.fmin(link.apply(centre + spread) - middle, 1)
 
     def quantile(probability: float) -> Array:
-        guess = middle + width * special.ndtri(probability)
+        guess, wanted = (
+            middle + width * special.ndtri(probability),
+            np.full(len(middle), probability),
+        )
+        if link is LOG and len(wanted):  # a hurdle's quantile may be among its zeros
+            wanted[cdf(np.zeros(len(wanted)), np.arange(len(wanted))) >= probability] = 0.0
         return link.invert(
-            continuous_quantile(
-                lambda u, rows: cdf(link.invert(u), rows), probability, guess, width
-            )
+            continuous_quantile(lambda u, rows: cdf(link.invert(u), rows), wanted, guess, width)
         )
 
     return quantile

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import special
 
 from workbench.arrays import Array
-from workbench.model.family import Family
+from workbench.model.family import Auxiliary
 from workbench.model.glm import Glm
 from workbench.model.identifiability import collinearity, why_no_mle
 from workbench.model.links import IDENTITY
@@ -120,22 +120,9 @@ def _one_rate(model: Glm) -> DataAlone:
     return DataAlone(None, {model.names[0]: ends})
 
 
-def _has_limit(family: Family, name: str) -> bool:
-    """Whether the variance levels off as the parameter grows, as a Student t's does with nu.
-
-    If not, the parameter sets the size of the noise, as sigma and a gamma's shape do.
-    """
-    ones = {aux.name: 1.0 for aux in family.auxiliary}
-    large, larger = (
-        family.moments(np.zeros(1), np.ones(1), **ones | {name: LARGEST_SHAPE**power})[1][0]
-        for power in (1, 2)
-    )
-    return math.isclose(large, larger, rel_tol=0.01)
-
-
 def _by_likelihood(model: Glm) -> DataAlone:
     family, count, width = model.family, len(model.rows), model.coefficient_count
-    free = [aux.name for aux in family.auxiliary if aux.name not in model.known]
+    free = {aux.name: aux for aux in family.auxiliary if aux.name not in model.known}
     if count <= (3 * width + 2 if free else width):
         return DataAlone()
     lengths = np.linalg.norm(model.rows.design, axis=0)
@@ -157,12 +144,12 @@ def _by_likelihood(model: Glm) -> DataAlone:
     auxiliary = fit.fitted.auxiliary
     coefficients, root, _ = linear.least_squares(np.vstack([fit.table, priors]))
     root = root / math.sqrt(fit.thinning)  # a sample's estimates have a sample's errors
-    limiting = tuple(name for name in free if _has_limit(family, name))
+    limiting = tuple(name for name, aux in free.items() if math.isfinite(aux.limit))
     scalars = {}
     if count >= _ROWS_A_COEFFICIENT * width:  # with fewer, overfitting biases them
         # Each is varied with the others fixed, so its interval is widened for their correlation.
-        for name in free:
-            values = _trial_values(auxiliary[name], has_limit=name in limiting)
+        for name, aux in free.items():
+            values = _trial_values(aux, auxiliary[name])
             widening = len(free) * fit.thinning
             scalars[name] = _deviance_ends(values, fit.along(name, values)[0], widening)
     noise = np.ones(len(SCORES))
@@ -175,9 +162,9 @@ def _by_likelihood(model: Glm) -> DataAlone:
     return DataAlone(Regression(coefficients, root, noise), scalars, limiting, exists)
 
 
-def _trial_values(estimate: float, *, has_limit: bool) -> Array:
-    if not has_limit:
-        return estimate * np.exp(_FINE_LOG_STEPS)
+def _trial_values(aux: Auxiliary, estimate: float) -> Array:
+    if math.isinf(aux.limit):
+        return np.unique(aux.around_value(estimate, _FINE_LOG_STEPS))
     return np.sort(np.append(np.geomspace(*_SHAPE_RANGE, 25), estimate * np.exp(_LOG_STEPS[2:-2])))
 
 

@@ -9,7 +9,7 @@ from workbench.analyses.replicates import DATA_SETS_SHOWN, Ecdfs, StatisticHisto
 from workbench.arrays import Array
 from workbench.formatting import first_few, format_value, significant
 from workbench.model.assign_priors import DEFAULT_WIDTH
-from workbench.model.family import NOISE, ResponseScale
+from workbench.model.family import NOISE, Family, ResponseScale
 from workbench.model.links import IDENTITY, LOG, LOGIT
 from workbench.model.model import Model
 from workbench.model.rows import Rows
@@ -99,19 +99,24 @@ def _distribution(
     if model.family.discrete:
         observed, simulated = observed + 1, simulated + 1
     low, high = np.quantile(simulated, [0.03, 0.97])
+    shown = observed
     if is_log and not model.family.discrete:
-        low = max(low, _LOWEST_SHOWN * observed[observed > 0].min())
+        shown = observed[observed > 0] if observed.any() else np.ones(1)
+        low = max(low, _LOWEST_SHOWN * shown.min())
     spaced = np.geomspace if is_log else np.linspace
-    x = spaced(min(low, observed.min()), max(high, observed.max()), 150)
-    return Ecdfs.at(
-        np.union1d(x, np.quantile(observed, np.linspace(0, 1, 30))), observed, simulated
-    )
+    x = spaced(min(low, shown.min()), max(high, shown.max()), 150)
+    return Ecdfs.at(np.union1d(x, np.quantile(shown, np.linspace(0, 1, 30))), observed, simulated)
 
 
 def _size(values: Array, level: float, axis: int | tuple[int, ...] | None = None) -> Array:
     """A quantile of the absolute values, in which what overflowed counts as the largest float."""
     sizes = np.nan_to_num(np.abs(values), nan=np.finfo(float).max)
     return np.quantile(sizes, level, axis=axis, method="lower")
+
+
+def _linked(family: Family, y: Array) -> Array:
+    """A hurdle's zeros say nothing of the link's scale."""
+    return family.link.apply(y[y != 0] if family.extra_zeros and y.any() else y)
 
 
 def _excess(model: Model, simulation: _Simulation) -> tuple[float, ResponseScale]:
@@ -128,8 +133,9 @@ def _excess(model: Model, simulation: _Simulation) -> tuple[float, ResponseScale
         centre = float(family.link.apply(mean))
         simulated = model.predict(model.named(simulation.theta), simulation.rows).eta
     else:
-        centre = float(np.median(family.link.apply(y)))
-        simulated = family.link.apply(simulation.responses)
+        centre = float(np.median(_linked(family, y)))
+        simulated = _linked(family, simulation.responses)
+    y = family.scaling_values(y)
     spread = family.response_scale(y.mean(), y.std(), size.mean(), len(y)).spread or 1.0
     return float(np.exp(_size(simulated - centre, 0.5))), ResponseScale(centre, spread)
 
@@ -232,5 +238,5 @@ def _noise_effects(
     if family.discrete or NOISE in family.auxiliary:
         return {}
     responses = _responses(model, theta, simulation.rows, rng, eta=scale.centre)
-    size = float(_size(family.link.apply(responses) - scale.centre, _ONE_SD))
+    size = float(_size(_linked(family, responses) - scale.centre, _ONE_SD))
     return dict.fromkeys(model.names_of("auxiliary"), size)

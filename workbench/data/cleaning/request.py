@@ -23,6 +23,9 @@ class Request:
     formula: Formula
     numbers: Sequence[str] = ()  # further columns: the trials or the exposure
     labels: Sequence[str] = ()  # further columns, that name groups
+    constant: str | None = (
+        None  # one of the `numbers` that is a number, unless a column has its name
+    )
     binary_response: bool = False
     success: str | None = None
     missing: str = "drop"
@@ -38,7 +41,8 @@ class Request:
 
     def resolved(self, table: Table, empty: Sequence[str]) -> Request:
         """In the table's own names. The `empty` columns are left out of '.'."""
-        numbers = [table.match(name, self.place) for name in self.numbers]
+        wanted = (name for name in self.numbers if name != self.constant or table.has(name))
+        numbers = [table.match(name, self.place) for name in wanted]
         labels = [table.match(name, self.place) for name in self.labels]
         set_aside = {*_ROW_NAMES, *table.index, *empty, *numbers, *labels}
         others = [name for name in table.names if name not in set_aside]

@@ -13,8 +13,8 @@ from workbench.fits.fit import Answer
 from workbench.inference.least_squares import triangle
 from workbench.inference.optimum import find_mode
 from workbench.inference.problem import Problem
-from workbench.model.glm import Glm, as_glm, linear_part
-from workbench.model.identifiability import why_no_mle
+from workbench.model.glm import Glm, as_glm, design_part
+from workbench.model.identifiability import levelling_off, why_no_mle
 from workbench.model.model import Model
 from workbench.spec.methods import Options
 
@@ -27,21 +27,28 @@ def require_mle(model: Model) -> None:
             f"There is no maximum likelihood estimate: {unseen[0]} is defined by a prior, and the "
             "priors play no part. Use `nuts`."
         )
-    if isinstance(glm := linear_part(model), Glm) and (cause := why_no_mle(glm)):
+    _refuse(why_no_mle(design_part(model)))
+
+
+def fit(problem: Problem, options: Options, seed: int) -> Answer:
+    model, glm = problem.model, as_glm(problem.model)
+    require_mle(model)
+    if isinstance(glm, Glm) and glm.family_name == "gaussian":
+        return _least_squares(glm)
+    optimum = find_mode(problem, with_prior=False)
+    if isinstance(glm, str) or model.family.extra_zeros:
+        _refuse(levelling_off(model, optimum.point.theta))
+    errors = None if optimum.root is None else np.linalg.norm(optimum.root, axis=1)
+    point = replace(optimum.point, standard_errors=errors)
+    return Answer(point, details={"log_likelihood": optimum.value})
+
+
+def _refuse(cause: str | None) -> None:
+    if cause:
         raise NoAnswerError(
             f"There is no maximum likelihood estimate: {cause}. A proper prior still gives an "
             "answer: use `map` or `nuts`."
         )
-
-
-def fit(problem: Problem, options: Options, seed: int) -> Answer:
-    require_mle(problem.model)
-    if isinstance(glm := as_glm(problem.model), Glm) and glm.family_name == "gaussian":
-        return _least_squares(glm)
-    optimum = find_mode(problem, with_prior=False)
-    errors = None if optimum.root is None else np.linalg.norm(optimum.root, axis=1)
-    point = replace(optimum.point, standard_errors=errors)
-    return Answer(point, details={"log_likelihood": optimum.value})
 
 
 def _least_squares(model: Glm) -> Answer:

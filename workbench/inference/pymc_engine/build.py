@@ -8,6 +8,7 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from workbench.model.layout import BARTLETT_BELOW, BARTLETT_DIAGONAL, ROW, Layout, VariableBlock
+from workbench.model.links import IDENTITY
 from workbench.model.model import Model
 from workbench.model.terms import Predictor
 from workbench.model.variables import Variable
@@ -155,17 +156,15 @@ def add_likelihood(model: Model, layout: Layout, values: dict[str, Tensor], hold
         first, *others = (t.to_pymc(pt, values, encoded[t.name]) for t in predictor.terms)
         return sum(others, first)
 
-    eta = total(model.mean)
-    if model.mean.link is not family.link:
-        eta = family.link.pymc_apply(pt, model.mean.link.pymc_invert(pt, eta))
+    eta = model.mean.link.pymc_to(pt, family.link, total(model.mean))
     auxiliary = values | {
-        name: argument.link.pymc_invert(pt, total(argument))
+        name: argument.link.pymc_to(pt, IDENTITY, total(argument))
         for name, argument in model.auxiliary.items()
         if isinstance(argument, Predictor)
     }
     size = (
         hold(layout.size, rows.size, (ROW,))
-        if model.size_column
+        if model.size_column or np.any(rows.size != 1)
         else pt.as_tensor(1.0, dtype="float64")
     )
     # As floats, because PyMC would wrap whole numbers round at 2³¹.

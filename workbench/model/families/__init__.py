@@ -9,7 +9,18 @@ from workbench.model.family import Family
 
 NAMES = tuple(sorted(module.name for module in pkgutil.iter_modules(__path__)))
 
-_OTHER_NAMES = {"normal": "gaussian", "linear": "gaussian", "logistic": "bernoulli"}
+_OTHER_NAMES = {
+    "normal": "gaussian",
+    "linear": "gaussian",
+    "logistic": "bernoulli",
+    "student": "studentt",
+    "t": "studentt",
+    "negbinomial": "negativebinomial",
+    "quasipoisson": "negativebinomial",
+    "quasibinomial": "betabinomial",
+    "zip": "zero_inflated_poisson",
+    "zinb": "zero_inflated_negativebinomial",
+}
 
 
 @cache

@@ -7,7 +7,7 @@ from scipy import special
 
 from workbench.arrays import Array
 from workbench.model.family import Family, ResponseScale, not_counts
-from workbench.model.links import LOGIT
+from workbench.model.links import CLOGLOG, LOGIT, PROBIT
 from workbench.priors.prior import Prior
 
 
@@ -17,6 +17,7 @@ class Binomial(Family):
     equation = "Binomial({size}, {mean})"
     pymc_name = "Binomial"
     link = LOGIT
+    other_links = (PROBIT, CLOGLOG)
     direct_name = "p"
     mean_title = "probability"
     size_key: ClassVar[str | None] = "trials"

@@ -1,22 +1,18 @@
 """Positive amounts whose sd is in proportion to their mean: the variance is mean² / alpha."""
 
 import math
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy import special
 
 from workbench.arrays import Array
-from workbench.model.family import Auxiliary, Family, ResponseScale
+from workbench.model.family import Auxiliary, Family, ResponseScale, log_normal_shape, not_positive
 from workbench.model.links import LOG
 from workbench.priors.prior import Prior
 
-_SHAPE = Auxiliary(
-    "alpha",
-    "the shape; the sd is the mean divided by its square root",
-    # Wide on the log scale, as precise measurements have shapes in the millions.
-    lambda scale: Prior("LogNormal", {"mu": 2.0, "sigma": 5.0}),
-    around=lambda value: Prior("LogNormal", {"mu": math.log(value), "sigma": 5.0}),
+_SHAPE = log_normal_shape(
+    "alpha", "the shape; the sd is the mean divided by its square root", 2.0, 5.0
 )
 
 
@@ -26,11 +22,19 @@ class Gamma(Family):
     equation = "Gamma(shape α, mean {mean})"
     pymc_name = "Gamma"
     link = LOG
-    auxiliary = (_SHAPE,)
-    statistics = ("spread", "minimum", "maximum", "skew", "tails", "uneven_noise", "curvature")
+    auxiliary: ClassVar[tuple[Auxiliary, ...]] = (_SHAPE,)
+    statistics: ClassVar[tuple[str, ...]] = (
+        "spread",
+        "minimum",
+        "maximum",
+        "skew",
+        "tails",
+        "uneven_noise",
+        "curvature",
+    )
 
     def invalid_rows(self, y: Array, size: Array) -> list[tuple[Array, str]]:
-        return [(y <= 0, "{y} must be above 0; correct the row, or use `family: gaussian`")]
+        return not_positive(y, "hurdle_gamma")
 
     def response_scale(self, mean: float, sd: float, mean_size: float, n: int) -> ResponseScale:
         # The sd of log y, were y log-normal. A constant response has none.

@@ -7,7 +7,7 @@ from scipy import special
 
 from workbench.arrays import Array
 from workbench.model.family import NOISE, Family
-from workbench.model.links import IDENTITY
+from workbench.model.links import IDENTITY, LOG
 
 _HEAVY_TAILS = "If the extreme rows are real, use `family: studentt`, which allows for outliers."
 
@@ -18,11 +18,15 @@ class Gaussian(Family):
     equation = "Normal({mean}, σ)"
     pymc_name = "Normal"
     link = IDENTITY
+    other_links = (LOG,)
     normal = True
     always_summarisable = True
     auxiliary = (NOISE,)
     statistics = ("spread", "minimum", "maximum", "skew", "tails", "uneven_noise", "curvature")
     remedies: ClassVar = {"tails": _HEAVY_TAILS}
+
+    def without_offset(self, y: Array, size: Array, offset: Array) -> tuple[Array, Array]:
+        return y - offset, size
 
     def pymc_arguments(self, pt: Any, eta: Any, size: Any, **auxiliary: Any) -> dict[str, Any]:
         return {"mu": eta, "sigma": auxiliary["sigma"]}

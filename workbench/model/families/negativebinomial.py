@@ -24,7 +24,7 @@ class NegativeBinomial(Poisson):
     title = "negative binomial"
     equation = "NegativeBinomial({size} {mean}, α)"
     pymc_name = "NegativeBinomial"
-    auxiliary = (_SHAPE,)
+    auxiliary: ClassVar[tuple[Auxiliary, ...]] = (_SHAPE,)
     remedies: ClassVar = {}
 
     def working_response(self, y: Array, size: Array) -> tuple[Array, Array]:

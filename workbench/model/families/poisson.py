@@ -24,7 +24,7 @@ class Poisson(Family):
     mean_title = "rate"
     size_key = "exposure"
     discrete = True
-    statistics = ("total", "dispersion", "zeros", "maximum", "curvature")
+    statistics: ClassVar[tuple[str, ...]] = ("total", "dispersion", "zeros", "maximum", "curvature")
     remedies: ClassVar = {
         "dispersion": "Use `family: negativebinomial`, which allows for the extra variation."
     }
@@ -47,6 +47,10 @@ class Poisson(Family):
 
     def working_response(self, y: Array, size: Array) -> tuple[Array, Array]:
         return np.log((y + 0.5) / size), y + 0.5
+
+    @np.errstate(over="ignore")
+    def without_offset(self, y: Array, size: Array, offset: Array) -> tuple[Array, Array]:
+        return y, size * np.exp(offset)
 
     def pymc_arguments(self, pt: Any, eta: Any, size: Any, **auxiliary: Any) -> dict[str, Any]:
         return {"mu": pt.exp(eta) * size}

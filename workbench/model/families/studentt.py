@@ -30,6 +30,9 @@ class StudentT(Family):
     auxiliary = (NOISE, _DEGREES_OF_FREEDOM)
     statistics = ("spread", "minimum", "maximum", "skew", "tails", "uneven_noise", "curvature")
 
+    def without_offset(self, y: Array, size: Array, offset: Array) -> tuple[Array, Array]:
+        return y - offset, size
+
     def pymc_arguments(self, pt: Any, eta: Any, size: Any, **auxiliary: Any) -> dict[str, Any]:
         return {"nu": auxiliary["nu"], "mu": eta, "sigma": auxiliary["sigma"]}
 

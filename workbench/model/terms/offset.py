@@ -7,7 +7,7 @@ from typing import Any
 from workbench.arrays import Array
 from workbench.data.evaluation import RawColumns
 from workbench.data.training import Input
-from workbench.model.terms import Term
+from workbench.model.terms import Predictor, Term
 from workbench.model.variables import NamedDraws
 from workbench.spec.formula import parse_factor
 
@@ -29,3 +29,7 @@ class Offset(Term):
 
     def to_pymc(self, pt: Any, values: Mapping[str, Any], encoded: Any) -> Any:
         return encoded
+
+
+def total_offset(predictor: Predictor, encoded: Mapping[str, Array]) -> Array | float:
+    return sum((encoded[t.name] for t in predictor.terms if isinstance(t, Offset)), 0.0)

@@ -10,6 +10,7 @@ import numpy as np
 from workbench.arrays import Array, random_stream
 from workbench.model.glm import Glm, as_glm
 from workbench.model.model import Model
+from workbench.model.working import without_offsets
 from workbench.reference import derivatives, linear, newton
 from workbench.reference.density import noise_sd
 from workbench.reference.integrand import DeclinedError, Integrand
@@ -39,6 +40,7 @@ def why_no_search(model: Model) -> str | None:
 
 def integrand_of(model: Model) -> Integrand:
     """With no limit on its work, which the number of climbs and of points bounds instead."""
+    model = without_offsets(model)
     return Integrand(model, *condensed_rows(model), most_work=math.inf)
 
 

@@ -3,12 +3,15 @@
 import math
 from collections.abc import Iterator
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 
 from workbench.arrays import Array, random_stream
-from workbench.model.links import LOGIT
+from workbench.model.links import LOG, LOGIT
 from workbench.model.model import Model
+from workbench.model.terms import Predictor
+from workbench.model.terms.offset import total_offset
 from workbench.priors.prior import CoefficientPrior, Prior
 from workbench.reference import linear
 from workbench.reference.density import draw_prior, noise_sd
@@ -84,14 +87,18 @@ def _typical_value(prior: Prior | None, sigma: float) -> tuple[float, float] | N
 def _working_rows(integrand: Integrand) -> Array:
     """Few rows [x, y] whose least-squares fit is near the likelihood's peak."""
     rows, family = integrand.rows, integrand.model.family
-    link = family.link
-    if not family.discrete:
-        response, weights = link.apply(rows.response), np.ones(len(rows))
-    elif link is LOGIT:
-        share = (rows.response + 0.5) / (rows.size + 1)
-        response, weights = link.apply(share), rows.size * share * (1 - share)
-    else:
-        response, weights = np.log((rows.response + 0.5) / rows.size), np.ones(len(rows))
+    mean, y, weights = integrand.model.mean, rows.response, np.ones(len(rows))
+    link = family.link if integrand.model.direct else mean.link
+    if family.discrete and family.link is LOGIT:
+        y = (y + 0.5) / (rows.size + 1)
+        weights = rows.size * y * (1 - y)
+    elif family.discrete:
+        y = (y + 0.5) / rows.size
+    elif link is LOG and (y <= 0).any():
+        y, weights = np.where(y > 0, y, np.abs(y).mean() or 1), np.where(y > 0, 1, 1e-6)
+    if link is LOG and family.normal:
+        weights = weights * y**2
+    response = link.apply(y) - total_offset(mean, rows.encoded)
     table = np.column_stack([rows.design, response]) * np.sqrt(weights * integrand.weights)[:, None]
     return triangle(table)
 
@@ -101,12 +108,13 @@ def following_data_or_priors(integrand: Integrand) -> Iterator[Start]:
     model, data = integrand.model, _working_rows(integrand)
     width, total = data.shape[1] - 1, float(integrand.weights.sum())
     sigma_at, first_guess = _noise(model), _first_guess(model)
+    formulas = _formulas(model)
 
     def noise(coefficients: Array) -> float:
         residuals = data[:, :-1] @ coefficients - data[:, -1]
         spread = math.sqrt(residuals @ residuals / total)
         if sigma_at is None:
-            return model.known.get("sigma", 1.0)
+            return (spread or 1.0) if "sigma" in formulas else model.known.get("sigma", 1.0)
         exact = has_noise_funnel(model) or spread <= 1e-14 * np.abs(data[:, -1]).max()
         return max(spread, _typical_noise(model)) if exact else spread
 
@@ -127,15 +135,45 @@ def following_data_or_priors(integrand: Integrand) -> Iterator[Start]:
         theta[:width] = coefficients if integrand.linear else model.family.link.invert(coefficients)
         if sigma_at is not None:
             theta[sigma_at] = sigma ** (2 if model.has_variance_prior else 1)
+        for aux in model.family.auxiliary:
+            if own := formulas.get(aux.name):
+                level = aux.link.apply(np.array(sigma if aux.name == "sigma" else aux.typical))
+                theta[own.span] = own.inverse @ (level * own.ones - own.offsets)
         for j, value in enumerate(typical):
             if value and held[j] and j >= integrand.linear:
                 theta[j] = value[0]
-        yield _start_at(integrand, theta, data / sigma, typical)
+        z, root = _start_at(integrand, theta, data / sigma, typical)
+        for own in formulas.values():
+            root[own.span, own.span] = own.inverse
+        yield z, root
+
+
+class _RotatedFormula(NamedTuple):
+    """An auxiliary parameter's design is Q R. Its least squares are in the rows of Q."""
+
+    span: slice
+    inverse: Array  # of R
+    ones: Array
+    offsets: Array
+
+
+def _formulas(model: Model) -> dict[str, _RotatedFormula]:
+    found, rows = {}, model.rows
+    for name, argument in model.auxiliary.items():
+        if isinstance(argument, Predictor) and (term := argument.terms[0]).variables:
+            design, ones = rows.encoded[term.name], np.ones(len(rows))
+            table = np.column_stack([design, ones, ones * total_offset(argument, rows.encoded)])
+            ridge = 1e-7 * np.diag(np.maximum(np.abs(table).max(axis=0), ~table.any(axis=0)))
+            factor = triangle(np.vstack([table, ridge]))[:-2]
+            span, inverse = model.spans[term.variables[0].name], np.linalg.inv(factor[:, :-2])
+            found[name] = _RotatedFormula(span, inverse, *factor[:, -2:].T)
+    return found
 
 
 def _first_guess(model: Model) -> Array:
     """For the parameters that least squares leaves out."""
-    theta = np.full(len(model.names), 5.0)
+    usual = {aux.name: aux.typical for aux in model.family.auxiliary}
+    theta = np.array([usual.get(name, 5.0) for name in model.names])
     typical = None
     for variable in model.variables[1:]:
         if variable.role != "auxiliary":

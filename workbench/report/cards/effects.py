@@ -10,8 +10,7 @@ from dataclasses import dataclass, replace
 
 from workbench.model.model import Model
 from workbench.model.terms.group import Group
-from workbench.model.terms.linear import Linear
-from workbench.report.effect_words import bare, round_step, success_event
+from workbench.report.effect_words import bare, outcome_words, round_step, success_event
 from workbench.report.estimates import EstimateRow, coefficient_names
 from workbench.report.templating import number
 from workbench.spec.expressions import Expression, is_condition, names_in
@@ -43,11 +42,11 @@ def steps_of(model: Model) -> dict[str, PredictorStep]:
     factors = [[parse_factor(factor.source) for factor in block] for block in encoding.blocks]
     inputs = [{name for factor in block for name in names_in(factor)} for block in factors]
     uses = Counter(name for names in inputs for name in names)
-    others = (term for term in model.mean.terms if not isinstance(term, Linear | Group))
+    others = (term for term in model.terms[1:] if not isinstance(term, Group))
     uses.update(name for term in others for name in term.inputs)
     steps: dict[str, PredictorStep] = {}
     for block, parsed, names in zip(encoding.blocks, factors, inputs, strict=True):
-        if len(block) != 1 or any(uses[name] > 1 for name in names) or is_call(parsed[0], "poly"):
+        if len(block) != 1 or any(uses[name] > 1 for name in names):
             continue
         columns = [coefficients[j] for j in encoding.terms.get(factor_name(parsed[0]), ())]
         if (levels := block[0].levels) is None:
@@ -111,8 +110,14 @@ def _outcome(run: Run) -> tuple[str, float | None]:
     model = run.model
     encoding, link = model.encoding, model.mean.link.name
     response = encoding.responses[0]
+    if link == "logit" and model.family.mean_title != "probability":
+        return f"the odds of the {model.family.mean_title} of {response}", 1.0
     if link == "logit":
         return f"the odds of {success_event(model, run.spec)}", 1.0
+    if link in ("probit", "cloglog"):
+        return f"the {link} of {outcome_words(model, run.spec)}", None
+    if link == "log" and not model.family.proportional:
+        return f"the {model.family.mean_title} of {response}", 1.0
     if link == "log":
         per = f" per unit of {model.size_column}" if model.size_column else ""
         return f"expected {response}{per}", 1.0

@@ -163,7 +163,7 @@ def _subject(run: Run) -> str:
     if model.mean.link is not IDENTITY and not model.groups:
         title = "log odds" if model.mean.link is LOGIT else f"{model.mean.link.name} {title}"
     typical = " in a typical group" * bool(model.groups)
-    if model.family.link is LOGIT:
+    if model.family.link is LOGIT and model.family.discrete:
         return f"The {title} of {success_event(model, run.spec)}{typical}"
     per = f" per unit of {model.size_column}" if model.size_column else ""
     return f"The {title} of {response}{per}{typical}"

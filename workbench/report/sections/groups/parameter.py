@@ -94,6 +94,8 @@ def _title(model: Model, name: str) -> str:
         return f"value of {name}"
     if not model.direct:
         return "intercept" if name == "Intercept" else f"coefficient of {name}"
+    if model.family.extra_zeros or not model.family.discrete:
+        return f"{model.family.mean_title.replace('centre', 'mean')} of {response}"
     if model.family.link == LOGIT:
         return f"rate of {response}"
     if model.size_column:

@@ -1,0 +1,120 @@
+"""Every family against SciPy, and through a whole run."""
+
+import numpy as np
+import pytest
+from scipy import optimize, stats
+
+import workbench
+from tests.families import LAWS, law_at, log_density, simulated, true_theta
+from tests.support import text_of
+from workbench.errors import WorkbenchError
+from workbench.inference.pymc_engine.plain import plain_log_density
+from workbench.model.build import build_model
+from workbench.model.families import family_named
+from workbench.reference.density import log_joint
+from workbench.spec.load import load_spec
+
+every_family = pytest.mark.parametrize("family", LAWS)
+
+
+def built(spec, data, **keys):
+    return build_model(load_spec(spec | keys), data)
+
+
+def by_scipy(family, data):
+    """The maximum likelihood estimate."""
+
+    def loss(theta):
+        with np.errstate(all="ignore"):
+            total = log_density(law_at(family, theta, data["x"]), data["y"]).sum()
+        return -total if np.isfinite(total) else np.inf
+
+    options = {"xatol": 1e-7, "fatol": 1e-10}
+    return optimize.minimize(loss, true_theta(family), method="Nelder-Mead", options=options).x
+
+
+@every_family
+def test_the_distribution_is_scipys_and_pymcs(family):
+    spec, data = simulated(family)
+    model, theta, y = built(spec, data), true_theta(family), data["y"]
+    law, ours = law_at(family, theta, data["x"]), model.predict(model.named(theta), model.rows)
+    assert ours.log_density(y) == pytest.approx(log_density(law, y))
+    assert ours.cdf(y) == pytest.approx(law.cdf(y))
+    assert np.array(ours.moments()) == pytest.approx(np.array([law.mean(), law.var()]))
+    if (quantile := ours.quantile(0.9)) is not None:
+        assert quantile == pytest.approx(law.ppf(0.9))
+    drawn = model.predict(model.named(np.tile(theta, (400, 1))), model.rows).simulate(
+        np.random.default_rng(0)
+    )
+    for level in (0.1, 0.5, 0.9):
+        cut = law.ppf(level)
+        assert np.mean(drawn <= cut) == pytest.approx(
+            law.cdf(cut).mean(), abs=4 * 0.5 / 60_000**0.5
+        )
+    u = model.space.unconstrain(theta) + np.random.default_rng(0).normal(size=(3, len(theta)))
+    wanted = log_joint(model, model.space.constrain(u)) + model.space.log_jacobian(u)
+    assert plain_log_density(model, u) == pytest.approx(wanted)
+
+
+@every_family
+def test_a_whole_run(family, tmp_path):
+    spec, data = simulated(family)
+    result = workbench.run(spec | {"methods": {"importance": {"draws": 2000}}}, data=data)
+    result.save(tmp_path / "run")
+    result = workbench.load_run(tmp_path / "run")
+    fit = result.fits["importance"]
+    summary = fit.summary()
+    assert fit.verdict == "pass"
+    assert np.all(np.abs(summary["mean"] - by_scipy(family, data)) < 0.6 * summary["sd"])
+    assert not result.warnings
+
+    law = law_at(family, summary["mean"].to_numpy(), np.array([0.0, 1.0]))
+    new = result.predict({"x": [0.0, 1.0]})
+    assert new["mean"].to_numpy() == pytest.approx(law.mean(), rel=0.03)
+    step = float(family_named(family).discrete)
+    assert new["median"].to_numpy() == pytest.approx(law.ppf(0.5), rel=0.05, abs=step)
+    page = text_of((tmp_path / "run" / "report.html").read_text())
+    assert "found no misfit" in page
+
+
+@pytest.mark.parametrize("trials", [3, 400, 50_000])
+@pytest.mark.parametrize("kappa", [0.3, 30, 1e5])
+def test_a_beta_binomials_distribution_function_for_any_number_of_trials(trials, kappa):
+    law = stats.betabinom(trials, 0.25 * kappa, 0.75 * kappa)
+    k = np.round(trials * np.array([0, 0.01, 0.24, 0.25, 0.9, 1]))
+    eta, size = np.full(6, -np.log(3)), np.full(6, float(trials))
+    found = family_named("betabinomial").cdf(k, eta, size, kappa=kappa)
+    wanted = np.cumsum(law.pmf(np.arange(trials + 1)))[k.astype(int)]
+    assert found == pytest.approx(wanted, abs=1e-6)
+
+
+def test_a_lognormal_has_the_priors_of_a_gaussian_on_the_log():
+    spec, data = simulated("lognormal")
+    data["y"] = data["y"] ** 12
+    for right in ("x", "1"):
+        ours = built(spec, data, formula=f"y ~ {right}")
+        logged = built(spec, data, family="gaussian", formula=f"log(y) ~ {right}")
+        assert ours.described_priors() == logged.described_priors()
+
+
+@pytest.mark.parametrize(
+    ("family", "value", "keys", "words"),
+    [
+        ("beta", 1.0, {}, r"row 4: y is 1, but .* betabinomial"),
+        ("beta", 45.0, {}, r"row 4: y is 45, but .* I\(y / 100\)"),
+        ("weibull", 0.0, {}, "row 4: y is 0, but y must be above 0"),
+        ("lognormal", 0.0, {}, "row 4: y is 0, but .* hurdle_lognormal"),
+        ("hurdle_gamma", -1.0, {}, "row 4: y is -1, but y must be 0 or more"),
+        ("hurdle_poisson", 0.5, {}, "row 4: y is 0.5, but y must be a whole count"),
+        ("betabinomial", 13.0, {}, "row 4: y is 13, but y cannot be more than 12"),
+        ("betabinomial", 1.0, {"trials": 2.5}, "2.5 is no number of trials"),
+        ("hurdle_poisson", 1.0, {"priors": {"zi": 1}}, "zi is 1, but a chance must be below 1"),
+        ("hurdle_poisson", 1.0, {"priors": {"zi": "HalfNormal(1)"}}, "between 0 and 1"),
+        ("zero_inflated_poisson", 1.0, {"priors": {"x": "Flat()"}}, "may have no posterior"),
+    ],
+)
+def test_bad_input_gets_its_place_and_a_fix(family, value, keys, words):
+    spec, data = simulated(family)
+    data["y"][3] = value
+    with pytest.raises(WorkbenchError, match=words):
+        built(spec, data, **keys)
