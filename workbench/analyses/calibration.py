@@ -11,11 +11,12 @@ from functools import partial
 import numpy as np
 
 from workbench import progress
+from workbench.analyses.questions.group_names import GroupEffect
 from workbench.arrays import Array, random_stream
 from workbench.checks.uniformity import Uniformity, assess
 from workbench.cluster import map_tasks
 from workbench.errors import NoAnswerError, WorkbenchError, suggest
-from workbench.fits.estimates import Draws, Posterior
+from workbench.fits.estimates import Draws, Posterior, affordable_draws
 from workbench.fits.fit import Answer, Engine
 from workbench.model.model import Model
 from workbench.quiet import quiet
@@ -33,6 +34,7 @@ _POINT_METHODS = ("map", "mle", "erm")
 # a lost correlation or a method that returns the prior (Modrák et al., 2023).
 _JOINT = "log likelihood"
 _JOINT_DRAWS = 400
+_MOST_GROUPED_ROWS, _FEWEST_LEVELS = 20_000, 100
 _LARGEST_COUNT = 2.0**53
 _FAILED_SHARE = 0.05
 _NARROWER_PRIORS = "Priors that imply extreme data are the usual cause: narrow them."
@@ -77,6 +79,7 @@ def calibrate(
     require_calibrable(method, replicates)
     options = spec.written_methods.get(method, OPTIONS[method]())
     _require_suitable(spec, model, method, options)
+    model = _with_fewer_levels(model, random_stream(spec.seed, "calibration rows"))
     replicate = partial(
         _replicate, model.with_rows(model.rows), method, options, spec.seed, spec.engine
     )
@@ -110,6 +113,17 @@ def calibrate(
     return Calibration(
         model, method, options, engine, replicates, table, failures, found, checks, warnings, errors
     )
+
+
+def _with_fewer_levels(model: Model, rng: np.random.Generator) -> Model:
+    """Very many rows give way to those of some levels, so that a level keeps its size."""
+    if not model.groups or len(model.rows) <= _MOST_GROUPED_ROWS:
+        return model
+    term = max(model.groups, key=lambda each: len(each.levels))
+    count = max(len(term.levels) * _MOST_GROUPED_ROWS // len(model.rows), _FEWEST_LEVELS)
+    is_kept = rng.permutation(len(term.levels)) < count
+    rows = model.rows.take(is_kept[term.codes(model.rows.encoded[term.name])])
+    return replace(model, rows=rows.sample(_MOST_GROUPED_ROWS, rng))
 
 
 def _require_suitable(spec: Spec, model: Model, method: str, options: Options) -> None:
@@ -169,18 +183,32 @@ def _fit(model: Model, method: str, options: Options, seed: int, engine: str) ->
 
 
 def _ranked_names(model: Model) -> tuple[str, ...]:
-    """A latent variable has no marginal of its own, and is tested through the log likelihood."""
-    return model.names_of("coefficient", "auxiliary", "hyperparameter")
+    """Any other latent value is tested through the log likelihood."""
+    return (*model.reported_names[: model.common_count], *(e.name for e in _ranked_effects(model)))
+
+
+def _ranked_effects(model: Model) -> list[GroupEffect]:
+    """Those of each factor's largest level, and its smallest: samplers fail differently on each."""
+    found = []
+    for term in model.groups:
+        levels, counts = np.unique(term.codes(model.rows.encoded[term.name]), return_counts=True)
+        ends = dict.fromkeys(levels[np.argsort(counts, kind="stable")[[-1, 0]]].tolist())
+        found += [GroupEffect(term, level, j) for level in ends for j in range(len(term.columns))]
+    return found
 
 
 def _ranks(model: Model, posterior: Posterior, truth: Array, rng: np.random.Generator) -> Array:
-    columns = {name: model.names.index(name) for name in _ranked_names(model)}
+    true = model.reported(truth)[: model.common_count]
     if isinstance(posterior, Draws):
-        ranks = [_rank(truth[j], posterior.flat[:, j], rng) for j in columns.values()]
+        draws = model.reported(posterior.theta)
+        ranks = [_rank(value, draws[..., j].ravel(), rng) for j, value in enumerate(true)]
     else:
-        marginals = posterior.marginals(model)
-        ranks = [float(marginals[name].cdf(truth[[j]])[0]) for name, j in columns.items()]
-    theta = np.vstack([truth, posterior.draw(model, _JOINT_DRAWS, rng)])
+        pairs = zip(posterior.marginals(model).values(), true[:, None], strict=False)
+        ranks = [float(marginal.cdf(value)[0]) for marginal, value in pairs]
+    count = affordable_draws(model, _JOINT_DRAWS)
+    theta = np.vstack([truth, posterior.draw(model, count, rng)])
+    for values in (effect.of(model.named(theta)) for effect in _ranked_effects(model)):
+        ranks.append(_rank(values[0], values[1:], rng))
     fits = summed_log_likelihood(model, theta, model.rows)
     fits[np.isnan(fits)] = -np.inf  # an approximation may put draws outside the support
     return np.array([*ranks, _rank(fits[0], fits[1:], rng)])

@@ -6,10 +6,13 @@ import numpy as np
 from scipy import special
 
 from workbench.analyses.parameters import central_value
+from workbench.analyses.questions.simulation import theta_chains
 from workbench.arrays import Array, random_stream
+from workbench.fits.estimates import Posterior, affordable_draws
 from workbench.fits.fit import Fit
 from workbench.formatting import significant
-from workbench.model.family import ResponseScale
+from workbench.model.family import ResponseScale, exponential_with_mean
+from workbench.model.group_priors import GROUP_COR
 from workbench.model.identifiability import separation_under_defaults
 from workbench.model.model import Model
 from workbench.model.rough_fit import (
@@ -22,12 +25,18 @@ from workbench.model.rough_fit import (
     rough_fit,
     solve,
 )
-from workbench.priors.prior import Prior
+from workbench.priors.prior import Lkj, Prior
+from workbench.reference.density import log_prior_terms
 from workbench.verify.analysis import Analysis
 
 _TWO_SCALES = ResponseScale(0.0, 1.0), ResponseScale(1.0, 2.0)
 _FAR_WIDER = 1e5
 _MOST_COEFFICIENTS, _MOST_ROWS = 500, 100_000
+_DRAWS = 2000
+_CLEAR = 3.0  # posterior sds
+_AT_MEAN = 0.632  # of an Exponential's probability
+_SEPARATED_SHARE = 0.05  # of a coefficient's precision, that a default gives if the data separate
+_MOST_PRIOR_SHARE = 0.5  # of the precision of a coefficient that the data identify
 _FALSE_ALARM = 0.002  # that noise alone puts some estimate clear of its prior's centre
 
 
@@ -37,7 +46,8 @@ class OverruledEstimate:
     fitted: float
     unhindered: float  # under far wider priors
     move: float | None  # in posterior sds; None for an auxiliary parameter
-    remedy: Prior
+    remedy: Prior | Lkj
+    key: str | None = None  # of `priors`, if it is not the name
 
 
 @dataclass(frozen=True)
@@ -55,12 +65,16 @@ def compute(analysis: Analysis) -> DefaultPriorEffects | None:
         return None
     overruled: list[OverruledEstimate] = []
     is_identified = False
-    if len(model.names_of("coefficient", "latent")) <= _MOST_COEFFICIENTS:
+    if model.groups:
+        estimates = (fit.estimate, analysis.reference.posterior)
+        if posterior := next((e for e in estimates if isinstance(e, Posterior)), None):
+            overruled, is_identified = _measure_by_draws(model, posterior, analysis.seed)
+    elif len(model.names_of("coefficient", "latent")) <= _MOST_COEFFICIENTS:
         theta = _centre(model, fit, analysis.seed)
         overruled, is_identified = _measure(model, theta, FEW_ROWS)
         if overruled and model.row_count > FEW_ROWS:
             overruled, is_identified = _measure(model, theta, _MOST_ROWS)
-    separation = None if is_identified else separation_under_defaults(model)
+    separation = None if is_identified else separation_under_defaults(model.without_groups())
     return DefaultPriorEffects(overruled, separation) if overruled or separation else None
 
 
@@ -114,6 +128,63 @@ def _measure(model: Model, theta: Array, rows: int) -> tuple[list[OverruledEstim
     return found + others, bool(is_identified.all())
 
 
+def _measure_by_draws(
+    model: Model, posterior: Posterior, seed: int
+) -> tuple[list[OverruledEstimate], bool]:
+    """As `_measure`, with the group effects integrated out.
+
+    To first order, taking a log density off the posterior moves a mean by minus its covariance
+    with that density (Giordano, Broderick and Jordan, 2018).
+    """
+    count, rng = affordable_draws(model, _DRAWS), random_stream(seed, "default priors")
+    theta = theta_chains(model, posterior, count, rng)[..., : model.common_count]
+    theta, plain = theta.reshape(-1, model.common_count), model.without_groups()
+    values = model.named(theta)
+    typical = {name: np.median(v, axis=0) if v.ndim else v for name, v in values.items()}
+    is_default = np.array([p.is_default for p in model.parameters[: model.common_count]])
+    mean, sd, gain = theta.mean(axis=0), theta.std(axis=0), np.ones(model.common_count)
+    remedies: dict[int, tuple[Prior | Lkj, str | None]] = {}
+    own = model.names_of("coefficient")
+    priors = prior_rows(plain, typical)[: len(own)]
+    square = priors[:, : len(own)]
+    square = np.where(is_default[: len(own), None], square, np.eye(len(own)))
+    centres, widths = solve(np.column_stack([square, priors[:, -1]]))
+    shares = (sd[: len(own)] / widths) ** 2 * is_default[: len(own)]
+    for j in np.flatnonzero(is_default[: len(own)] & (shares < _MOST_PRIOR_SHARE)).tolist():
+        if abs(mean[j] - centres[j]) > -special.ndtri(_FALSE_ALARM / len(own)) * sd[j]:
+            width, gain[j] = significant(max(10 * abs(mean[j]), widths[j]), 1), 1 / (1 - shares[j])
+            remedies[j] = Prior("Normal", {"mu": 0.0, "sigma": width}), None
+    for term in model.groups:
+        for j in (model.spans[variable.name].start for variable in term.vine.values()):
+            is_flat = np.ptp(log_prior_terms(model, theta[:9])[model.names[j]]) == 0
+            if is_default[j] and abs(mean[j] - 0.5) > _CLEAR * sd[j] and not is_flat:
+                remedies[j] = Lkj(1.0), GROUP_COR
+    scales = [v for term in model.groups for v in term.sds]
+    for variable in scales + [v for v in model.variables if v.role == "auxiliary"]:
+        j, prior = model.spans[variable.name].start, variable.parameters[0].prior
+        # A scale's default can only hold it down. A shape may have no upper limit to be held from.
+        is_scale = variable.role == "group_scale" or variable.name == "sigma"
+        if (
+            is_scale
+            and is_default[j]
+            and prior
+            and prior.cdf(np.quantile(theta[:, j], 0.025)) > _AT_MEAN
+        ):
+            remedies[j] = exponential_with_mean(significant(10 * mean[j], 1)), None
+    terms, reported = log_prior_terms(model, theta), model.reported(theta)
+    found = []
+    for j, (remedy, key) in remedies.items():
+        variable = next(v for v in model.variables if j < model.spans[v.name].stop)
+        held = terms.get(model.names[j], terms.get(variable.name))
+        shift = -gain[j] * np.cov(reported[:, j], held)[0, 1]
+        if (move := abs(shift) / reported[:, j].std()) > LARGEST_MOVE:
+            value, name = float(reported[:, j].mean()), model.reported_names[j]
+            found.append(OverruledEstimate(name, value, value + shift, move, remedy, key))
+    return sorted(found, key=lambda each: -(each.move or 0)), bool(
+        np.all(shares < _SEPARATED_SHARE)
+    )
+
+
 def _auxiliaries(model: Model, fit: RoughFit, fitted: dict[str, float]) -> list[OverruledEstimate]:
     defaults = {p.name: p.prior for p in model.parameters if p.is_default}
     found = []
@@ -131,4 +202,6 @@ def data_scaled_priors(model: Model) -> list[str]:
     if model.direct:
         defaults[family.direct_name] = family.direct_default
     fixed = [(name, rule(one)) for name, rule in defaults.items() if rule(one) == rule(other)]
+    vines = (variable.parameters[0] for term in model.groups for variable in term.vine.values())
+    fixed += [(p.name, p.prior) for p in vines if p.prior]
     return [p.name for p in model.parameters if p.is_default and (p.name, p.prior) not in fixed]

@@ -13,7 +13,7 @@ from workbench import progress
 from workbench.analyses.parameters import central_value
 from workbench.arrays import Array, random_stream
 from workbench.cluster import map_tasks
-from workbench.fits.estimates import Draws, Posterior
+from workbench.fits.estimates import Draws, Posterior, affordable_draws
 from workbench.fits.fit import Fit
 from workbench.fits.marginals import width
 from workbench.formatting import first_few
@@ -34,6 +34,7 @@ _POWERS = (0.99, 1 / 0.99)
 _MOST_DRAWS, _LEAST_DRAWS = 10_000, 1000
 _MOST_VALUES, _MOST_CELLS = 2_000_000, 200_000_000  # draws × parameters, and draws × rows
 _MOST_NAMED = 4
+_STRETCHED = {"Exponential": ("lam", -1), "Gamma": ("beta", -1), "InverseGamma": ("beta", 1)}
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,7 @@ class ScaledRefit:
 
 @dataclass(frozen=True)
 class Movement:
-    """The coefficient that moves most under the widest priors that gave an answer."""
+    """The coefficient or group sd that moves most under the widest priors that gave an answer."""
 
     scale: float
     name: str
@@ -132,7 +133,7 @@ def _weights(log_densities: Array, power: float) -> Array:
 
 
 def _top_level(model: Model) -> Model:
-    """Without the nested priors, which are part of the model's structure and are not scaled."""
+    """Without the nested priors. Like the latent ones, they are structure, and are not scaled."""
 
     def kept(p: Parameter) -> Parameter:
         return replace(p, prior=None) if p.prior and p.prior.has_hyperparameters else p
@@ -149,11 +150,11 @@ def _weighed_draws(analysis: Analysis, posterior: Posterior) -> tuple[Array, Arr
     count = min(_MOST_DRAWS, _MOST_VALUES // len(model.names))
     if not model.family.multivariate:
         count = min(count, _MOST_CELLS // len(rows))
-    count = max(count, _LEAST_DRAWS)
+    count = affordable_draws(model, max(count, _LEAST_DRAWS))
     if isinstance(posterior, Draws):
         count = min(count, len(posterior.flat))
     theta = posterior.draw(model, count, random_stream(analysis.seed, "sensitivity"))
-    priors = log_prior(_top_level(model), theta)
+    priors = log_prior(_top_level(model), theta[:, : model.common_count])
     if model.family.multivariate:
         assert log_posterior is not None
         likelihoods = log_posterior(theta) - priors
@@ -213,8 +214,24 @@ def _widened(variable: Variable, scale: float) -> Variable:
     return replace(variable, parameters=parameters, joint_prior=joint)
 
 
+def _widened_sd(variable: Variable, scale: float) -> Variable:
+    """A group sd's prior is stretched, since pseudo-counts would pile it up at zero."""
+    (parameter,) = variable.parameters
+    prior = parameter.prior
+    assert prior is not None
+    if prior.distribution in _STRETCHED:
+        name, power = _STRETCHED[prior.distribution]
+        prior = replace(
+            prior, arguments=prior.arguments | {name: prior.arguments[name] * scale**power}
+        )
+    else:
+        prior = _widened_prior(prior, scale)
+    return replace(variable, parameters=(replace(parameter, prior=prior),))
+
+
 def _refit(spec: Spec, model: Model, method: str, scale: float) -> ScaledRefit:
     widened = model.with_variables(_widened(variable, scale) for variable in model.variables)
+    widened = widened.with_variables(_widened_sd(v, scale) for t in model.groups for v in t.sds)
     return _as_refit(scale, _fit(spec, widened, method))
 
 
@@ -226,7 +243,8 @@ def _as_refit(scale: float, fit: Fit) -> ScaledRefit:
 
 def _refits(analysis: Analysis, fit: Fit) -> list[ScaledRefit]:
     model = analysis.model
-    if not any(v.joint_prior or _widened(v, 2).parameters != v.parameters for v in model.variables):
+    scaled = (v.joint_prior or _widened(v, 2).parameters != v.parameters for v in model.variables)
+    if not (model.groups or any(scaled)):
         return []
     others, refits = [scale for scale in _SCALES if scale != 1], [_as_refit(1.0, fit)]
     # Streamed rows are summarised once, here; a worker would read them all again.
@@ -251,4 +269,5 @@ def _movement(model: Model, fit: Fit, refits: list[ScaledRefit]) -> Movement | N
         before, after = (central_value(each.parameters[name]) for each in (fit, widest))
         return Movement(widest.scale, name, abs(after - before) / width(marginals[name]), after)
 
-    return max(map(movement, model.names_of("coefficient")), key=lambda each: each.sds)
+    sds = (term.reported_names[sd.name] for term in model.groups for sd in term.sds)
+    return max(map(movement, (*model.names_of("coefficient"), *sds)), key=lambda each: each.sds)

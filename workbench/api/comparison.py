@@ -9,6 +9,7 @@ import numpy as np
 from workbench import progress
 from workbench.analyses import model_fit
 from workbench.analyses.comparison.kfold import require_foldable
+from workbench.analyses.comparison.left_out_groups import cross_validate_groups, factor_to_leave_out
 from workbench.analyses.comparison.loo import cross_validate
 from workbench.analyses.comparison.observations import (
     CandidateModel,
@@ -18,6 +19,7 @@ from workbench.analyses.comparison.observations import (
 from workbench.analyses.comparison.r_squared import loo_r2
 from workbench.analyses.comparison.refits import ComparedFit
 from workbench.analyses.comparison.scores import compare_fits
+from workbench.analyses.prediction.predictors import Predictors
 from workbench.analyses.prediction.transforms import transform_of
 from workbench.api.entries import ModelEntry, Source, distinct_names, read_entries, read_source
 from workbench.api.prediction import Prediction, WeightedRuns, predict_from_average
@@ -49,7 +51,9 @@ class _ComparisonResult(Result):
         super().__init__(record)
         self._average = average
 
-    def _prediction(self, new: object, draws: int = 0) -> Prediction:
+    def _prediction(
+        self, new: object, draws: int = 0, kind: str = "response", groups: str = "known"
+    ) -> Prediction:
         for run in self._average.runs if self._average.original_scale else ():
             if not _can_predict_its_column(run.model):
                 raise WorkbenchError(
@@ -57,22 +61,25 @@ class _ComparisonResult(Result):
                     "back to the others' scale. Average models of y, log(y), log10(y), log1p(y) "
                     "and sqrt(y), or give them all the same response."
                 )
-        return predict_from_average(self._average, new, draws)
+            if kind == "mean" and transform_of(run.model) and not run.model.family.normal:
+                raise WorkbenchError(
+                    f"kind: {run.name} gives {run.model.encoding.response_column} itself no "
+                    "dependable mean. Use 'response', or give every model the same response."
+                )
+        return predict_from_average(self._average, new, draws, kind, groups)
 
-    def predict(self, new: object, *, draws: int = 0, kind: str = "response") -> "pd.DataFrame":
+    def predict(
+        self, new: object, *, draws: int = 0, kind: str = "response", groups: str = "known"
+    ) -> "pd.DataFrame":
         """Predict from the weighted average of the models.
 
         Args:
             new: The rows to predict for, in any form that `Fit.predict` takes.
             draws: How many columns of simulated responses to add.
-            kind: Only `response`. An average of models does not give `mean`.
+            kind: `response` for a new response, noise included, or `mean` for its expected value.
+            groups: As for `Fit.predict`.
         """
-        if kind != "response":
-            raise WorkbenchError(
-                f"kind: an average of models predicts only 'response', not {kind!r}. Its column "
-                "`mean` is the expected response; for an interval, predict from one model."
-            )
-        return self._prediction(new, draws).deliver(new)
+        return self._prediction(new, draws, kind, groups).deliver(new)
 
 
 def _can_predict_its_column(model: Model) -> bool:
@@ -86,6 +93,7 @@ def compare(
     common_rows: bool = False,
     weights: Literal["evidence", "stacking"] | None = None,
     kfold: int | None = None,
+    leave_out: str | None = None,
     seed: int | None = None,
 ) -> Result:
     """Compare models by their evidence and by leave-one-out. Nothing is written to disk.
@@ -97,10 +105,13 @@ def compare(
         weights: How the result's `predict` averages. By default `evidence`, the posterior model
             probabilities, if every model has one, and otherwise `stacking`.
         kfold: Score by refitting without each of this many folds, in place of leave-one-out.
+        leave_out: A grouping factor, whose levels are then left out whole, in place of rows.
         seed: In place of the specs' seeds.
     """
     listed = models[0] if len(models) == 1 and isinstance(models[0], list | tuple) else models
-    return compare_sources(listed, data, common_rows, weights, seed, kfold=kfold)
+    return compare_sources(
+        listed, data, common_rows, weights, seed, kfold=kfold, leave_out=leave_out
+    )
 
 
 def compare_sources(
@@ -111,6 +122,7 @@ def compare_sources(
     seed: int | None,
     engine: str | None = None,
     kfold: int | None = None,
+    leave_out: str | None = None,
 ) -> _ComparisonResult:
     if not 2 <= len(given) <= _MOST_MODELS:
         raise WorkbenchError(f"Give from 2 to {_MOST_MODELS} models to compare, not {len(given)}.")
@@ -120,15 +132,19 @@ def compare_sources(
         sources = [read_source(source, seed, engine) for source in given]
         own_seed, names = _seed(sources[0], seed), distinct_names(sources)
         with progress.task("Reading the data"):
-            entries, warnings = read_entries(sources, names, data, common_rows, bool(kfold))
+            in_memory = bool(kfold or leave_out)
+            entries, warnings = read_entries(sources, names, data, common_rows, in_memory)
         observations = common_observations(entries)
         if weights == "evidence":
             _require_proper(entries)
         for entry in entries if kfold is not None else ():
             require_foldable(entry.name, entry.model, kfold)
+        factor = (
+            None if leave_out is None else factor_to_leave_out(entries, leave_out, kfold, own_seed)
+        )
         runs, fitted = zip(*(entry.fitted(seed, engine) for entry in entries), strict=True)
         checked = list(map(_with_model_checks, runs, fitted))
-        comparison = compare_fits(checked, observations, weights, own_seed, kfold)
+        comparison = compare_fits(checked, observations, weights, own_seed, kfold, factor)
         for name, run in zip(names, runs, strict=True):
             warnings += (f"{name}: {text}" for text in run.prior_warnings)
         study = describe(replace(comparison, warnings=(*warnings, *comparison.warnings)))
@@ -158,17 +174,25 @@ def _with_model_checks(run: Run, fitted: ComparedFit) -> ComparedFit:
     return replace(fitted, model_checks=found.checks if found else ())
 
 
-def loo_of(run: Run, kfold: int | None) -> "pd.Series":
+def loo_of(run: Run, kfold: int | None, leave_out: str | None) -> "pd.Series":
     """What `Result.loo` returns."""
     import pandas as pd
 
     if kfold is not None:
         require_foldable(run.name, run.model, kfold)
     with quiet():
-        _, fitted = ModelEntry(run.name, run.model, None, run).fitted(None, None)
-        observations = Observations(run.model.rows.ids, False, ())
-        (loo,), _ = cross_validate([fitted], observations, kfold, run.seed)
-        r2 = loo_r2(fitted.model, fitted.fit, run.seed) if run.model.inputs and not kfold else None
+        entry = ModelEntry(run.name, run.model, None, run)
+        factor = (
+            None if leave_out is None else factor_to_leave_out([entry], leave_out, kfold, run.seed)
+        )
+        fitted = entry.fitted(None, None)[1]
+        if factor:
+            (loo,), _ = cross_validate_groups([fitted], factor, False, kfold, run.seed)
+        else:
+            observations = Observations(run.model.rows.ids, False, ())
+            (loo,), _ = cross_validate([fitted], observations, kfold, run.seed)
+        has_r2 = (Predictors(run.model).names or run.model.groups) and not (kfold or factor)
+        r2 = loo_r2(fitted.model, fitted.fit, run.seed) if has_r2 else None
     checks = fitted.fit_check, *loo.checks
     summary: dict[str, object] = {"method": fitted.fit.method, "verdict": verdict_of(checks)}
     if r2:

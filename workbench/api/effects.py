@@ -14,6 +14,7 @@ from workbench.api.fit import best_method
 from workbench.errors import WorkbenchError
 from workbench.fits.fit import Fit
 from workbench.formatting import with_reason
+from workbench.model.new_rows import parse_groups
 from workbench.quiet import quiet
 from workbench.report.sections.effects import curves_figure, effect_results
 from workbench.spec.document import Origin, plain_values
@@ -25,31 +26,35 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-def _prepared(record: Record) -> tuple[Run, Predictors, RowAverager]:
+def _prepared(record: Record, of: object, groups: str) -> tuple[Run, Predictors, RowAverager]:
     method = best_method(record, "give effects")
     assert isinstance(record, Run)
     predictors = Predictors(record.model)
-    if not record.model.inputs:
-        raise WorkbenchError(f"{record.name} has no predictors. Add one to the formula.")
+    if not (predictors.names or (record.model.groups and (of or record.spec.get("effects")))):
+        fix = ", or see its group effects" if record.model.groups else ""
+        raise WorkbenchError(f"{record.name} has no predictors. Add one to the formula{fix}.")
     if not predictors.are_kept:
         raise WorkbenchError(
             f"{record.name} was saved by an earlier release, without the columns that effects are "
             "averaged over. Run its spec again."
         )
-    averager = RowAverager(record.model, record.fits[method], record.interval, record.seed)
+    fit = record.fits[method]
+    averager = RowAverager(record.model, fit, record.interval, record.seed, parse_groups(groups))
     return record, predictors, averager
 
 
-def effects_of(record: Record, of: object, by: object) -> tuple[Run, Fit, list[Effect], list[str]]:
+def effects_of(
+    record: Record, of: object, by: object, groups: str = "known"
+) -> tuple[Run, Fit, list[Effect], list[str]]:
     """With the fit that they come from, and warnings."""
     with quiet():
-        run, predictors, averager = _prepared(record)
+        run, predictors, averager = _prepared(record, of, groups)
         written = run.spec.get("effects") if of is None else of
         if written is None and by is None:
-            most = MOST_ROWS // len(run.model.inputs)
-            found = [usual_effects(predictors, averager, name, most) for name in run.model.inputs]
+            most = MOST_ROWS // len(predictors.names)
+            found = [usual_effects(predictors, averager, name, most) for name in predictors.names]
         else:
-            written = [n for n in run.model.inputs if n != by] if written is None else written
+            written = [n for n in predictors.names if n != by] if written is None else written
             items = written if isinstance(written, list | tuple) else [written]
             grouped = {} if by is None else {"by": by}
             items = [{**(i if isinstance(i, Mapping) else {"of": i}), **grouped} for i in items]
@@ -70,24 +75,24 @@ def _doubts(run: Run, fit: Fit) -> list[str]:
     return doubts
 
 
-def effects_frame(record: Record, of: object, by: object) -> "pd.DataFrame":
+def effects_frame(record: Record, of: object, by: object, groups: str) -> "pd.DataFrame":
     import pandas as pd
 
-    run, fit, effects, messages = effects_of(record, of, by)
+    run, fit, effects, messages = effects_of(record, of, by, groups)
     for message in messages:
         warnings.warn(message, stacklevel=3)
     return pd.DataFrame([effect_results(run.model, fit, effect) for effect in effects])
 
 
-def plot(record: Record, of: object, by: object) -> "Figure":
+def plot(record: Record, of: object, by: object, groups: str) -> "Figure":
     with quiet():
         from workbench.report.plots.canvas import drawing
         from workbench.report.plots.panels import draw_figure
 
-        run, predictors, averager = _prepared(record)
+        run, predictors, averager = _prepared(record, of, groups)
         model = run.model
         if of is None:
-            first: dict[str, Any] = run.spec.get("effects", [{"of": next(iter(model.inputs))}])[0]
+            first: dict[str, Any] = (run.spec.get("effects") or [{"of": predictors.names[0]}])[0]
             of, by = first["of"], by or first.get("by")
         name = predictor_named(model, str(of), "of")
         group = partner_of(model, name) if by is None else predictor_named(model, str(by), "by")

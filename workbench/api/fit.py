@@ -69,6 +69,29 @@ class Fit:
         self._estimate()
         return pd.DataFrame.from_dict(self._fit.parameters, orient="index").rename_axis("parameter")
 
+    def group_effects(self) -> "pd.DataFrame":
+        """Each level's departure from the common coefficients, indexed by group, term and level."""
+        import pandas as pd
+
+        self._estimate()
+        model = run_of(self._run, "give group effects").model
+        if not model.groups:
+            raise WorkbenchError(
+                f"{self._run.name} has no group effects. Add a term such as (1 | g) to the formula."
+            )
+        frames = []
+        for term in model.groups:
+            numbers = self._fit.group_effects[term.factor_name].T
+            keys = ["mean", "sd", "lower", "upper"] if numbers.shape[-1] > 1 else ["estimate"]
+            labels = [[term.factor_name], term.columns, term.levels]
+            index = pd.MultiIndex.from_product(labels, names=["group", "term", "level"])
+            frames.append(pd.DataFrame(numbers.reshape(len(index), -1), index, keys))
+        return (
+            pd.concat(frames)
+            .assign(verdict=self.verdict)
+            .sort_index(level=[0, 1], sort_remaining=False)
+        )
+
     def to_datatree(self, *, draws: int | None = None) -> "xarray.DataTree":
         """The fit in ArviZ's groups, under the names of `Model.to_pymc`.
 
@@ -90,18 +113,22 @@ class Fit:
             warnings.warn(warning, stacklevel=2)
         return tree
 
-    def predict(self, new: object, *, draws: int = 0, kind: str = "response") -> "pd.DataFrame":
+    def predict(
+        self, new: object, *, draws: int = 0, kind: str = "response", groups: str = "known"
+    ) -> "pd.DataFrame":
         """Predict the response for each new row.
 
         Args:
             new: A path, a pandas or Polars frame, or a dict of columns.
             draws: How many columns of predictive draws to add.
             kind: `response` for a new response, noise included, or `mean` for its expected value.
+            groups: With group terms: `known` for each level's own effects, where it was fitted;
+                `new` for new groups in every row; or `population` for no group effects.
         """
         from workbench.api.prediction import predict
 
         self._estimate()
-        return predict(run_of(self._run, "predict"), self.method, new, draws, kind)
+        return predict(run_of(self._run, "predict"), self.method, new, draws, kind, groups)
 
     def ask(self, question: str) -> dict[str, Any]:
         """Answer a question such as `p > 0.5` or `x1 - x2`, with the keys of results.json."""

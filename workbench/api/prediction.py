@@ -13,8 +13,10 @@ from workbench.analyses.prediction.columns import (
     WeightedSources,
     from_average,
     from_fit,
+    means_from_average,
     means_from_fit,
 )
+from workbench.analyses.prediction.transforms import transform_of
 from workbench.arrays import Array
 from workbench.data.cells import Table
 from workbench.data.table import read_table
@@ -22,7 +24,7 @@ from workbench.errors import NoAnswerError, WorkbenchError
 from workbench.fits.estimates import Point
 from workbench.fits.fit import Fit
 from workbench.formatting import with_reason
-from workbench.model.new_rows import encode_table
+from workbench.model.new_rows import EncodedTable, encode_table, parse_groups
 from workbench.quiet import quiet
 from workbench.spec.schema import DataSpec
 from workbench.store.record import Run
@@ -33,7 +35,8 @@ if TYPE_CHECKING:
 
 _MOST_DRAWN_VALUES = 50_000_000
 _MOST_DRAWS = 100_000
-_KINDS = {"response": from_fit, "mean": means_from_fit}
+_FROM_FIT = {"response": from_fit, "mean": means_from_fit}
+_FROM_AVERAGE = {"response": from_average, "mean": means_from_average}
 # How values are spelt carries over from the training data. The file's layout is detected afresh.
 _SPELLING_OPTIONS = ("decimal", "thousands", "missing_values", "date_format")
 
@@ -73,33 +76,37 @@ class WeightedRuns:
     checks: tuple[Check, ...]  # of the weights and the fits
 
 
-def predict(run: Run, method: str, new: object, draws: int, kind: str) -> "pd.DataFrame":
-    return predict_from_fit(run, method, new, draws, kind).deliver(new)
+def predict(
+    run: Run, method: str, new: object, draws: int, kind: str, groups: str
+) -> "pd.DataFrame":
+    return predict_from_fit(run, method, new, draws, kind, groups).deliver(new)
 
 
-def predict_from_fit(run: Run, method: str, new: object, draws: int, kind: str) -> Prediction:
-    if kind not in tuple(_KINDS):
-        raise WorkbenchError(f"kind: expected 'response' or 'mean', but found {kind!r}.")
+def predict_from_fit(
+    run: Run, method: str, new: object, draws: int, kind: str, groups: str = "known"
+) -> Prediction:
     fit = run.fits[method]
     with quiet():
-        table = _read(run, new)
-        rows = encode_table(run.model, table)
+        table = _read([run], new)
+        rows = _encoded(run, table, kind, groups)
         _require_draws(draws, len(table) * len(run.model.encoding.responses))
-        columns, caveats = _KINDS[kind](_source(run, fit), rows, run.interval, draws)
+        columns, caveats = _FROM_FIT[kind](_source(run, fit), rows, run.interval, draws)
     notes = [*table.warnings, *rows.warnings, *_fit_warnings(fit), *caveats]
     notes += run.prior_warnings if method not in ("mle", "erm") else ()
     return Prediction(table, columns, fit.verdict, tuple(dict.fromkeys(notes)))
 
 
-def predict_from_average(models: WeightedRuns, new: object, draws: int) -> Prediction:
+def predict_from_average(
+    models: WeightedRuns, new: object, draws: int, kind: str, groups: str
+) -> Prediction:
     runs, verdict = models.runs, verdict_of(models.checks)
     with quiet():
-        table = _read(runs[0], new)
-        encodings = [encode_table(run.model, table) for run in runs]
+        table = _read(runs, new)
+        encodings = [_encoded(run, table, kind, groups) for run in runs]
         _require_draws(draws, len(table) * len(runs[0].model.encoding.responses))
         sources = [_source(run, run.fits[str(run.best)]) for run in runs]
         average = WeightedSources(sources, models.weights, models.original_scale, models.seed)
-        columns, caveats = from_average(average, encodings, models.interval, draws)
+        columns, caveats = _FROM_AVERAGE[kind](average, encodings, models.interval, draws)
     notes = [*table.warnings, *(note for rows in encodings for note in rows.warnings)]
     notes += (f"{run.name}: {text}" for run in runs for text in run.prior_warnings)
     if verdict != "pass":
@@ -108,13 +115,22 @@ def predict_from_average(models: WeightedRuns, new: object, draws: int) -> Predi
     return Prediction(table, columns, verdict, tuple(dict.fromkeys(notes + caveats)))
 
 
-def _read(run: Run, new: object) -> Table:
+def _encoded(run: Run, table: Table, kind: str, groups: str) -> EncodedTable:
+    if kind not in tuple(_FROM_FIT):
+        raise WorkbenchError(f"kind: expected 'response' or 'mean', but found {kind!r}.")
+    # The mean of the column inside log(y) depends on the noise.
+    has_noise = kind == "response" or transform_of(run.model) is not None
+    return encode_table(run.model, table, parse_groups(groups), has_noise=has_noise)
+
+
+def _read(runs: Sequence[Run], new: object) -> Table:
     if new is None:
         raise WorkbenchError("There are no new rows. Give a path, a frame or a dict of columns.")
+    run = runs[0]
     written = run.spec.get("data") or {}
     options = DataSpec(**{key: written[key] for key in _SPELLING_OPTIONS if key in written})
-    names = [*run.model.inputs, *filter(None, [run.model.size_column])]
-    table = read_table(options, Path(), new, names)
+    names = (name for each in runs for name in (*each.model.inputs, each.model.size_column))
+    table = read_table(options, Path(), new, list(dict.fromkeys(filter(None, names))))
     had_commas = run.model.data.detected.get("decimal mark") == "comma"
     if had_commas and not table.conventions.decimal_seen:
         return replace(table, conventions=replace(table.conventions, decimal_seen=","))

@@ -61,45 +61,62 @@ class Result:
             return pd.DataFrame()
         return pd.DataFrame([map(value_of, row) for row in table.rows], columns=list(table.header))
 
-    def predict(self, new: object, *, draws: int = 0, kind: str = "response") -> "pd.DataFrame":
+    def predict(
+        self, new: object, *, draws: int = 0, kind: str = "response", groups: str = "known"
+    ) -> "pd.DataFrame":
         """Predict with the exact fit, else the most trustworthy one.
 
         Args:
             new: A path, a pandas or Polars frame, or a dict of columns.
             draws: How many columns of predictive draws to add.
             kind: `response` for a new response, noise included, or `mean` for its expected value.
+            groups: With group terms: `known` for each level's own effects, where it was fitted;
+                `new` for new groups in every row; or `population` for no group effects.
         """
-        return self.fits[best_method(self._record, "predict")].predict(new, draws=draws, kind=kind)
+        fit = self.fits[best_method(self._record, "predict")]
+        return fit.predict(new, draws=draws, kind=kind, groups=groups)
 
-    def effects(self, of: object = None, *, by: str | None = None) -> "pd.DataFrame":
+    def effects(
+        self, of: object = None, *, by: str | None = None, groups: str = "known"
+    ) -> "pd.DataFrame":
         """Average effects on the expected response, with the keys of results.json as columns.
 
         Args:
             of: A column, a dict with the keys `of`, `from`, `to`, `by` and `as`, or a list of
                 them. By default, the spec's `effects`, or else every predictor.
             by: Average within each level of this column.
+            groups: With group terms: `known` for the groups in the data, `new` for as many new
+                ones, or `population` for no group effects.
         """
         from workbench.api.effects import effects_frame
 
-        return effects_frame(self._record, of, by)
+        return effects_frame(self._record, of, by, groups)
 
-    def plot(self, of: str | None = None, *, by: str | None = None) -> "Figure":
+    def plot(
+        self, of: str | None = None, *, by: str | None = None, groups: str = "known"
+    ) -> "Figure":
         """The expected response against one column, averaged over the rows.
 
         Args:
             of: The column. By default, the first of the spec's `effects`, or the first predictor.
             by: Draw a curve for each level of this column. By default, the first that `of`
                 interacts with, if there is one.
+            groups: As for `effects`.
         """
         from workbench.api.effects import plot
 
-        return plot(self._record, of, by)
+        return plot(self._record, of, by, groups)
 
-    def loo(self, *, kfold: int | None = None) -> "pd.Series":
+    def group_effects(self) -> "pd.DataFrame":
+        """Each level's departure from the common coefficients, by the best fit."""
+        return self.fits[best_method(self._record, "give group effects")].group_effects()
+
+    def loo(self, *, kfold: int | None = None, leave_out: str | None = None) -> "pd.Series":
         """How well the model predicts left-out rows: `elpd`, `elpd_se`, `verdict` and more.
 
         Args:
             kfold: Refit without each of this many folds, in place of leaving out one row.
+            leave_out: A grouping factor, whose levels are then left out whole, in place of rows.
         """
         from workbench.api.comparison import loo_of
 
@@ -108,7 +125,7 @@ class Result:
                 f"{self._record.name} is not one model's run, so it has no one score. Run a single "
                 "spec without `by`; a comparison's scores are in its summary()."
             )
-        return loo_of(run_of(self._record, "score rows"), kfold)
+        return loo_of(run_of(self._record, "score rows"), kfold, leave_out)
 
     def figures(self) -> dict[str, "Figure"]:
         """Every figure in the report, by name."""

@@ -28,6 +28,7 @@ def compare(
             help=f"Also write model-averaged predictions for these rows, as {_PREDICTIONS}.",
         ),
     ] = None,
+    groups: options.Groups = "known",
     weights: Annotated[
         str | None,
         typer.Option(
@@ -37,6 +38,10 @@ def compare(
     kfold: Annotated[
         int | None,
         typer.Option("--kfold", metavar="K", help="Score by K refits, in place of leave-one-out."),
+    ] = None,
+    leave_out: Annotated[
+        str | None,
+        typer.Option("--leave-out", metavar="GROUP", help="Leave out whole groups, not rows."),
     ] = None,
     seed: options.Seed = None,
     engine: options.Engine = None,
@@ -53,19 +58,21 @@ def compare(
     from workbench.cli.finishing import Delivery
     from workbench.data.sources import find_sources
     from workbench.errors import WorkbenchError
+    from workbench.model.new_rows import parse_groups
     from workbench.store.folder import publish
 
     delivery = Delivery(out, no_report, as_json, strict, quiet, open_report)
     folder = delivery.folder_for(NAME)
     if folder.exists() and any(model.is_dir() and model.samefile(folder) for model in models):
         raise WorkbenchError(f"{folder} is one of the runs to compare. Choose another with --out.")
+    parse_groups(groups)
     if new_file is not None:
         if new_file != "-":
             find_sources(new_file, Path())  # a mistyped name is refused before the fitting
         require_free(folder / _PREDICTIONS, new_file)
     with progress.shown_on_terminal(not quiet):
-        result = compare_sources(models, data, common_rows, weights, seed, engine, kfold)
-        prediction = None if new_file is None else result._prediction(new_file)
+        result = compare_sources(models, data, common_rows, weights, seed, engine, kfold, leave_out)
+        prediction = None if new_file is None else result._prediction(new_file, groups=groups)
     code = delivery.finish(result._record, folder)
     if prediction is not None:
         files = {_PREDICTIONS: csv_text(prediction).encode(errors="replace")}

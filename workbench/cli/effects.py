@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
+from workbench.cli import options
 from workbench.cli.terminal import complain
 from workbench.errors import NoAnswerError, WorkbenchError
 
@@ -23,6 +24,7 @@ def effects(
     to: Annotated[str | None, _option("--to", "VALUE", "The one to compare with that.")] = None,
     by: Annotated[str | None, _option("--by", "COLUMN", "Average within its levels.")] = None,
     form: Annotated[str | None, _option("--as", "FORM", "difference or ratio.")] = None,
+    groups: options.Groups = "known",
     as_json: Annotated[bool, typer.Option("--json", help="Print them as in results.json.")] = False,
 ) -> None:
     """Average effects on the outcome's own scale, from a saved run, with no refit."""
@@ -38,7 +40,7 @@ def effects(
         raise WorkbenchError(f"--{flag}: name the column too, after the run's folder.")
     with quiet():
         record = load_record(folder)
-    run, fit, found, warnings = effects_of(record, None if of is None else request, by)
+    run, fit, found, warnings = effects_of(record, None if of is None else request, by, groups)
     if as_json:
         typer.echo(json_text([effect_results(run.model, fit, each) for each in found]), nl=False)
     else:

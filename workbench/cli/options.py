@@ -31,3 +31,7 @@ Scheduler = Annotated[
     str | None,
     Option("--scheduler", metavar="ADDRESS", help="Stream data and refit on this Dask cluster."),
 ]
+Groups = Annotated[
+    str,
+    Option("--groups", metavar="WHICH", help="With group terms: known, new or population."),
+]

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from workbench import progress
+from workbench.cli import options
 from workbench.cli.terminal import complain, printable, say
 from workbench.errors import NoAnswerError, WorkbenchError, suggest
 
@@ -36,6 +37,7 @@ def predict(
         str,
         typer.Option("--kind", metavar="KIND", help="A new response, or its mean: response, mean."),
     ] = "response",
+    groups: options.Groups = "known",
 ) -> None:
     """Predict for new rows from a saved run, with no refit."""
     from workbench.api.prediction import predict_from_fit
@@ -48,7 +50,7 @@ def predict(
             raise WorkbenchError(f"--out: {out} is not a CSV file's name. End it with .csv.")
     run, method = _saved_fit(folder, method)
     with progress.shown_on_terminal():
-        prediction = predict_from_fit(run, method, new_file, draws, kind)
+        prediction = predict_from_fit(run, method, new_file, draws, kind, groups)
         text = csv_text(prediction)
     warnings = list(prediction.warnings)
     if out is not None:

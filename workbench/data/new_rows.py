@@ -92,7 +92,9 @@ def read_new_rows[Design](
     for name, column in columns.items():
         if (gaps := gaps_in(column)).any():
             valid &= ~gaps
-            warnings.append(f"Column {name!r} is missing in {_count(table, gaps)}: no prediction.")
+            warnings.append(
+                f"Column {name!r} is missing in {count_rows(table, gaps)}: no prediction."
+            )
     extrapolated = np.zeros(len(table), bool)
     for name, seen in inputs.items():
         if seen.low is None or seen.high is None:
@@ -103,7 +105,7 @@ def read_new_rows[Design](
             limits = "" if seen.date_format else f" ({seen.low:g} to {seen.high:g})"
             warnings.append(
                 f"Extrapolation: {name!r} is outside its training range{limits} in "
-                f"{_count(table, outside)}."
+                f"{count_rows(table, outside)}."
             )
     ids = np.flatnonzero(valid)
     kept = {name: take_rows(column, ids) for name, column in columns.items()}
@@ -128,6 +130,6 @@ def _matched(rows: RawColumns, name: str, levels: tuple[str, ...], warnings: lis
     return Labels(levels, codes)
 
 
-def _count(table: Table, rows: Array) -> str:
+def count_rows(table: Table, rows: Array) -> str:
     first = table.place(int(rows.argmax()))
     return f"1 row ({first})" if rows.sum() == 1 else f"{rows.sum():,} rows (first: {first})"

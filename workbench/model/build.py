@@ -18,6 +18,7 @@ from workbench.data.unused import with_unused
 from workbench.errors import WorkbenchError
 from workbench.model.assign_priors import FurtherParts, assign_priors
 from workbench.model.corrected_defaults import correct_defaults
+from workbench.model.corrected_group_defaults import correct_group_defaults
 from workbench.model.families import family_named, find_family
 from workbench.model.further_terms import (
     learn_auxiliary_encodings,
@@ -289,7 +290,8 @@ def assemble(
     )
     encoded = rows.encoded | {t.name: t.encode(raw) for t in model.terms[1:]}
     model = model.with_rows(replace(rows, encoded=encoded, columns=_columns(model.inputs, dataset)))
-    return replace(model, warnings=model.warnings + check_groups(model, spec.place))
+    warnings = model.warnings + check_groups(model, spec.place)
+    return replace(correct_group_defaults(model), warnings=warnings)
 
 
 def _require_moderate(size: Array, offset: Array, spec: Spec) -> None:

@@ -48,12 +48,16 @@ def group_term(
             name += " at the means" if is_centred and i == 0 else ""
             parameters.append(Parameter(name, prior, is_default=written[i] is None))
         else:
-            shape = (written_lkj or _DEFAULT_LKJ).eta + (grouping.block_of(i).stop - 2 - j) / 2
-            prior = Prior("Beta", {"alpha": shape, "beta": shape})
+            prior = vine_prior(written_lkj or _DEFAULT_LKJ, grouping, i, j)
             parameters.append(Parameter(f"vine_{name}", prior, is_default=written_lkj is None))
     scales = (Variable.scalar(parameter, "group_scale") for parameter in parameters)
     centres = means * is_far if is_centred else None
     return Group(f"({grouping.name})", (*scales, latent_of(grouping)), grouping, centres)
+
+
+def vine_prior(lkj: Lkj, grouping: Grouping, i: int, j: int) -> Prior:
+    shape = lkj.eta + (grouping.block_of(i).stop - 2 - j) / 2
+    return Prior("Beta", {"alpha": shape, "beta": shape})
 
 
 def latent_of(grouping: Grouping) -> Variable:

@@ -247,6 +247,10 @@ class Model:
 
         return replace(self, mean=replace(self.mean, terms=tuple(map(common, self.mean.terms))))
 
+    def without_groups(self) -> Self:
+        terms = tuple(term for term in self.mean.terms if not isinstance(term, Group))
+        return replace(self, mean=replace(self.mean, terms=terms))
+
     def with_variables(self, variables: Iterable[Variable]) -> Self:
         """With these in place of the variables of the same names, as for other priors."""
         new: Mapping[str, Variable] = {variable.name: variable for variable in variables}

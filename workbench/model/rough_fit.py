@@ -119,7 +119,7 @@ def _thinned(model: Model, most: int) -> tuple[Rows, Array]:
     return rows.take(counts > 0), counts[counts > 0]
 
 
-def _linearised(model: Model, rows: Rows, values: NamedDraws) -> tuple[Array, Array]:
+def linearised(model: Model, rows: Rows, values: NamedDraws) -> tuple[Array, Array]:
     """The design and the offset of the mean's predictor."""
     variables = linear_variables(model)
     width = sum(len(variable.parameters) for variable in variables)
@@ -141,7 +141,7 @@ def rough_fit(
     if not len(rows):
         return None
     y, values = rows.response, model.named(np.ones(len(model.names)) if theta is None else theta)
-    (design, offset), given = _linearised(model, rows, values), model.predict(values, rows)
+    (design, offset), given = linearised(model, rows, values), model.predict(values, rows)
     auxiliary = dict(given.auxiliary)
     free = [aux for aux in family.auxiliary if isinstance(model.auxiliary[aux.name], Variable)]
     working = working_response(family, model.mean, rows)

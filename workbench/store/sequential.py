@@ -6,6 +6,7 @@ from workbench.model.build import encode_rows
 from workbench.model.formula_priors import FormulaPriors
 from workbench.model.model import Model
 from workbench.model.variables import Parameter
+from workbench.spec.formula import parse_formula
 from workbench.spec.schema import Spec
 from workbench.store.record import Run
 from workbench.store.saved import load_record
@@ -17,6 +18,11 @@ def _earlier_run(spec: Spec) -> Run:
         raise WorkbenchError(
             f"{spec.place('priors')}: `prior_from` gives every prior, so {', '.join(spec.priors)} "
             "cannot have another. Remove one of the two keys."
+        )
+    if spec.se or parse_formula(spec.formula, spec.place("formula")).groups:
+        raise WorkbenchError(
+            f"{place}: a model with `se` or group terms has no closed form to carry forward. Fit "
+            "all the rows at once."
         )
     try:
         earlier = load_record(spec.folder / str(spec.prior_from))

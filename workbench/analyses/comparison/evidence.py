@@ -37,7 +37,7 @@ def evidence_of(
             return LogEvidence(reference.log_normaliser + jacobian, reference.error, reference.kind)
         _require_rows(model)
         assert isinstance(fit.estimate, Draws)
-        estimate, checks = bridge_sample(model, fit.estimate.theta, rng)
+        estimate, checks = bridge_sample(model, fit.estimate.whole, rng)
     except NoAnswerError as error:
         return LogEvidence(reason=str(error))
     return LogEvidence(estimate.value + jacobian, estimate.error, "bridge_sampling", checks)

@@ -1,15 +1,16 @@
 """Cross-validated scores summed over every row, with the checks on them."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from workbench import progress
-from workbench.analyses.comparison.kfold import k_fold
+from workbench.analyses.comparison.grouped import scorer_for
+from workbench.analyses.comparison.kfold import data_row, k_fold
 from workbench.analyses.comparison.observations import Observations
-from workbench.analyses.comparison.pointwise import RowScorer, RowScores
+from workbench.analyses.comparison.pointwise import MOST_UNSCREENED_ROWS, RowScorer, RowScores
 from workbench.analyses.comparison.refits import ComparedFit
 from workbench.analyses.comparison.stacking import PairedScores
 from workbench.arrays import Array, random_stream
@@ -22,11 +23,12 @@ from workbench.verdicts import Check, Verdict
 _BLOCK_ROWS, _BLOCK_CELLS = 100_000, 5_000_000
 _MOST_REFITS = 10
 _WORST_USABLE_K = 1.0
+_SLIGHT_SAMPLING = 0.5  # of the standard error
 
 
 @dataclass(frozen=True)
 class ParetoKs:
-    """For the rows whose weights were smoothed."""
+    """For the rows, or groups, whose weights were smoothed."""
 
     ids: Array
     values: Array
@@ -42,7 +44,7 @@ class ParetoKs:
 class Loo:
     elpd: float
     se: float  # with the sampling error
-    sampling_error: float  # 0 unless a saved run keeps only a sample of its rows
+    sampling_error: float  # 0 unless a sample stands for some rows or groups
     p_loo: float
     rows: int  # that were scored
     pareto: ParetoKs | None  # None for k-fold
@@ -98,8 +100,12 @@ class _Tally:
         self.fitted, self.jacobian = fitted, jacobian
         self.surrogate = None if fitted.reaches_all_rows else fitted.surrogate
         rng = random_stream(self.surrogate.seed if self.surrogate else seed, "loo")
-        self.scorer = RowScorer.of(fitted.model, fitted.fit, rng)
+        # With folds it gives only the fit's own density, for which nothing need be integrated.
+        is_plain = kfold and fitted.model.row_count <= MOST_UNSCREENED_ROWS
+        self.scorer = (RowScorer.of if is_plain else scorer_for)(fitted.model, fitted.fit, rng)
         self.folds = k_fold(fitted, kfold, seed) if kfold else None
+        self.estimated = self.folds.estimated if self.folds else 0
+        self.sampling_variance = self.folds.sampling_variance if self.folds else 0.0
         self.refits_left = _MOST_REFITS
         self.smoothed: list[Array] = []
         # Each block's size, then the means and the variances of three columns: see `walk`.
@@ -114,6 +120,8 @@ class _Tally:
                 elpd = self.folds.elpd[np.searchsorted(model.rows.ids, rows.ids)]
             else:
                 elpd = self._with_refits(rows.ids, scores)
+                self.estimated += scores.estimated
+                self.sampling_variance += scores.sampling_variance
             p_loo = scores.lpd - elpd
             if self.jacobian and rows.log_jacobian is not None:
                 elpd = elpd + rows.log_jacobian
@@ -135,7 +143,7 @@ class _Tally:
         if self.fitted.fit.method == "exact" or len(high) <= self.refits_left:
             for j in high[: self.refits_left]:
                 self.refits_left -= 1
-                if (exact := self.fitted.refitted_elpd(ids[j])) is not None:
+                if (exact := self.fitted.refitted_elpd(ids[[j]])) is not None:
                     elpd[j], refitted[j] = exact, True
         self.smoothed.append(np.array([ids, k, refitted])[:, ~np.isnan(k)])
         return elpd
@@ -147,15 +155,23 @@ class _Tally:
         variance = sizes @ (within + (means - mean) ** 2) / scored
         elpd = count * mean[1] + (self.surrogate.log_likelihood if self.surrogate else 0)
         sampling_error = count * math.sqrt(variance[1] * (1 / scored - 1 / count))
+        sampling_error = math.hypot(
+            sampling_error, math.sqrt(self.sampling_variance) * count / scored
+        )
         if self.folds:
             pareto, checks = None, self.folds.checks
         else:
             ids, k, refitted = np.hstack(self.smoothed)
             pareto = ParetoKs(ids.astype(int), k, refitted > 0, self.scorer.k_limit)
-            checks = (_pareto_check(pareto),)
+            checks = (pareto_check(pareto, "row", data_row),)
         if scored < count:
             checks += (_sample_check(scored, count, sampling_error),)
         se = math.sqrt(count * variance[0] + sampling_error**2)
+        if self.estimated:
+            opening = (
+                f"The scores of {self.estimated:,} influential rows rest on a sample of others"
+            )
+            checks += (sampling_check(opening, sampling_error, se),)
         return Loo(float(elpd), se, sampling_error, float(count * mean[2]), scored, pareto, checks)
 
 
@@ -168,24 +184,30 @@ def _sample_check(scored: int, count: int, error: float) -> Check:
     return Check("sampled_rows", "warn", scored / count, 1.0, message)
 
 
-def _pareto_check(pareto: ParetoKs) -> Check:
+def sampling_check(opening: str, error: float, se: float) -> Check:
+    message = f"{opening}, which adds a sampling error of {error:.2g} to the standard error."
+    verdict: Verdict = "pass" if error <= _SLIGHT_SAMPLING * se else "warn"
+    return Check("sampled_scores", verdict, error / se, _SLIGHT_SAMPLING, message)
+
+
+def pareto_check(pareto: ParetoKs, unit: str, label: Callable[[int], str]) -> Check:
     unreliable, refits = pareto.unreliable, int(pareto.refitted.sum())
     largest = float(pareto.values[~pareto.refitted].max(initial=-math.inf))
     verdict: Verdict = "pass"
-    message = "No row is so influential that leaving it out is hard to approximate."
+    message = f"No {unit} is so influential that leaving it out is hard to approximate."
     if refits:
         message = (
-            f"Leave-one-out is reliable. The model was refitted without each of the rows that sway "
-            f"it too much for the usual shortcut ({refits} with a Pareto k above "
+            f"Leave-one-out is reliable. The model was refitted without each of the {unit}s that "
+            f"sway it too much for the usual shortcut ({refits} with a Pareto k above "
             f"{pareto.limit:.2g})."
         )
     if unreliable.any():
         verdict = "warn" if largest <= _WORST_USABLE_K else "fail"
-        worst = int(pareto.ids[np.argmax(np.where(unreliable, pareto.values, -np.inf))]) + 1
+        worst = int(pareto.ids[np.argmax(np.where(unreliable, pareto.values, -np.inf))])
         message = (
-            f"Pareto k, which measures how far one row sways the fit, is above {pareto.limit:.2g} "
-            f"for {counted(int(unreliable.sum()), 'row')}, and highest for data row {worst:,}. So "
-            "the leave-one-out score may be too kind. Check those rows, or use --kfold 10 (in "
-            "Python, kfold=10)."
+            f"Pareto k, which measures how far one {unit} sways the fit, is above "
+            f"{pareto.limit:.2g} for {counted(int(unreliable.sum()), unit)}, and highest for "
+            f"{label(worst)}. So the leave-one-out score may be too kind. Check those {unit}s, or "
+            "use --kfold 10 (in Python, kfold=10)."
         )
     return Check("pareto_k", verdict, largest, pareto.limit, message)

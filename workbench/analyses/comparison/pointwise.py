@@ -14,7 +14,7 @@ import numpy as np
 from scipy import special
 
 from workbench.arrays import Array
-from workbench.fits.estimates import Draws
+from workbench.fits.estimates import Draws, affordable_draws
 from workbench.fits.fit import Fit
 from workbench.model.model import Model
 from workbench.model.rows import Rows
@@ -26,7 +26,7 @@ _FEW_DRAWS, _FEW_PER_PARAMETER = 64, 4
 _INFLUENTIAL = 0.01  # the variance of a row's log likelihood over the posterior
 _LEAST_SMOOTHED = 100  # rows of a block, however slight their influence
 _CELLS_AT_ONCE = 200_000
-_WORST_GOOD_K = 0.7
+WORST_GOOD_K = 0.7
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,8 @@ class RowScores:
     lpd: Array  # as predicted from this posterior
     pareto_k: Array  # NaN for a row with too little influence to need one
     support: Array  # the effective number of draws behind `lpd`; NaN likewise
+    estimated: int = 0  # rows whose correction is the mean of a sample's
+    sampling_variance: float = 0.0  # that this gives the sum
 
 
 @dataclass(frozen=True)
@@ -49,23 +51,30 @@ class RowScorer:
     def of(cls, model: Model, fit: Fit, rng: np.random.Generator) -> Self:
         assert fit.estimate is not None
         if not isinstance(fit.estimate, Draws):
-            return cls(model, fit.estimate.draw(model, _DRAWS, rng), 1.0)
+            return cls(model, fit.estimate.draw(model, affordable_draws(model, _DRAWS), rng), 1.0)
         theta = fit.estimate.flat[:: math.ceil(len(fit.estimate.flat) / _DRAWS)]
         effective = min(numbers.get("ess_bulk", math.inf) for numbers in fit.parameters.values())
         return cls(model, theta, float(np.clip(np.nan_to_num(effective) / len(theta), 0.05, 1)))
 
     @property
     def k_limit(self) -> float:
-        return min(1 - 1 / math.log10(len(self.theta)), _WORST_GOOD_K)
+        return min(1 - 1 / math.log10(len(self.theta)), WORST_GOOD_K)
 
     def score(self, rows: Rows) -> RowScores:
-        found, smoothed = np.full((4, len(rows)), np.nan), np.ones(len(rows), bool)
+        found, chosen = np.full((4, len(rows)), np.nan), np.ones(len(rows), bool)
         if self.model.row_count > MOST_UNSCREENED_ROWS:
             found[0], found[1], influence = self._screen(rows)
-            smoothed = ~(influence <= _INFLUENTIAL)
-            smoothed[np.argsort(influence)[-_LEAST_SMOOTHED:]] = True
-        found[:, smoothed] = self._smooth(rows.take(smoothed))
-        return RowScores(*found)
+            chosen = ~(influence <= _INFLUENTIAL)
+            chosen[np.argsort(influence)[-_LEAST_SMOOTHED:]] = True
+        found[:, chosen] = self._smooth(rows.take(chosen))
+        return RowScores(found[0], found[1], found[2], found[3])
+
+    def score_held_out(self, rows: Rows) -> RowScores:
+        """For rows that the model was not fitted to, only `lpd` and `support` mean anything."""
+        return self.score(rows)
+
+    def spaced(self, least: int) -> Array:
+        return self.theta[:: max(len(self.theta) // least, 1)]
 
     @cached_property
     def _few(self) -> Array:
@@ -98,11 +107,11 @@ class RowScorer:
         table = np.column_stack([own.reshape(len(rows), -1) for own in parts])
         _, first, copies = np.unique(table, axis=0, return_index=True, return_inverse=True)
         each = self._log_likelihoods(self.theta, rows.take(first))
-        found = [_smoothed(column, self.efficiency) for block in each for column in block.T]
+        found = [smoothed(column, self.efficiency) for block in each for column in block.T]
         return np.array(found)[copies].T
 
 
-def _smoothed(log_likelihood: Array, efficiency: float) -> tuple[float, ...]:
+def smoothed(log_likelihood: Array, efficiency: float) -> tuple[float, ...]:
     """One row's fields of `RowScores`."""
     from arviz_stats.base import array_stats
 

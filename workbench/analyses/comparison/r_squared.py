@@ -6,13 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from workbench.analyses.comparison.pointwise import MOST_UNSCREENED_ROWS, RowScorer
+from workbench.analyses.comparison.grouped import HARD_K, GroupedScorer, scorer_for
+from workbench.analyses.comparison.pointwise import MOST_UNSCREENED_ROWS
 from workbench.arrays import Array, random_stream
 from workbench.fits.fit import Fit
 from workbench.model.model import Model
 from workbench.verdicts import Verdict, grade, worst
 
 _ROWS_AT_ONCE = 50
+_MOST_INTEGRATED = 500
 
 
 @dataclass(frozen=True)
@@ -24,7 +26,7 @@ class LooR2:
 
 def loo_r2(model: Model, fit: Fit, seed: int) -> LooR2:
     rng = random_stream(seed, "loo r2")
-    scorer, rows = RowScorer.of(model, fit, rng), model.rows.sample(MOST_UNSCREENED_ROWS, rng)
+    scorer, rows = scorer_for(model, fit, rng), model.rows.sample(MOST_UNSCREENED_ROWS, rng)
     values, found = model.named(scorer.theta), []
     for start in range(0, len(rows), _ROWS_AT_ONCE):
         block = rows.take(slice(start, start + _ROWS_AT_ONCE))
@@ -32,6 +34,21 @@ def loo_r2(model: Model, fit: Fit, seed: int) -> LooR2:
         columns = zip(each.log_density(block.response).T, each.moments()[0].T, strict=True)
         found += [_left_out_mean(*column, scorer.efficiency) for column in columns]
     predicted, k = np.transpose(found)
+    if isinstance(scorer, GroupedScorer):
+        is_hard = (k > HARD_K) | scorer.is_alone(rows)
+        kept = rng.random(len(rows)) * is_hard.sum() < _MOST_INTEGRATED
+        rows, predicted, k, hard = (
+            rows.take(kept),
+            predicted[kept],
+            k[kept],
+            np.flatnonzero(is_hard[kept]),
+        )
+        theta = scorer.draws_for(len(hard))
+        for j in hard:
+            if each_draw := scorer.integrated(theta, rows.take(slice(j, j + 1))):
+                predicted[j], k[j] = _left_out_mean(
+                    each_draw.log_density, each_draw.mean, scorer.efficiency
+                )
     missed, total = ((x - x.mean()) ** 2 for x in (rows.response - predicted, rows.response))
     share = missed.mean() / total.mean()
     se = np.std(missed - share * total) / total.mean() / math.sqrt(len(rows))

@@ -17,7 +17,9 @@ from workbench.analyses.comparison.refits import ComparedFit
 from workbench.analyses.recoding import Recoding, recodings
 from workbench.arrays import Array, random_stream
 from workbench.errors import WorkbenchError
+from workbench.fits.estimates import affordable_draws
 from workbench.model.build import assemble
+from workbench.model.group_priors import prior_keys
 from workbench.model.model import Model
 from workbench.model.rows import Rows
 from workbench.model.terms.linear import Linear
@@ -68,7 +70,8 @@ def _shifts(fitted: ComparedFit, rng: np.random.Generator) -> dict[tuple[str, st
     if not (others := [r for r in recodings(term.encoding, rng) if _is_open(term, r)]):
         return {}
     assert fitted.fit.estimate is not None
-    theta, weights = fitted.fit.estimate.nodes(model, _DRAWS, rng)
+    theta, weights = fitted.fit.estimate.nodes(model, affordable_draws(model, _DRAWS), rng)
+    theta = theta[:, : model.common_count] if model.groups else theta
     span, own = model.spans[term.coefficients.name], log_prior(model, theta)
     rows = model.rows.sample(_MOST_CELLS // model.rows.width, rng)
 
@@ -109,6 +112,13 @@ def _recoded(fitted: ComparedFit, term: Linear, rows: Rows, recoding: Recoding) 
     """With the priors that the spec would get. Only defaults follow the columns."""
     encoded = rows.encoded | {term.name: rows.encoded[term.name] @ recoding.change}
     rows = replace(rows, encoded=encoded)
-    if any(parameter.is_default for parameter in term.coefficients.parameters):
-        return assemble(fitted.spec, recoding.encoding, rows, fitted.model.data, None)
-    return fitted.model.with_rows(rows)
+    model, spec = fitted.model.with_rows(rows), fitted.spec
+    if not any(parameter.is_default for parameter in term.coefficients.parameters):
+        return model
+    of_groups = {key for each in model.groups for key in prior_keys(each.grouping)}
+    priors = {key: prior for key, prior in spec.priors.items() if key not in of_groups}
+    linear = replace(rows, encoded={term.name: encoded[term.name]})
+    plain = assemble(
+        spec.model_copy(update={"priors": priors}), recoding.encoding, linear, model.data, None
+    )
+    return plain if len(model.terms) == 1 else model.with_variables(plain.mean.terms[0].variables)

@@ -37,8 +37,7 @@ def fit_posterior(spec: Spec, model: Model, *, confirm: bool = True) -> Analysis
 
 def best_posterior(fits: dict[str, Fit]) -> Fit | None:
     """Approximations are never scored."""
-    usable = {n: f for n, f in fits.items() if n == "exact" or isinstance(f.estimate, Draws)}
-    return best_fit(usable)
+    return best_fit({n: fits[n] for n in ("exact", "nuts", "gibbs", "importance") if n in fits})
 
 
 @dataclass(frozen=True)
@@ -75,15 +74,19 @@ class ComparedFit:
             raise NoAnswerError(" ".join(fit.error or "" for fit in analysis.fits.values()))
         return replace(self, model=model, reference=analysis.reference, fit=fit)
 
-    def refitted_elpd(self, row_id: int) -> float | None:
-        """p(row | the others), as a ratio of two evidences. None if either is in doubt.
+    def refitted_elpd(self, ids: Array) -> float | None:
+        """p(rows | the others), as a ratio of two evidences. None if either is in doubt.
 
-        Averaging the row's density over the refit's draws would fail for the outliers that need it.
+        Averaging a row's density over the refit's draws would fail for the outliers that need it.
         """
-        if not self.reaches_all_rows or self.model.row_count < 2 or self._log_normaliser is None:
+        if (
+            not self.reaches_all_rows
+            or self.model.row_count <= len(ids)
+            or self._log_normaliser is None
+        ):
             return None
         try:
-            others = self.without(np.array([row_id]))._log_normaliser
+            others = self.without(ids)._log_normaliser
         except WorkbenchError:
             return None
         return None if others is None else self._log_normaliser - others
@@ -97,7 +100,7 @@ class ComparedFit:
         assert isinstance(self.fit.estimate, Draws)
         rng = random_stream(self.spec.seed, "refit")
         try:
-            estimate, checks = bridge_sample(self.model, self.fit.estimate.theta, rng)
+            estimate, checks = bridge_sample(self.model, self.fit.estimate.whole, rng)
         except NoAnswerError:
             return None
         return estimate.value if verdict_of(checks) == "pass" else None

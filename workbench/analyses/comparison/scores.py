@@ -9,6 +9,7 @@ from scipy import special
 
 from workbench import progress
 from workbench.analyses.comparison.evidence import LogEvidence, evidence_of
+from workbench.analyses.comparison.left_out_groups import LeftOutFactor, cross_validate_groups
 from workbench.analyses.comparison.loo import Loo, cross_validate
 from workbench.analyses.comparison.observations import Observations
 from workbench.analyses.comparison.reference_levels import level_dependences
@@ -58,6 +59,7 @@ class ModelComparison:
     weighted_by: str  # in an average: evidence or stacking
     warnings: tuple[str, ...]
     doubts: tuple[str, ...]  # the warnings that are against trusting a Bayes factor
+    leave_out: str | None = None  # the grouping factor whose levels were left out, in place of rows
 
     @property
     def checks(self) -> tuple[Check, ...]:
@@ -80,20 +82,28 @@ def compare_fits(
     weights: str | None,
     seed: int,
     kfold: int | None = None,
+    factor: LeftOutFactor | None = None,
 ) -> ModelComparison:
     """`weights` says how to average. By default it is the evidence, if every model has one."""
     row_count, original_scale = models[0].model.row_count, observations.original_scale
     evidences = [_evidence(fitted, original_scale, seed) for fitted in models]
     log_evidences = np.array([evidence.value for evidence in evidences], float)
     has_evidences = bool(np.isfinite(log_evidences).all())
-    loos, paired = cross_validate(models, observations, kfold, seed)
+    if factor:
+        loos, paired = cross_validate_groups(models, factor, original_scale, kfold, seed)
+    else:
+        loos, paired = cross_validate(models, observations, kfold, seed)
     totals = np.array([own.elpd for own in loos])
     best = int(totals.argmax())
-    variances = row_count * paired.variances(best)
-    stacking, stacking_check = paired.stack(totals, row_count)
+    variances = (factor.count**2 / len(factor.scored) if factor else row_count) * paired.variances(
+        best
+    )
+    stacking, stacking_check = paired.stack(totals, factor.count if factor else row_count)
 
     def difference(m: int) -> tuple[float, float]:
-        sampling = (loos[m].sampling_error ** 2 + loos[best].sampling_error ** 2) * (m != best)
+        # A sample of groups is the same for every model, so the variances already allow for it.
+        is_apart = m != best and not factor
+        sampling = (loos[m].sampling_error ** 2 + loos[best].sampling_error ** 2) * is_apart
         return float(totals[m] - totals[best]), math.sqrt(variances[m] + sampling)
 
     scores = tuple(
@@ -116,8 +126,9 @@ def compare_fits(
         f"{s.name} has no evidence. {s.evidence.reason}" for s in scores if s.evidence.reason
     ]
     doubts = tuple(_doubts(scores, seed))
+    texts, leave_out = (*warnings, *doubts), factor.term.factor_name if factor else None
     return ModelComparison(
-        scores, row_count, kfold, original_scale, stacking_check, by, (*warnings, *doubts), doubts
+        scores, row_count, kfold, original_scale, stacking_check, by, texts, doubts, leave_out
     )
 
 

@@ -54,7 +54,7 @@ def asked_for(
 def compute(analysis: Analysis) -> Effects | None:
     model, fit, spec = analysis.model, analysis.best, analysis.spec
     predictors = Predictors(model)
-    if not (fit and model.inputs and predictors.are_kept):
+    if not (fit and (predictors.names or model.groups) and predictors.are_kept):
         return None
     if fit.verdict == "fail" and not spec.effects:
         return None
@@ -66,7 +66,7 @@ def compute(analysis: Analysis) -> Effects | None:
     if len(model.rows) > most:
         rows = model.rows.sample(most, random_stream(spec.seed, "overview"))
         predictors = Predictors(replace(model, rows=rows))
-        averager = RowAverager(predictors.model, fit, spec.interval, spec.seed)
+        averager = averager.on(predictors.model)
     if not effects and model.rows.width <= _WIDEST_UNASKED:
         effects = _overview(predictors, averager)
     curves = []
@@ -111,8 +111,9 @@ def usual_effects(
 def _overview(predictors: Predictors, averager: RowAverager) -> list[list[Effect]]:
     """The predictors in the order written, as far as there is room for all of a column's levels."""
     found: list[list[Effect]] = []
-    for name, seen in predictors.model.inputs.items():
-        if sum(map(len, found)) + max(len(seen.levels or ()) - 1, 1) <= _MOST_UNASKED:
+    for name in predictors.names:
+        levels = predictors.model.inputs[name].levels or ()
+        if sum(map(len, found)) + max(len(levels) - 1, 1) <= _MOST_UNASKED:
             effects = usual_effects(predictors, averager, name, FEWEST_ROWS)
             found += [] if any(effect.problems for effect in effects) else [effects]
     return found

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from copy import copy
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,15 +10,20 @@ import numpy as np
 from workbench.analyses.prediction.forecast import Forecaster
 from workbench.analyses.questions.simulation import Simulated
 from workbench.arrays import Array, random_stream
-from workbench.fits.estimates import Draws, Point, Posterior
+from workbench.fits.estimates import Draws, Point, Posterior, affordable_draws
 from workbench.fits.fit import Fit
 from workbench.fits.marginals import Marginal
 from workbench.fits.summary import interval_ends
 from workbench.model.model import Model
+from workbench.model.new_rows import Groups
 from workbench.model.variables import NamedDraws
 
 FEWEST_ROWS = 250
 _DRAWS = 4000
+_GROUPED_DRAWS, _MANY_GROUPED_ROWS = 1000, 5000  # group effects need rows more than draws
+_PILOT_DRAWS = 30
+_GROWTHS = (4, 16)  # of a sample of rows
+_NOISE_SHARE = 0.05  # of a variance, that sampling the rows may add
 _BLOCK_CELLS = 100_000
 _ENCODED_CELLS = 1_000_000
 _COMPARED_DRAWS = 21
@@ -40,19 +46,33 @@ class PosteriorSummary:
 
 
 class RowAverager:
-    def __init__(self, model: Model, fit: Fit, interval: float, seed: int) -> None:
+    def __init__(
+        self, model: Model, fit: Fit, interval: float, seed: int, groups: Groups = "known"
+    ) -> None:
         self.model, self.fit, self.interval, self._seed = model, fit, interval, seed
-        estimate = fit.estimate
+        self.groups = groups if model.groups else None
+        estimate, rng = fit.estimate, random_stream(seed, "effects")
         assert estimate is not None
+        is_large = model.groups and len(model.rows) > _MANY_GROUPED_ROWS
+        count = affordable_draws(model, _GROUPED_DRAWS if is_large else _DRAWS)
         if isinstance(estimate, Draws):
-            self._chains = estimate.theta[:, :: max(len(estimate.flat) // _DRAWS, 1)]
+            self._chains = estimate.whole[:, :: max(len(estimate.flat) // count, 1)]
         else:
-            count, rng = (
-                1 if isinstance(estimate, Point) else _DRAWS,
-                random_stream(seed, "effects"),
-            )
+            count = 1 if isinstance(estimate, Point) and self.groups != "new" else count
             self._chains = Forecaster(model, estimate, seed, 1).parameter_draws(count, rng)[None]
+        if self.groups in ("new", "population"):
+            self._chains = self._chains.copy()
+            for term in model.groups:
+                latent = self._chains[..., model.spans[term.latent.name]]
+                latent[...] = rng.standard_normal(latent.shape) if groups == "new" else 0
         self.theta = self._chains.reshape(-1, self._chains.shape[-1])
+        self._centre = model.named(self.theta.mean(axis=0)[None])
+
+    def on(self, model: Model) -> "RowAverager":
+        """With the same draws, for a sample of the rows."""
+        other = copy(self)
+        other.model = model
+        return other
 
     def means(
         self, quantities: RowQuantities, which: Array, most_rows: int, thinning: int = 1
@@ -64,10 +84,13 @@ class RowAverager:
         the posterior's sd, however many rows have narrowed the posterior.
         """
         model, rng = self.model, random_stream(self._seed, "averaged rows")
-        centre, theta = model.named(self.theta.mean(axis=0)[None]), self.theta[::thinning]
+        centre, theta = self._centre, self.theta[::thinning]
         blocks = _blocks(which, _ENCODED_CELLS // model.rows.width)
         central = np.hstack([np.vstack(quantities(block)(centre)) for block in blocks])
         chosen, weights = _weighted_sample(central, most_rows, rng)
+        for times in _GROWTHS if model.groups and len(theta) > 1 else ():
+            if len(chosen) < len(which) and self._is_noisy(quantities(which[chosen]), weights):
+                chosen, weights = _weighted_sample(central, times * most_rows, rng)
         at = quantities(which[chosen])
         parts = _blocks(theta, _BLOCK_CELLS // len(chosen))
         means = np.hstack([[each @ weights for each in at(model.named(part))] for part in parts])
@@ -80,6 +103,14 @@ class RowAverager:
             unseen = 1 - len(model.rows) / model.row_count
             means += math.sqrt(unseen) * root.T @ rng.standard_normal((len(root), len(theta)))
         return means, central
+
+    def _is_noisy(self, at: Callable[[NamedDraws], tuple[Array, ...]], weights: Array) -> bool:
+        """Whether the levels' own uncertainty fails to average out, in the last quantity."""
+        pilot = self.theta[:: max(len(self.theta) // _PILOT_DRAWS, 1)]
+        values = at(self.model.named(pilot))[-1]
+        apart = values - values.mean(axis=0)
+        means = apart @ weights
+        return np.mean((apart - means[:, None]) ** 2 @ weights**2) > _NOISE_SHARE * means.var()
 
     def summary(self, draws: Array, *, is_bounded: bool = False) -> PosteriorSummary:
         if len(draws) == 1:

@@ -13,6 +13,7 @@ from workbench.analyses.prediction.predictors import Predictors
 from workbench.arrays import Array
 from workbench.fits.summary import interval_ends
 from workbench.model.model import Model
+from workbench.model.new_rows import Groups
 from workbench.model.variables import NamedDraws
 
 MOST_CURVES = 8
@@ -38,6 +39,7 @@ class AverageCurves:
     by: str | None
     curves: dict[str, AverageCurve]  # by the level of `by`
     is_complete: bool  # no level of either column is left out
+    groups: Groups | None  # None for a model with no group terms
 
 
 def partner_of(model: Model, name: str) -> str | None:
@@ -74,4 +76,4 @@ def average_curves(
 
     curves = {level: curve(which) for level, which in groups.items() if level in largest}
     is_complete = len(curves) == len(groups) and len(shown) == len(levels)
-    return AverageCurves(of, tuple(shown), by, curves, is_complete)
+    return AverageCurves(of, tuple(shown), by, curves, is_complete, averager.groups)

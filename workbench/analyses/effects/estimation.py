@@ -18,6 +18,7 @@ from workbench.analyses.prediction.predictors import Predictors
 from workbench.arrays import Array
 from workbench.errors import WorkbenchError
 from workbench.fits.summary import interval_ends
+from workbench.model.new_rows import Groups
 from workbench.model.variables import NamedDraws
 from workbench.verdicts import Check, Verdict, worst
 
@@ -38,6 +39,7 @@ class Effect:
     changes_sign: bool  # and both of those are clear
     verdict: Verdict  # the worse of the fit's and of `problems`
     problems: tuple[Check, ...]
+    groups: Groups | None  # None for a model with no group terms
 
     @property
     def has_value(self) -> bool:
@@ -67,9 +69,8 @@ def _effect(
         message = f"The effect of {contrast.of} has no value. {reason} {fix} as `from` and `to`."
         problem = Check("effect", "fail", None, None, message)
         nothing = PosteriorSummary(math.nan)
-        return Effect(
-            contrast, nothing, math.nan, len(which), size, False, False, "fail", (problem,)
-        )
+        numbers = nothing, math.nan, len(which), size
+        return Effect(contrast, *numbers, False, False, "fail", (problem,), averager.groups)
 
     changes = _changes(predictors, contrast)
     try:
@@ -94,9 +95,8 @@ def _effect(
     is_uneven = min(map(len, sides.values())) > _NOTABLE_SHARE * len(which)
     changes_sign = is_uneven and _are_clear(averager, changes, sides)
     verdict = worst((averager.fit.verdict, *(check.verdict for check in problems)))
-    return Effect(
-        contrast, summary, positive, len(which), size, is_uneven, changes_sign, verdict, problems
-    )
+    numbers = summary, positive, len(which), size
+    return Effect(contrast, *numbers, is_uneven, changes_sign, verdict, problems, averager.groups)
 
 
 def _are_clear(averager: RowAverager, changes: RowQuantities, sides: dict[int, Array]) -> bool:

@@ -24,10 +24,10 @@ def bayesian_r2(averager: RowAverager) -> PosteriorSummary:
         def evaluate(values: NamedDraws) -> tuple[Array, ...]:
             mean, variance = predict_within_limits(model, values, rows).moments()
             apart = mean - origin
-            return apart, apart * apart, np.broadcast_to(variance, mean.shape)
+            return apart, np.broadcast_to(variance, mean.shape), apart * apart
 
         return evaluate
 
-    (mean, square, noise), _ = averager.means(at, np.arange(len(model.rows)), _MOST_ROWS)
+    (mean, noise, square), _ = averager.means(at, np.arange(len(model.rows)), _MOST_ROWS)
     explained = np.maximum(square - mean**2, 0)
     return averager.summary(explained / (explained + noise), is_bounded=True)

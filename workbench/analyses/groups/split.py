@@ -80,6 +80,7 @@ def split_rows(spec: Spec, dataset: Dataset) -> Split:
 def _require_separable(spec: Spec, dataset: Dataset, by: str) -> None:
     unsupported = {
         ("prior_from",): spec.prior_from,
+        ("se",): spec.se,
         ("studies",): spec.studies,
         ("data", "stream"): spec.data and spec.data.stream,
     }
@@ -95,6 +96,11 @@ def _require_separable(spec: Spec, dataset: Dataset, by: str) -> None:
             "own prior. Give the strength as a number, such as Ridge(1)."
         )
     formula = dataset.formula
+    if formula.groups:
+        raise WorkbenchError(
+            f"{spec.place('by')}: `by: {by}` fits each group apart, and takes no group terms. "
+            f"Remove it, and put {by} in the formula or choose one of its levels with `subset`."
+        )
     used = [name for part in formula.every_factor for name in names_in(part)]
     if folded(by) in map(folded, [*used, spec.trials or spec.exposure or ""]):
         raise WorkbenchError(

@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from workbench import progress
 from workbench.analyses.prediction.averaging import average
-from workbench.analyses.prediction.expectation import Expectation
+from workbench.analyses.prediction.expectation import Expectation, pooled_quantiles
 from workbench.analyses.prediction.forecast import Forecaster
 from workbench.arrays import Array, random_stream
 from workbench.fits.estimates import Estimate
@@ -57,6 +57,7 @@ def from_fit(
         for j, suffix in enumerate(_suffixes(source.model)):
             forecast = forecaster.forecast(table.rows.take(block), j)
             columns |= _summary(forecast, interval, suffix)
+            notes.extend(forecast.caveats)
         if forecaster.transform:
             original = forecaster.on_original_scale(forecast)
             notes.extend(original.caveats)
@@ -77,7 +78,10 @@ def means_from_fit(
     """As `from_fit`, of E[y] in place of a new response."""
     model, (first, copies) = source.model, _distinct([table.rows])
     forecaster = source.forecaster(len(first))
-    expectation = Expectation(forecaster, len(first), random_stream(source.seed, "means"))
+    expectation, of_column = (
+        Expectation(forecaster, len(first), random_stream(source.seed, "means"), original=original)
+        for original in (False, True)
+    )
     notes = forecaster.caveats()
 
     def summarise(block: Array) -> Columns:
@@ -87,16 +91,17 @@ def means_from_fit(
             forecast = forecaster.forecast(rows, j)
             quantiles = expectation.quantiles(rows, forecast, j, interval)
             columns |= _mean_summary(forecast, quantiles, suffix=suffix)
+            notes.extend(forecast.caveats)
         if forecaster.transform and model.family.normal:
             original = forecaster.on_original_scale(forecast)
             notes.extend(original.caveats)
-            quantiles = expectation.original_quantiles(rows, interval)
+            quantiles = of_column.quantiles(rows, original, 0, interval)
             columns |= _mean_summary(original, quantiles, prefix="original_")
         return columns
 
     columns = _in_blocks(summarise, first, copies)
     rng = random_stream(source.seed, "predictive draws")
-    drawn = expectation.at(forecaster.parameter_draws(draws, rng), table.rows) if draws else None
+    drawn = expectation.draws(table.rows, draws, rng) if draws else None
     return _laid_out(model, table, columns, drawn), notes + _lacking(columns)
 
 
@@ -112,16 +117,10 @@ def from_average(
     ]
     notes = [note for forecaster, _ in members for note in forecaster.caveats()]
 
-    def forecast(
-        forecaster: Forecaster, rows: Covariates, block: Array, response: int
-    ) -> Predictive:
-        own = forecaster.forecast(rows.take(block), response)
-        return forecaster.on_original_scale(own) if models.original_scale else own
-
     def summarise(block: Array) -> Columns:
         columns: Columns = {}
         for j, suffix in enumerate(_suffixes(model)):
-            each = [forecast(*member, block, j) for member in members]
+            each = [_forecast(models, one, rows.take(block), j) for one, rows in members]
             notes.extend(note for one in each for note in one.caveats)
             mixture, share = average(each, models.weights, model.family.discrete)
             columns |= _summary(mixture, interval, suffix)
@@ -133,12 +132,51 @@ def from_average(
     return _laid_out(model, encodings[0], columns, drawn), notes + _lacking(columns)
 
 
+def means_from_average(
+    models: WeightedSources, encodings: Sequence[EncodedTable], interval: float, draws: int
+) -> tuple[Columns, list[str]]:
+    """As `from_average`, of E[y]. The quantiles are those of the models' pooled draws."""
+    model, encodings = models.sources[0].model, _in_common(encodings)
+    first, copies = _distinct([table.rows for table in encodings])
+    forecasters = [source.forecaster(len(first)) for source in models.sources]
+    rng = random_stream(models.seed, "means")
+    each = [Expectation(f, len(first), rng, original=models.original_scale) for f in forecasters]
+    notes = [note for forecaster in forecasters for note in forecaster.caveats()]
+
+    def summarise(block: Array) -> Columns:
+        rows = [table.rows.take(block) for table in encodings]
+        columns: Columns = {}
+        for j, suffix in enumerate(_suffixes(model)):
+            own = [_forecast(models, *pair, j) for pair in zip(forecasters, rows, strict=True)]
+            notes.extend(note for one in own for note in one.caveats)
+            mixture = average(own, models.weights, model.family.discrete)[0]
+            quantiles = pooled_quantiles(each, models.weights, rows, j, interval)
+            columns |= _mean_summary(mixture, quantiles, suffix=suffix)
+        return columns
+
+    columns, drawn = _in_blocks(summarise, first, copies), None
+    if draws:
+        members = zip(each, encodings, rng.multinomial(draws, models.weights), strict=True)
+        parts = [one.draws(table.rows, share, rng) for one, table, share in members if share]
+        drawn = rng.permutation(np.concatenate(parts))
+    return _laid_out(model, encodings[0], columns, drawn), notes + _lacking(columns)
+
+
+def _forecast(
+    models: WeightedSources, forecaster: Forecaster, rows: Covariates, response: int
+) -> Predictive:
+    own = forecaster.forecast(rows, response)
+    return forecaster.on_original_scale(own) if models.original_scale else own
+
+
 def _in_common(encodings: Sequence[EncodedTable]) -> list[EncodedTable]:
     """Several models' encodings of one table, each cut to the rows that all of them can use."""
     valid = np.all([table.valid for table in encodings], axis=0)
     outside = valid & np.any([table.extrapolated for table in encodings], axis=0)
+    flags = [table.new_group for table in encodings if table.new_group is not None]
+    new_group = valid & np.any(flags, axis=0) if flags else None
     return [
-        replace(table, rows=table.rows.take(valid[table.valid]), valid=valid, extrapolated=outside)
+        EncodedTable(table.rows.take(valid[table.valid]), valid, outside, table.warnings, new_group)
         for table in encodings
     ]
 
@@ -208,6 +246,8 @@ def _laid_out(model: Model, table: EncodedTable, columns: Columns, drawn: Array 
 
     placed = {name: in_place(values) for name, values in columns.items()}
     placed["extrapolated"] = table.extrapolated
+    if table.new_group is not None:
+        placed["new_group"] = table.new_group
     for number, draw in enumerate([] if drawn is None else np.atleast_3d(drawn), 1):
         for j, suffix in enumerate(_suffixes(model)):
             placed[f"draw_{number}{suffix}"] = in_place(draw[:, j])

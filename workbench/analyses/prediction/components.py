@@ -1,11 +1,12 @@
 """A predictive distribution as a weighted mixture, with one component for each value of theta."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from workbench.analyses.prediction.new_levels import stratified_levels, with_one_new_level
 from workbench.arrays import Array
-from workbench.fits.estimates import Estimate
+from workbench.fits.estimates import Estimate, affordable_draws
 from workbench.model.family import ResponseDistribution
 from workbench.model.model import Model
 from workbench.model.rows import Covariates
@@ -97,10 +98,11 @@ class Nodes:
     weights: Array
     # Of runs of nodes with like auxiliary parameters; None unless those are scalars.
     group_starts: Array | None
+    new_level: dict[str, Array] = field(default_factory=dict)  # of each group term, at each node
 
     @classmethod
     def of(cls, model: Model, estimate: Estimate, most: int, rng: np.random.Generator) -> "Nodes":
-        theta, weights = estimate.nodes(model, most, rng)
+        theta, weights = estimate.nodes(model, affordable_draws(model, most), rng)
         usable = (weights > 0) & is_possible(model, estimate, theta)
         theta, weights = theta[usable], weights[usable] / weights[usable].sum()
         by_row = any(isinstance(value, Predictor) for value in model.auxiliary.values())
@@ -111,12 +113,21 @@ class Nodes:
         order, starts = _grouped([values[variable.name] for variable in free], weights)
         return cls(model, model.named(theta[order]), weights[order], starts)
 
+    def for_new_levels(self, least: int, rng: np.random.Generator) -> "Nodes":
+        """A point's one node is repeated, so that a new level's effects can vary."""
+        nodes = self
+        if len(self.weights) == 1:
+            nodes = Nodes(self.model, self.values, np.full(least, 1 / least), None)
+        return replace(nodes, new_level=stratified_levels(self.model, len(nodes.weights), rng))
+
     def at(self, rows: Covariates, response: int) -> Components:
-        each = predict_within_limits(self.model, self.values, rows)
+        values, rows = with_one_new_level(self.model, self.values, rows, self.new_level)
+        each = predict_within_limits(self.model, values, rows)
         each = each.family.marginal(each, response)
         column = np.ones((len(self.weights), 1))
         auxiliary = {name: values * column for name, values in each.auxiliary.items()}
-        return Components(self.weights, replace(each, auxiliary=auxiliary))
+        eta = np.broadcast_to(each.eta, (len(column), len(rows)))
+        return Components(self.weights, replace(each, eta=eta, auxiliary=auxiliary))
 
 
 def predict_within_limits(

@@ -1,15 +1,20 @@
 """E[y | theta]: the response with its noise averaged out."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
 
 from workbench.analyses.prediction.components import predict_within_limits
 from workbench.analyses.prediction.forecast import Forecaster, quantile_function
+from workbench.analyses.prediction.new_levels import (
+    has_new_levels,
+    stratified_levels,
+    with_one_new_level,
+)
 from workbench.analyses.prediction.transforms import transform_of
 from workbench.arrays import Array
-from workbench.fits.estimates import Draws, Point
+from workbench.fits.estimates import Draws, Point, affordable_draws
 from workbench.fits.summary import interval_ends
 from workbench.model.links import IDENTITY
 from workbench.model.model import Model
@@ -46,9 +51,16 @@ def outcome_name(model: Model) -> str:
 class Expectation:
     """The posterior of E[y] at new rows. Quantiles are stacked: lower, upper, median."""
 
-    def __init__(self, forecaster: Forecaster, row_count: int, rng: np.random.Generator) -> None:
+    def __init__(
+        self,
+        forecaster: Forecaster,
+        row_count: int,
+        rng: np.random.Generator,
+        *,
+        original: bool = False,
+    ) -> None:
         self._forecaster, self._model = forecaster, forecaster.model
-        self._row_count, self._rng = row_count, rng
+        self._row_count, self._rng, self._original = row_count, rng, original
 
     @cached_property
     def _theta(self) -> Array:
@@ -56,36 +68,69 @@ class Expectation:
         if isinstance(estimate, Draws):
             return estimate.flat
         affordable = _DRAWN_CELLS // max(self._row_count, len(self._model.names))
-        count = min(max(affordable, _FEWEST_DRAWS), _MOST_DRAWS)
+        count = affordable_draws(self._model, min(max(affordable, _FEWEST_DRAWS), _MOST_DRAWS))
         return self._forecaster.parameter_draws(
             1 if isinstance(estimate, Point) else count, self._rng
         )
 
-    def at(self, theta: Array, rows: Covariates) -> Array:
-        """On the formula's scale. Shape (draws, rows), or (draws, rows, responses)."""
-        return predict_within_limits(self._model, self._model.named(theta), rows).moments()[0]
+    @cached_property
+    def _new_level(self) -> dict[str, Array]:
+        count = len(self._theta) if len(self._theta) > 1 else _FEWEST_DRAWS
+        return stratified_levels(self._model, count, self._rng)
+
+    def _at(self, values: NamedDraws, rows: Covariates) -> Array:
+        if self._original:
+            return expected_response(self._model, values, rows)
+        return predict_within_limits(self._model, values, rows).moments()[0]
+
+    def draws(self, rows: Covariates, count: int, rng: np.random.Generator) -> Array:
+        """Shape (draws, rows), or (draws, rows, responses)."""
+        each = self._forecaster.joint_draws(rows, count, rng)
+        return np.concatenate([self._at(*at) for at in each])
+
+    def sampled(self, rows: Covariates, response: int) -> Array:
+        """Shape (draws, rows). Unlike `draws`, they are right only for each row by itself."""
+        values = self._model.named(self._theta)
+        if has_new_levels(self._model, rows):
+            values, rows = with_one_new_level(self._model, values, rows, self._new_level)
+        return np.atleast_3d(self._at(values, rows))[..., response]
 
     def quantiles(
         self, rows: Covariates, forecast: Predictive, response: int, interval: float
     ) -> Array:
         levels = np.append(interval_ends(interval), 0.5)
-        is_exact = isinstance(self._forecaster.estimate, HasPredictive)
+        is_exact = isinstance(self._forecaster.estimate, HasPredictive) and not self._original
         if is_exact and forecast.normals and len(rows):
             return _exact_quantiles(forecast.normals(slice(None)), levels)
-        return self._sampled(
-            lambda part: np.atleast_3d(self.at(self._theta, part))[..., response], rows, levels
-        )
+        count = max(len(self._theta), _FEWEST_DRAWS * has_new_levels(self._model, rows))
+        each = (self.sampled(rows.take(chunk), response) for chunk in _chunks(len(rows), count))
+        return np.hstack([np.quantile(draws, levels, axis=0) for draws in each])
 
-    def original_quantiles(self, rows: Covariates, interval: float) -> Array:
-        values, levels = self._model.named(self._theta), np.append(interval_ends(interval), 0.5)
-        return self._sampled(
-            lambda part: expected_response(self._model, values, part), rows, levels
-        )
 
-    def _sampled(self, at: Callable[[Covariates], Array], rows: Covariates, levels: Array) -> Array:
-        step = max(_CHUNK_CELLS // len(self._theta), 1)
-        parts = (rows.take(slice(i, i + step)) for i in range(0, max(len(rows), 1), step))
-        return np.hstack([np.quantile(at(part), levels, axis=0) for part in parts])
+def _chunks(rows: int, draws: int) -> list[slice]:
+    step = max(_CHUNK_CELLS // draws, 1)
+    return [slice(start, start + step) for start in range(0, max(rows, 1), step)]
+
+
+def pooled_quantiles(
+    each: Sequence[Expectation],
+    weights: Array,
+    rows: Sequence[Covariates],
+    response: int,
+    interval: float,
+) -> Array:
+    """Of a weighted average of models, given each one's encoding of the rows."""
+    levels, found = np.append(interval_ends(interval), 0.5), []
+    for chunk in _chunks(len(rows[0]), _FEWEST_DRAWS * len(each)):
+        parts = [
+            one.sampled(own.take(chunk), response) for one, own in zip(each, rows, strict=True)
+        ]
+        counts = list(map(len, parts))
+        shares = np.repeat(weights / counts, counts)
+        found.append(
+            np.quantile(np.vstack(parts), levels, 0, method="inverted_cdf", weights=shares)
+        )
+    return np.hstack(found)
 
 
 def _exact_quantiles(parts: NormalComponents, levels: Array) -> Array:

@@ -1,6 +1,6 @@
 """One fit's predictive distribution at given rows."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cached_property
 
@@ -12,12 +12,14 @@ from workbench.analyses.prediction.components import (
     Nodes,
     predict_within_limits,
 )
+from workbench.analyses.prediction.new_levels import has_new_levels, with_drawn_levels
 from workbench.analyses.prediction.transforms import transform_of
 from workbench.arrays import Array, random_stream
-from workbench.fits.estimates import Estimate, Lattice, Point
+from workbench.fits.estimates import Draws, Estimate, Lattice, Point, affordable_draws
 from workbench.model.links import IDENTITY, LOG, Link
 from workbench.model.model import Model
 from workbench.model.rows import Covariates
+from workbench.model.variables import NamedDraws
 from workbench.quantiles import Cdf, continuous_quantile, count_quantile
 from workbench.reference.density import is_possible
 from workbench.reference.predictive import (
@@ -35,6 +37,7 @@ _FEW_NODES = 200
 # A condensed mixture is accurate only where the noise smooths over the uncertainty in eta.
 _MOST_EPISTEMIC_RATIO = 0.2
 _WIDEST_LINK_VARIANCE = 0.25
+_ROUGH_MEAN = 0.05  # its Monte Carlo error, relative to it
 
 
 def epistemic_share(epistemic: float, aleatoric: float) -> float | None:
@@ -100,9 +103,14 @@ class Forecaster:
             most = len(estimate.weights) if affordable else most
         return Nodes.of(self.model, estimate, most, random_stream(self._seed, "prediction"))
 
+    @cached_property
+    def _nodes_for_new_levels(self) -> Nodes:
+        return self._nodes.for_new_levels(_NODES // 2, random_stream(self._seed, "new levels"))
+
     def _chunks(self, count: int) -> list[slice]:
         is_exact = isinstance(self.estimate, HasPredictive)
-        step = max(_CHUNK_CELLS // (2 * NOISE_NODES if is_exact else len(self._nodes.weights)), 8)
+        nodes = 2 * NOISE_NODES if is_exact else len(self._nodes.weights)
+        step = max(_CHUNK_CELLS // (max(nodes, _NODES // 4) if self.model.groups else nodes), 8)
         return [slice(start, start + step) for start in range(0, max(count, 1), step)]
 
     def forecast(self, rows: Covariates, response: int = 0) -> Predictive:
@@ -121,7 +129,9 @@ class Forecaster:
         )
 
     def _mixture(self, rows: Covariates, response: int) -> Predictive:
-        family, nodes, count = self.model.family, self._nodes, len(self._nodes.weights)
+        family, is_new = self.model.family, has_new_levels(self.model, rows)
+        nodes = self._nodes_for_new_levels if is_new else self._nodes
+        count = len(nodes.weights)
         costly = count > _FEW_NODES and (self._rough or count * self._row_count > _MOST_FULL_CELLS)
         moments, condensed = [], []
         for chunk in self._chunks(len(rows)):
@@ -154,9 +164,17 @@ class Forecaster:
             return nodes.at(rows.take(chunk), response).as_normals()
 
         if_normal = normals if family.normal else None
-        return Predictive(
+        found = Predictive(
             mean, epistemic, aleatoric, centre, spread, cdf, quantile, if_normal, family.link
         )
+        is_unbounded = is_new and family.link.domain == (0, np.inf)
+        if is_unbounded and np.any(epistemic > count * (_ROUGH_MEAN * centre) ** 2):
+            caveat = (
+                "Groups differ so much that a new one's mean and sd rest on a few extreme draws, "
+                "and may be too low. Use the median and the interval."
+            )
+            return replace(found, caveats=(caveat,))
+        return found
 
     def on_original_scale(self, forecast: Predictive) -> Predictive:
         """One of this fit's forecasts, carried back through the response's transform."""
@@ -196,8 +214,17 @@ class Forecaster:
 
     def draws(self, rows: Covariates, count: int, rng: np.random.Generator) -> Array:
         """Shape (count, rows), or (count, rows, responses). A draw has one theta for every row."""
-        values = self.model.named(self.parameter_draws(count, rng))
-        return predict_within_limits(self.model, values, rows).simulate(rng)
+        each = self.joint_draws(rows, count, rng)
+        return np.concatenate([predict_within_limits(self.model, *at).simulate(rng) for at in each])
+
+    def joint_draws(
+        self, rows: Covariates, count: int, rng: np.random.Generator
+    ) -> Iterator[tuple[NamedDraws, Covariates]]:
+        """Values that cover any new levels and the rows to go with them, in batches that fit."""
+        step = affordable_draws(self.model, count)
+        for start in range(0, count, step):
+            values = self.model.named(self.parameter_draws(min(step, count - start), rng))
+            yield with_drawn_levels(self.model, values, rows, rng)
 
     def parameter_draws(self, count: int, rng: np.random.Generator) -> Array:
         theta = self.estimate.draw(self.model, count, rng)
@@ -214,7 +241,13 @@ class Forecaster:
             if each.name not in model.known
         }
         caveat = None if isinstance(self.estimate, Point) else model.family.moment_caveat(lowest)
-        return [caveat] if caveat else []
+        found = [caveat] if caveat else []
+        if isinstance(draws := self.estimate, Draws) and draws.thinned is not None:
+            found.append(
+                f"With so many levels, only {len(draws.flat):,} draws of the group effects were "
+                "kept, so the ends of the intervals are rough."
+            )
+        return found
 
 
 def _binary_cdf(chance: Array) -> Cdf:

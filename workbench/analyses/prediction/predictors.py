@@ -26,6 +26,12 @@ class Predictors:
         return self.model.rows.columns
 
     @property
+    def names(self) -> list[str]:
+        """The inputs, less those that only name groups or hold something known, such as `se`."""
+        fitted = {name for term in self.model.terms if term.variables for name in term.inputs}
+        return [n for n, seen in self.model.inputs.items() if n in fitted and not seen.groups]
+
+    @property
     def are_kept(self) -> bool:
         """A run that an earlier release saved has only its encoded rows."""
         return self.model.inputs.keys() <= self.columns.keys()
@@ -43,7 +49,13 @@ class Predictors:
         size = model.rows.size[which]
         if model.size_column and model.size_column in changes:
             size = np.full(count, changes[model.size_column])
-        return Covariates({term.name: term.encode(raw) for term in model.terms}, size)
+        encoded = {
+            term.name: term.encode(raw)
+            if changes.keys() & term.inputs.keys()
+            else model.rows.encoded[term.name][which]
+            for term in model.terms
+        }
+        return Covariates(encoded, size)
 
     def levels(self, name: str) -> dict[str, float]:
         """Each level with its value in the column. A column of 0s and 1s has those two."""
@@ -59,8 +71,9 @@ class Predictors:
         if not levels and len(distinct := np.unique(values)) <= most_values:
             levels = {self.spelt(name, value): value for value in distinct.tolist()}
         if levels:
-            found = {level: np.flatnonzero(values == value) for level, value in levels.items()}
-            return {level: rows for level, rows in found.items() if len(rows)}
+            order, wanted = np.argsort(values, kind="stable"), list(levels.values())
+            ends = (np.searchsorted(values[order], wanted, side) for side in ("left", "right"))
+            return {level: order[a:b] for level, a, b in zip(levels, *ends, strict=True) if a < b}
         third = np.searchsorted(np.quantile(values, [1 / 3, 2 / 3]), values)
         parts = [np.flatnonzero(third == j) for j in np.unique(third)]
         return {self._range(name, values[rows]): rows for rows in parts}

@@ -13,6 +13,7 @@ from workbench.model.family import NOISE, Family, ResponseScale
 from workbench.model.links import IDENTITY, LOG, LOGIT
 from workbench.model.model import Model
 from workbench.model.rows import Rows
+from workbench.model.terms.group import Group
 from workbench.model.terms.linear import Linear
 from workbench.model.variables import Variable
 from workbench.reference.density import draw_prior
@@ -206,6 +207,12 @@ def _mean_effects(
     effects: dict[str, float] = {}
     for term in model.mean.terms:
         encoded = simulation.rows.encoded[term.name]
+        if isinstance(term, Group):
+            for sd, column in zip(term.sds, encoded[:, 1:].T, strict=True):
+                effects[sd.name] = float(
+                    _size(values[sd.name], _ONE_SD) * np.sqrt(np.mean(column**2))
+                )
+            continue
         if not isinstance(term, Linear):
             whole = float(_size(term.evaluate(values, encoded), _ONE_SD))
             governed = (v for v in term.variables if v.role != "hyperparameter")

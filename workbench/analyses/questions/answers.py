@@ -6,12 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from workbench.analyses.questions import simulation
+from workbench.analyses.questions.group_names import GroupEffect
 from workbench.analyses.questions.linear import Line, as_line, marginal_along
 from workbench.analyses.questions.parsing import parse_question
 from workbench.analyses.questions.simulation import Simulated
 from workbench.arrays import Array, random_stream
 from workbench.errors import NoAnswerError
-from workbench.fits.estimates import Draws, Lattice, Posterior
+from workbench.fits.estimates import Draws, Lattice, Posterior, affordable_draws
 from workbench.fits.fit import Fit
 from workbench.fits.marginals import Marginal
 from workbench.fits.summary import interval_ends
@@ -22,7 +23,7 @@ from workbench.verdicts import Check, Verdict, verdict_of, worst
 MOST_DRAWS = 100_000
 MOST_ANSWERS = 100_000  # in one run: groups × questions
 _MOST_CELLS = 2_000_000  # draws × parameters
-_LEAST_DRAWS = 1000
+_LEAST_DRAWS, _LEAST_GROUPED_DRAWS = 1000, 4000
 _CHECKING_SHARE = 5  # a check takes this many times fewer draws than an estimate
 _ROUNDING = 1e-12
 _TABLE_ERROR = 1e-4  # of a distribution function that is linear between its points
@@ -34,12 +35,13 @@ class Question:
     text: str
     expression: Expression
     line: Line | None
+    effects: dict[str, GroupEffect]
 
     @classmethod
     def parse(cls, text: str, model: Model, place: str) -> "Question":
-        expression = parse_question(text, model.reported_names, place)
+        expression, effects = parse_question(text, model, place)
         with np.errstate(all="ignore"):
-            return cls(text.strip(), expression, as_line(expression))
+            return cls(text.strip(), expression, None if effects else as_line(expression), effects)
 
 
 @dataclass(frozen=True)
@@ -91,13 +93,21 @@ def answer(
     line = question.line
     marginal = marginal_along(line, model, posterior) if line and fit.method == "exact" else None
     count = max(min(draws, _MOST_CELLS // len(model.names)), _LEAST_DRAWS)
+    count = affordable_draws(
+        model, max(count, min(draws, _LEAST_GROUPED_DRAWS)) if model.groups else count
+    )
     count //= _CHECKING_SHARE if marginal else 1
     drawn = {} if drawn is None else drawn
     if count not in drawn:
         rng = random_stream(seed, "questions")
-        drawn[count] = simulation.draw_chains(model, posterior, count, rng)
-    chains = drawn[count]
-    named = {n: chains[..., model.reported_names.index(n)] for n in names_in(question.expression)}
+        drawn[count] = simulation.theta_chains(model, posterior, count, rng)
+    theta = posterior.whole if question.effects and isinstance(posterior, Draws) else drawn[count]
+    named = {name: effect.of(model.named(theta)) for name, effect in question.effects.items()}
+    chains, own = (
+        model.reported(theta),
+        (n for n in names_in(question.expression) if n not in named),
+    )
+    named |= {name: chains[..., model.reported_names.index(name)] for name in own}
     values, undefined = _evaluate(question.expression, named)
     condition, independent = is_condition(question.expression), not isinstance(posterior, Draws)
     if not condition and (undefined.any() or not np.isfinite(values).all()):

@@ -4,7 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from workbench.analyses.questions.group_names import GroupEffect, effect_named, with_backticks
 from workbench.errors import WorkbenchError, suggest
+from workbench.model.model import Model
 from workbench.spec.expressions import (
     Expression,
     evaluate,
@@ -17,8 +19,11 @@ from workbench.spec.expressions import (
 _LONGEST = 1000  # characters
 
 
-def parse_question(text: object, names: Sequence[str], place: str) -> Expression:
-    """A condition or a quantity in the parameters `names`."""
+def parse_question(
+    text: object, model: Model, place: str
+) -> tuple[Expression, dict[str, GroupEffect]]:
+    """A condition or a quantity in the model's parameters, and the group effects that it names."""
+    names = model.reported_names
     example = f"{quote_name(names[0])} > 0.5"
     if not isinstance(text, str) or not text.strip():
         raise WorkbenchError(f"{place}: a question is text such as {example!r}, not {text!r}.")
@@ -28,15 +33,17 @@ def parse_question(text: object, names: Sequence[str], place: str) -> Expression
             "Split it into several."
         )
     try:
-        expression = parse_expression(text, place, "invlogit")
+        expression = parse_expression(with_backticks(text, model), place, "invlogit")
     except WorkbenchError as error:
         raise WorkbenchError(f"{error}{_quoting_hint(text, names)}") from None
+    others = (name for name in names_in(expression) if name not in names)
+    effects = {name: e for name in others if (e := effect_named(name, model.groups, place))}
     for node in expression.walk():
-        if fault := _fault(node, names):
+        if fault := _fault(node, (*names, *effects)):
             raise WorkbenchError(f"{place}: in {text!r}, {fault}{_quoting_hint(text, names)}")
     if not names_in(expression):
         raise WorkbenchError(f"{place}: {text!r} names no parameter. Ask, say, {example!r}.")
-    return expression
+    return expression, effects
 
 
 def _fault(node: Expression, names: Sequence[str]) -> str | None:
@@ -61,7 +68,7 @@ def _fault(node: Expression, names: Sequence[str]) -> str | None:
 
 
 def _quoting_hint(text: str, names: Sequence[str]) -> str:
-    unquoted = [n for n in names if n in text and quote_name(n) not in text]
+    unquoted = [n for n in names if n in text and quote_name(n) not in text and " | " not in n]
     if not unquoted:
         return ""
     name = max(unquoted, key=len)

@@ -18,12 +18,17 @@ _HEAVY_TAIL = 0.5  # a Pareto shape beyond which there is no variance
 
 
 def draw_chains(model: Model, posterior: Posterior, count: int, rng: np.random.Generator) -> Array:
-    """Shape (chain, draw, reported parameter): a sampler's own, else up to `count` fresh draws."""
+    """Shape (chain, draw, reported parameter)."""
+    return model.reported(theta_chains(model, posterior, count, rng))
+
+
+def theta_chains(model: Model, posterior: Posterior, count: int, rng: np.random.Generator) -> Array:
+    """A sampler's own, which may stop short of the latent values; else up to `count` draws."""
     if isinstance(posterior, Draws):
-        return model.reported(posterior.theta)
+        return posterior.theta
     if isinstance(posterior, Lattice):
         count = min(count, len(posterior.pool))
-    return model.reported(posterior.draw(model, count, rng))[None]
+    return posterior.draw(model, count, rng)[None]
 
 
 @dataclass(frozen=True)

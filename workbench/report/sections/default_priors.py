@@ -34,9 +34,8 @@ def _overruled(estimates: list[OverruledEstimate]) -> str:
     )
     if worst.move is not None:
         text += f" They move it by about {format_value(significant(worst.move, 2))} sd."
-    written = ", ".join(
-        f'{json.dumps(each.name, ensure_ascii=False)}: "{each.remedy}"' for each in shown
-    )
+    remedies = {each.key or each.name: str(each.remedy) for each in shown}
+    written = json.dumps(remedies, ensure_ascii=False)
     hidden = len(estimates) - len(shown)
     more = f", and likewise for {hidden:,} more" if hidden else ""
-    return f"{text} Write wider ones, such as `priors: {{{written}}}`{more}."
+    return f"{text} Write wider ones, such as `priors: {written}`{more}."

@@ -10,6 +10,7 @@ from workbench.analyses.effects.averaging import PosteriorSummary
 from workbench.analyses.effects.curves import AverageCurves
 from workbench.analyses.effects.estimation import Effect
 from workbench.analyses.prediction.expectation import outcome_name
+from workbench.analyses.prediction.predictors import Predictors
 from workbench.analyses.prediction.slices import on_axis
 from workbench.exhibits import (
     Badge,
@@ -29,6 +30,13 @@ from workbench.model.model import Model
 from workbench.report.effect_words import EffectWords, headline_of, outcome_words
 from workbench.verify.analysis import Analysis
 
+_WHOSE = {
+    None: "",
+    "known": ", for the groups in these data",
+    "new": ", for as many new groups",
+    "population": ", with every group effect at 0",
+}
+
 
 def describe(analysis: Analysis, found: Effects) -> Study:
     model, interval, fit = analysis.model, analysis.interval, found.fit
@@ -39,13 +47,16 @@ def describe(analysis: Analysis, found: Effects) -> Study:
     blocks: list[Block | None] = [table, table and _how_to_read(model, fit, effects)]
     blocks += [curves_figure(model, spec, interval, curves) for curves in found.curves]
     blocks += [_ratios_table(model, interval, found.ratios), _r2_words(model, interval, found.r2)]
+    known = {"groups": "known"} if model.groups else {}
     results = {
         "effects": [effect_results(model, fit, effect) for effect in effects],
-        "r2": asdict(found.r2) | {"method": fit.method, "verdict": fit.verdict},
+        "r2": asdict(found.r2) | {"method": fit.method, "verdict": fit.verdict} | known,
     }
     findings: tuple[str, ...] = ()
-    if effects and (analysis.spec.effects or len(model.inputs) == 1):
+    if effects and (analysis.spec.effects or len(Predictors(model).names) == 1):
         findings = headline_of(model, spec, interval, found.effects[0])
+        if _varies(model, effects[:1]):
+            findings += ("That is for the groups in these data, not the population of groups.",)
     section = Section("effects", "Effects", tuple(filter(None, blocks)))
     warnings = tuple(check.message for check in problems)
     return Study(results, (section,), findings, warnings=warnings, table=table)
@@ -64,6 +75,7 @@ def effect_results(model: Model, fit: Fit, effect: Effect) -> dict[str, Any]:
         "probability_positive": effect.probability_positive,
         "rows": effect.rows,
         **sizes,
+        **({"groups": effect.groups} if effect.groups else {}),
         "method": fit.method,
         "verdict": effect.verdict,
     }
@@ -84,8 +96,16 @@ def effects_table(
     caption += ", in percentage points" * EffectWords(model, effects[0]).in_points
     if all(effect.contrast.form == "ratio" for effect in effects):
         caption = f"Ratios of {outcome}"
+    caption += _WHOSE[effects[0].groups]
     header = ("Predictor", "Effect", f"{level} lower", f"{level} upper", "Chance of a rise")
     return ReportTable(caption, (*header, "Verdict"), tuple(rows))
+
+
+def _varies(model: Model, effects: Sequence[Effect]) -> bool:
+    """Whether any of them differs between groups."""
+    varying = {name for term in model.groups for name in term.inputs}
+    is_curved = bool(model.groups) and model.mean.link.name != "identity"
+    return is_curved or any(effect.contrast.of in varying for effect in effects)
 
 
 def _how_to_read(model: Model, fit: Fit, effects: Sequence[Effect]) -> str:
@@ -99,6 +119,11 @@ def _how_to_read(model: Model, fit: Fit, effects: Sequence[Effect]) -> str:
         text += " One marked “mixed” is a rise in some rows and a fall in others."
     if model.names_of("latent"):
         text += " They are for the groups in these data, not for a new group."
+    if _varies(model, effects):
+        text += (
+            " For the population's, with every group effect at 0, use `workbench effects --groups "
+            "population`."
+        )
     if model.size_column:
         text += f" Rows count in proportion to {model.size_column}."
     if not model.has_all_rows or any(
@@ -133,10 +158,11 @@ def _r2_words(model: Model, interval: float, r2: PosteriorSummary) -> str | None
     text = f"Bayesian R² is {r2.mean:.{digits}f}"
     if math.isfinite(r2.lower):
         text += f" ({percent(interval)} interval {r2.lower:.{digits}f} to {r2.upper:.{digits}f})"
+    own = ", with each group's own effects" if model.groups else ""
     return (
         f"{text}: the share of the variance of {model.encoding.responses[0]} that the model "
-        "accounts for in these rows. It takes the model's word for the noise, so it can be far too "
-        "high for a model that does not fit."
+        f"accounts for in these rows{own}. It takes the model's word for the noise, so it can be "
+        "far too high for a model that does not fit."
     )
 
 
@@ -156,12 +182,14 @@ def curves_figure(
         series += [] if low is None else [Series("band", x, None, low, high, colour=colour)]
         series.append(Series("line", x, curve.centre, label=label, colour=colour))
     caption = f"The fit with {found.of} set to each value, averaged over the rows"
-    caption += f" at each level of {found.by}." if found.by else "."
+    caption += f" at each level of {found.by}" if found.by else ""
+    caption += f"{_WHOSE[found.groups]}."
     if any(curve.ends is not None for curve in found.curves.values()):
         mark = "Bars" if found.levels else "Bands"
         caption += f" {mark} are {percent(interval)} intervals for that average, not for one row."
     caption += "" if found.is_complete else " There are too many levels to draw them all."
     title = f"{outcome[0].upper()}{outcome[1:]}, against {found.of}"
     title += f" for each {found.by}" if found.by else ""
+    title += _WHOSE[found.groups]
     panel = Panel(tuple(series), x_label, outcome.removeprefix("the "), x_categories=found.levels)
     return Figure("effect", title, caption, f"{title}.", (panel,))

@@ -29,7 +29,11 @@ def describe(analysis: Analysis, found: Sensitivity | str) -> Study:
         f"Power scaling reweights the {method} posterior as if the whole prior, or the likelihood, "
         f"were raised to a power near 1. A sensitivity of {SENSITIVE} or more is worth a look."
     )
-    if any(p.prior and p.prior.has_hyperparameters for p in analysis.model.parameters):
+    if analysis.model.groups:
+        text += " The refits widen the priors of the group sds along with the coefficients'."
+    if analysis.model.groups or any(
+        p.prior and p.prior.has_hyperparameters for p in analysis.model.parameters
+    ):
         text += " Of a nested prior, only the top level is raised."
     blocks: list[Block] = [text, _table(found), check]
     findings = [check.message]

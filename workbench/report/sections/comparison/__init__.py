@@ -22,6 +22,7 @@ from workbench.report.sections.comparison.loo import (
     loo_results,
     pareto_figure,
     plus_or_minus,
+    unit_of,
 )
 from workbench.report.sections.comparison.paragraph import comparison_paragraph
 from workbench.report.sections.engines import engine_credits
@@ -33,7 +34,8 @@ _RELIABILITY = {"pass": "reliable", "warn": "rough", "fail": "unreliable"}
 def describe(comparison: ModelComparison) -> Study:
     scores, checks = comparison.scores, comparison.checks
     ranked = sorted(scores, key=lambda score: -score.loo.elpd)
-    loo = (*loo_blocks(comparison), differences_figure(ranked), *pareto_figure(scores))
+    unit = unit_of(comparison)
+    loo = (*loo_blocks(comparison), differences_figure(ranked), *pareto_figure(scores, unit))
     sections = (
         Section("models", "The models", (*_standings(comparison, ranked), *_fits(scores))),
         Section("loo", "Which model predicts best?", loo),
@@ -49,13 +51,14 @@ def describe(comparison: ModelComparison) -> Study:
     results = {
         "rows": {"used": comparison.row_count, "leave_one_out": min(s.loo.rows for s in scores)},
         "kfold": comparison.kfold,
+        **({"leave_out": comparison.leave_out} if comparison.leave_out else {}),
         "verdict": verdict_of(checks),
         "scale": _scale_name(comparison),
         "weights": comparison.weighted_by,
         "models": {score.name: _results(score) for score in scores},
         "checks": [asdict(check) for check in checks],
     }
-    best, prediction = ranked[0], loo_finding(*ranked[:2])
+    best, prediction = ranked[0], loo_finding(ranked[0], ranked[1], unit)
     findings = [*evidence_finding(scores), prediction]
     evidence_checks = (check for score in scores for check in score.evidence.checks)
     if comparison.doubts or any(check.verdict != "pass" for check in evidence_checks):
@@ -148,9 +151,9 @@ def _standings(comparison: ModelComparison, ranked: Sequence[ModelScore]) -> tup
     )
     header = ("model", "elpd behind", "score is", "computation", "fits the data", "rows dropped")
     note = (
-        "The elpd scores predictions of left-out rows. The badges say whether a model's posterior "
-        "was computed correctly, and whether data simulated from it look like the real data. "
-        "Neither says which model is better."
+        f"The elpd scores predictions of left-out {unit_of(comparison)}s. The badges say whether a "
+        "model's posterior was computed correctly, and whether data simulated from it look like "
+        "the real data. Neither says which model is better."
     )
     return _scale(comparison), ReportTable("Best predictor first", header, rows), note
 

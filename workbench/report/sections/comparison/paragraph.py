@@ -29,6 +29,10 @@ def comparison_paragraph(comparison: ModelComparison, response: str) -> str:
         f"We estimated the expected log predictive density (elpd) by {_validation(comparison)}, "
         "and weighted the models by stacking (Yao et al., 2018)."
     ]
+    if comparison.leave_out:
+        sentences.append(
+            f"All the observations of a {comparison.leave_out} were left out together."
+        )
     if ways := dict.fromkeys(_EVIDENCE[s.evidence.source] for s in scores if s.evidence.source):
         sentences.append(f"Marginal likelihoods were computed {listed(list(ways))}.")
     if misfits := [
@@ -44,7 +48,8 @@ def comparison_paragraph(comparison: ModelComparison, response: str) -> str:
 
 def _model(score: ModelScore) -> str:
     model, method = score.fitted.model, score.fitted.fit.method
-    defaults = {parameter.name for parameter in model.parameters if parameter.is_default}
+    named = zip(model.reported_names, model.parameters[: model.common_count], strict=False)
+    defaults = {name for name, parameter in named if parameter.is_default}
     written: dict[str, list[str]] = {}
     for name, prior in model.described_priors().items():
         if name not in defaults:
