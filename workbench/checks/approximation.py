@@ -11,8 +11,8 @@ from workbench.fits.marginals import Marginal, width
 from workbench.fits.summary import interval_ends
 from workbench.verdicts import Check, Verdict, grade
 
-_MEAN_PASS, _END_PASS, _FAIL = 0.1, 0.25, 0.5  # in the standard's sds
-_SD_PASS, _SD_FAIL = 0.1, (2 / 3, 3 / 2)
+MEAN_PASS, END_PASS, FAIL = 0.1, 0.25, 0.5  # in the standard's sds
+SD_PASS, SD_FAIL = 0.1, (2 / 3, 3 / 2)
 _STANDARD_ERRORS = 2.0  # of a sampled standard's own error, which is not held against a fit
 
 
@@ -54,8 +54,8 @@ def accuracy(
 
 def _means(errors: list[_Errors], standard: Standard) -> Check:
     off = max(errors, key=lambda g: _last_if_nan(g.mean - g.noise))
-    threshold = _MEAN_PASS + off.noise
-    verdict = grade(off.mean, warn_above=threshold, fail_above=_FAIL + off.noise)
+    threshold = MEAN_PASS + off.noise
+    verdict = grade(off.mean, warn_above=threshold, fail_above=FAIL + off.noise)
     message = f"Every mean is within {threshold:.2g} sd of {standard.title}."
     if verdict != "pass":
         message = f"The mean of {off.name} is {off.mean:.2g} sds from {standard.title}."
@@ -65,14 +65,14 @@ def _means(errors: list[_Errors], standard: Standard) -> Check:
 def _sds(errors: list[_Errors], standard: Standard) -> Check:
     def judged(off: _Errors) -> tuple[Verdict, float]:
         excess = abs(off.sd_ratio - 1) - off.noise
-        if excess <= _SD_PASS:
+        if excess <= SD_PASS:
             return "pass", excess
-        inside = _SD_FAIL[0] - off.noise <= off.sd_ratio <= _SD_FAIL[1] + off.noise
+        inside = SD_FAIL[0] - off.noise <= off.sd_ratio <= SD_FAIL[1] + off.noise
         return ("warn", excess) if inside else ("fail", 10 + _last_if_nan(excess))
 
     off = max(errors, key=lambda g: judged(g)[1])
     verdict, ratio = judged(off)[0], off.sd_ratio
-    message = f"Every sd is within {_SD_PASS + off.noise:.0%} of that in {standard.title}."
+    message = f"Every sd is within {SD_PASS + off.noise:.0%} of that in {standard.title}."
     if not math.isfinite(standard.marginals[off.name].sd):
         message = f"The true sd of {off.name} is infinite, so this fit's tails are too light."
     elif verdict != "pass":
@@ -80,15 +80,15 @@ def _sds(errors: list[_Errors], standard: Standard) -> Check:
             f"The sd of {off.name} is {ratio:.2g} times that in {standard.title}: the fit is too "
             f"{'narrow' if ratio < 1 else 'wide'}."
         )
-    threshold = 1 + math.copysign(_SD_PASS + off.noise, ratio - 1)
+    threshold = 1 + math.copysign(SD_PASS + off.noise, ratio - 1)
     return Check("sds", verdict, ratio, threshold, message)
 
 
 def _ends(errors: list[_Errors], standard: Standard) -> Check:
     # A tail quantile of a sample is about 2.7 times as noisy as its mean.
     off = max(errors, key=lambda g: _last_if_nan(g.end - 2.7 * g.noise))
-    threshold = _END_PASS + 2.7 * off.noise
-    verdict = grade(off.end, warn_above=threshold, fail_above=_FAIL + 2.7 * off.noise)
+    threshold = END_PASS + 2.7 * off.noise
+    verdict = grade(off.end, warn_above=threshold, fail_above=FAIL + 2.7 * off.noise)
     message = f"Every interval's ends are within {threshold:.2g} sd of {standard.title}."
     if verdict != "pass":
         message = (

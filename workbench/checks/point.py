@@ -67,6 +67,29 @@ def standard_errors(names: Sequence[str], found: Array, expected: Array) -> Chec
     return Check("standard_errors", verdict, float(errors[j]), _ERROR_PASS, message)
 
 
+def log_likelihood(found: float, expected: float) -> Check:
+    error = abs(found - expected)
+    verdict = grade(error, warn_above=_PASS, fail_above=_FAIL)
+    message = "The log likelihood matches an independent integral over the group effects."
+    if verdict != "pass":
+        message = (
+            f"The log likelihood is {found:.3f}, but an independent integral over the group "
+            f"effects gives {expected:.3f}. Use `nuts`."
+        )
+    return Check("log_likelihood", verdict, error, _PASS, message)
+
+
+def group_modes(error: float, name: str) -> Check:
+    """`error` is the largest, in sds given all else, and `name` is whose it is."""
+    verdict = grade(error, warn_above=_PASS, fail_above=_FAIL)
+    message = "The group effects are at their modes, given the other estimates."
+    if verdict != "pass":
+        message = (
+            f"The {name} is {error:.2g} sds from its mode, given the other estimates. Use `nuts`."
+        )
+    return Check("group_modes", verdict, error, _PASS, message)
+
+
 def boundary_notes(names: Sequence[str], point: Point) -> tuple[str, ...]:
     if not point.on_boundary:
         return ()

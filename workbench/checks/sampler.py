@@ -14,12 +14,12 @@ from workbench.verdicts import Check, grade
 type Diagnostics = dict[str, dict[str, float]]
 
 _R_HAT_PASS, _R_HAT_FAIL = 1.01, 1.05
-_ESS_PASS, _ESS_FAIL = 400.0, 100.0
+ESS_LIMITS = _ESS_PASS, _ESS_FAIL = 400.0, 100.0
 _BFMI_PASS, _BFMI_FAIL = 0.3, 0.2
 _HEAVY_TAIL = 0.6  # Pareto k: no variance from 0.5, and no mean from 1
 _DIVERGENT_FAIL, _SATURATED_PASS = 0.01, 0.01  # shares of the draws
 # The chance that a correct run is flagged, over all of its comparisons together.
-_FALSE_WARNING, _FALSE_FAILURE = 0.002, 1e-6
+FALSE_ALARMS = 0.002, 1e-6  # a warning, and a failure
 _MORE_DRAWS = (
     "Raise `draws` and `tune`; if that does not help, look for a prior at odds with the data."
 )
@@ -129,7 +129,7 @@ def agreement(names: Sequence[str], values: Array, standard: Standard, interval:
         )
         errors += [(math.inf if math.isnan(z) else abs(z), f"{what} {name}") for what, z in scores]
     largest, what = max(errors)
-    warn, fail = (-special.ndtri(p / 2 / len(errors)) for p in (_FALSE_WARNING, _FALSE_FAILURE))
+    warn, fail = (-special.ndtri(p / 2 / len(errors)) for p in FALSE_ALARMS)
     verdict = grade(largest, warn_above=warn, fail_above=fail)
     message = f"The draws match {standard.title} to within their Monte Carlo error."
     if verdict != "pass":

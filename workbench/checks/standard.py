@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from workbench.checks.effect_errors import ColumnEffects
 from workbench.fits.marginals import Marginal
 
 
@@ -14,6 +15,7 @@ class Standard:
     error: float = 0.0  # numerical, in posterior sds
     peaks: int = 1  # that hold appreciable mass
     method: str = "exact"
+    effects: tuple[ColumnEffects, ...] = ()
 
     @property
     def is_independent(self) -> bool:

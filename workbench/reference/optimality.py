@@ -17,7 +17,7 @@ from workbench.reference.density import log_joint, log_prior, noise_sd, summed_l
 from workbench.reference.statistics import regression_factor, response_scatter, triangle
 
 _BLOCK_ROWS = 20_000
-_NEARLY_INFINITE = 1e7  # stands for a shape or degrees of freedom at infinity
+NEARLY_INFINITE = 1e7  # stands for a shape or degrees of freedom at infinity
 _STEP = 0.01  # in sds, for a model with no GLM view
 _LADDER = 4.0 ** np.arange(-25, 15)
 
@@ -51,16 +51,23 @@ def _from_values(model: Model, theta: Array, with_prior: bool) -> float:
     def objective(at: Array) -> Array:
         return log_joint(model, at) if with_prior else summed_log_likelihood(model, at, model.rows)
 
+    return decrement_from_values(objective, theta, room_of(model, theta, with_prior), _STEP)[0]
+
+
+def decrement_from_values(
+    objective: Callable[[Array], Array], theta: Array, room: Array, step: float
+) -> tuple[float, Array | None]:
+    """With a root of the inverse curvature. Its rows are 0 for parameters that are held."""
     endless = np.isinf(theta)
-    theta[endless] = _NEARLY_INFINITE
+    theta = np.where(endless, NEARLY_INFINITE, theta)
     height = float(objective(theta[None])[0])
     if not math.isfinite(height):
-        return 0.0 if height == math.inf else math.inf
-    room = np.where(endless, 0.0, _room(model, theta, with_prior))
-    steps = _axis_steps(objective, theta, height, room)
+        return 0.0 if height == math.inf else math.inf, None
+    room = np.where(endless, 0.0, room)
+    steps = _axis_steps(objective, theta, height, room, step)
     at_ends = _gain_when_held(objective, theta, height, steps == 0, endless)
     if not steps.any():
-        return math.sqrt(at_ends)
+        return math.sqrt(at_ends), None
     free, axes = steps > 0, np.diag(steps)[:, steps > 0]
     for _ in range(8):
         axes = axes / np.maximum(np.max(3 * np.abs(axes[free]) / room[free, None], axis=0), 1)
@@ -74,18 +81,24 @@ def _from_values(model: Model, theta: Array, with_prior: bool) -> float:
         values, vectors = np.linalg.eigh(curvature / np.outer(units, units))
         # Along a narrow ridge the differences lose the curvature, so the axes are turned to it.
         if np.abs(values).min() > 1e-3:
+            if values[0] <= 0:
+                break
             squares = np.sum((slope / units @ vectors) ** 2 / values)
-            return math.sqrt(at_ends + squares) if values[0] > 0 else math.inf
-        axes = _STEP * axes / units @ vectors / np.sqrt(np.maximum(np.abs(values), 1e-6))
-    return math.inf
+            return math.sqrt(at_ends + squares), axes / units @ vectors / np.sqrt(values)
+        axes = step * axes / units @ vectors / np.sqrt(np.maximum(np.abs(values), 1e-6))
+    return math.inf, None
 
 
-def _room(model: Model, theta: Array, with_prior: bool) -> Array:
+def room_of(model: Model, theta: Array, with_prior: bool) -> Array:
     """Each parameter's distance from its nearest bound or kink."""
-    positive, room = model.names_of("auxiliary"), np.empty(len(theta))
-    for j, parameter in enumerate(model.parameters):
-        is_bounded = parameter.name in positive
-        places = [*model.family.auxiliary_link(parameter.name).domain] if is_bounded else [math.inf]
+    auxiliary, room = model.names_of("auxiliary"), np.empty(len(theta))
+    vines = {variable.name for term in model.groups for variable in term.vine.values()}
+    for j, parameter in enumerate(model.parameters[: len(theta)]):
+        places = [math.inf]
+        if parameter.name in auxiliary:
+            places += model.family.auxiliary_link(parameter.name).domain
+        elif parameter.name in model.names_of("group_scale"):
+            places += [0.0, 1.0 if parameter.name in vines else math.inf]
         if with_prior and (prior := parameter.prior):
             places += [*prior.support, math.inf if prior.kink is None else prior.kink]
         room[j] = np.abs(theta[j] - places).min()
@@ -93,9 +106,9 @@ def _room(model: Model, theta: Array, with_prior: bool) -> Array:
 
 
 def _axis_steps(
-    objective: Callable[[Array], Array], theta: Array, height: float, room: Array
+    objective: Callable[[Array], Array], theta: Array, height: float, room: Array, step: float
 ) -> Array:
-    """About `_STEP` conditional sds, or 0 where there is no room to measure the curvature."""
+    """About `step` conditional sds, or 0 where there is no room to measure the curvature."""
     steps = np.minimum(1e-4 * np.where(theta, np.abs(theta), 1), room / 3)
     which = np.flatnonzero(steps)
     for _ in range(100):
@@ -103,7 +116,7 @@ def _axis_steps(
             break
         moves = np.diag(steps)[which]
         bends = np.abs(2 * height - objective(theta + moves) - objective(theta - moves))
-        factors = np.clip(_STEP / np.sqrt(np.nan_to_num(bends, nan=np.inf)), 1 / 64, 64)
+        factors = np.clip(step / np.sqrt(np.nan_to_num(bends, nan=np.inf)), 1 / 64, 64)
         cramped = (factors > 2) & (steps[which] >= room[which] / 3)
         steps[which] = np.minimum(steps[which] * factors, room[which] / 3)
         steps[which[cramped & (factors > 30)]] = 0
@@ -161,7 +174,7 @@ def _from_terms(model: Glm, theta: Array, with_prior: bool) -> float:
     if noise_sd(model, theta) == 0:
         return _at_zero_noise(model, theta, objective)
     endless = np.isinf(theta)
-    theta[endless] = _NEARLY_INFINITE
+    theta[endless] = NEARLY_INFINITE
     height = objective(theta)
     if not math.isfinite(height):
         return 0.0 if height == math.inf else math.inf

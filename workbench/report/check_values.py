@@ -14,11 +14,17 @@ _LOWER_IS_BETTER = {
     "evidence_error": "the error of the log evidence",
     "evidence_identity": "the gap between two computations of the log evidence",
     "gradient": "the gradient's error",
+    "group_agreement": "the largest gap in a group effect, in Monte Carlo standard errors",
+    "group_interval_ends": "the largest error in an end of a group effect's interval, in its sds",
+    "group_means": "the largest error in a group effect's mean, in its sds",
+    "group_modes": "the largest error in a group effect, in its conditional sds",
+    "group_r_hat": "the spread of all the chains over that within each, for the worst group effect",
     "held_out_risk": "the held-out risk less that of a constant prediction",
     "highest_peak": "how far another peak rises above the estimate, in log density",
     "integration": "the gap between two ways of integrating",
     "interval_ends": "the largest error in an interval's end, in posterior sds",
     "joint_agreement": "the largest gap from the reference, in Monte Carlo standard errors",
+    "log_likelihood": "the gap between two computations of the log likelihood",
     "means": "the largest error in a mean, in posterior sds",
     "optimality": "the step that remains, in posterior sds",
     "other_modes": "the share of the posterior in a second peak",
@@ -49,6 +55,7 @@ _HIGHER_IS_BETTER = {
     "ess_bulk": "the number of independent draws that these are worth, for a mean",
     "ess_tail": "the number of independent draws that these are worth, for an interval's end",
     **dict.fromkeys(("coverage", "ranks", "prior_conflict", *STATISTICS, *GROUP_STATISTICS), _TAIL),
+    "group_ess": "the number of independent draws that these are worth, for a typical group effect",
 }
 
 
@@ -60,7 +67,7 @@ def meaning_of(check: Check) -> str:
         return ""
     if _HIGHER_IS_BETTER.get(name) == _TAIL:
         return f"Here and in like checks, the value is {_TAIL}. Higher is better."
-    if name == "sds":
+    if name in ("sds", "group_sds"):
         return "The value is the worst ratio of an sd to the reference's. Nearer to 1 is better."
     for side, meanings in (("Lower", _LOWER_IS_BETTER), ("Higher", _HIGHER_IS_BETTER)):
         if name in meanings:

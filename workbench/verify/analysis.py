@@ -10,6 +10,7 @@ import numpy as np
 
 from workbench import progress
 from workbench.checks import density as density_checks
+from workbench.checks.effect_errors import column_effects
 from workbench.checks.standard import Standard
 from workbench.data.dataset import Dataset
 from workbench.errors import NoAnswerError
@@ -98,10 +99,15 @@ class _Runner:
         start = time.perf_counter()
         with progress.task("Finding the exact answer"):
             reference = find_reference(model)
-        self.reference_seconds, standard = time.perf_counter() - start, None
+        standard = None
         if reference.posterior is not None:
             marginals = reference.posterior.marginals(model)
-            standard = Standard("the exact answer", marginals, error=reference.error)
+            self.exact_effects = summarise_groups(model, reference.posterior, interval)
+            effects = column_effects(model, reference.posterior, self.exact_effects)
+            standard = Standard(
+                "the exact answer", marginals, error=reference.error, effects=effects
+            )
+        self.reference_seconds = time.perf_counter() - start
         self.grounds = Grounds(model, reference, standard, interval)
 
     def all(self, asked: dict[str, Options]) -> dict[str, Fit]:
@@ -130,7 +136,7 @@ class _Runner:
             summarise(self.model, reference.posterior, self.grounds.interval),
             engine="numpy",
             checks=identity + exact.numerical_checks(reference),
-            group_effects=summarise_groups(self.model, reference.posterior, self.grounds.interval),
+            group_effects=self.exact_effects,
             seconds=self.reference_seconds + time.perf_counter() - start,
         )
 

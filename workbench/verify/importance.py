@@ -1,6 +1,7 @@
 """The reference's importance sampler, as a method."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 from workbench.arrays import Array
 from workbench.checks import importance as importance_checks
@@ -9,6 +10,7 @@ from workbench.fits.fit import Answer
 from workbench.model.model import Model
 from workbench.reference import importance
 from workbench.reference.importance import ImportanceResult
+from workbench.reference.multilevel import importance as multilevel
 from workbench.spec.methods import ImportanceOptions
 
 CHAINS = 4  # the draws are independent, so any split into chains will do
@@ -16,6 +18,11 @@ CHAINS = 4  # the draws are independent, so any split into chains will do
 
 def fit(model: Model, options: ImportanceOptions, seed: int, hints: Iterable[Array] = ()) -> Answer:
     draws = options.draws // CHAINS * CHAINS
+    if model.groups:
+        found, whole = multilevel.sample(model, draws=draws, chains=CHAINS, seed=seed, hints=hints)
+        answer = answer_of(found, model.is_proper)
+        note = f"{answer.notes[0]} At each point it integrated the group effects out."
+        return replace(answer, estimate=whole, notes=(note,))
     return answer_of(importance.sample(model, draws=draws, seed=seed, hints=hints), model.is_proper)
 
 

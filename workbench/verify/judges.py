@@ -3,13 +3,16 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 
 from workbench.arrays import Array
 from workbench.checks import approximation as approximation_checks
+from workbench.checks import group_effects as group_checks
 from workbench.checks import point as point_checks
 from workbench.checks import sampler as sampler_checks
+from workbench.checks.effect_errors import column_effects
 from workbench.checks.standard import Standard
 from workbench.fits.estimates import Draws, Lattice, Point, Posterior
 from workbench.fits.fit import Fit, Reference
@@ -53,16 +56,15 @@ def as_standard(fit: Fit, marginals: dict[str, Marginal]) -> Standard:
 
 def as_reference(fit: Fit) -> Reference:
     assert isinstance(fit.estimate, Draws)
-    if fit.method == "gibbs":
-        return Reference("gibbs", fit.notes[0], fit.estimate)
-    evidence, error = fit.details["log_evidence"], fit.details["evidence_error"]
-    return Reference("importance", fit.notes[0], fit.estimate, log_normaliser=evidence, error=error)
+    evidence, error = fit.details.get("log_evidence"), fit.details.get("evidence_error", 0.0)
+    kind: Literal["gibbs", "importance"] = "gibbs" if fit.method == "gibbs" else "importance"
+    return Reference(kind, fit.notes[0], fit.estimate, log_normaliser=evidence, error=error)
 
 
-def shortfall(importance: Fit) -> str:
-    """Why a judged importance sample is no reference."""
-    flagged = (check.message for check in importance.checks if check.verdict != "pass")
-    return importance.error or f"Importance sampling fell short. {next(flagged)}"
+def shortfall(sample: Fit) -> str:
+    """Why a judged sample is no reference."""
+    flagged = (check.message for check in sample.checks if check.verdict != "pass")
+    return sample.error or f"{sample.method.title()} sampling fell short. {next(flagged)}"
 
 
 def by_itself(fit: Fit, grounds: Grounds) -> Fit:
@@ -80,6 +82,11 @@ def sampler(fit: Fit, grounds: Grounds) -> Fit:
             if sampler_checks.lacks_moments(values[..., j]):
                 note = f"The tails of {name} are too heavy for a mean or an sd; use its interval."
                 fit = _without_moments(fit, name, ["mean", "sd"], note)
+    if effects := column_effects(grounds.model, fit.estimate, fit.group_effects):
+        checks: tuple[Check, ...] = group_checks.convergence(effects)
+        if grounds.standard:
+            checks = (group_checks.agreement(effects, grounds.standard, grounds.interval), *checks)
+        fit = replace(fit, checks=fit.checks + checks)
     if fit.engine == "numpy":
         return fit
     return replace(fit, checks=fit.checks + without_reference(grounds.standard, grounds.reference))
@@ -143,6 +150,8 @@ def approximation(fit: Fit, grounds: Grounds) -> Fit:
     checks = without_reference(grounds.standard, grounds.reference)
     if standard := grounds.standard:
         checks += approximation_checks.accuracy(marginals, standard, grounds.interval)
+        if effects := column_effects(grounds.model, fit.estimate, fit.group_effects):
+            checks += group_checks.accuracy(effects, standard, grounds.interval)
     if verdict_of(fit.checks) == "pass" or not fit.checks:
         checks = approximation_checks.with_cause(
             checks, _cause(fit, grounds), expected=not isinstance(fit.estimate, Lattice)
@@ -162,6 +171,11 @@ def _cause(fit: Fit, grounds: Grounds) -> str:
         return _SEVERAL_PEAKS
     if isinstance(fit.estimate, Lattice):
         return f"Raise `points`, or use {better}."
+    if grounds.model.groups:
+        return (
+            "A group's sd is often skewed, and its effects depend on it and on the coefficients in "
+            f"ways that this approximation leaves out. Use {better}."
+        )
     if not isinstance(fit.estimate, NormalApproximation):
         return f"The posterior is too far from a Normal, even a skewed one. Use {better}."
     root = fit.estimate.root
@@ -189,12 +203,20 @@ def _narrowed(fit: Fit, grounds: Grounds) -> bool:
 def posterior_mode(fit: Fit, grounds: Grounds) -> Fit:
     assert isinstance(fit.estimate, Point)
     model, exact = grounds.model, grounds.reference.mode
-    if exact is not None and grounds.standard:
+    if model.groups:
+        checks = _integrated_checks(fit, model, with_prior=True)
+    elif exact is not None and grounds.standard:
         sds = np.array([width(grounds.standard.marginals[name]) for name in model.names])
         checks = [point_checks.distance(model.names, fit.estimate, exact, sds)]
     else:
         checks = _optimum_checks(model, fit.estimate, with_prior=True)
     return _with_boundary(replace(fit, checks=(*fit.checks, *checks)), model)
+
+
+def _integrated_checks(fit: Fit, model: Model, *, with_prior: bool) -> list[Check]:
+    from workbench.verify.integrated_mode import checks_of
+
+    return checks_of(fit, model, with_prior=with_prior)
 
 
 def _optimum_checks(model: Model, point: Point, *, with_prior: bool) -> list[Check]:
@@ -214,8 +236,10 @@ def maximum_likelihood(fit: Fit, grounds: Grounds) -> Fit:
 
     assert isinstance(fit.estimate, Point)
     model, found = grounds.model, fit.estimate
-    exact = exact_mle(model)
-    if exact is None:
+    exact = None if model.groups else exact_mle(model)
+    if model.groups:
+        checks = _integrated_checks(fit, model, with_prior=False)
+    elif exact is None:
         checks = _optimum_checks(model, found, with_prior=False)
     else:
         checks = [point_checks.distance(model.names, found, exact, _units(exact, model))]
@@ -239,6 +263,7 @@ def _units(exact: Point, model: Model) -> Array:
 
 def _with_boundary(fit: Fit, model: Model) -> Fit:
     assert isinstance(fit.estimate, Point)
-    notes = point_checks.boundary_notes(model.names, fit.estimate)
+    reported = replace(fit.estimate, theta=model.reported(fit.estimate.theta))
+    notes = point_checks.boundary_notes(model.reported_names, reported)
     details = fit.details | {"on_boundary": list(fit.estimate.on_boundary)}
     return replace(fit, notes=fit.notes + notes, details=details)

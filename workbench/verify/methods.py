@@ -58,13 +58,20 @@ def _refuse_large_grid(model: Model, options: Any) -> str | None:
 def _refuse_gibbs(model: Model, options: Any) -> str | None:
     from workbench.reference import gibbs
 
+    if model.groups:
+        from workbench.reference.multilevel.gibbs import why_not
+
+        if reason := why_not(model):
+            return f"the Gibbs sampler does not apply, because {reason}."
+        return _refuse_many_draws(model, options)
     return gibbs.why_not(model) or _refuse_many_draws(model, options)
 
 
 def _refuse_importance(model: Model, options: Any) -> str | None:
+    from workbench.reference.multilevel.importance import why_not
     from workbench.reference.peaks import why_no_search
 
-    if reason := why_no_search(model):
+    if reason := why_not(model) if model.groups else why_no_search(model):
         return f"importance sampling does not apply, because {reason}."
     return _refuse_many_draws(model, options)
 

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from workbench.arrays import Array, random_stream
+from workbench.checks.effect_errors import column_effects
 from workbench.fits.estimates import Draws, Posterior
 from workbench.fits.fit import Fit, Reference
 from workbench.model.model import Model
@@ -23,14 +24,21 @@ def find_sampled_reference(
 ) -> tuple[dict[str, Fit], Grounds]:
     """The answers with the reference's own before them, and the grounds to judge them on."""
     model, own, grounds = bare.model, dict[str, Fit](), bare
-    if not METHODS["gibbs"].refuse(model, OPTIONS["gibbs"]()):
-        own["gibbs"] = answers.get("gibbs") or run("gibbs", OPTIONS["gibbs"]())
-        grounds = _adopted(own["gibbs"], bare)
     options = asked.get("importance") or OPTIONS["importance"]()
     refusal = METHODS["importance"].refuse(model, options)
-    if not refusal and (not grounds.standard or _has_rival_peaks(model)):
+    gibbs_refusal = METHODS["gibbs"].refuse(model, OPTIONS["gibbs"]())
+
+    def weighed() -> Grounds:
         own["importance"] = answers.get("importance") or run("importance", options)
-        grounds = _adopted(own["importance"], bare, otherwise=grounds)
+        return _adopted(own["importance"], bare, otherwise=grounds)
+
+    if not refusal and _is_importance_first(model):
+        grounds = weighed()
+    if not (gibbs_refusal or grounds.standard):
+        own["gibbs"] = answers.get("gibbs") or run("gibbs", OPTIONS["gibbs"]())
+        grounds = _adopted(own["gibbs"], bare)
+    if not (refusal or "importance" in own) and (not grounds.standard or _has_rival_peaks(model)):
+        grounds = weighed()
     # A fit that disagrees may have found a peak that the reference missed. Importance weights are
     # right wherever the points come from, so they can settle it.
     if not refusal and (hints := _dissent(answers, grounds)):
@@ -38,13 +46,17 @@ def find_sampled_reference(
         is_gibbs = grounds.reference.kind == "gibbs"
         grounds = _adopted(own["importance"], bare, otherwise=grounds if is_gibbs else bare)
     if not grounds.standard:
-        why = f"{refusal[0].upper()}{refusal[1:]}" if refusal else _fault(own["importance"], bare)
+        why = _fault("importance", refusal, own, bare)
+        if model.groups:
+            why += " " + _fault("gibbs", gibbs_refusal, own, bare)
         reference = Reference("none", f"{bare.reference.description} {why}")
         grounds = replace(bare, reference=reference)
         if "nuts" in answers:
             grounds = _adopted(answers["nuts"], grounds)
     if grounds.reference.kind != "importance" and "importance" not in answers:
         own.pop("importance", None)
+    if model.groups and grounds.reference.kind != "gibbs" and "gibbs" not in answers:
+        own.pop("gibbs", None)
     return own | answers | own, grounds
 
 
@@ -57,11 +69,23 @@ def _adopted(answer: Fit, bare: Grounds, otherwise: Grounds | None = None) -> Gr
         return otherwise or bare
     assert isinstance(fit.estimate, Draws)
     standard = judges.as_standard(fit, fit.estimate.marginals(bare.model))
+    standard = replace(
+        standard, effects=column_effects(bare.model, fit.estimate, fit.group_effects)
+    )
     reference = judges.as_reference(fit) if standard.is_independent else bare.reference
     return replace(bare, reference=reference, standard=standard)
 
 
-def _fault(answer: Fit, bare: Grounds) -> str:
+def _is_importance_first(model: Model) -> bool:
+    from workbench.reference.multilevel import importance
+
+    return bool(model.groups) and importance.is_cheap(model)
+
+
+def _fault(name: str, refusal: str | None, own: dict[str, Fit], bare: Grounds) -> str:
+    if refusal:
+        return refusal[0].upper() + refusal[1:]
+    answer = own[name]
     return judges.shortfall(answer if answer.error else judges.sampler(answer, bare))
 
 
@@ -84,5 +108,6 @@ def _dissent(answers: dict[str, Fit], grounds: Grounds) -> list[Array]:
     estimate = answers[name].estimate
     assert estimate is not None
     if isinstance(estimate, Draws):
-        return list(estimate.theta)
+        # An approximation of a hierarchy is often off, and is no sign of a peak that was missed.
+        return list(estimate.theta) if name == "nuts" or not grounds.model.groups else []
     return [estimate.draw(grounds.model, _HINT_DRAWS, random_stream(0, "hints"))]

@@ -125,9 +125,9 @@ def _shortcut(integrand: Integrand, glm: Glm) -> Falls:
     return falls
 
 
-def _lines(integrand: Integrand, peak: Peak) -> Iterator[tuple[Array, float]]:
-    """Heavy tails let a prior hold or free its coefficient, and the noise its row."""
-    model, rows, count = integrand.model, integrand.rows, integrand.linear
+def prior_lines(integrand: Integrand) -> Iterator[tuple[Array, float]]:
+    """Heavy tails let a prior hold or free its coefficient."""
+    model, count = integrand.model, integrand.linear
     others = (0, len(model.names) - count)
     for j, parameter in enumerate(model.parameters[:count]):
         prior = parameter.prior
@@ -136,6 +136,13 @@ def _lines(integrand: Integrand, peak: Peak) -> Iterator[tuple[Array, float]]:
                 np.pad(linear.prior_direction(model, j), others),
                 (prior and prior.location) or 0.0,
             )
+
+
+def _lines(integrand: Integrand, peak: Peak) -> Iterator[tuple[Array, float]]:
+    """Those of the priors, and under heavy-tailed noise those of the rows that it may free."""
+    model, rows, count = integrand.model, integrand.rows, integrand.linear
+    others = (0, len(model.names) - count)
+    yield from prior_lines(integrand)
     if model.family.robust:
         leverages = np.linalg.norm(rows.design @ peak.root[:count], axis=1)
         for i in np.argsort(-leverages)[:_MOST_LEVERAGE_ROWS]:

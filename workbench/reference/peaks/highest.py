@@ -31,6 +31,8 @@ def may_have_higher_peak(model: Model, *, with_prior: bool) -> bool:
 def has_several_peaks(model: Model) -> bool:
     if not may_have_higher_peak(model, with_prior=True):
         return False
+    if model.groups:
+        return True  # only importance sampling's own search could tell
     try:
         return len(find_peaks(integrand_of(model)).peaks) > 1
     except (DeclinedError, np.linalg.LinAlgError):
