@@ -166,3 +166,28 @@ def test_the_engine_that_ran_is_recorded_and_credited(method, asked, ran, credit
     results = study.results["calibration"]
     assert (results["engine"], results["verdict"]) == (ran, "pass")
     assert credit in study.sections[0].blocks[1]
+
+
+def multilevel_ranks(family, replicates):
+    priors = {"Intercept": "Normal(0, 1)", "x": "Normal(0, 1)", "group_sd": "HalfNormal(1)"}
+    priors |= {"sigma": "HalfNormal(1)"} if family == "gaussian" else {}
+    keys = {"family": family, "formula": "y ~ x + (1 | g)", "priors": priors}
+    spec = load_spec(keys | {"methods": {"nuts": {"chains": 1, "draws": 200}}})
+    data = {"y": DATA["y"], "x": _A, "g": np.repeat(np.arange(6), [2, 3, 4, 5, 6, 10])}
+    found = calibration.calibrate(spec, build_model(spec, data), "nuts", replicates)
+    return describe(found).results["calibration"]
+
+
+@pytest.mark.parametrize("family", ["gaussian", "bernoulli"])
+def test_nuts_is_calibrated_on_a_multilevel_model(family):
+    results = multilevel_ranks(family, 30)
+    assert (results["verdict"], results["failed"]) == ("pass", 0)
+    assert {"sd(Intercept | g)", "g[0]", "g[5]"} <= results["quantities"].keys()
+
+
+def test_group_effects_that_ignore_the_data_fail(monkeypatch):
+    def prior_draws(model, method, options, seed, engine):
+        return Answer(Draws(draw_prior(model, 200, np.random.default_rng(seed))[None]))
+
+    monkeypatch.setattr(calibration, "_fit", prior_draws)
+    assert multilevel_ranks("gaussian", 30)["quantities"]["log likelihood"]["verdict"] == "fail"

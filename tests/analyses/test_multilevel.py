@@ -185,3 +185,19 @@ def test_the_fitted_curve_is_a_typical_groups_and_the_rows_lose_their_effects():
     np.testing.assert_allclose(curve.fitted, a + b * curve.along.x)
     effects = analysis.best.group_effects["g"][0, :, 0]
     np.testing.assert_allclose(curve.data[1], data["y"] - effects[data["g"]], atol=0.06)
+
+
+def test_with_no_predictor_each_level_has_its_own_probability_and_loss():
+    data = {"g": list("abc"), "y": [1, 5, 8], "n": [10, 10, 10]}
+    chances = np.array([[0.1, 0.5, 0.8], [0.2, 0.7, 0.6]]).repeat(10, axis=0)
+
+    def draws(model):
+        return np.column_stack([np.full((20, 2), [1, 2]), (special.logit(chances) - 1) / 2])
+
+    analysis = analysis_of("y ~ (1 | g)", data, theta=draws, family="binomial", trials="n")
+    means = multilevel.compute(analysis).factors[0].means
+    assert means.own == pytest.approx([0.8, 0.5, 0.1], abs=1e-4)
+    error = 4 / np.sqrt(2000)  # in sds, as the draws are resampled
+    assert means.pooled[0] == pytest.approx([0.7, 0.6, 0.15], abs=0.1 * error)
+    assert means.chance_highest == pytest.approx([0.5, 0.5, 0], abs=0.5 * error)
+    assert means.expected_loss == pytest.approx([0.05, 0.15, 0.6], abs=0.15 * error)

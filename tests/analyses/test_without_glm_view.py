@@ -113,7 +113,7 @@ def test_what_needs_the_view_says_why_it_is_left_out(theta):
     study = run_study("prior_check", analysis)
     conflict = study.results["prior_check"]["checks"][0]
     assert conflict["verdict"] == "unchecked"
-    assert "because the model has the term group_index" in conflict["message"]
+    assert "No prior could be set against the data" in conflict["message"]
     assert [check.name for check in study.model_checks] == ["prior_predictive"]
 
 
@@ -127,7 +127,8 @@ def test_a_study_that_needs_the_view_is_refused_before_fitting(name):
 def test_a_whole_run(theta):
     run = run_prepared(hierarchical(methods=["nuts"], questions=["tau > 2 * sigma"]))
     by_default = {name for name, row in CATALOGUE.items() if not row.on_request}
-    assert run.studies.keys() == by_default - {"default_priors", "penalties", "risk"}
+    silent = {"default_priors", "penalties", "risk", "clustering", "multilevel"}
+    assert run.studies.keys() == by_default - silent
     (reply,) = run.studies["questions"].results["questions"]
     error = np.hypot(reply["error"], 0.5 / np.sqrt(COUNT))
     expected = np.mean(theta[:, 3] > 2 * theta[:, 2])

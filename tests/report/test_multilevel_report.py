@@ -110,4 +110,4 @@ def test_known_errors_are_named_and_are_no_predictor(capsys):
     assert "vary over the 8 levels of school" in paragraph
     assert run_findings(run).headline.startswith("The mean of y in a typical group is about")
     show(run)
-    assert "school with the highest effect is most likely A" in capsys.readouterr().out
+    assert "No school is clearly the highest. A has the best chance" in capsys.readouterr().out

@@ -153,12 +153,21 @@ def test_the_terminal_keeps_the_largest_effect_and_gives_its_interval(wide, caps
     assert f"{numbers['lower']:.3f} to {numbers['upper']:.3f}" in line
 
 
+def first_csv(html):
+    encoded = re.search(r'href="data:text/csv;base64,([^"]+)"', html)[1]
+    return list(csv.DictReader(io.StringIO(base64.b64decode(encoded).decode("utf-8-sig"))))
+
+
 def test_a_table_is_offered_as_csv_with_every_digit_and_no_formula(tmp_path):
     result = run("y ~ `=x`", {"=x": X, "y": X + RNG.normal(size=300)}, teaching=False)
     page = result.report(tmp_path / "report.html").read_text(encoding="utf-8")
-    encoded = re.search(r'href="data:text/csv;base64,([^"]+)"', page)[1]
-    _, row = csv.reader(io.StringIO(base64.b64decode(encoded).decode("utf-8-sig")))
-    assert (row[0], float(row[1])) == ("'=x, per 1", result.to_dict()["effects"][0]["mean"])
+    (row,) = first_csv(page.partition('id="effects"')[2])
+    assert row["Predictor"] == "'=x, per 1"
+    assert float(row["Effect"]) == result.to_dict()["effects"][0]["mean"]
+    on_first_screen = [float(row["Upper"]) for row in first_csv(page)]
+    assert on_first_screen == result.best.summary()["upper"].tolist()
+    checks = first_csv(page.partition('id="checks')[2])
+    assert [row["Message"] for row in checks] == [c["message"] for c in result.best.checks]
     assert 'href="plots/' not in page  # a report on its own has no folder to link to
 
 
@@ -174,8 +183,6 @@ def test_the_reports_of_a_folder_link_to_their_index(command, tmp_path):
 
 def test_the_methods_side_by_side_are_offered_as_csv(coin, report_of):
     page = report_of("coin").read_text(encoding="utf-8").partition('id="estimates"')[2]
-    encoded = re.search(r'href="data:text/csv;base64,([^"]+)"', page)[1]
-    rows = csv.DictReader(io.StringIO(base64.b64decode(encoded).decode("utf-8-sig")))
-    estimates = {row["Method"]: float(row["Estimate"]) for row in rows}
+    estimates = {row["Method"]: float(row["Estimate"]) for row in first_csv(page)}
     assert [estimates["exact"], estimates["mle"]] == pytest.approx([11 / 14, 9 / 10])
     assert "laplace (fail)" in estimates

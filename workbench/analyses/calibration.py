@@ -11,6 +11,7 @@ from functools import partial
 import numpy as np
 
 from workbench import progress
+from workbench.analyses.fewer_rows import with_fewer_rows
 from workbench.analyses.questions.group_names import GroupEffect
 from workbench.arrays import Array, random_stream
 from workbench.checks.uniformity import Uniformity, assess
@@ -34,7 +35,6 @@ _POINT_METHODS = ("map", "mle", "erm")
 # a lost correlation or a method that returns the prior (Modrák et al., 2023).
 _JOINT = "log likelihood"
 _JOINT_DRAWS = 400
-_MOST_GROUPED_ROWS, _FEWEST_LEVELS = 20_000, 100
 _LARGEST_COUNT = 2.0**53
 _FAILED_SHARE = 0.05
 _NARROWER_PRIORS = "Priors that imply extreme data are the usual cause: narrow them."
@@ -79,7 +79,8 @@ def calibrate(
     require_calibrable(method, replicates)
     options = spec.written_methods.get(method, OPTIONS[method]())
     _require_suitable(spec, model, method, options)
-    model = _with_fewer_levels(model, random_stream(spec.seed, "calibration rows"))
+    if model.groups:
+        model = with_fewer_rows(model, random_stream(spec.seed, "calibration rows"))
     replicate = partial(
         _replicate, model.with_rows(model.rows), method, options, spec.seed, spec.engine
     )
@@ -113,17 +114,6 @@ def calibrate(
     return Calibration(
         model, method, options, engine, replicates, table, failures, found, checks, warnings, errors
     )
-
-
-def _with_fewer_levels(model: Model, rng: np.random.Generator) -> Model:
-    """Very many rows give way to those of some levels, so that a level keeps its size."""
-    if not model.groups or len(model.rows) <= _MOST_GROUPED_ROWS:
-        return model
-    term = max(model.groups, key=lambda each: len(each.levels))
-    count = max(len(term.levels) * _MOST_GROUPED_ROWS // len(model.rows), _FEWEST_LEVELS)
-    is_kept = rng.permutation(len(term.levels)) < count
-    rows = model.rows.take(is_kept[term.codes(model.rows.encoded[term.name])])
-    return replace(model, rows=rows.sample(_MOST_GROUPED_ROWS, rng))
 
 
 def _require_suitable(spec: Spec, model: Model, method: str, options: Options) -> None:

@@ -13,7 +13,7 @@ from workbench.fits.estimates import Point, Posterior
 from workbench.fits.fit import Fit
 from workbench.fits.marginals import Marginal
 from workbench.fits.summary import summarise
-from workbench.formatting import format_value, percent, typeset
+from workbench.formatting import format_value, listed, percent, typeset
 from workbench.model.model import Model
 from workbench.model.terms.linear import Linear
 from workbench.store.record import Run
@@ -232,10 +232,11 @@ class MethodComparison:
             else "The curve is highest at the most plausible values, and its width is the "
             "uncertainty that remains."
         )
+        caption += self._agreement()
         if any(isinstance(f.estimate, Point) and f.method != "erm" for f in self.fits):
             caption += (
                 " An upright line is a point estimate. It need not sit on the peak: `map` is the "
-                "mode of all the parameters together, and `mle` ignores the prior."
+                "joint mode of these parameters, and `mle` ignores the prior."
             )
         return Figure(
             "posterior",
@@ -244,6 +245,14 @@ class MethodComparison:
             f"Posterior densities from {', '.join(self.marginals)}, drawn over each other.",
             tuple(self._density_panel(name) for name in self.names),
         )
+
+    def _agreement(self) -> str:
+        if len(self.marginals) < 2:
+            return ""
+        drawn = [fit for fit in self.fits if fit.method in self.marginals]
+        if others := [self._label(fit.method) for fit in drawn if fit.verdict != "pass"]:
+            return f" Here not every fit passed: {listed(others)}."
+        return " Here every curve's fit passed its checks."
 
     def _label(self, method: str) -> str:
         fit = self.run.fits.get(method)
@@ -319,11 +328,14 @@ def elbo_figure(fits: Sequence[Fit]) -> Figure | None:
     noise = ""
     if any(fit.engine == "pymc" and "elbo" in fit.traces for fit in fits):
         noise = " PyMC takes fresh draws at each step, so its curve stays noisy."
+    shown = [fit for fit in fits if "elbo" in fit.traces]
+    checks = ((f.method, c.message) for f in shown for c in f.checks if c.name == "convergence")
+    found = "".join(f" `{method}`: {message}" for method, message in checks)
     return Figure(
         "elbo",
         "Progress of the variational fit",
         "The ELBO should climb and then level off. A level end shows that the optimiser "
-        "finished, not that the approximation is good: the checks judge that." + noise,
+        "finished, not that the approximation is good: the checks judge that." + noise + found,
         "The evidence lower bound at each step of the optimiser.",
         panels,
     )

@@ -18,7 +18,7 @@ from workbench.report.check_values import DETAIL_MEANINGS, meaning_of
 from workbench.report.labels import is_known_limit, label_of, method_names
 from workbench.report.plots.colours import colour_of
 from workbench.report.software import engine_of
-from workbench.report.spreadsheet import table_csv
+from workbench.report.spreadsheet import checks_table, table_csv
 from workbench.report.wrapping import parts_of
 from workbench.spec.methods import OPTIONS
 
@@ -62,6 +62,7 @@ def _environment() -> Environment:
         "engine": engine_of,
         "base64": lambda data: base64.b64encode(data).decode(),
         "csv": table_csv,
+        "checks_table": checks_table,
         "meaning": meaning_of,
         "numeric_columns": _numeric_columns,
     }

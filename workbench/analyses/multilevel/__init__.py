@@ -37,7 +37,9 @@ def compute(analysis: Analysis) -> Multilevel | None:
     rng, is_point = random_stream(analysis.seed, "multilevel"), isinstance(fit.estimate, Point)
     theta = fit.estimate.draw(model, 1 if is_point else affordable_draws(model, _DRAWS), rng)
     centre = theta[0] if is_point else _centre(model, fit, theta)
-    factors = tuple(ranked_levels(model, term, fit, theta, centre) for term in terms)
+    factors = tuple(
+        ranked_levels(model, term, fit, theta, centre, analysis.interval) for term in terms
+    )
     theta_few = theta[:: -(-len(theta) // _DRAWS_IN_CHECKS)]
     widest = max(factors, key=lambda factor: len(factor.term.columns))
     return Multilevel(

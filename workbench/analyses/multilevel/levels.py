@@ -5,7 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from workbench.arrays import Array
+from workbench.fits.estimates import summarise_effects
 from workbench.fits.fit import Fit
+from workbench.fits.summary import interval_ends
 from workbench.model.model import Model
 from workbench.model.terms.group import Group
 
@@ -13,6 +15,16 @@ MOST_NAMED, AT_EACH_END = 30, 10
 _MOST_RANKS = 200
 _NEWTON_STEPS = 40
 _DIFFERENCE, _LONGEST_STEP, _CONVERGED = 1e-3, 2.0, 1e-4  # in units of the noise, or of the link
+
+
+@dataclass(frozen=True)
+class LevelMeans:
+    """On the response's scale, for the named levels of a model that has no other term."""
+
+    own: Array
+    pooled: Array  # (4, named): the mean, sd and interval
+    chance_highest: Array
+    expected_loss: Array  # against whichever level is highest
 
 
 @dataclass(frozen=True)
@@ -27,9 +39,12 @@ class RankedLevels:
     clear: Array  # (2, columns): how many levels have an interval below 0, and above
     # Where one effect varies: the two levels likeliest to be highest, with their probabilities.
     leaders: dict[str, float]
+    means: LevelMeans | None
 
 
-def ranked_levels(model: Model, term: Group, fit: Fit, theta: Array, centre: Array) -> RankedLevels:
+def ranked_levels(
+    model: Model, term: Group, fit: Fit, theta: Array, centre: Array, interval: float
+) -> RankedLevels:
     effects, count = fit.group_effects[term.factor_name], len(term.levels)
     order = np.argsort(effects[0], axis=0, kind="stable")
     places = np.arange(count)
@@ -37,21 +52,29 @@ def ranked_levels(model: Model, term: Group, fit: Fit, theta: Array, centre: Arr
         middle = spread_over(places[AT_EACH_END:-AT_EACH_END], MOST_NAMED - 2 * AT_EACH_END)
         places = np.r_[places[:AT_EACH_END], middle, places[-AT_EACH_END:]]
     named, ranks = order[places[::-1], 0], spread_over(np.arange(count), _MOST_RANKS)
-    leaders = {}
+    leaders, means, own = {}, None, _own_effects(model, term, named, centre)
     if len(term.columns) == 1 and len(theta) > 1:
         highest = model.named(theta)[term.latent.name][..., 0].argmax(axis=1)
         chances = np.bincount(highest, minlength=count) / len(theta)
         leaders = {term.levels[k]: float(chances[k]) for k in np.argsort(-chances)[:2]}
+        is_alone = len(model.mean.terms) == 2 and model.encoding.columns == term.columns
+        if is_alone and term.columns == ("Intercept",):
+            invert = model.mean.link.invert
+            each = invert(theta[:, :1] + term.effects(model.named(theta))[..., 0])
+            pooled = summarise_effects(each[:, named], interval_ends(interval))
+            loss = each.max(axis=1).mean() - pooled[0]
+            means = LevelMeans(invert(centre[0] + own[:, 0]), pooled, chances[named], loss)
     return RankedLevels(
         term,
         named,
         np.bincount(term.codes(model.rows.encoded[term.name]), minlength=count)[named],
         effects[:, named],
-        _own_effects(model, term, named, centre),
+        own,
         ranks + 1,
         np.take_along_axis(effects, order[None, ranks], axis=1),
         np.stack([np.sum(effects[-1] < 0, axis=0), np.sum(effects[2:3] > 0, axis=(0, 1))]),
         leaders,
+        means,
     )
 
 

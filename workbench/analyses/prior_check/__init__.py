@@ -22,4 +22,4 @@ def compute(analysis: Analysis) -> PriorCheck | None:
     model, fit, rng = analysis.model, analysis.best, random_stream(analysis.seed, "prior check")
     if fit is not None and fit.method == "mle":
         fit = analysis.fits.get("map")
-    return PriorCheck(prior_predictive(model, rng), *check_conflict(model, fit, rng))
+    return PriorCheck(prior_predictive(model, rng), *check_conflict(analysis, fit, rng))

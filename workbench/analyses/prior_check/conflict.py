@@ -21,6 +21,7 @@ from workbench.analyses.prior_check.data_alone import (
     Regression,
     data_alone,
 )
+from workbench.analyses.prior_check.likelihood_peak import interval_ends
 from workbench.arrays import Array
 from workbench.fits.fit import Fit
 from workbench.formatting import first_few, format_value, significant
@@ -31,6 +32,7 @@ from workbench.priors.prior import NormalInverseWishart, Prior
 from workbench.reference import linear
 from workbench.reference.density import draw_prior
 from workbench.verdicts import BEST_TO_WORST, Check, Verdict
+from workbench.verify.analysis import Analysis
 
 # The chance that data simulated from the priors are flagged, over all the parameters together.
 FALSE_WARNING, _FALSE_FAILURE = 0.005, 1e-6
@@ -91,12 +93,12 @@ class ConflictTest:
 
 
 def check_conflict(
-    model: Model, fit: Fit | None, rng: np.random.Generator
+    analysis: Analysis, fit: Fit | None, rng: np.random.Generator
 ) -> tuple[list[ConflictTest], Check]:
     """Each parameter's test, and the verdict on them all. `fit` is one that used the priors."""
-    if isinstance(glm := as_glm(model), str):
-        message = f"The priors were not set against the data alone, because {glm}."
-        return [], Check("prior_conflict", "unchecked", None, None, message)
+    if isinstance(glm := as_glm(model := analysis.model), str):
+        tests = list(_each_by_itself(model, interval_ends(analysis, rng), fit))
+        return tests, _separate_check(model, worst_first(tests))
     alone, fitted = data_alone(glm), None
     if fit is not None and fit.parameters:
         fitted = np.array([central_value(fit.parameters[name]) for name in glm.names])
@@ -105,6 +107,24 @@ def check_conflict(
     if check.verdict == "pass" and alone.regression and fitted is not None:
         check = _joint_check(glm, alone.regression, fitted, rng) or check
     return tests, check
+
+
+def _each_by_itself(
+    model: Model, alone: dict[str, Array], fit: Fit | None
+) -> Iterator[ConflictTest]:
+    priors, sigma = marginal_priors(model), None
+    for name, power in (("sigma", 1), ("sigma2", 0.5)):
+        sigma = alone[name][[MIDDLE], None] ** power if name in alone else sigma
+    for name, ends in alone.items():
+        prior = priors.get(name)
+        if prior is None or not prior.kind.proper or prior.has_hyperparameters:
+            continue
+        if sigma is None and prior.noise_power:
+            continue
+        value = central_value(fit.parameters[name]) if fit and fit.parameters else None
+        error = float(ends[MIDDLE + ONE_SD] - ends[MIDDLE - ONE_SD]) / 2
+        numbers = float(ends[MIDDLE]), error, None, value, _probability(prior, ends[None], sigma)
+        yield ConflictTest(model.parameters[model.names.index(name)], False, prior, *numbers, True)
 
 
 def worst_first(tests: list[ConflictTest]) -> list[ConflictTest]:
@@ -200,12 +220,12 @@ def _probability(prior: Prior, ends: Array, sigma: Array | None) -> float:
     return probability
 
 
-def _separate_check(model: Glm, ranked: list[ConflictTest]) -> Check:
+def _separate_check(model: Model, ranked: list[ConflictTest]) -> Check:
     count = len(ranked)
     if not count:
         message = (
-            "No prior could be set against the data. That takes a proper prior, and enough rows "
-            "to estimate the parameters without it."
+            "No prior could be set against the data. That takes a proper prior, and rows that "
+            "give an estimate without it."
         )
         return Check("prior_conflict", "unchecked", None, None, message)
     first, threshold = ranked[0], FALSE_WARNING / count
@@ -231,7 +251,7 @@ def _separate_check(model: Glm, ranked: list[ConflictTest]) -> Check:
     return Check("prior_conflict", verdict, first.probability, threshold, message)
 
 
-def _remedy(model: Glm, parameter: Parameter) -> str:
+def _remedy(model: Model, parameter: Parameter) -> str:
     if parameter.is_default:
         return "This is the default prior: write a wider one."
     if model.family.multivariate:

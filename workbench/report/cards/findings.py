@@ -57,6 +57,13 @@ class FindingsCard:
     note: str = ""
     findings: tuple[str, ...] = ()
 
+    @property
+    def table(self) -> ReportTable:
+        """The rows, to download."""
+        header = ("Predictor", "Effect") if self.caption else ("Parameter", "Estimate")
+        rows = tuple((row.name, row.value, row.lower, row.upper) for row, _ in self.rows)
+        return ReportTable(self.caption, (*header, "Lower", "Upper"), rows)
+
 
 def study_findings(study: Study) -> FindingsCard | None:
     if not study.findings:

@@ -99,7 +99,7 @@ def _rank_plot(fit: Fit, tree: Any, shown: list[str], which: str) -> list[Plot]:
     caption = (
         "When the chains agree, the lines wander about zero. One that arches far from the rest "
         "explored somewhere else. A p-value below α, from ArviZ's test, suggests that the chains "
-        f"differ, and black marks then show where.{which}{thinned}"
+        f"differ, and black marks then show where. {_finding(fit, 'r_hat')}{which}{thinned}"
     )
     alt = "How far each chain's ranks are from uniform, one panel for each parameter."
     return [

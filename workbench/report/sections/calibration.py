@@ -110,12 +110,16 @@ def _figure(found: Uniformity) -> Figure:
         )
         for q in found.worst_first[:_MOST_SHOWN]
     )
+    outside = sum(
+        bool(np.any((y < low) | (y > high))) for y in (excess(q.ecdf) for q in found.worst_first)
+    )
     return Figure(
         "calibration",
         "Ranks of the true values",
         "Each curve should stay inside the band, which allows for all the quantities at once. "
         "Up then down means that the posterior is too narrow, and down then up too wide. A hump "
-        "means that it is too high, and a dip too low. The worst come first.",
+        "means that it is too high, and a dip too low. The worst come first. Here "
+        f"{outside or 'none'} of the {len(found.worst_first)} went outside it.",
         "For each quantity, the distribution function of its ranks less the uniform one.",
         panels,
     )

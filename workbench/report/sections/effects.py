@@ -58,6 +58,8 @@ def describe(analysis: Analysis, found: Effects) -> Study:
         if _varies(model, effects[:1]):
             findings += ("That is for the groups in these data, not the population of groups.",)
     section = Section("effects", "Effects", tuple(filter(None, blocks)))
+    if model.groups and not (effects or Predictors(model).names):
+        return Study(results)  # the groups' own section says more than R² does
     warnings = tuple(check.message for check in problems)
     return Study(results, (section,), findings, warnings=warnings, table=table)
 
@@ -117,12 +119,10 @@ def _how_to_read(model: Model, fit: Fit, effects: Sequence[Effect]) -> str:
         text += " An effect “per” some amount is the average slope times that amount."
     if any(effect.changes_sign for effect in effects):
         text += " One marked “mixed” is a rise in some rows and a fall in others."
-    if model.names_of("latent"):
-        text += " They are for the groups in these data, not for a new group."
     if _varies(model, effects):
         text += (
-            " For the population's, with every group effect at 0, use `workbench effects --groups "
-            "population`."
+            " They are for the groups in these data. `workbench effects` gives them for new groups "
+            "with `--groups new`, and for a typical one with `--groups population`."
         )
     if model.size_column:
         text += f" Rows count in proportion to {model.size_column}."
@@ -148,6 +148,7 @@ def _ratios_table(
     level = percent(interval)
     header = ("Term", name, f"{level} lower", f"{level} upper")[: len(rows[0])]
     caption = "Each coefficient as a ratio, for one more unit of its term with the others fixed"
+    caption += ", within a group" if model.groups else ""
     return ReportTable(caption, header, tuple(rows))
 
 

@@ -58,11 +58,15 @@ def _findings(found: LearningCurves) -> tuple[str, ...]:
 
 
 def _error_figure(found: LearningCurves) -> Figure:
+    full = found.curves["predictive"]
+    held_out, training = (full[f"{part}_squared_error"][-1] for part in ("held_out", "training"))
     return Figure(
         "learning-curves",
         "Error against the number of rows",
         "Solid lines are held-out error, and dashed lines training error. The gap between them is "
-        "overfitting, which closes as rows are added. Errors far off the scale are not drawn.",
+        "overfitting, which closes as rows are added. Errors far off the scale are not drawn. "
+        f"Here, with {found.sizes[-1]:,} rows, the posterior predictive's squared error is "
+        f"{held_out:.3g} held out and {training:.3g} in training.",
         "Training and held-out error of the MLE, MAP and posterior predictive against rows.",
         (
             _error_panel(found, "squared_error", "mean squared error"),
@@ -103,7 +107,8 @@ def _uncertainty_figure(found: LearningCurves) -> Figure:
     return Figure(
         "learning-uncertainty",
         "Two kinds of uncertainty",
-        "Epistemic variance falls towards 0 as rows are added. Aleatoric variance levels off.",
+        "Epistemic variance falls towards 0 as rows are added. Aleatoric variance levels off. "
+        f"Here, with {sizes[-1]:,} rows, they are {epistemic[-1]:.3g} and {aleatoric[-1]:.3g}.",
         "The two parts of the predictive variance on held-out rows, against the training rows.",
         (Panel(series, _ROWS, "predictive variance", x_log=True, y_log=is_log),),
     )

@@ -39,6 +39,7 @@ def describe(analysis: Analysis, found: Multilevel) -> Study:
         if len(factor.named) < len(factor.term.levels):
             blocks.append(_ranked_figure(model, factor, level))
         blocks += [_pooling_figure(model, factor, level), _level_table(factor, level)]
+        blocks += _mean_blocks(model, factor, level)
         blocks += filter(None, [_leaders(factor)])
     if found.curves:
         blocks.append(_curve_figure(model, found.curves, level))
@@ -99,8 +100,13 @@ def _leaders(found: RankedLevels) -> str:
     if not found.leaders or max(found.leaders.values()) < _WORTH_NAMING:
         return ""
     (first, chance), (second, next_chance) = found.leaders.items()
-    sure = "over 99%" if chance > 0.99 else f"about {chance:.0%}"
     runner_up = f", then {second} ({next_chance:.0%})" * (next_chance >= _WORTH_NAMING)
+    if chance < 0.5:
+        return (
+            f"No {found.term.factor_name} is clearly the highest. {first} has the best chance "
+            f"({chance:.0%}){runner_up}."
+        )
+    sure = "over 99%" if chance > 0.99 else f"about {chance:.0%}"
     return (
         f"The {found.term.factor_name} with the highest effect is most likely {first} "
         f"(probability {sure}){runner_up}."
@@ -140,15 +146,22 @@ def _axis(model: Model, column: str) -> str:
     return f"effect on the {subject}{_on_scale(model)}"
 
 
+def _how_many(count: int) -> str:
+    return f"{count:,}" if count else "none"
+
+
 def _standing_out(found: RankedLevels, level: str) -> str:
     if len(found.pooled) == 1:
         return "A point fit gives no intervals."
-    (below, *_), (above, *_) = found.clear.tolist()
-    column = f"For {found.term.columns[0]}, " if len(found.term.columns) > 1 else "Here "
-    return (
-        f"{column}the {level} interval lies above 0 for {above:,} of the "
-        f"{len(found.term.levels):,} levels, and below it for {below:,}."
-    )
+    columns, count = found.term.columns[:_MOST_COLUMNS], len(found.term.levels)
+    if not found.clear[:, :_MOST_COLUMNS].any():
+        return f"Here every {level} interval includes 0."
+    parts = [
+        f"above 0 for {_how_many(above)} and below it for "
+        f"{_how_many(below)}" + f" ({column})" * (len(columns) > 1)
+        for column, below, above in zip(columns, *found.clear.tolist(), strict=False)
+    ]
+    return f"Of the {count:,} levels, the {level} interval lies {'; '.join(parts)}."
 
 
 def _ranked_figure(model: Model, found: RankedLevels, level: str) -> Figure:
@@ -217,8 +230,8 @@ def _level_table(found: RankedLevels, level: str) -> ReportTable:
         mean, *others = found.pooled[..., j]
         numbers = np.column_stack([found.own[:, j], mean, *others[1:]])
         unit = float(np.median(others[0]) if others else np.std(mean) / 3)
-        titles = [f"{column}: own", "Pooled"] if len(term.columns) > 1 else ["Own", "Pooled"]
-        header += [*titles, f"{level} lower", f"{level} upper"][: numbers.shape[1]]
+        titles = ["Own", "Pooled", f"{level} lower", f"{level} upper"][: numbers.shape[1]]
+        header += [f"{column}: {t.lower()}" if len(term.columns) > 1 else t for t in titles]
         for row, values in zip(rows, numbers.tolist(), strict=True):
             row += [None if np.isnan(value) else Number(value, unit) for value in values]
     caption = f"The effects of {term.factor_name}"
@@ -227,17 +240,39 @@ def _level_table(found: RankedLevels, level: str) -> ReportTable:
     return ReportTable(caption, tuple(header), tuple(map(tuple, rows)))
 
 
+def _mean_blocks(model: Model, found: RankedLevels, level: str) -> list[Block]:
+    if (means := found.means) is None:
+        return []
+    term, (mean, sd, *ends) = found.term, means.pooled
+    factor = 100 if model.mean.link.domain == (0, 1) else 1
+    numbers = factor * np.column_stack([means.own, mean, *ends, means.expected_loss])
+    unit, rows = factor * float(np.median(sd)), []
+    for code, values, highest in zip(found.named, numbers, means.chance_highest, strict=True):
+        *cells, loss = (None if np.isnan(x) else Number(float(x), unit) for x in values)
+        rows.append((term.levels[code], *cells, Number(100 * float(highest), 10), loss))
+    header = (term.factor_name, "Own", "Pooled", f"{level} lower", f"{level} upper")
+    caption = f"The {model.family.mean_title} for each {term.factor_name}{' (%)' * (factor > 1)}"
+    caption += f": {_which(found)}" if _which(found) else ""
+    return [
+        ReportTable(caption, (*header, "Chance highest (%)", "Expected loss"), tuple(rows)),
+        "If higher is better, the expected loss is what you give up on average by choosing that "
+        "level in place of the best one, whichever that is.",
+    ]
+
+
 def _curve_figure(model: Model, found: GroupCurves, level: str) -> Figure:
     response = model.encoding.responses[0]
     response += f" / {model.size_column}" if model.size_column else ""
-    response = f"chance of success in {response}" if model.family.binary else response
+    response = "chance of success" if model.family.binary else response
     caption = (
         f"{len(found.curves)} levels of {found.factor}, from the highest effect to the lowest. "
         "Each curve should follow its own rows, and lie nearer to the typical one where they are "
         "few."
     )
     caption += f" The band is its {level} interval." * (found.curves[0].ends is not None)
-    caption += " The dots are shares in groups of rows." * model.family.binary
+    caption += (
+        f" A dot is the share of successes in rows of like {found.label}." * model.family.binary
+    )
     caption += (
         " Other columns are held at their values in one of the level's rows, and the rest are "
         "moved to allow for them."
@@ -247,7 +282,7 @@ def _curve_figure(model: Model, found: GroupCurves, level: str) -> Figure:
         for curve in found.curves
     )
     alt = "The fitted curve and the data of each of a few groups, over that of a typical group."
-    return Figure("group-curves", "The fit in some of the groups", caption, alt, panels)
+    return Figure("group-curves", "The fit, group by group", caption, alt, panels)
 
 
 def _curve_series(curve: GroupCurve) -> tuple[Series, ...]:

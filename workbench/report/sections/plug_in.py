@@ -28,11 +28,23 @@ def plug_in_exhibits(
         "plug-in-and-predictive",
         "Plug-in against full predictive" if FULL in responses[0].by_fit else "Plug-in prediction",
         "A plug-in treats one estimate as certain. With little data it is too narrow, and can rule "
-        "out what is quite possible; with plenty, the two agree.",
+        "out what is quite possible; with plenty, the two agree." + _widths(family, responses[0]),
         "The distribution of a new response, from point estimates and from the whole posterior.",
         tuple(_panel(family, each) for each in responses),
     )
     return table, figure
+
+
+def _widths(family: Family, predictions: RowPredictions) -> str:
+    (name, first), full = next(iter(predictions.by_fit.items())), predictions.by_fit.get(FULL)
+    if full is None or first is full:
+        return ""
+    if family.binary:
+        return f" Here the {name} gives 1 a chance of {first.mean:.3g}, against {full.mean:.3g}."
+    if not 0 < full.upper - full.lower < math.inf:
+        return ""
+    share = (first.upper - first.lower) / (full.upper - full.lower)
+    return f" Here the interval of the {name} is {share:.0%} as wide."
 
 
 def _cells(family: Family, found: RowPrediction) -> Sequence[Cell]:

@@ -101,7 +101,8 @@ def _stopping_figure(fit: Fit) -> Figure:
         "early-stopping",
         "Early stopping",
         "The training risk keeps falling. Where the validation risk turns up, the fit has begun "
-        "to learn noise. Iterate 1 is the constant prediction.",
+        "to learn noise. Iterate 1 is the constant prediction. Here it stopped at iterate "
+        f"{int(stop[0]):,}.",
         "Training and validation risk at each step of gradient descent, with the stop marked.",
         (Panel(series, "iterate", y_label, x_log=True, y_log=is_wide),),
     )

@@ -66,7 +66,8 @@ def _figure(inclusion: dict[str, float], prior: dict[str, float]) -> Figure:
         "inclusion",
         "The probability that each term belongs in the model",
         "Near 1, the data need the term. Terms that can stand in for each other share their "
-        "probability, so each may look doubtful although one of them is needed.",
+        "probability, so each may look doubtful although one of them is needed. Here "
+        f"{np.sum(chances > 0.5)} of {len(chances)} are more likely in than out.",
         "Each term's posterior inclusion probability, against its value before the data.",
         (Panel(series, "inclusion probability", y_categories=tuple(inclusion)),),
     )

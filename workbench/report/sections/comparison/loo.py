@@ -82,10 +82,12 @@ def differences_figure(ranked: Sequence[ModelScore]) -> Figure:
         Series("vline", np.zeros(1), colour="neutral", dashed=True),
         Series("intervals", value, heights, value - reach, value + reach, colour="posterior"),
     )
+    close = [s.name for s, end in zip(ranked[1:], (value + reach)[1:], strict=True) if end >= 0]
     return Figure(
         "elpd-differences",
         "How far each model predicts behind the best",
-        "The bars reach two standard errors. A model whose bar crosses zero may predict as well.",
+        "The bars reach two standard errors. A model whose bar crosses zero may predict as well. "
+        + (f"Here that holds for {listed(close)}." if close else "Here none does."),
         "Each model's leave-one-out score minus the best model's, with an interval.",
         (Panel(series, "difference in elpd", y_categories=tuple(s.name for s in ranked)),),
     )

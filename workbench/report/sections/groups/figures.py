@@ -35,10 +35,12 @@ def overview(view: ParameterView) -> Figure:
 def differences(view: ParameterView) -> Figure:
     contrasts = view.shown_contrasts
     table = view.factor * np.array([list(c.difference.values()) for c in contrasts.values()])
+    clear = int(np.sum((table[:, 1] > 0) | (table[:, 2] < 0)))
     return Figure(
         "group-differences",
         f"Each group's difference from {view.control}",
-        "A bar that stays clear of the dashed line marks a group that credibly differs.",
+        "A bar that stays clear of the dashed line marks a group that credibly differs. Here "
+        f"that holds for {clear or 'none'} of the {len(table)}.",
         "The difference between each group and the control, with its interval.",
         (_intervals(table, contrasts, f"difference{view.axis_unit}", _ZERO),),
     )
