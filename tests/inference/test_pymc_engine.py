@@ -16,7 +16,9 @@ from workbench.inference.problem import Problem
 from workbench.inference.pymc_engine import INTERPRETED
 from workbench.inference.pymc_engine.density import PymcDensity
 from workbench.inference.pymc_engine.reparameterised import reparameterise
+from workbench.model.build import build_model
 from workbench.model.families.gamma import Gamma
+from workbench.spec.load import load_spec
 from workbench.verify.analysis import analyse
 
 RNG = np.random.default_rng(0)
@@ -257,7 +259,8 @@ def test_a_new_term_and_a_nested_prior_are_fitted_rightly():
 def test_numpy_runs_the_graph_as_pytensor_does(family, interpreted):
     data = {"y": np.round(FOOD / 100), "x": PERSONS, "g": np.arange(120) % 7}
     priors = {"x": "Laplace(0, 1)", "Intercept": "Uniform(-9, 9)"}
-    model = model_of(data=data, family=family, formula="y ~ x + (x | g)", priors=priors)
+    spec = load_spec({"family": family, "formula": "y ~ x + (x | g)", "priors": priors})
+    model = build_model(spec, data)
     density = PymcDensity(model)
     for u in np.random.default_rng(0).normal(size=(3, len(model.names))):
         for found, expected in zip(density(u), density.for_long_run()(u), strict=True):

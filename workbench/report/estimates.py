@@ -16,6 +16,7 @@ from workbench.fits.summary import summarise
 from workbench.formatting import format_value, listed, percent, typeset
 from workbench.model.model import Model
 from workbench.model.terms.linear import Linear
+from workbench.report.software import is_by_pymc_routines
 from workbench.store.record import Run
 
 _MOST_FEATURED = 6
@@ -326,7 +327,7 @@ def elbo_figure(fits: Sequence[Fit]) -> Figure | None:
     if not panels:
         return None
     noise = ""
-    if any(fit.engine == "pymc" and "elbo" in fit.traces for fit in fits):
+    if any(is_by_pymc_routines(fit) and "elbo" in fit.traces for fit in fits):
         noise = " PyMC takes fresh draws at each step, so its curve stays noisy."
     shown = [fit for fit in fits if "elbo" in fit.traces]
     checks = ((f.method, c.message) for f in shown for c in f.checks if c.name == "convergence")
