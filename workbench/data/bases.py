@@ -77,6 +77,7 @@ class Basis:
     centres: tuple[float, ...]
     spreads: tuple[float, ...]
     knots: tuple[float, ...] = ()
+    heights: tuple[float, ...] = ()  # of a smooth's bending columns, knot by knot
 
     @property
     def sd(self) -> float:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial, reduce
+from functools import cached_property, partial, reduce
 from itertools import product
 from math import prod
 from types import MappingProxyType
@@ -23,6 +23,7 @@ from workbench.errors import WorkbenchError, suggest
 from workbench.spec.expressions import Expression, names_in, text_comparisons
 from workbench.spec.formula import (
     EXPANSIONS,
+    SMOOTH,
     Formula,
     chosen_reference,
     column_count,
@@ -34,6 +35,7 @@ from workbench.spec.formula import (
 MOST_COLUMNS = 5_000
 MOST_CELLS = 1_000_000_000
 _CELLS_AT_ONCE = 100_000
+_STRAIGHT = "[linear]"
 _INVERTIBLE = ("log", "log10", "log1p", "sqrt")
 
 
@@ -75,6 +77,21 @@ class Encoding:
         response = parse_factor(self.response_sources[0])
         simple = is_call(response, *_INVERTIBLE) and response.parts[0].kind == "name"
         return response.value if simple and len(self.responses) == 1 else None
+
+    @cached_property
+    def smooths(self) -> dict[str, list[int]]:
+        """The penalised columns of each curve. A smooth has one for each level of its `by`."""
+        found: dict[str, list[int]] = {}
+        start = int(self.has_intercept)
+        for block in self.blocks:
+            widths = [factor.width for factor in block]
+            places = start + np.arange(prod(widths)).reshape(widths, order="F")
+            start += places.size
+            for axis, factor in enumerate(block):
+                if is_call(parse_factor(factor.source), SMOOTH):
+                    curves = np.moveaxis(places, axis, -1).reshape(-1, widths[axis]).tolist()
+                    found |= {self.columns[c[0]].replace(_STRAIGHT, "", 1): c[1:] for c in curves}
+        return found
 
     def raw(self, dataset: Dataset) -> RawColumns:
         return RawColumns(len(dataset), dataset.column, dataset.place, self.bases)
@@ -283,7 +300,9 @@ def _suffixes(factor: Factor, references: Mapping[str, str]) -> list[str]:
     if factor.levels is not None:
         mark = "" if references[factor.source] in factor.levels else "T."
         return [f"[{mark}{level}]" for level in factor.levels]
-    if is_call(expression := parse_factor(factor.source), *EXPANSIONS):
+    if is_call(expression := parse_factor(factor.source), SMOOTH):
+        return [_STRAIGHT, *(f"[{j}]" for j in range(1, column_count(expression)))]
+    if is_call(expression, *EXPANSIONS):
         return [f"[{j + 1}]" for j in range(column_count(expression))]
     return [""]
 

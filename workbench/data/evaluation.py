@@ -9,10 +9,11 @@ from workbench.arrays import Array
 from workbench.data.bases import Basis
 from workbench.data.cells import number_text
 from workbench.data.labels import Column, Labels, match_level, match_levels, same_level
+from workbench.data.smooths import smooth_columns
 from workbench.data.splines import spline_columns
 from workbench.errors import WorkbenchError, suggest
 from workbench.spec.expressions import Expression, evaluate, names_in, text_comparisons
-from workbench.spec.formula import LEARNED, SPLINES, is_call, poly_settings
+from workbench.spec.formula import LEARNED, SMOOTH, SPLINES, is_call, poly_settings
 
 _ABOVE_ZERO = "It needs values above zero: correct or remove the row, or use log1p() or a shift."
 _DOMAINS = {
@@ -82,6 +83,8 @@ class RawColumns:
     def _finish(self, node: Expression, operands: list[Array], result: Array) -> Array:
         if is_call(node, *SPLINES):
             result = spline_columns(node, self.bases[node.source].knots, np.asarray(result, float))
+        elif is_call(node, SMOOTH):
+            result = smooth_columns(self.bases[node.source], np.asarray(result, float))
         elif needs_basis(node):
             result = getattr(self.bases[node.source], node.value)(np.asarray(result, float))
         elif is_call(node, "poly"):

@@ -11,10 +11,11 @@ from workbench.data.bases import Basis, Moments
 from workbench.data.dataset import Dataset
 from workbench.data.evaluation import RawColumns, needs_basis
 from workbench.data.labels import Labels
+from workbench.data.smooths import learn_smooth
 from workbench.data.splines import choose_knots
 from workbench.errors import WorkbenchError
 from workbench.spec.expressions import Expression, names_in, text_comparisons
-from workbench.spec.formula import SPLINES, Formula, is_call, poly_settings
+from workbench.spec.formula import SMOOTH, SPLINES, Formula, is_call, poly_settings
 
 
 @dataclass(frozen=True)
@@ -120,10 +121,14 @@ def learn_bases(
                     f"{origin}: {call} is undefined, because {call.parts[0]} is constant "
                     f"({basis.origin:g} in every row). Leave it out of the formula."
                 )
-            if call.value in SPLINES:  # whose rows are never streamed
-                values = RawColumns(len(dataset), dataset.column, dataset.place, bases).values
-                knots = choose_knots(call, values(call.parts[0]), origin)
-                bases[call.source] = replace(basis, knots=knots)
+            if call.value in (*SPLINES, SMOOTH):  # whose rows are never streamed
+                rows = RawColumns(len(dataset), dataset.column, dataset.place, bases)
+                values = rows.values(call.parts[0])
+                bases[call.source] = (
+                    learn_smooth(call, basis, values, origin)
+                    if call.value == SMOOTH
+                    else replace(basis, knots=choose_knots(call, values, origin))
+                )
             if call.value == "poly" and distinct <= _degree(call):
                 raise WorkbenchError(
                     f"{origin}: {call} needs {_degree(call) + 1} different values, but "

@@ -26,6 +26,7 @@ def density_of(model: Model, engine: str = "auto") -> Density:
 
 class Problem:
     steps_a_draw = 4  # roughly, of NUTS
+    least_target = 0.0  # of its acceptance rate
 
     def __init__(self, model: Model, engine: str = "auto") -> None:
         self.given, self.model, self._asked = model, without_offsets(model), engine

@@ -15,10 +15,19 @@ from workbench.model.auxiliary_formulas import auxiliary_keys, auxiliary_term
 from workbench.model.family import DEFAULT_WIDTH, Auxiliary, Family, ResponseScale
 from workbench.model.formula_priors import COEFFICIENTS, FormulaPriors
 from workbench.model.group_priors import GROUP_COR, GROUP_SD, group_term, prior_keys
+from workbench.model.learned_priors import SMOOTH_SD, LearnedPriors
 from workbench.model.links import IDENTITY, Link
 from workbench.model.spreads import Spreads
-from workbench.model.variables import Parameter
-from workbench.priors.prior import Lkj, NormalInverseWishart, Penalty, Prior, WrittenPrior
+from workbench.model.variables import Parameter, Variable
+from workbench.priors.prior import (
+    Horseshoe,
+    HorseshoePrior,
+    Lkj,
+    NormalInverseWishart,
+    Penalty,
+    Prior,
+    WrittenPrior,
+)
 from workbench.spec.schema import Spec
 
 MEAN_AND_COVARIANCE = "mu_cov"
@@ -66,6 +75,8 @@ class _Assigner:
         has_more = self.groupings or self.formulas or further.has_offset
         is_plain = self.link is family.link and not has_more
         only_intercept = encoding.has_intercept and self.width == 1 and is_plain
+        others = {f"{name}_": own for name, (own, _) in self.formulas.items()}
+        self.learned = LearnedPriors(spec, {"": encoding} | others)
         self.keys = self._match_keys(only_intercept)
         self.is_lone = only_intercept and "Intercept" not in self.keys
         self.direct = self.is_lone and not family.direct_is_linked
@@ -83,6 +94,7 @@ class _Assigner:
         given = {*self.known, *["sigma"] * bool(self.spec.se)}
         auxiliary = [self._auxiliary(e) for e in self.family.auxiliary if e.name not in given]
         at_means = self.encoding.has_intercept and self.width > 1 and coefficients[0].is_default
+        self.warnings += self.learned.warnings(coefficients, self.sds)
         return FormulaPriors(
             (*coefficients, *auxiliary),
             self.known,
@@ -103,9 +115,21 @@ class _Assigner:
                 for aux in self.family.auxiliary
                 if (own := self.formulas.get(aux.name))
             },
+            hyperparameters=self._hyperparameters(coefficients),
         )
 
+    def _hyperparameters(self, coefficients: list[Parameter]) -> tuple[Variable, ...]:
+        sds = {name: self._group_sd(name, SMOOTH_SD) for name in self.learned.smooth_keys[1:]}
+        for name, prior in sds.items():
+            if prior:
+                self._require_proper(name if name in self.keys else SMOOTH_SD, prior)
+        is_scaled = sds or any(isinstance(p.prior, HorseshoePrior) for p in coefficients)
+        spread = self._linked_scale().spread if is_scaled else 1.0
+        return self.learned.variables(sds, self.sds, spread, self.count)
+
     def _proper_prior(self, targets: Sequence[str]) -> Prior | None:
+        if penalised := self.learned.of_smooth(targets[0]):
+            return penalised
         if (target := next((target for target in targets if target in self.keys), None)) is None:
             return None
         prior = self._distribution(target, None)
@@ -125,8 +149,8 @@ class _Assigner:
     def _is_group_key(self, target: str) -> bool:
         return target in self.keys and target not in (*self.encoding.terms, *self.encoding.columns)
 
-    def _group_sd(self, name: str) -> Prior | None:
-        if (target := next(filter(self._is_group_key, (name, GROUP_SD)), None)) is None:
+    def _group_sd(self, name: str, shared: str = GROUP_SD) -> Prior | None:
+        if (target := next(filter(self._is_group_key, (name, shared)), None)) is None:
             return None
         prior = self._distribution(target, (0.0, np.inf))
         if prior.noise_power:
@@ -145,7 +169,7 @@ class _Assigner:
         raise WorkbenchError(f"{self.spec.place('priors', self.keys[target])}: {problem}")
 
     def _written(self, target: str) -> WrittenPrior:
-        return self.spec.priors[self.keys[target]]
+        return self.learned.written(self.keys[target])
 
     def _match_keys(self, only_intercept: bool) -> dict[str, str]:
         """From each thing that was given a prior to the key as it was written."""
@@ -160,9 +184,11 @@ class _Assigner:
         targets = [*self.encoding.terms, *self.encoding.columns, *own]
         targets += [key for grouping, _ in self.groupings for key in prior_keys(grouping)]
         targets.insert(0, self.family.direct_name if only_intercept else COEFFICIENTS)
-        targets = list(dict.fromkeys(targets))
+        targets = list(dict.fromkeys([*targets, *self.learned.smooth_keys]))
+        named = self.spec.hyperparameters
+        self.learned.require_new_names(targets)
         keys: dict[str, str] = {}
-        for key in self.spec.priors:
+        for key in (key for key in self.spec.priors if key not in named):
             target = _matching_target(key, targets)
             place = self.spec.place("priors", key)
             if target is None:
@@ -229,6 +255,8 @@ class _Assigner:
         column = self.encoding.columns[j]
         name = self.family.direct_name if self.is_lone else column
         is_intercept = self.encoding.has_intercept and j == 0
+        if penalised := self.learned.of_smooth(name):
+            return Parameter(name, penalised)
         candidates = [name]
         if not is_intercept:
             candidates += [term for term, places in self.encoding.terms.items() if j in places]
@@ -237,9 +265,11 @@ class _Assigner:
         if target is None:
             return Parameter(name, self._default_coefficient(j, is_intercept), is_default=True)
         written = self._written(target)
+        if isinstance(written, Penalty | Horseshoe) and is_intercept:
+            self._refuse(target, f"{written} is for coefficients; give {name} a distribution.")
+        if isinstance(written, Horseshoe):
+            return Parameter(name, self.learned.of_horseshoe(self.keys[target], j))
         if isinstance(written, Penalty):
-            if is_intercept:
-                self._refuse(target, f"{written} is for coefficients; give {name} a distribution.")
             if written.strength is None:
                 self._refuse(target, f"{written} needs a number here, such as {written.kind}(1).")
             prior = written.as_prior()
@@ -318,7 +348,7 @@ class _Assigner:
                 target, f"the {self.family.name} family has no sigma. Give the scale as a number."
             )
         if "sigma" in self.known:
-            return Prior(prior.distribution, prior.given_noise(self.known["sigma"]))
+            return prior.knowing({"sigma": self.known["sigma"]})
         return prior
 
 

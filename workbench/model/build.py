@@ -26,6 +26,7 @@ from workbench.model.further_terms import (
     with_default_level_moved,
 )
 from workbench.model.group_checks import check_groups, identifier_warnings
+from workbench.model.hyperparameters import at_typical_values
 from workbench.model.identifiability import require_posterior
 from workbench.model.jacobian import response_log_jacobian
 from workbench.model.model import Model
@@ -35,8 +36,9 @@ from workbench.model.spreads import merge_spreads, scaling_spreads, spreads_of
 from workbench.model.terms import Predictor
 from workbench.model.terms.offset import Offset
 from workbench.outliers.screening import outlier_warnings, screened_rows
+from workbench.priors.prior import Horseshoe
 from workbench.spec.expressions import quote_name
-from workbench.spec.formula import SPLINES, Formula, is_call, parse_condition, parse_formula
+from workbench.spec.formula import SMOOTH, SPLINES, Formula, is_call, parse_condition, parse_formula
 from workbench.spec.schema import DataSpec, Spec
 
 if TYPE_CHECKING:
@@ -106,9 +108,11 @@ def _obstacle_to_streaming(spec: Spec) -> str | None:
     formula = parse_formula(spec.formula, spec.place("formula"))
     if spec.order or spec.se or formula.groups:
         return "a spec with `order`, `se` or group terms"
-    has_splines = any(is_call(factor, *SPLINES) for factor in formula.factors)
+    has_splines = any(is_call(factor, *SPLINES, SMOOTH) for factor in formula.factors)
     if has_splines or formula.offsets or formula.auxiliary:
         return "a formula with a spline, an offset or a second part"
+    if spec.hyperparameters or any(isinstance(p, Horseshoe) for p in spec.priors.values()):
+        return "a prior that is learned"
     if chosen_link(spec, family) is not family.link:
         return f"`link: {spec.link}`"
     if spec.engine == "pymc":
@@ -266,13 +270,18 @@ def assemble(
         rows=tried,
         row_count=spreads.count,
         data=summary,
+        hyperparameters=priors.hyperparameters,
         size_column=_size_column(spec),
         stream=stream,
         warnings=warnings,
     )
+
+    def checked(plain: Model) -> Model:
+        require_posterior(plain, spec.place)
+        return correct_defaults(plain, spreads)
+
     if link.domain == family.link.domain:
-        require_posterior(model, spec.place)
-        model = correct_defaults(model, spreads)
+        model = at_typical_values(checked, model)
     model = replace(model, warnings=model.warnings + identifier_warnings(model))
     if link is not family.link:
         model = replace(model, mean=replace(model.mean, link_name=link.name))
@@ -290,6 +299,10 @@ def assemble(
     )
     encoded = rows.encoded | {t.name: t.encode(raw) for t in model.terms[1:]}
     model = model.with_rows(replace(rows, encoded=encoded, columns=_columns(model.inputs, dataset)))
+    return at_typical_values(partial(_with_groups_checked, spec), model)
+
+
+def _with_groups_checked(spec: Spec, model: Model) -> Model:
     warnings = model.warnings + check_groups(model, spec.place)
     return replace(correct_group_defaults(model), warnings=warnings)
 

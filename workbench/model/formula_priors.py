@@ -26,6 +26,7 @@ class FormulaPriors:
     joint_prior: JointPrior | None = None
     groups: tuple[Group, ...] = ()  # not among the `arguments`, which are those of a GLM
     formulas: dict[str, Linear] = field(default_factory=dict)  # nor are these, by their parameter
+    hyperparameters: tuple[Variable, ...] = ()
 
     def arguments(
         self, family: Family, encoding: Encoding

@@ -12,7 +12,7 @@ import numpy as np
 from workbench.arrays import Array
 from workbench.model.model import Model
 from workbench.model.variables import Variable
-from workbench.priors.prior import NormalInverseWishart
+from workbench.priors.prior import HorseshoePrior, NormalInverseWishart
 
 ROW, RESPONSE = "row", "response"
 BARTLETT_DIAGONAL, BARTLETT_BELOW = "bartlett_diagonal", "bartlett_below"
@@ -93,7 +93,10 @@ class Layout:
         groups: dict[str, list[int]] = {}
         for j in positions[scalars:]:
             prior = self._model.parameters[j].prior
-            groups.setdefault(f"_{prior.distribution}" if prior else "", []).append(j)
+            kind = (
+                "Horseshoe" if isinstance(prior, HorseshoePrior) else prior and prior.distribution
+            )
+            groups.setdefault(f"_{kind}" if kind else "", []).append(j)
         blocks = [
             VariableBlock(self._scalar_name(j), variable.name, (j,)) for j in positions[:scalars]
         ]

@@ -68,6 +68,11 @@ class Model:
         return tuple(term for term in self.terms if isinstance(term, Group))
 
     @property
+    def is_thinned(self) -> bool:
+        """Whether latent values may be kept for only some draws, as the others do not need them."""
+        return bool(self.groups) and all(v.role != "latent" for v in self.hyperparameters)
+
+    @property
     def direct(self) -> bool:
         """Whether the one coefficient is the mean or rate itself (`p`, `mu`), not its link."""
         return isinstance(self.mean.terms[0], Constant) and not self.family.multivariate
@@ -245,7 +250,9 @@ class Model:
         def common(term: Term) -> Term:
             return replace(term, variables=tuple(v for v in term.variables if v.role != "latent"))
 
-        return replace(self, mean=replace(self.mean, terms=tuple(map(common, self.mean.terms))))
+        mean = replace(self.mean, terms=tuple(map(common, self.mean.terms)))
+        kept = tuple(variable for variable in self.hyperparameters if variable.role != "latent")
+        return replace(self, mean=mean, hyperparameters=kept)
 
     def without_groups(self) -> Self:
         terms = tuple(term for term in self.mean.terms if not isinstance(term, Group))

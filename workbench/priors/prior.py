@@ -76,6 +76,16 @@ class Prior:
             arguments[name] = arguments[name] * value
         return arguments
 
+    def knowing(self, values: Mapping[str, Any]) -> "Prior":
+        """With these variables' values put in, and any other parents kept."""
+        known = {*values, *["sigma2"] * ("sigma" in values)}
+        fixed = {name: parent for name, parent in self.parents.items() if parent in known}
+        if not fixed:
+            return self
+        arguments = replace(self, parents=fixed).given(values)
+        left = {name: parent for name, parent in self.parents.items() if name not in fixed}
+        return Prior(self.distribution, {name: float(x) for name, x in arguments.items()}, left)
+
     def given_noise(self, sigma: Any) -> dict[str, Any]:
         return self.given({"sigma": sigma})
 
@@ -109,6 +119,39 @@ class Prior:
             for name in self.kind.arguments
         )
         return f"{self.distribution}({', '.join(shown)})"
+
+
+@dataclass(frozen=True)
+class Horseshoe:
+    """The regularised horseshoe, as it was written. A scale that is None takes its default."""
+
+    global_scale: float | None = None
+    slab_scale: float | None = None
+    slab_df: float = 4.0
+    nonzero: float | None = None  # how many coefficients are expected to matter
+
+    def __str__(self) -> str:
+        given = (f"{name}={format_number(value)}" for name, value in vars(self).items() if value)
+        return f"Horseshoe({', '.join(given)})"
+
+
+@dataclass(frozen=True)
+class HorseshoePrior(Prior):
+    """One coefficient's: a Normal whose sd comes from the `global`, `local` and `slab` parents."""
+
+    index: Any = 0  # of its local scale, or an array of several
+
+    def given(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        scale, local, slab = (values[self.parents[key]] for key in ("global", "local", "slab"))
+        return {"mu": 0.0, "sigma": ((scale * local[..., self.index]) ** -2 + 1 / slab) ** -0.5}
+
+    def knowing(self, values: Mapping[str, Any]) -> Prior:
+        if self.parents["global"] not in values:
+            return self
+        return Prior("Normal", {name: float(x) for name, x in self.given(values).items()})
+
+    def __str__(self) -> str:
+        return "Horseshoe()"
 
 
 @dataclass(frozen=True)
@@ -180,4 +223,4 @@ class CoefficientPrior:
 
 
 type JointPrior = NormalInverseWishart | CoefficientPrior
-type WrittenPrior = Prior | Penalty | Lkj | NormalInverseWishart | float
+type WrittenPrior = Prior | Penalty | Horseshoe | Lkj | NormalInverseWishart | float

@@ -26,7 +26,8 @@ MOST_DEGREE = 20
 MOST_SPLINE_COLUMNS = 100
 
 SPLINES = ("bs", "ns")
-EXPANSIONS = ("poly", *SPLINES)  # each gives several columns
+SMOOTH, DEFAULT_KNOTS, LEAST_KNOTS = "s", 10, 4
+EXPANSIONS = ("poly", *SPLINES, SMOOTH)  # each gives several columns
 LEARNED = ("center", "scale", *EXPANSIONS)
 _TRUTH = {"true": True, "false": False}
 _REFERENCE_KEYWORDS = ("reference", "ref", "base")
@@ -149,6 +150,8 @@ def spline_settings(call: Expression) -> tuple[int, int]:
 
 def column_count(factor: Expression) -> int:
     """Of a factor that is not categorical."""
+    if is_call(factor, SMOOTH):
+        return (int(factor.parts[1].parts[0].value) if factor.parts[1:] else DEFAULT_KNOTS) - 1
     if is_call(factor, *SPLINES):
         return spline_settings(factor)[0]
     return poly_settings(factor)[0] if is_call(factor, "poly") else 1
@@ -182,6 +185,7 @@ class _FormulaParser(Parser):
         self._products = 0
         self._groups: list[GroupTerm] = []
         self._offsets: list[Expression] = []
+        self._by: Expression | None = None  # of the smooth that was just read
 
     def formula(self) -> Formula:
         if "~" not in self.text:
@@ -260,7 +264,14 @@ class _FormulaParser(Parser):
 
     def _expanded(self, numbered: _Terms) -> tuple[Term, ...]:
         factors, ordered = list(self._factors), sorted(filter(None, numbered), key=len)
-        return tuple(tuple(factors[number] for number in term) for term in ordered)
+        terms = tuple(tuple(factors[number] for number in term) for term in ordered)
+        for term in terms:
+            wide = [factor for factor in term if is_call(factor, *EXPANSIONS)]
+            if len(wide) > 1 and any(is_call(factor, SMOOTH) for factor in wide):
+                raise self.error(
+                    f"{wide[0]} cannot be crossed with {wide[1]}. Add them, or cross two ns()."
+                )
+        return terms
 
     def _source(self, terms: Sequence[Term], offsets: Sequence[Expression] = ()) -> str:
         sources = [":".join(factor.source for factor in term) for term in terms]
@@ -284,6 +295,8 @@ class _FormulaParser(Parser):
             terms = self._expanded(self._sum())
         if self._has_dot or not (terms or self._has_intercept):
             raise self.error("name what varies before '|', as in (1 | g) or (x | g).")
+        for smooth in (factor for term in terms for factor in term if is_call(factor, SMOOTH)):
+            raise self.error(f"{smooth} cannot be in a group term. Write s(x, by=g) outside it.")
         varying = Formula(self._source(terms), self.place, (), terms, self._has_intercept)
         self._has_intercept, self._has_dot = outer
         self.expect("|")
@@ -419,7 +432,11 @@ class _FormulaParser(Parser):
             factors = [Expression("name", name) for name in self._columns or ()]
         else:
             factors = [self.factor()]
-        return [(self._factors.setdefault(factor, len(self._factors)),) for factor in factors]
+        terms = [(self._factors.setdefault(factor, len(self._factors)),) for factor in factors]
+        if (by := self._by) is None:
+            return list(terms)
+        self._by, number = None, self._factors.setdefault(by, len(self._factors))
+        return [(number,), (*terms[0], number)]
 
     def _cross(self, left: _Terms, right: _Terms) -> _Terms:
         self._spend(len(left) * len(right))
@@ -467,6 +484,8 @@ class _FormulaParser(Parser):
             parts += self._reference(parts[0])
         elif function == "poly":
             parts += self._degree()
+        elif function == SMOOTH:
+            parts += self._smooth()
         elif function in SPLINES:
             parts += self._spline(function)
         elif self.accept(","):
@@ -512,6 +531,24 @@ class _FormulaParser(Parser):
             )
         settings = sorted(given.items(), reverse=True)
         return [Expression("keyword", key, (Expression("number", str(n)),)) for key, n in settings]
+
+    def _smooth(self) -> list[Expression]:
+        settings, by = list[Expression](), None
+        while self.accept(","):
+            if by is None and self._keyword("by"):
+                by = self.factor()
+            elif not settings and self._keyword("k"):
+                count = self._whole_number("the k of s()", MOST_SPLINE_COLUMNS)
+                if count < LEAST_KNOTS:
+                    raise self.error(f"s() needs a k of at least {LEAST_KNOTS}, not {count}.")
+                settings = [Expression("keyword", "k", (Expression("number", str(count)),))]
+            else:
+                raise self.error(
+                    f"s() cannot take {self.peek().text[:60]} here. It smooths one column: write "
+                    "s(x), with k=20 or by=g if you like."
+                )
+        self._by = by
+        return settings
 
     def _reference(self, column: Expression) -> list[Expression]:
         if column.kind != "name":

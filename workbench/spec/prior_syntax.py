@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from workbench.errors import WorkbenchError
 from workbench.spec import limits
@@ -12,10 +12,11 @@ from workbench.spec.section import shown
 
 @dataclass(frozen=True)
 class Quantity:
-    """`factor * sigma ** noise_power`."""
+    """`factor * sigma ** noise_power`, or `factor` times a named hyperparameter."""
 
     factor: float
     noise_power: float = 0
+    hyperparameter: str | None = None
 
 
 type Value = Quantity | list[Value] | None  # None is `auto`
@@ -32,7 +33,8 @@ _TYPOGRAPHY = str.maketrans({"−": "-", "–": "-", "×": "*", "·": "*", "²":
 _QUOTES = "\"'“”„‘’"
 _NAMES = {"sigma": Quantity(1, 1), "sigma2": Quantity(1, 2), "pi": Quantity(math.pi)}
 _FUNCTIONS = {"sqrt": math.sqrt, "log": math.log, "exp": math.exp}
-_NOISE_RULE = "sigma may only be multiplied or divided by a number, as in `2 * sigma`."
+_NOT_FINITE = ("inf", "infinity", "nan", "none", "null")
+_RULE = "{0} may only be multiplied or divided by a number, as in `2 * {0}`."
 
 
 def read_prior(text: str) -> Call | Quantity:
@@ -70,12 +72,14 @@ class _PriorParser(Parser):
 
     def atom(self) -> Expression:
         kind, text = self.peek()
-        if text in _NAMES:
+        is_name = text.isidentifier() and text.lower() not in _NOT_FINITE
+        if text in _NAMES or (is_name and text not in _FUNCTIONS and self.peek(1).text != "("):
             return Expression(*self.advance())
         if kind == "name" and text not in _FUNCTIONS:
             raise self.error(
                 f"{shown(text)} cannot be used in an argument. Use finite numbers, + - * / **, "
-                f"{', '.join(_FUNCTIONS)} and pi, or `k * sigma` for a scale."
+                f"{', '.join(_FUNCTIONS)} and pi, `k * sigma` for a scale, or the name of another "
+                "key under `priors`."
             )
         if kind not in ("name", "number") and text != "(":
             raise self.unexpected("a number")
@@ -116,13 +120,13 @@ class _PriorParser(Parser):
 
 def _quantity(node: Expression) -> Quantity:
     if node.kind == "name":
-        return _NAMES[node.value]
+        return _NAMES.get(node.value) or Quantity(1, 0, node.value)
     if node.kind == "number":
         return _finite(float(node.value))
     result, *others = map(_quantity, node.parts)
     if node.kind == "negative":
-        return Quantity(-result.factor, result.noise_power)
-    if node.value == "sqrt":
+        return replace(result, factor=-result.factor)
+    if node.value == "sqrt" and not result.hyperparameter:
         return _finite(math.sqrt(result.factor), result.noise_power / 2)
     if node.kind == "call":
         return _finite(_FUNCTIONS[node.value](_plain(result)))
@@ -132,6 +136,12 @@ def _quantity(node: Expression) -> Quantity:
 
 
 def _combined(left: Quantity, sign: str, right: Quantity) -> Quantity:
+    if left.hyperparameter or (right.hyperparameter and sign == "*"):
+        named, other = (left, right) if left.hyperparameter else (right, left)
+        if sign not in ("*", "/"):
+            raise WorkbenchError(_RULE.format(named.hyperparameter))
+        factor = _combined(Quantity(named.factor), sign, Quantity(_plain(other))).factor
+        return replace(named, factor=factor)
     if sign == "*":
         return _finite(left.factor * right.factor, left.noise_power + right.noise_power)
     number = _plain(right)
@@ -149,6 +159,6 @@ def _finite(factor: float, noise_power: float = 0) -> Quantity:
 
 
 def _plain(quantity: Quantity) -> float:
-    if quantity.noise_power:
-        raise WorkbenchError(_NOISE_RULE)
+    if quantity.noise_power or quantity.hyperparameter:
+        raise WorkbenchError(_RULE.format(quantity.hyperparameter or "sigma"))
     return quantity.factor

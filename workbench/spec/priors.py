@@ -2,10 +2,18 @@
 
 import math
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 
 from workbench.errors import WorkbenchError
 from workbench.formatting import format_number
-from workbench.priors.prior import Lkj, NormalInverseWishart, Penalty, Prior, WrittenPrior
+from workbench.priors.prior import (
+    Horseshoe,
+    Lkj,
+    NormalInverseWishart,
+    Penalty,
+    Prior,
+    WrittenPrior,
+)
 from workbench.priors.table import DISTRIBUTIONS
 from workbench.spec.prior_syntax import Call, Quantity, Value, read_prior
 from workbench.spec.section import shown, unknown
@@ -63,6 +71,8 @@ def _number(name: str, value: Value, *, positive: bool = False) -> float:
         raise WorkbenchError(
             f"{name} cannot depend on sigma. Use a number: only the scale of {scaled} can."
         )
+    if value.hyperparameter:
+        raise WorkbenchError(f"{name} must be a number here, not {shown(value.hyperparameter)}.")
     if not math.isfinite(value.factor):
         raise OverflowError
     if positive and value.factor <= 0:
@@ -92,7 +102,11 @@ def _distribution(call: Call) -> Prior:
     given: dict[str, Value] = {name: Quantity(value) for name, value in kind.defaults.items()}
     given |= _canonical_arguments(call)
     _require(call, tuple(kind.arguments), given)
-    noise_power = 0
+    noise_power, named = 0, {}
+    for name, value in given.items():
+        # A bound that moved would move the parameter's own range.
+        if isinstance(value, Quantity) and value.hyperparameter and name not in ("lower", "upper"):
+            named[name], given[name] = value.hyperparameter, Quantity(value.factor)
     if kind.scale and isinstance(scale := given[kind.scale], Quantity):
         if scale.noise_power not in (0, 1, 2):
             raise WorkbenchError("a scale must be a number, `k * sigma` or `k * sigma2`.")
@@ -101,6 +115,7 @@ def _distribution(call: Call) -> Prior:
         name: _number(name, given[name], positive=name in kind.positive) for name in kind.arguments
     }
     prior = Prior(call.name, arguments).times_noise(noise_power)
+    prior = replace(prior, parents=prior.parents | named)
     if prior.support[0] >= prior.support[1]:
         raise WorkbenchError("lower must be below upper.")
     return prior
@@ -115,6 +130,13 @@ def _penalty(call: Call) -> Penalty:
     if strength is None:
         return Penalty(call.name, None)
     return Penalty(call.name, _number("the strength", strength, positive=True))
+
+
+def _horseshoe(call: Call) -> Horseshoe:
+    given = _bind(call, ("global_scale", "slab_scale", "slab_df"), ("nonzero",))
+    if {"global_scale", "nonzero"} <= given.keys():
+        raise WorkbenchError("nonzero only serves to choose global_scale. Give one of them.")
+    return Horseshoe(**{name: _number(name, x, positive=True) for name, x in given.items()})
 
 
 def _lkj(call: Call) -> Lkj:
@@ -167,6 +189,7 @@ def _normal_inverse_wishart(call: Call) -> NormalInverseWishart:
 _OTHER_BUILDERS: dict[str, Callable[[Call], WrittenPrior]] = {
     "Ridge": _penalty,
     "Lasso": _penalty,
+    "Horseshoe": _horseshoe,
     "LKJ": _lkj,
     "NormalInverseWishart": _normal_inverse_wishart,
 }

@@ -16,7 +16,14 @@ from pydantic import (
 )
 
 from workbench.errors import WorkbenchError
-from workbench.priors.prior import Lkj, NormalInverseWishart, Penalty, Prior, WrittenPrior
+from workbench.priors.prior import (
+    Horseshoe,
+    Lkj,
+    NormalInverseWishart,
+    Penalty,
+    Prior,
+    WrittenPrior,
+)
 from workbench.spec import limits
 from workbench.spec.data_spec import MISSING_DESCRIPTION, DataSpec
 from workbench.spec.document import Origin
@@ -31,7 +38,7 @@ VERSION = 1
 
 
 def _prior(written: object) -> WrittenPrior:
-    if isinstance(written, str | Prior | Penalty | Lkj | NormalInverseWishart):
+    if isinstance(written, str | Prior | Penalty | Horseshoe | Lkj | NormalInverseWishart):
         try:
             return parse_prior(str(written))
         except WorkbenchError as error:
@@ -45,10 +52,21 @@ def _prior(written: object) -> WrittenPrior:
     )
 
 
+def _default_methods(so_far: dict[str, Any]) -> dict[str, Options]:
+    """A horseshoe's posterior has many peaks, and is nothing like a Normal."""
+    is_sparse = any(isinstance(prior, Horseshoe) for prior in so_far.get("priors", {}).values())
+    return parse_methods("nuts" if is_sparse else DEFAULT_METHODS)
+
+
 def _joined(formulas: object) -> object:
     if isinstance(formulas, list | tuple) and all(isinstance(each, str) for each in formulas):
         return "; ".join(formulas)
     return formulas
+
+
+def _named_in(prior: WrittenPrior) -> list[str]:
+    parents = prior.parents.values() if isinstance(prior, Prior) else ()
+    return [name for name in parents if name not in ("sigma", "sigma2")]
 
 
 def _describe_methods(_: object, handler: GetJsonSchemaHandler) -> dict[str, Any]:
@@ -171,7 +189,7 @@ class Spec(SpecSection, json_schema_extra=_allow_empty_keys):
         description="A saved run's folder, whose conjugate posterior is this spec's prior.",
     )
     methods: _Methods = Field(
-        default_factory=lambda: parse_methods(DEFAULT_METHODS),
+        default_factory=_default_methods,
         description="Names of methods, or a mapping to their options. By default map, advi, nuts.",
     )
     engine: Literal["auto", "pymc"] = Field(
@@ -257,6 +275,13 @@ class Spec(SpecSection, json_schema_extra=_allow_empty_keys):
         if "sigma" in self.priors and "sigma2" in self.priors:
             message = "sigma and sigma2 both have a prior, but one fixes the other. Keep one."
             raise BadValueError(message, "priors", "sigma2")
+        for key, prior in self.priors.items():
+            for name in (name for name in _named_in(prior) if name not in self.priors):
+                message = (
+                    f"{prior} names {shown(name)}, which has no prior. Write a number in its "
+                    f"place, or add a key such as `{name}: HalfNormal(1)` to have it learned."
+                )
+                raise BadValueError(message, "priors", key)
         if self.control is not None and self.by is None:
             message = f"{shown(self.control)} names a group, so add `by: COLUMN` or remove it."
             raise BadValueError(message, "control")
@@ -270,6 +295,12 @@ class Spec(SpecSection, json_schema_extra=_allow_empty_keys):
             message = "these are options of a study. Add `studies: [subsets]`, or remove them."
             raise BadValueError(message, "subsets")
         return self
+
+    @property
+    def hyperparameters(self) -> tuple[str, ...]:
+        """The keys of `priors` that other priors name."""
+        named = {name for prior in self.priors.values() for name in _named_in(prior)}
+        return tuple(key for key in self.priors if key in named)
 
     def has_auto_penalty(self) -> bool:
         return any(

@@ -27,7 +27,13 @@ from workbench.model.terms.group import Group
 from workbench.model.terms.linear import Constant, Linear
 from workbench.model.terms.offset import Offset
 from workbench.model.variables import Parameter, Variable
-from workbench.priors.prior import CoefficientPrior, NormalInverseWishart, Penalty, Prior
+from workbench.priors.prior import (
+    CoefficientPrior,
+    HorseshoePrior,
+    NormalInverseWishart,
+    Penalty,
+    Prior,
+)
 from workbench.reference.beta_binomial import BetaPosterior
 from workbench.reference.conditional import Conditional
 from workbench.reference.conjugate_linear import NormalInverseGammaPosterior, NormalPosterior
@@ -72,11 +78,19 @@ _ENCODING = record(
     inputs=_INPUTS,
     blocks=tuple_of(tuple_of(record(Factor, source=PLAIN, levels=optional(_TUPLE)))),
     bases=dict_of(
-        record(Basis, **_plain("rows", "origin"), centres=_TUPLE, spreads=_TUPLE, knots=_TUPLE)
+        record(
+            Basis,
+            **_plain("rows", "origin"),
+            centres=_TUPLE,
+            spreads=_TUPLE,
+            knots=_TUPLE,
+            heights=_TUPLE,
+        )
     ),
 )
 _PRIOR = one_of(
     scalar=record(Prior, **_plain("distribution", "arguments", "parents")),
+    horseshoe=record(HorseshoePrior, **_plain("distribution", "arguments", "parents", "index")),
     joint_normal=record(CoefficientPrior, mean=ARRAY, root=ARRAY, noise_power=PLAIN),
     normal_inverse_wishart=record(
         NormalInverseWishart, **_plain("kappa", "nu"), mu=_TUPLE, psi=tuple_of(_TUPLE)

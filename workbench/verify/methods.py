@@ -25,7 +25,7 @@ _SECONDS_A_NODE = 1e-5
 
 def _refuse_many_draws(model: Model, options: Any) -> str | None:
     steps, chains = options.draws + getattr(options, "tune", 0), getattr(options, "chains", 1)
-    count = model.common_count if model.groups else len(model.names)  # group effects are thinned
+    count = model.common_count if model.is_thinned else len(model.names)
     values = chains * steps * count
     if values <= MOST_DRAW_VALUES:
         return None
@@ -96,6 +96,7 @@ class Method:
     needs_density: bool = True
     refuse: Callable[[Model, Any], str | None] = lambda model, options: None
     with_groups: str | None = None  # in place of `function`, within `inference.multilevel`
+    with_hyperparameters: str | None = None  # in place of either, within `inference`
 
     def run(
         self,
@@ -109,6 +110,8 @@ class Method:
         function = self.function
         if model.groups and self.with_groups:
             function = f"workbench.inference.multilevel.{self.with_groups}"
+        if model.hyperparameters and self.with_hyperparameters:
+            function = f"workbench.inference.{self.with_hyperparameters}"
         answer: Answer = resolve_name(function)(subject, options, seed, **keywords)
         engine = answer.engine or (problem().engine if self.needs_density else "numpy")
         if engine == "pymc" and not problem().uses_pymc_routines:
@@ -121,6 +124,10 @@ def problem_for(model: Model, engine: str) -> Callable[[], "Problem"]:
 
     @cache
     def problem() -> "Problem":
+        if model.hyperparameters:
+            from workbench.inference.shrinkage.problem import ShrinkageProblem
+
+            return ShrinkageProblem(model, engine)
         if model.groups:
             from workbench.inference.multilevel.problem import MultilevelProblem
 
@@ -153,17 +160,25 @@ METHODS = {
         "workbench.inference.methods.advi:fit_full_rank",
         judges.approximation,
         with_groups="advi:fit_full_rank",
+        with_hyperparameters="multilevel.advi:fit_full_rank",
     ),
     "laplace": Method(
         "workbench.inference.methods.laplace:fit",
         judges.approximation,
         with_groups="modes:fit_laplace",
+        with_hyperparameters="shrinkage.modes:fit_laplace",
     ),
     "advi": Method(
-        "workbench.inference.methods.advi:fit", judges.approximation, with_groups="advi:fit"
+        "workbench.inference.methods.advi:fit",
+        judges.approximation,
+        with_groups="advi:fit",
+        with_hyperparameters="multilevel.advi:fit",
     ),
     "map": Method(
-        "workbench.inference.methods.map:fit", judges.posterior_mode, with_groups="modes:fit_map"
+        "workbench.inference.methods.map:fit",
+        judges.posterior_mode,
+        with_groups="modes:fit_map",
+        with_hyperparameters="shrinkage.modes:fit_map",
     ),
     "mle": Method(
         "workbench.inference.methods.mle:fit",

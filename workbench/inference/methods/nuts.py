@@ -29,13 +29,14 @@ _NUTPIE_NAMES = {
 def fit(problem: Problem, options: NutsOptions, seed: int) -> Answer:
     """Unless the user set `target_accept`, a run with divergences is redone with smaller steps."""
     notes: tuple[str, ...] = ()
-    for target in [options.target_accept] if options.target_accept else TARGETS:
+    targets = [target for target in TARGETS if target >= problem.least_target]
+    for target in [options.target_accept] if options.target_accept else targets:
         draws = _sample(problem, options.model_copy(update={"target_accept": target}), seed)
         statistics = draws.sampler_statistics
         work = float(statistics["n_steps"].sum()) * (problem.density.cost + _COST_OF_A_CALL)
         if not statistics["diverging"].any() or work > _MOST_WORK_TO_REDO:
             break
-    if not options.target_accept and target != TARGETS[0]:
+    if not options.target_accept and target != targets[0]:
         notes = (
             f"Some trajectories diverged at first, so the sampler was run again with smaller "
             f"steps (`target_accept: {target}`). Only that run is reported.",
@@ -57,7 +58,7 @@ def _sample(problem: Problem, options: NutsOptions, seed: int) -> Draws:
         from workbench.inference.kernels import sampling
 
         total = options.chains * options.draws
-        stride = -(-total // affordable_draws(model, total)) if model.groups else 1
+        stride = -(-total // affordable_draws(model, total)) if model.is_thinned else 1
         steps = options.chains * (options.tune + options.draws) * problem.steps_a_draw
         density = problem.density.for_long_run() if steps > _LONG_RUN else problem.density
         z, thinned, found = sampling.sample(

@@ -62,7 +62,7 @@ class _MeanField(CommonDensity):
         move = (slope / precision).clip(-1, 1)
         self.mean += self.sd * move
         self.sd /= np.sqrt(precision)
-        return math.sqrt(np.mean(move**2))
+        return math.sqrt(move @ move / max(len(move), 1))
 
 
 class _CommonProblem(Problem):

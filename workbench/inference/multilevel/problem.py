@@ -78,7 +78,7 @@ class MultilevelProblem(Problem):
             common.whole = linearisation.standardisation().of_effects(density)
             optimum = maximise(common, u, root)
             step = np.linalg.norm(np.linalg.solve(optimum.root, optimum.u - u))
-            u, root = optimum.u, self._tidied(optimum.root)
+            u, root = optimum.u, tidied(optimum.root, self.common_space.transformed)
             if step < _SETTLED:
                 break
         return Linearisation(self.conditional, self.common_space, u), root
@@ -103,8 +103,8 @@ class MultilevelProblem(Problem):
                 start.root[j, j] = 1 / math.sqrt(len(term.levels))
         return start.u, start.root
 
-    def _tidied(self, root: Array) -> Array:
-        """Upper triangular, so that the first axes move only the coefficients."""
-        upper = np.linalg.qr(root[::-1].T, mode="r").T[::-1, ::-1]
-        reach = np.abs(upper[self.common_space.transformed]).max(axis=0, initial=_WIDEST)
-        return upper * _WIDEST / reach
+
+def tidied(root: Array, transformed: Array) -> Array:
+    """Upper triangular, so that the first axes move only the coefficients."""
+    upper = np.linalg.qr(root[::-1].T, mode="r").T[::-1, ::-1]
+    return upper * _WIDEST / np.abs(upper[transformed]).max(axis=0, initial=_WIDEST)

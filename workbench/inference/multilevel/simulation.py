@@ -9,6 +9,7 @@ from workbench.fits.estimates import SimulatedDraws, affordable_draws
 from workbench.fits.normal import NormalApproximation
 from workbench.fits.skewed import SkewedApproximation
 from workbench.inference.multilevel.standardisation import Standardisation
+from workbench.inference.shrinkage.whitening import ShrinkageWhitening
 from workbench.model.model import Model
 
 _CHAINS, _DRAWS = 4, 1024
@@ -16,7 +17,7 @@ _CHAINS, _DRAWS = 4, 1024
 
 def simulate(
     model: Model,
-    whitening: Standardisation,
+    whitening: Standardisation | ShrinkageWhitening,
     common: NormalApproximation | SkewedApproximation,
     seed: int,
     latent: tuple[Array | float, Array | float] = (0.0, 1.0),
@@ -26,7 +27,7 @@ def simulate(
     points = common.at(ndtri(qmc.Sobol(count, rng=rng).random(total).clip(1e-12, 1 - 1e-12)))
     x = np.linalg.solve(whitening.root, (rng.permutation(points) - whitening.centre).T).T
     x = x.reshape(_CHAINS, _DRAWS, count)
-    stride = -(-total // affordable_draws(model, total))
+    stride = -(-total // affordable_draws(model, total)) if model.is_thinned else 1
     kept = x[:, ::stride]
     whole = np.empty((kept[..., 0].size, whitening.size))
     scores = ndtri((np.arange(len(whole)) + 0.5) / len(whole))

@@ -9,13 +9,12 @@ the sds too. Only the coordinates are approximate: the density is the model's ow
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import linalg, sparse
 
 from workbench.arrays import Array
-from workbench.inference.density import Density
 from workbench.inference.kernels import standardising
 from workbench.inference.kernels.groups import compressed, entries_of
 from workbench.inference.multilevel.conditional import Conditional, ConditionalMode
@@ -111,7 +110,7 @@ class Standardisation:
     def log_widening(self) -> float:
         return sum(float(np.log1p(np.sum(t.fixed.directions**2, axis=1)).sum()) for t in self.terms)
 
-    def whitened(self, density: Density) -> LogDensity:
+    def whitened(self, density: LogDensity) -> LogDensity:
         """The density of x."""
 
         def log_density(x: Array) -> tuple[float, Array]:
@@ -120,21 +119,28 @@ class Standardisation:
             in_moved, in_spreads = np.zeros(len(x)), np.empty(len(spreads))
             for index, term, (saved, inverses) in reversed(kept):
                 span = term.span
-                given = spreads[index], u[span], moved, saved, inverses
-                in_spreads[index] = standardising.pull_effects(
-                    *term.fixed, *given, in_moved, in_moved[span], gradient[span]
-                )
+                given: Any = *term.fixed, spreads[index], u[span], moved, saved, inverses
+                outputs: Any = in_moved, in_moved[span], gradient[span]
+                in_spreads[index] = standardising.pull_effects(*given, *outputs)
             parts = self.root, self.axes, self.rates, self.shares
             standardising.pull_common(*parts, work, in_moved, in_spreads, gradient)
             return value + log_jacobian, gradient
 
         return log_density
 
-    def of_effects(self, density: Density) -> LogDensity:
-        """As `whitened`, but the common parameters are neither shifted nor rotated."""
-        whitened = replace(self, root=np.eye(len(self.centre))).whitened(density)
+    @cached_property
+    def _unrotated(self) -> tuple["Standardisation", Array]:
         shift = np.pad(self.centre, (0, self.size - len(self.centre)))
+        return replace(self, root=np.eye(len(self.centre))), shift
+
+    def of_effects(self, density: LogDensity) -> LogDensity:
+        """As `whitened`, but the common parameters are neither shifted nor rotated."""
+        whitened, shift = self._unrotated[0].whitened(density), self._unrotated[1]
         return lambda point: whitened(point - shift)
+
+    def place_effects(self, point: Array) -> tuple[Array, float]:
+        """u and the log Jacobian, from the coordinates of `of_effects`."""
+        return self._unrotated[0]._place(point - self._unrotated[1])[:2]
 
 
 class Linearisation:

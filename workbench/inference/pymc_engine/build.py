@@ -1,6 +1,7 @@
 """Add a model's priors, predictors and observations to the current PyMC model."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from workbench.model.links import IDENTITY
 from workbench.model.model import Model
 from workbench.model.terms import Predictor
 from workbench.model.variables import Variable
-from workbench.priors.prior import CoefficientPrior, NormalInverseWishart
+from workbench.priors.prior import CoefficientPrior, HorseshoePrior, NormalInverseWishart
 
 type Tensor = Any
 # Gives the tensor for a block, from the name and the arguments of its PyMC distribution.
@@ -114,6 +115,9 @@ def _prior_of(
 ) -> tuple[str, dict[str, Any]]:
     """The distribution that a block's parameters share, and each one's arguments to it."""
     priors = [prior for j in block.positions if (prior := model.parameters[j].prior)]
+    if isinstance(first := priors[0], HorseshoePrior):
+        indices = [prior.index for prior in priors if isinstance(prior, HorseshoePrior)]
+        return "Normal", replace(first, index=np.reshape(indices, block.shape)).given(values)
     arguments = {}
     for name in priors[0].kind.arguments:
         numbers = np.reshape([prior.arguments[name] for prior in priors], block.shape)

@@ -64,11 +64,9 @@ def _function_of(op: Any, node: Any, **_: Any) -> Callable[..., Any]:
     if isinstance(op, DimShuffle) and op.is_squeeze:
         axes = tuple(0 if axis in op.drop else slice(None) for axis in range(op.input_ndim))
         return lambda x: x[axes]
-    if isinstance(op, Subtensor) and all(isinstance(i, Constant) for i in node.inputs[1:]):
-        index = indices_from_subtensor([int(i.data) for i in node.inputs[1:]], op.idx_list)
+    if isinstance(op, Subtensor) and (index := _fixed_index(op, node.inputs[1:])):
         return lambda x, *_: x[index]
-    if isinstance(op, IncSubtensor) and all(isinstance(i, Constant) for i in node.inputs[2:]):
-        index = indices_from_subtensor([int(i.data) for i in node.inputs[2:]], op.idx_list)
+    if isinstance(op, IncSubtensor) and (index := _fixed_index(op, node.inputs[2:])):
 
         def changed(x: Any, y: Any, *_: Any) -> Any:
             x = x.copy()
@@ -85,6 +83,13 @@ def _function_of(op: Any, node: Any, **_: Any) -> Callable[..., Any]:
         return found[0][0] if len(found) == 1 else [each[0] for each in found]
 
     return perform
+
+
+def _fixed_index(op: Any, parts: list[Any]) -> Any:
+    if not all(isinstance(part, Constant) for part in parts):
+        return None
+    numbers: list[Any] = [int(part.data) for part in parts]
+    return indices_from_subtensor(numbers, op.idx_list)
 
 
 def _library_function(scalar_op: Any) -> Any:

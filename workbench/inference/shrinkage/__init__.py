@@ -1,0 +1,1 @@
+"""Inference where the priors of coefficients are learned: smooths, hyperparameters, horseshoes."""

@@ -1,0 +1,64 @@
+"""The locations and precisions that the hyperparameters give the coefficients that they shrink."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from workbench.arrays import Array
+from workbench.model.hyperparameters import is_learned
+from workbench.model.model import Model
+from workbench.model.space import BoxSpace
+from workbench.model.variables import Variable
+from workbench.priors.prior import HorseshoePrior
+
+
+class PriorScales:
+    """A prior that is not Normal is treated as a Normal of about its width."""
+
+    def __init__(self, model: Model) -> None:
+        coefficients = model.parameters[: len(model.names_of("coefficient"))]
+        priors = {
+            j: p.prior
+            for j, p in enumerate(coefficients)
+            if p.prior and is_learned(p) and p.prior.kind.location
+        }
+        self.shrunk = np.array(list(priors), int)
+        parents = list(model.hyperparameters)
+        if isinstance(noise := model.auxiliary.get("sigma"), Variable):
+            parents.append(noise)
+        spans = [range(model.spans[v.name].start, model.spans[v.name].stop) for v in parents]
+        self.parents = np.concatenate(spans)
+        self._space = BoxSpace(tuple(model.parameters[j].support for j in self.parents))
+        # Positions among the parents. One past the last holds a 1, which stands for no parent.
+        at = dict(zip((v.name for v in parents), np.cumsum([0, *map(len, spans)]), strict=False))
+        none = len(self.parents)
+        self._places = np.full((4, len(priors)), none)  # of location, scale, local scale and slab
+        self._numbers = np.zeros((4, len(priors)))  # location, precision, the scale's power, slab
+        for i, prior in enumerate(priors.values()):
+            if isinstance(prior, HorseshoePrior):
+                scale, local, slab = (at[prior.parents[k]] for k in ("global", "local", "slab"))
+                self._places[1:, i] = scale, local + prior.index, slab
+                self._numbers[:, i] = 0, 1, -2, 1
+                continue
+            keys = str(prior.kind.location), str(prior.kind.scale)
+            self._places[:2, i] = [at.get(prior.parents.get(key, ""), none) for key in keys]
+            power = -2 * (prior.noise_power or 1)
+            if prior.noise_power:
+                self._places[1, i], power = none - 1, power // (1 + model.has_variance_prior)
+            variance = prior.arguments[keys[1]] ** 2 * (1 if prior.distribution == "Normal" else 2)
+            self._numbers[:3, i] = prior.arguments[keys[0]], 1 / variance, power
+
+    def at(self, u: Array) -> tuple[Array, Array, Callable[[Array, Array], Array]]:
+        """The locations, the precisions, and what takes gradients in those to one in `parents`."""
+        own, (factor, base, power, has_slab) = u[self.parents], self._numbers
+        location, scale, local, slab = np.append(self._space.constrain(own), 1.0)[self._places]
+        spike, floor = base * scale**power / local**2, has_slab / slab
+
+        def pull(in_locations: Array, in_precisions: Array) -> Array:
+            in_log_spike, in_log_floor = in_precisions * spike, in_precisions * floor
+            parts = in_log_spike * power / scale, -2 * in_log_spike / local, -in_log_floor / slab
+            each = np.concatenate([in_locations * factor, *parts])
+            in_theta = np.bincount(self._places.ravel(), each, len(own) + 1)[:-1]
+            return self._space.push_forward(own, in_theta[:, None])[:, 0]
+
+        return factor * location, spike + floor, pull
