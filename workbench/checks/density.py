@@ -59,6 +59,6 @@ def evidence_identity(
 
 def quadrature_error(error: float) -> Check:
     verdict = grade(error, warn_above=_QUADRATURE_TOLERANCE, fail_above=10 * _QUADRATURE_TOLERANCE)
-    message = f"Integrating on a coarser grid moves the answer by {error:.1g} posterior sds."
+    message = f"The numerical integral is uncertain by {error:.1g} posterior sds."
     advice = "" if verdict == "pass" else " Rely on `nuts` instead."
     return Check("quadrature_error", verdict, error, _QUADRATURE_TOLERANCE, message + advice)

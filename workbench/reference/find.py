@@ -25,9 +25,16 @@ _MATCHERS: tuple[Callable[[Glm], Reference | str], ...] = (
 
 def find_reference(model: Model) -> Reference:
     glm = as_glm(model)
-    if isinstance(glm, str):
-        return Reference("none", f"No formula or quadrature covers this model, because {glm}.")
-    return _find(glm)
+    if not isinstance(glm, str):
+        return _find(glm)
+    found: Reference | str = glm
+    if model.family_name == "gaussian":
+        from workbench.reference.multilevel.gaussian.match import match
+
+        found = match(model)
+    if isinstance(found, str):
+        return Reference("none", f"No formula or quadrature covers this model, because {found}.")
+    return found
 
 
 def _find(model: Glm) -> Reference:

@@ -38,6 +38,9 @@ from workbench.reference.beta_binomial import BetaPosterior
 from workbench.reference.conditional import Conditional
 from workbench.reference.conjugate_linear import NormalInverseGammaPosterior, NormalPosterior
 from workbench.reference.gamma_poisson import GammaPosterior
+from workbench.reference.multilevel.gaussian.given_scales import GivenScales
+from workbench.reference.multilevel.gaussian.posterior import MultilevelPosterior
+from workbench.reference.multilevel.gaussian.products import Products
 from workbench.reference.noise_mixture import NoiseMixturePosterior
 from workbench.reference.panels import Panels
 from workbench.reference.wishart import NormalInverseWishartPosterior
@@ -198,15 +201,22 @@ _DRAWS: dict[str, Any] = {
     "thinned": optional(ARRAY),
     "stride": PLAIN,
 }
+_TABULATED = record(Tabulated, **_plain("mean", "sd"), x=ARRAY, cumulative=ARRAY, density=ARRAY)
+_PRODUCTS = record(
+    Products,
+    **_plain("count", "log_constant", "by_cholesky", "work"),
+    **dict.fromkeys(("places", "entries", "within", "origin"), ARRAY),
+    order=_TUPLE,
+    blocks=tuple_of(ARRAY),
+    parents=tuple_of(ARRAY),
+)
 _ESTIMATE = one_of(
     point=_POINT,
     draws=record(Draws, **_DRAWS),
     simulated_draws=record(SimulatedDraws, **_DRAWS),
     lattice=record(
         Lattice,
-        tables=dict_of(
-            record(Tabulated, **_plain("mean", "sd"), x=ARRAY, cumulative=ARRAY, density=ARRAY)
-        ),
+        tables=dict_of(_TABULATED),
         points=ARRAY,
         weights=ARRAY,
         pool=ARRAY,
@@ -235,6 +245,12 @@ _ESTIMATE = one_of(
         ),
         log_sigma=record(Panels, edges=ARRAY, density=ARRAY),
         tail=PLAIN,
+    ),
+    multilevel=record(
+        MultilevelPosterior,
+        given=record(GivenScales, products=_PRODUCTS, coefficients=_VARIABLE),
+        tables=tuple_of(_TABULATED),
+        **dict.fromkeys(("pool", "scales", "weights", "means", "sds", "orders"), ARRAY),
     ),
 )
 _CHECK = record(Check, **_plain("name", "verdict", "value", "threshold", "message", "expected"))

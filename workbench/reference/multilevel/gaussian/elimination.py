@@ -29,6 +29,11 @@ def batches(products: Products, count: int, columns: int = 1) -> Iterator[slice]
     return (slice(start, start + step) for start in range(0, count, step))
 
 
+def times(small: Array, stack: Array) -> Array:
+    """A matrix product, which NumPy is slow to see is only a scaling where it is."""
+    return small * stack if small.shape[-1] == 1 else small @ stack
+
+
 def solve_upper(upper: Array, right: Array) -> Array:
     """For stacks of triangles."""
     if upper.shape[-1] >= _SMALL:
@@ -89,7 +94,8 @@ class Elimination:
             if start:
                 rows[: len(left)] = left
             rows[len(left) : -size] = own[..., None]
-            rows[:-size, :width] = np.einsum("rin,nij->rjn", rows[:-size, :width], factor)
+            factor = np.ascontiguousarray(factor.T)
+            rows[:-size, :width] = np.einsum("rin,jin->rjn", rows[:-size, :width], factor)
             rows[-size:, :width] = np.tile(np.eye(width), (levels, 1))[..., None]
             codes = np.concatenate([codes, np.tile(np.arange(levels).repeat(width), 2)])
             parts = np.ones(len(rows)), codes, np.arange(len(rows) + 1)
@@ -128,28 +134,32 @@ class Elimination:
         between, crossed, size = products.between, products.crossed_count, len(products.within)
         steps = left.reshape(2, levels, width, width, -1).transpose(4, 1, 0, 2, 3)
         steps = steps.reshape(-1, levels, 2 * width, width)
-        tops, diagonal = np.zeros((len(steps), size, size)), np.arange(crossed)
+        tops, diagonal = np.empty((len(steps), size, size)), np.arange(size)
+        corner = slice(crossed, None)
         for node, (step, top) in enumerate(zip(steps, tops, strict=True)):
             weights = step.mT @ step
             if isinstance(between, np.ndarray):
-                gram = between.T @ (weights @ between.reshape(levels, width, -1)).reshape(-1, size)
+                weighted = times(weights, between.reshape(levels, width, -1)).reshape(-1, size)
+                np.matmul(between.T, weighted, out=top)
             else:
                 blocks = bsr_array((weights, np.arange(levels), np.arange(levels + 1)))
-                gram = (between.T @ (blocks.tocsr() @ between)).toarray().T
-            gram += products.within_gram
-            self._scale(gram, node, transposed=True)
-            self._scale(gram.T, node, transposed=True)
-            gram[diagonal, diagonal] += 1
-            lower, failed = linalg.lapack.dpotrf(gram[:crossed, :crossed].T, lower=True)
-            along = linalg.lapack.dtrtrs(lower, gram[:crossed, crossed:], lower=True)[0]
-            fit = linalg.lapack.dtrtrs(lower, along, lower=True, trans=1)[0]
+                (products.between_transposed @ (blocks.tocsr() @ between)).toarray(out=top)
+            top += products.within_gram
+            self._scale(top, node, transposed=True)
+            self._scale(top.T, node, transposed=True)
+            # The corner is replaced below, and until then only has to stay positive definite.
+            top[corner, corner] *= 1 + np.eye(size - crossed)
+            top[diagonal, diagonal] += 1
+            failed = linalg.lapack.dpotrf(top.T, lower=True, overwrite_a=True)[1]
+            top[corner, corner] = np.eye(size - crossed)
+            unit = np.eye(size, size - crossed, -crossed)
+            change = linalg.lapack.dtrtrs(top.T, unit, lower=True, trans=1)[0]
             # The residuals of X and y are formed, as subtracting their squares would cancel.
-            change = np.vstack([-fit, np.eye(size - crossed)])
+            fit = change[:crossed].copy()
             self._scale(change, node, transposed=False)
             rows = step @ (between @ change).reshape(levels, width, -1)
             rows = np.vstack([rows.reshape(-1, size - crossed), products.within @ change, fit])
-            top[:crossed, :crossed], top[:crossed, crossed:] = lower.T, along
-            top[crossed:, crossed:] = np.nan if failed else np.linalg.qr(rows, mode="r")
+            top[corner, corner] = np.nan if failed else np.linalg.qr(rows, mode="r")
         return tops
 
     def squares(self, coefficients: Array) -> Array:
@@ -196,15 +206,18 @@ class Elimination:
             width = rows.shape[2]
             if products.by_cholesky:
                 wide: Any = products.between @ shared.transpose(1, 0, 2).reshape(-1, count * sides)
-                pull = rows[..., width:] @ np.moveaxis(wide.reshape(-1, width, count, sides), 2, 0)
+                pull = times(
+                    rows[..., width:], np.moveaxis(wide.reshape(-1, width, count, sides), 2, 0)
+                )
             else:
                 stop = width + above.shape[2]
                 pull = rows[..., stop:].reshape(count, -1, shared.shape[1]) @ shared
-                pull = pull.reshape(count, -1, width, sides) + rows[..., width:stop] @ above
+                pull = pull.reshape(count, -1, width, sides)
+                pull += times(rows[..., width:stop], above) if stop > width else 0
             z, asked = step(rows[..., :width], pull, given[k])
             found.insert(0, asked)
             if k:
-                above = np.concatenate([self.factors[k][:, None] @ z, above], axis=2)
+                above = np.concatenate([times(self.factors[k][:, None], z), above], axis=2)
         return found
 
     def shaped(self, make: Any, sides: int = 1) -> list[Array]:

@@ -62,6 +62,10 @@ class Products:
         return np.hstack([crossed.toarray(), own])
 
     @cached_property
+    def between_transposed(self) -> Any:
+        return self.between.T.tocsr()
+
+    @cached_property
     def within_gram(self) -> Array:
         return self.within.T @ self.within
 

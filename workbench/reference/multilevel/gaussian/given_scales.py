@@ -1,0 +1,145 @@
+"""The Normal posterior of the coefficients and effects given the scales, at a batch of nodes.
+
+The scales are the common parameters after the coefficients: sds, correlations and sigma.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from workbench.arrays import Array
+from workbench.model.model import Model
+from workbench.model.variables import NamedDraws, Variable
+from workbench.priors.densities import LOG_2PI
+from workbench.priors.prior import CoefficientPrior
+from workbench.reference.linear import largest_rows_first, log_determinant
+from workbench.reference.multilevel.gaussian.elimination import (
+    Elimination,
+    batches,
+    solve_upper,
+    times,
+)
+from workbench.reference.multilevel.gaussian.products import Products
+
+_BLOCK_CELLS = 1_500_000
+
+
+@dataclass(frozen=True)
+class GivenScales:
+    products: Products
+    coefficients: Variable  # with Normal or flat priors
+
+    def padded(self, scales: Array) -> Array:
+        """As common thetas, whose coefficients are 0."""
+        return np.hstack([np.zeros((len(scales), len(self.products.origin))), scales])
+
+    def prior_rows(self, values: NamedDraws, count: int) -> tuple[Array, Array]:
+        """Rows like those of [X y] that stand for the priors, and their log constant."""
+        origin, joint = self.products.origin, self.coefficients.joint_prior
+        if isinstance(joint, CoefficientPrior):
+            directions, means = joint.root, joint.root @ joint.mean
+            sds = np.reshape(values.get("sigma", 1.0), (-1, 1)) ** np.full(
+                len(means), joint.noise_power
+            )
+            constant = log_determinant(joint.root)
+        else:
+            directions, constant = np.eye(len(origin)), 0.0
+            if self.coefficients.centre is not None:
+                directions[0] = self.coefficients.centre
+            priors = list(self.coefficients.marginal_priors.values())
+            directions = directions[[prior.kind.proper for prior in priors]]
+            means, sds = np.empty((2, count, len(directions)))
+            for j, given in enumerate(p.given(values) for p in priors if p.kind.proper):
+                means[:, j], sds[:, j] = given["mu"], given["sigma"]
+        rows = np.empty((count, len(directions), len(origin) + 1))
+        rows[..., :-1], rows[..., -1] = directions, means - directions @ origin
+        return rows / sds[..., None], constant - np.sum(np.log(sds) + LOG_2PI / 2, axis=-1)
+
+    def _solved(
+        self, model: Model, scales: Array, sides: int = 1
+    ) -> Iterator[tuple[slice, Elimination, Array, Array]]:
+        """By batch: its nodes, their elimination, the factor of [X y], and the log likelihood."""
+        for which in batches(self.products, len(scales), sides):
+            solved = Elimination(model, self.products, self.padded(scales[which]))
+            rows, constant = self.prior_rows(solved.values, len(solved.sigma))
+            rows = np.concatenate([solved.remainder, rows], axis=1)
+            order = largest_rows_first(rows[len(rows) // 2, :, :-1])
+            root = np.linalg.qr(rows[:, order], mode="r")
+            volume = (root.shape[1] - 1) * LOG_2PI / 2 - log_determinant(root[:, :-1, :-1])
+            value = solved.log_constant + constant + volume - root[:, -1, -1] ** 2 / 2
+            yield which, solved, root[:, :-1], value
+
+    def log_likelihood(self, model: Model, scales: Array) -> Array:
+        """With the coefficients and effects integrated out."""
+        return np.concatenate([[], *(value for *_, value in self._solved(model, scales))])
+
+    def log_joint(self, model: Model, theta: Array) -> Array:
+        """That likelihood times the Normal density of the coefficients, and of z if it is given."""
+        width, found = len(self.products.origin), np.empty(len(theta))
+        for which, solved, root, value in self._solved(model, theta[:, width : model.common_count]):
+            offsets, values = solved.offsets(theta[which, :width]), model.named(theta[which])
+            noise, value = [root @ offsets], value + log_determinant(root[..., :-1])
+            if theta.shape[1] > model.common_count:
+                noise += solved.noise(
+                    offsets, [values[t.latent.name][..., None] for t in solved.terms]
+                )
+                value += solved.log_determinant
+            squares = (np.sum((e**2 + LOG_2PI).reshape(len(e), -1), axis=1) for e in noise)
+            found[which] = value - sum(squares) / 2
+        return found
+
+    def draw(self, model: Model, scales: Array, repeats: int, rng: np.random.Generator) -> Array:
+        """Whole thetas, as (nodes, repeats, parameters)."""
+        width, theta = len(self.products.origin), np.empty((len(scales), repeats, len(model.names)))
+        theta[..., width : model.common_count] = scales[:, None]
+        for which, solved, root, _ in self._solved(model, scales, repeats):
+            offsets = _offsets(root, rng.standard_normal((len(root), width, repeats)), 1.0)
+            theta[which, :, :width] = self.products.origin + offsets[:, :-1].mT
+            latent = solved.latent(offsets, solved.shaped(rng.standard_normal, repeats))
+            for term, z in zip(solved.terms, latent, strict=True):
+                theta[which, :, model.spans[term.latent.name]] = z.reshape(len(z), -1, repeats).mT
+        return theta
+
+    def moments(self, model: Model, scales: Array) -> tuple[Array, Array]:
+        """Means and sds, as (nodes, unknowns): the coefficients, then each term's effects."""
+        products, width = self.products, len(self.products.origin)
+        # A nested level's z depends on no other of its factor, so they can all share their noise.
+        own = [block.shape[1] for block in products.blocks]
+        own += [len(model.groups[k].latent.parameters) for k in products.order[len(own) :]]
+        ends = np.cumsum([width, *own])
+        total, size = int(ends[-1]), len(model.names) - scales.shape[1]
+        step = max(_BLOCK_CELLS // size, 16)
+        means, variances = np.zeros((2, len(scales), size))
+        for which, solved, root, _ in self._solved(model, scales, min(total, step)):
+            means[which] = _loadings(solved, root, np.split(np.zeros((total, 1)), ends), 1.0)[
+                ..., 0
+            ]
+            for start in range(0, total, step):
+                noise = np.split(np.eye(total, min(step, total - start), -start), ends)
+                loadings = _loadings(solved, root, noise, 0.0)
+                variances[which] += np.einsum("nus,nus->nu", loadings, loadings)
+        means[:, :width] += products.origin
+        return means, np.sqrt(variances)
+
+
+def _offsets(root: Array, noise: Array, response: float) -> Array:
+    """The coefficients less their origin, over the multiple of y that is taken off."""
+    change = solve_upper(root[..., :-1], noise + response * root[..., -1:])
+    return np.concatenate([change, np.full_like(change[:, :1], -response)], axis=1)
+
+
+def _loadings(solved: Elimination, root: Array, noise: list[Array], response: float) -> Array:
+    """What each column of the noise makes of the unknowns, as (nodes, unknowns, columns)."""
+    offsets, (count, sides) = _offsets(root, noise[0], response), (len(root), noise[0].shape[1])
+    given = [
+        np.broadcast_to(own.reshape(-1, len(t.columns), sides), (count, *t.latent.shape, sides))
+        for t, own in zip(solved.terms, noise[1:], strict=False)
+    ]
+    effects = {}
+    for k, term, z in zip(
+        solved.products.order, solved.terms, solved.latent(offsets, given), strict=True
+    ):
+        factor = (term.uncentring @ term.factor(solved.values))[:, None]
+        effects[k] = times(factor, z).reshape(count, -1, sides)
+    return np.concatenate([offsets[:, :-1], *(effects[k] for k in sorted(effects))], axis=1)

@@ -1,0 +1,80 @@
+"""A Gaussian multilevel posterior: tabulated scales, and a mixture of Normals for the rest."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from workbench.arrays import Array
+from workbench.fits.estimates import Posterior
+from workbench.fits.marginals import Marginal, Tabulated
+from workbench.model.model import Model
+from workbench.model.terms.group import Group
+from workbench.reference.marginals import NormalMixture
+from workbench.reference.multilevel.gaussian.condensing import mixture_ends, mixture_moments
+from workbench.reference.multilevel.gaussian.given_scales import GivenScales
+
+_MOST_DRAWING_WORK = 2e6
+_BLOCK_CELLS = 2_000_000
+
+
+@dataclass(frozen=True)
+class MultilevelPosterior(Posterior):
+    """The unknowns are the coefficients, and then each group term's effects."""
+
+    given: GivenScales
+    tables: tuple[Tabulated, ...]  # of the reported scales
+    pool: Array  # draws of the scales
+    scales: Array  # at the mixture's nodes
+    weights: Array
+    means: Array  # (nodes, unknowns)
+    sds: Array
+    orders: Array  # each unknown's moments exist below this order
+
+    def _part(self, which: slice) -> tuple[Array, Array, Array, Array]:
+        return self.weights, self.means[:, which], self.sds[:, which], self.orders[which]
+
+    def marginals(self, model: Model) -> dict[str, Marginal]:
+        moments = mixture_moments(*self._part(slice(len(self.given.products.origin))))
+        each: list[Marginal] = [
+            NormalMixture(mean, sd, self.weights, self.means[:, j], self.sds[:, j])
+            for j, (mean, sd) in enumerate(moments.T.tolist())
+        ]
+        return dict(zip(model.reported_names, (*each, *self.tables), strict=True))
+
+    def group_effects(self, model: Model, term: Group, ends: Array) -> Array:
+        span, before = model.spans[term.latent.name], self.scales.shape[1]
+        part = self._part(slice(span.start - before, span.stop - before))
+        found = np.vstack([mixture_moments(*part), mixture_ends(*part[:3], ends)])
+        return found.reshape(-1, *term.latent.shape)
+
+    def draw(self, model: Model, count: int, rng: np.random.Generator) -> Array:
+        scales = rng.choice(self.pool, count, replace=count > len(self.pool))
+        if count <= len(self.scales) or count * self.given.products.work < _MOST_DRAWING_WORK:
+            return self.given.draw(model, scales, 1, rng)[:, 0]
+        # Too dear: each draw of the scales takes its coefficients and effects from a node nearby.
+        theta, step = np.empty((count, len(model.names))), _BLOCK_CELLS // len(model.names) + 1
+        for node, own in zip(self.scales, self._shares(scales, rng), strict=True):
+            for which in (own[start : start + step] for start in range(0, len(own), step)):
+                drawn = self.given.draw(model, node[None], len(which), rng)[0]
+                before = model.named(drawn.copy())
+                drawn[:, len(self.given.products.origin) : model.common_count] = scales[which]
+                for term in model.groups:
+                    change = np.linalg.solve(term.factor(model.named(drawn)), term.factor(before))
+                    z = before[term.latent.name] @ change.mT
+                    drawn[:, model.spans[term.latent.name]] = z.reshape(len(z), -1)
+                theta[which] = drawn
+        return theta
+
+    def _shares(self, scales: Array, rng: np.random.Generator) -> list[Array]:
+        """The draws that each node serves, in proportion to its weight. The outer choose first."""
+        centre, unit = self.pool.mean(axis=0), self.pool.std(axis=0)
+        draws, nodes = (scales - centre) / unit, (self.scales - centre) / unit
+        levels = (np.arange(len(draws)) + rng.random()) / len(draws)
+        counts = np.bincount(
+            np.searchsorted(np.cumsum(self.weights)[:-1], levels), None, len(nodes)
+        )
+        left, shares = np.arange(len(draws)), {}
+        for k in np.argsort(-np.linalg.norm(nodes, axis=1)):
+            nearest = left[np.argsort(np.linalg.norm(draws[left] - nodes[k], axis=1))]
+            shares[k], left = np.split(nearest, [counts[k]])
+        return [shares[k] for k in sorted(shares)]
