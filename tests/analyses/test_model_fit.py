@@ -22,8 +22,8 @@ def model_fit(family, formula, y):
     [
         ("gaussian", "y ~ x", X + RNG.standard_t(2, 300), "tails", "studentt"),
         ("gaussian", "y ~ 1", np.exp(NOISE), "skew", "log"),
-        ("gaussian", "y ~ x", X**2 + NOISE / 2, "curvature", "poly"),
-        ("gaussian", "y ~ x", 3 * X + X * NOISE, "uneven_noise", "log"),
+        ("gaussian", "y ~ x", X**2 + NOISE / 2, "curvature", "s(x)"),
+        ("gaussian", "y ~ x", 3 * X + X * NOISE, "uneven_noise", "sigma ~ x"),
         ("bernoulli", "y ~ 1", np.arange(300) // 30 % 2, "longest_run", "time order"),
         ("bernoulli", "y ~ 1", np.arange(300) % 2, "switches", "time order"),
         ("poisson", "y ~ 1", RNG.poisson(5 * np.exp(NOISE)), "dispersion", "negativebinomial"),

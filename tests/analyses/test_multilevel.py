@@ -149,8 +149,9 @@ def test_an_sd_held_far_too_small_is_flagged():
 def test_residuals_are_calibrated_though_each_group_has_two_rows():
     found = model_fit.compute(analysis_of(INTERCEPTS, grouped(900, 2)))
     assert {check.verdict for check in found.checks} == {"pass"}
-    np.testing.assert_allclose(found.residuals.coverage, found.residuals.nominal, atol=0.04)
-    assert abs(np.corrcoef(found.residuals.fitted, found.residuals.residuals)[0, 1]) < 0.08
+    (residuals,) = found.residuals.values()
+    np.testing.assert_allclose(residuals.coverage, residuals.nominal, atol=0.04)
+    assert abs(np.corrcoef(residuals.fitted, residuals.residuals)[0, 1]) < 0.08
 
 
 def test_noise_that_grows_with_a_groups_level_is_still_flagged():

@@ -1,24 +1,28 @@
 """Every family against SciPy, and through a whole run."""
 
+import pkgutil
+
 import numpy as np
 import pytest
 from scipy import optimize, stats
 
 import workbench
-from tests.families import LAWS, law_at, log_density, simulated, true_theta
+from tests.families import (
+    CATEGORY_LAWS,
+    LAWS,
+    assert_pymc_agrees,
+    built,
+    law_at,
+    log_density,
+    simulated,
+    true_theta,
+)
 from tests.support import text_of
 from workbench.errors import WorkbenchError
-from workbench.inference.pymc_engine.plain import plain_log_density
-from workbench.model.build import build_model
-from workbench.model.families import family_named
-from workbench.reference.density import log_joint
-from workbench.spec.load import load_spec
+from workbench.inference.kernels import families as kernels
+from workbench.model.families import NAMES, family_named
 
 every_family = pytest.mark.parametrize("family", LAWS)
-
-
-def built(spec, data, **keys):
-    return build_model(load_spec(spec | keys), data)
 
 
 def by_scipy(family, data):
@@ -52,29 +56,43 @@ def test_the_distribution_is_scipys_and_pymcs(family):
             law.cdf(cut).mean(), abs=4 * 0.5 / 60_000**0.5
         )
     u = model.space.unconstrain(theta) + np.random.default_rng(0).normal(size=(3, len(theta)))
-    wanted = log_joint(model, model.space.constrain(u)) + model.space.log_jacobian(u)
-    assert plain_log_density(model, u) == pytest.approx(wanted)
+    assert_pymc_agrees(model, model.space.constrain(u))
 
 
-@every_family
-def test_a_whole_run(family, tmp_path):
+def test_no_family_is_left_out():
+    with_kernels = {module.name for module in pkgutil.iter_modules(kernels.__path__)}
+    assert {*LAWS, *CATEGORY_LAWS} == set(NAMES) - with_kernels
+
+
+@pytest.mark.parametrize("family", [*LAWS, *CATEGORY_LAWS])
+def test_every_method_prediction_saving_and_the_report(family, tmp_path):
     spec, data = simulated(family)
-    result = workbench.run(spec | {"methods": {"importance": {"draws": 2000}}}, data=data)
-    result.save(tmp_path / "run")
-    result = workbench.load_run(tmp_path / "run")
-    fit = result.fits["importance"]
-    summary = fit.summary()
-    assert fit.verdict == "pass"
-    assert np.all(np.abs(summary["mean"] - by_scipy(family, data)) < 0.6 * summary["sd"])
+    methods = {name: {} for name in ("mle", "map", "laplace", "fullrank_advi")}
+    methods |= {"advi": {"coordinates": "decorrelated"}, "importance": {"draws": 2000}}
+    methods |= {"nuts": {"draws": 500, "chains": 2}}
+    methods |= {"grid": {}} if len(true_theta(family)) <= 2 else {}
+    workbench.run(spec | {"methods": methods, "teaching": False}, data=data).save(tmp_path)
+    result, wanted = workbench.load_run(tmp_path), by_scipy(family, data)
     assert not result.warnings
+    assert result.fits["mle"].summary()["estimate"].to_numpy() == pytest.approx(wanted, abs=1e-4)
+    summary = result.fits["importance"].summary()
+    for name, fit in result.fits.items():
+        # An approximation may rightly be flagged on so few rows.
+        assert fit.verdict == "pass" or name in ("laplace", "advi", "fullrank_advi"), name
+        centre = fit.summary().iloc[:, 0]
+        assert np.all(np.abs(centre - wanted) < 0.6 * summary["sd"]), name
 
     law = law_at(family, summary["mean"].to_numpy(), np.array([0.0, 1.0]))
     new = result.predict({"x": [0.0, 1.0]})
-    assert new["mean"].to_numpy() == pytest.approx(law.mean(), rel=0.03)
-    step = float(family_named(family).discrete)
-    assert new["median"].to_numpy() == pytest.approx(law.ppf(0.5), rel=0.05, abs=step)
-    page = text_of((tmp_path / "run" / "report.html").read_text())
-    assert "found no misfit" in page
+    if family in CATEGORY_LAWS:
+        assert new.filter(like="probability").to_numpy() == pytest.approx(law.chances, abs=0.01)
+    else:
+        assert new["mean"].to_numpy() == pytest.approx(law.mean(), rel=0.03)
+        step = float(family_named(family).discrete)
+        assert new["median"].to_numpy() == pytest.approx(law.ppf(0.5), rel=0.05, abs=step)
+    fitted = log_density(law_at(family, wanted, data["x"]), data["y"]).sum()
+    assert result.loo()["elpd"] == pytest.approx(fitted - len(wanted), abs=1.5)  # as AIC has it
+    assert "found no misfit" in text_of((tmp_path / "report.html").read_text())
 
 
 @pytest.mark.parametrize("trials", [3, 400, 50_000])

@@ -7,13 +7,12 @@ import statsmodels.api as sm
 from scipy import optimize, stats
 
 import workbench
+from tests.families import assert_pymc_agrees
 from tests.support import column, fits_of, text_of
 from workbench.errors import WorkbenchError
-from workbench.inference.pymc_engine.plain import plain_log_density
 from workbench.model.build import build_model, wants_stream
 from workbench.model.identifiability import levelling_off
 from workbench.model.new_rows import encode_values
-from workbench.reference.density import log_joint
 from workbench.spec.load import load_spec
 
 RNG = np.random.default_rng(0)
@@ -32,12 +31,6 @@ SAMPLED = {"importance": {"draws": 2000}}
 
 def built(formula, family="gaussian", data=DATA, **keys):
     return build_model(load_spec({"family": family, "formula": formula, **keys}), data)
-
-
-def assert_pymc_agrees(model, theta):
-    u = model.space.unconstrain(np.atleast_2d(theta))
-    wanted = log_joint(model, np.atleast_2d(theta)) + model.space.log_jacobian(u)
-    assert plain_log_density(model, u) == pytest.approx(wanted)
 
 
 def test_an_offset_is_an_exposure():
@@ -182,6 +175,10 @@ def test_what_streaming_would_lose_is_refused(keys):
         (["y ~ x", "sigma ~ x"], {"priors": {"x": "Ridge(1)"}}, "sigma has a formula"),
         ("y ~ factor(g)", {}, r"Write C\(x\)"),
         ("cbind(y, t) ~ x", {}, "trials"),
+        ("y | cens(hit) ~ x", {}, "`censored: CONDITION` for cens"),
+        ("Surv(y, hit) ~ x", {}, "censored: status == 0"),
+        ("y ~ x", {"family": "normal"}, "'gaussian'"),
+        ("y ~ x", {"family": "ordinal"}, "'cumulative'"),
     ],
 )
 def test_bad_input_gets_a_fix(formula, keys, words):

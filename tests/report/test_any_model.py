@@ -8,12 +8,10 @@ import pytest
 from hierarchy import hierarchical
 from support import model_of, text_of
 
-from workbench.checks.predictive import STATISTICS
 from workbench.cli.tables import show
 from workbench.fits.estimates import Draws
 from workbench.fits.fit import Fit, Reference
 from workbench.fits.summary import summarise
-from workbench.model.families import family_named
 from workbench.model.terms import Predictor
 from workbench.model.variables import Parameter, Variable
 from workbench.priors.prior import Prior
@@ -69,15 +67,6 @@ def test_a_gamma_slope_is_a_ratio_of_means(ratio, words):
 def test_the_family_names_its_one_parameter(family, title):
     run = run_around(model_of(family=family, formula="cost ~ 1", data=COSTS), mu=5)
     assert run_findings(run).headline == f"The {title} of cost is about 5.000."
-
-
-def test_advice_on_a_gamma_misfit_names_no_sigma_and_no_transform():
-    def advice(name):
-        family = family_named(name)
-        return " ".join(STATISTICS[key].advice_for(family) for key in family.statistics)
-
-    for word in ("sigma", "transform"):
-        assert (word in advice("gaussian"), word in advice("gamma")) == (True, False)
 
 
 def test_a_term_goes_by_its_name_and_a_nested_prior_shows_its_parent():

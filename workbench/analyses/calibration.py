@@ -117,7 +117,12 @@ def calibrate(
 
 
 def _require_suitable(spec: Spec, model: Model, method: str, options: Options) -> None:
-    for parameter in model.parameters:
+    for key in (key for key in ("weights", "censored") if getattr(spec, key)):
+        raise WorkbenchError(
+            f"{spec.place(key)}: calibration simulates new rows, and the model does not say how "
+            f"`{key}` would come about. Remove it, to calibrate the rest."
+        )
+    for parameter in () if model.is_proper else model.parameters:
         if parameter.prior is not None and not parameter.prior.kind.proper:
             raise WorkbenchError(
                 f"{spec.place('priors')}: {parameter.name} ~ {parameter.prior} is improper, so "

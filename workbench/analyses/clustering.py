@@ -32,6 +32,8 @@ def compute(analysis: Analysis) -> tuple[Cluster, ...] | None:
     model, fit, dataset = analysis.model, analysis.best, analysis.dataset
     if model.groups or model.family.multivariate or not (dataset and dataset.unused):
         return None
+    if model.rows.weights is not None or (model.family.categories and not model.family.ordered):
+        return None
     ids, columns = dataset.unused
     levels = {name: own for name, cells in columns.items() if (own := _levels(cells))}
     if not levels or fit is None or fit.estimate is None or fit.verdict == "fail":
@@ -45,6 +47,10 @@ def compute(analysis: Analysis) -> tuple[Cluster, ...] | None:
     places = predictive.cdf(rows.response)
     if model.family.discrete:
         places -= rng.random(len(rows)) * (places - predictive.cdf(rows.response - 1))
+    elif rows.censoring is not None:
+        places += rng.random(len(rows)) * ((rows.censoring > 0) - places) * (rows.censoring != 0)
+    elif model.family.extra_zeros:
+        places *= np.where(rows.response == 0, rng.random(len(rows)), 1)
     # Ranking them again keeps a wrong family, or a few wild rows, from raising the alarm.
     order = np.lexsort((rng.random(len(rows)), places))
     scores = special.ndtri((np.argsort(order) + 0.5) / len(rows))

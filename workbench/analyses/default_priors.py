@@ -118,7 +118,7 @@ def _measure(model: Model, theta: Array, rows: int) -> tuple[list[OverruledEstim
     is_clear = np.abs(free - centres) > -special.ndtri(_FALSE_ALARM / len(free)) * errors
     moves = np.abs(held - free) / sd * (is_identified & is_clear & is_default)
     moved = np.argsort(-moves)[: np.count_nonzero(moves > LARGEST_MOVE)]
-    if len(moved) > 1 and model.variables[0].centre is not None:
+    if model.gaps or (len(moved) > 1 and model.variables[0].centre is not None):
         moved = moved[moved > 0]  # an intercept whose prior is at the means only follows the slopes
     found = []
     for j in moved:

@@ -68,12 +68,11 @@ class FittedCurves:
 
 def compute(analysis: Analysis) -> FittedCurves | None:
     whole, fit, interval = analysis.model, analysis.best, analysis.interval
-    if fit is None or fit.estimate is None or fit.verdict == "fail":
+    if fit is None or fit.estimate is None or fit.verdict == "fail" or whole.family.categories:
         return None
     model, estimate, is_point = _typical(whole), fit.estimate, isinstance(fit.estimate, Point)
-    rng, count = random_stream(analysis.seed, "fitted curves"), len(model.rows)
-    shown = np.sort(rng.choice(count, min(count, MOST_ROWS), replace=False))
-    rows = model.rows.take(shown)
+    rng = random_stream(analysis.seed, "fitted curves")
+    rows = model.rows.observations(MOST_ROWS, rng)
     slicer = Slicer(model, rows)
     sizes = rows.size[rows.size > 0]
     size = float(np.quantile(sizes, 0.5, method="lower")) if len(sizes) else 1.0
@@ -200,6 +199,7 @@ class _Tracer:
     def _data(self, along: Slice, mean: Array) -> tuple[Array, Array]:
         """Each row keeps its own residual, and is moved to where the other columns are held."""
         model, kept = self.full.model, ~np.isnan(along.observed) & (self.rows.size > 0)
+        kept &= self.rows.censoring is None  # the others alone would mislead
         rows, x = self.rows.take(kept), along.observed[kept]
         y = rows.response / rows.size
         if self.has_groups or (len(model.inputs) > 1 and not along.title):

@@ -17,7 +17,11 @@ def marginal_priors(model: Model) -> dict[str, Prior]:
 
 def reported_parameters(model: Model) -> dict[str, Parameter]:
     """For each reported name, the parameter that is fitted in its place."""
-    return dict(zip(model.reported_names, model.parameters[: model.common_count], strict=False))
+    return dict(
+        zip(
+            model.reported_names, (model.parameters[j] for j in model.reported_places), strict=False
+        )
+    )
 
 
 def known_errors(model: Model) -> Offset | None:

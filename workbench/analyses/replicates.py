@@ -46,12 +46,14 @@ class Frequencies:
     lower: Array
     median: Array
     upper: Array
+    rows: int
 
     @classmethod
     def at(cls, values: Array, observed: Array, simulated: Array) -> "Frequencies":
         shares = (simulated[..., None] == values).mean(axis=1)
         actual = (observed[:, None] == values).mean(axis=0)
-        return cls(values, actual, *np.quantile(shares, [0.05, 0.5, 0.95], axis=0))
+        lower, median, upper = np.quantile(shares, [0.05, 0.5, 0.95], axis=0)
+        return cls(values, actual, lower, median, upper, len(observed))
 
     @property
     def outside(self) -> int:

@@ -52,7 +52,12 @@ class _ComparisonResult(Result):
         self._average = average
 
     def _prediction(
-        self, new: object, draws: int = 0, kind: str = "response", groups: str = "known"
+        self,
+        new: object,
+        draws: int = 0,
+        kind: str = "response",
+        groups: str = "known",
+        times: object = (),
     ) -> Prediction:
         for run in self._average.runs if self._average.original_scale else ():
             if not _can_predict_its_column(run.model):
@@ -66,10 +71,16 @@ class _ComparisonResult(Result):
                     f"kind: {run.name} gives {run.model.encoding.response_column} itself no "
                     "dependable mean. Use 'response', or give every model the same response."
                 )
-        return predict_from_average(self._average, new, draws, kind, groups)
+        return predict_from_average(self._average, new, draws, kind, groups, times)
 
     def predict(
-        self, new: object, *, draws: int = 0, kind: str = "response", groups: str = "known"
+        self,
+        new: object,
+        *,
+        draws: int = 0,
+        kind: str = "response",
+        groups: str = "known",
+        times: object = (),
     ) -> "pd.DataFrame":
         """Predict from the weighted average of the models.
 
@@ -78,8 +89,9 @@ class _ComparisonResult(Result):
             draws: How many columns of simulated responses to add.
             kind: `response` for a new response, noise included, or `mean` for its expected value.
             groups: As for `Fit.predict`.
+            times: As for `Fit.predict`.
         """
-        return self._prediction(new, draws, kind, groups).deliver(new)
+        return self._prediction(new, draws, kind, groups, times).deliver(new)
 
 
 def _can_predict_its_column(model: Model) -> bool:
@@ -192,7 +204,8 @@ def loo_of(run: Run, kfold: int | None, leave_out: str | None) -> "pd.Series":
             observations = Observations(run.model.rows.ids, False, ())
             (loo,), _ = cross_validate([fitted], observations, kfold, run.seed)
         has_r2 = (Predictors(run.model).names or run.model.groups) and not (kfold or factor)
-        r2 = loo_r2(fitted.model, fitted.fit, run.seed) if has_r2 else None
+        is_measured = not run.model.family.categories and run.model.rows.censoring is None
+        r2 = loo_r2(fitted.model, fitted.fit, run.seed) if has_r2 and is_measured else None
     checks = fitted.fit_check, *loo.checks
     summary: dict[str, object] = {"method": fitted.fit.method, "verdict": verdict_of(checks)}
     if r2:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from workbench.analyses.effects import asked_for, usual_effects
 from workbench.analyses.effects.averaging import RowAverager
 from workbench.analyses.effects.contrasts import predictor_named
-from workbench.analyses.effects.curves import average_curves, partner_of
+from workbench.analyses.effects.curves import curves_for, partner_of
 from workbench.analyses.effects.estimation import MOST_ROWS, Effect
 from workbench.analyses.prediction.predictors import Predictors
 from workbench.api.fit import best_method
@@ -96,11 +96,11 @@ def plot(record: Record, of: object, by: object, groups: str) -> "Figure":
             of, by = first["of"], by or first.get("by")
         name = predictor_named(model, str(of), "of")
         group = partner_of(model, name) if by is None else predictor_named(model, str(by), "by")
-        curves = average_curves(predictors, averager, name, group)
+        curves = curves_for(predictors, averager, name, group)
         with drawing():
             figure = draw_figure(curves_figure(model, run.spec, run.interval, curves)).canvas.figure
     messages = _doubts(run, averager.fit)
-    messages += [] if curves.is_complete else ["There are too many levels to draw them all."]
+    messages += [] if curves[0].is_complete else ["There are too many levels to draw them all."]
     for message in messages:
         warnings.warn(message, stacklevel=3)
     return figure

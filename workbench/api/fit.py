@@ -114,7 +114,13 @@ class Fit:
         return tree
 
     def predict(
-        self, new: object, *, draws: int = 0, kind: str = "response", groups: str = "known"
+        self,
+        new: object,
+        *,
+        draws: int = 0,
+        kind: str = "response",
+        groups: str = "known",
+        times: object = (),
     ) -> "pd.DataFrame":
         """Predict the response for each new row.
 
@@ -124,11 +130,12 @@ class Fit:
             kind: `response` for a new response, noise included, or `mean` for its expected value.
             groups: With group terms: `known` for each level's own effects, where it was fitted;
                 `new` for new groups in every row; or `population` for no group effects.
+            times: For each of these numbers, add the chance that the response is above it.
         """
         from workbench.api.prediction import predict
 
         self._estimate()
-        return predict(run_of(self._run, "predict"), self.method, new, draws, kind, groups)
+        return predict(run_of(self._run, "predict"), self.method, new, draws, kind, groups, times)
 
     def ask(self, question: str) -> dict[str, Any]:
         """Answer a question such as `p > 0.5` or `x1 - x2`, with the keys of results.json."""

@@ -1,11 +1,14 @@
 """Predictions for new rows: read the rows, check the request, and hand back a table."""
 
+import math
 import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from numbers import Integral
+from numbers import Integral, Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from workbench.analyses.prediction.columns import (
     Columns,
@@ -15,6 +18,8 @@ from workbench.analyses.prediction.columns import (
     from_fit,
     means_from_average,
     means_from_fit,
+    of_categories,
+    survival_at,
 )
 from workbench.analyses.prediction.transforms import transform_of
 from workbench.arrays import Array
@@ -34,7 +39,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _MOST_DRAWN_VALUES = 50_000_000
-_MOST_DRAWS = 100_000
+_MOST_DRAWS, _MOST_TIMES = 100_000, 200
 _FROM_FIT = {"response": from_fit, "mean": means_from_fit}
 _FROM_AVERAGE = {"response": from_average, "mean": means_from_average}
 # How values are spelt carries over from the training data. The file's layout is detected afresh.
@@ -77,36 +82,50 @@ class WeightedRuns:
 
 
 def predict(
-    run: Run, method: str, new: object, draws: int, kind: str, groups: str
+    run: Run, method: str, new: object, draws: int, kind: str, groups: str, times: object
 ) -> "pd.DataFrame":
-    return predict_from_fit(run, method, new, draws, kind, groups).deliver(new)
+    return predict_from_fit(run, method, new, draws, kind, groups, times).deliver(new)
 
 
 def predict_from_fit(
-    run: Run, method: str, new: object, draws: int, kind: str, groups: str = "known"
+    run: Run,
+    method: str,
+    new: object,
+    draws: int,
+    kind: str,
+    groups: str = "known",
+    times: object = (),
 ) -> Prediction:
-    fit = run.fits[method]
+    fit, chosen = run.fits[method], _times([run], times)
     with quiet():
         table = _read([run], new)
-        rows = _encoded(run, table, kind, groups)
+        rows, source = _encoded(run, table, kind, groups, bool(chosen)), _source(run, fit)
         _require_draws(draws, len(table) * len(run.model.encoding.responses))
-        columns, caveats = _FROM_FIT[kind](_source(run, fit), rows, run.interval, draws)
+        alone = WeightedSources([source], np.ones(1), False, run.seed)
+        if run.model.family.categories:
+            columns, caveats = of_categories(alone, [rows], run.interval, draws)
+        else:
+            columns, caveats = _FROM_FIT[kind](source, rows, run.interval, draws)
+        columns |= survival_at(alone, [rows], run.interval, chosen) if chosen else {}
     notes = [*table.warnings, *rows.warnings, *_fit_warnings(fit), *caveats]
     notes += run.prior_warnings if method not in ("mle", "erm") else ()
     return Prediction(table, columns, fit.verdict, tuple(dict.fromkeys(notes)))
 
 
 def predict_from_average(
-    models: WeightedRuns, new: object, draws: int, kind: str, groups: str
+    models: WeightedRuns, new: object, draws: int, kind: str, groups: str, times: object
 ) -> Prediction:
     runs, verdict = models.runs, verdict_of(models.checks)
+    chosen = _times(runs, times)
     with quiet():
         table = _read(runs, new)
-        encodings = [_encoded(run, table, kind, groups) for run in runs]
+        encodings = [_encoded(run, table, kind, groups, bool(chosen)) for run in runs]
         _require_draws(draws, len(table) * len(runs[0].model.encoding.responses))
         sources = [_source(run, run.fits[str(run.best)]) for run in runs]
         average = WeightedSources(sources, models.weights, models.original_scale, models.seed)
-        columns, caveats = _FROM_AVERAGE[kind](average, encodings, models.interval, draws)
+        summarise = of_categories if _have_categories(runs) else _FROM_AVERAGE[kind]
+        columns, caveats = summarise(average, encodings, models.interval, draws)
+        columns |= survival_at(average, encodings, models.interval, chosen) if chosen else {}
     notes = [*table.warnings, *(note for rows in encodings for note in rows.warnings)]
     notes += (f"{run.name}: {text}" for run in runs for text in run.prior_warnings)
     if verdict != "pass":
@@ -115,11 +134,38 @@ def predict_from_average(
     return Prediction(table, columns, verdict, tuple(dict.fromkeys(notes + caveats)))
 
 
-def _encoded(run: Run, table: Table, kind: str, groups: str) -> EncodedTable:
+def _have_categories(runs: Sequence[Run]) -> bool:
+    if len(kinds := {run.model.family.categories for run in runs}) > 1:
+        raise WorkbenchError(
+            "Some of these models predict categories and others numbers, so they have no average. "
+            "Predict from each, or compare models of one kind."
+        )
+    return kinds.pop()
+
+
+def _times(runs: Sequence[Run], times: object) -> list[float]:
+    given: Any = times if isinstance(times, Iterable) and not isinstance(times, str) else [times]
+    given = list(given)
+    for family in (run.model.family for run in runs if given and not run.model.family.censorable):
+        raise WorkbenchError(
+            f"times: a {family.name} model has no survival curve. Leave `times` out, or fit a "
+            "family such as weibull."
+        )
+    for time in given:
+        if isinstance(time, bool) or not (isinstance(time, Real) and math.isfinite(time)):
+            raise WorkbenchError(f"times: expected numbers, such as 365, but found {time!r}.")
+    if len(given) > _MOST_TIMES:
+        raise WorkbenchError(f"times: {len(given):,} is more than the limit, {_MOST_TIMES}.")
+    return list(map(float, given))
+
+
+def _encoded(
+    run: Run, table: Table, kind: str, groups: str, has_times: bool = False
+) -> EncodedTable:
     if kind not in tuple(_FROM_FIT):
         raise WorkbenchError(f"kind: expected 'response' or 'mean', but found {kind!r}.")
     # The mean of the column inside log(y) depends on the noise.
-    has_noise = kind == "response" or transform_of(run.model) is not None
+    has_noise = kind == "response" or has_times or transform_of(run.model) is not None
     return encode_table(run.model, table, parse_groups(groups), has_noise=has_noise)
 
 

@@ -62,7 +62,13 @@ class Result:
         return pd.DataFrame([map(value_of, row) for row in table.rows], columns=list(table.header))
 
     def predict(
-        self, new: object, *, draws: int = 0, kind: str = "response", groups: str = "known"
+        self,
+        new: object,
+        *,
+        draws: int = 0,
+        kind: str = "response",
+        groups: str = "known",
+        times: object = (),
     ) -> "pd.DataFrame":
         """Predict with the exact fit, else the most trustworthy one.
 
@@ -72,9 +78,10 @@ class Result:
             kind: `response` for a new response, noise included, or `mean` for its expected value.
             groups: With group terms: `known` for each level's own effects, where it was fitted;
                 `new` for new groups in every row; or `population` for no group effects.
+            times: For each of these numbers, add the chance that the response is above it.
         """
         fit = self.fits[best_method(self._record, "predict")]
-        return fit.predict(new, draws=draws, kind=kind, groups=groups)
+        return fit.predict(new, draws=draws, kind=kind, groups=groups, times=times)
 
     def effects(
         self, of: object = None, *, by: str | None = None, groups: str = "known"

@@ -8,8 +8,6 @@ import numpy as np
 
 from workbench.arrays import Array
 from workbench.formatting import format_value
-from workbench.model.family import Family
-from workbench.model.links import IDENTITY
 from workbench.verdicts import Check, Verdict
 
 _FALSE_WARNING = 0.05  # over all of a family's statistics together
@@ -85,24 +83,10 @@ class Statistic:
     least_rows: int = 3
     needs_order: bool = False
 
-    def advice_for(self, family: Family) -> str:
-        is_linked = family.link is not IDENTITY
-        return _UNDER_A_LINK.get(self.advice, self.advice) if is_linked else self.advice
 
-
-_SHAPE = "Try another family, or another transform of the response (log, if it has none)."
-_SPREAD = "Check sigma and its prior."
-_UNEVEN = (
-    "The noise changes with the prediction, so some intervals are too narrow. Try another "
-    "transform of the response (log, if it has none), or look for a missing predictor."
-)
-# A family with a link has no sigma, and its link does the job of a transform.
-_UNDER_A_LINK = {
-    _SHAPE: "Try another family.",
-    _SPREAD: "Check the priors, or try another family.",
-    _UNEVEN: "The noise does not follow the prediction as this family assumes, so some intervals "
-    "are too narrow. Try another family, or look for a missing predictor.",
-}
+_SHAPE = "Look for a missing predictor, or try another family."
+_SPREAD = "Check the priors, or try another family."
+_UNEVEN = "The noise changes with the prediction, so some intervals are too narrow."
 _DEPENDENT = (
     "Rows that are close in time are not independent, so the intervals may be too narrow. Add a "
     "trend, a season or the previous outcome as a predictor."
@@ -137,7 +121,15 @@ STATISTICS = {
     "curvature": Statistic(
         "curvature of the residuals",
         _curvature,
-        "The relation is not straight: try poly(), a log or an interaction.",
+        "The relation is not straight.",
+        needs_predictors=True,
+        least_rows=5,
+    ),
+    "parallel_slopes": Statistic(
+        "trend of the residuals",
+        lambda s: _correlation(s.residuals, s.fitted),
+        "The predictors do not act alike at every cutpoint. Use `family: categorical`, which "
+        "gives each category its own slopes.",
         needs_predictors=True,
         least_rows=5,
     ),

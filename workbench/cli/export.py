@@ -35,7 +35,10 @@ def csv_text(prediction: "Prediction") -> str:
         taken.add(name)
         names.append(inert(name))
     given.columns = names
-    for name in given.select_dtypes(exclude="number"):
-        given[name] = given[name].map(inert)
+    for frame in (given, predicted):
+        for name in frame.select_dtypes(
+            exclude=["number", "bool"] if frame is predicted else "number"
+        ):
+            frame[name] = frame[name].map(inert)
     # With this line ending, a cell that holds either kind of line break is quoted.
     return pd.concat([given, predicted], axis=1).to_csv(index=False, lineterminator="\r\n")

@@ -38,6 +38,10 @@ def predict(
         typer.Option("--kind", metavar="KIND", help="A new response, or its mean: response, mean."),
     ] = "response",
     groups: options.Groups = "known",
+    times: Annotated[
+        list[float] | None,
+        typer.Option("--time", metavar="T", help="Add the chance of surviving past T. Repeatable."),
+    ] = None,
 ) -> None:
     """Predict for new rows from a saved run, with no refit."""
     from workbench.api.prediction import predict_from_fit
@@ -50,7 +54,7 @@ def predict(
             raise WorkbenchError(f"--out: {out} is not a CSV file's name. End it with .csv.")
     run, method = _saved_fit(folder, method)
     with progress.shown_on_terminal():
-        prediction = predict_from_fit(run, method, new_file, draws, kind, groups)
+        prediction = predict_from_fit(run, method, new_file, draws, kind, groups, times or ())
         text = csv_text(prediction)
     warnings = list(prediction.warnings)
     if out is not None:

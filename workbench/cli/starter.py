@@ -7,16 +7,17 @@ import textwrap
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
+from workbench.cli.family_choice import model_to_suit
 from workbench.cli.terminal import printable
 from workbench.errors import WorkbenchError
 from workbench.formatting import shortened
 from workbench.model.build import build_model
+from workbench.model.cutpoints import CUTPOINTS
 from workbench.model.families import NAMES
 from workbench.model.group_priors import GROUP_COR
 from workbench.model.links import IDENTITY
 from workbench.model.model import Model
+from workbench.model.terms.linear import Linear
 from workbench.quiet import quiet
 from workbench.spec.formula import parse_formula
 from workbench.spec.load import load_spec
@@ -35,7 +36,7 @@ def starter_spec(
     reading = dict(map(_setting, settings))
     keys = {key: reading.pop(key) for key in _SPEC_KEYS if key in reading}
     with quiet():
-        model = _first_that_fits(
+        model, further = _first_that_fits(
             data, {"formula": formula, "data": reading or None, **keys}, family
         )
     try:
@@ -50,6 +51,7 @@ def starter_spec(
         f"formula: {_quoted(formula)}",
         f"data: {source or _quoted(location)}  # {model.row_count:,} rows; relative to this file",
         *(f"{key}: {_quoted(value)}" for key, value in keys.items()),
+        *(f"{key}: {json.dumps(value, ensure_ascii=False)}" for key, value in further.items()),
         *(_comment(note) for note in (*model.data.notes, *model.encoding.notes)),
         "",
         "# Each prior left out gets the weak default shown here, scaled to the data. To set one,",
@@ -72,19 +74,17 @@ def _setting(text: str) -> tuple[str, Any]:
     return key, int(value) if key == "skip" and value.isdecimal() else value
 
 
-def _first_that_fits(data: Path, spec: dict[str, Any], family: str | None) -> Model:
-    def build(name: str) -> Model:
-        return build_model(load_spec(spec | {"family": name}), data)
+def _first_that_fits(
+    data: Path, spec: dict[str, Any], family: str | None
+) -> tuple[Model, dict[str, Any]]:
+    def build(name: str, **keys: Any) -> Model:
+        return build_model(load_spec(spec | {"family": name} | keys), data)
 
     if family := family or next((_SPEC_KEYS[key] for key in _SPEC_KEYS if key in spec), None):
-        return build(family)
+        return build(family), {}
     if len(parse_formula(spec["formula"], "--formula").responses) > 1:
-        return build("multivariate_gaussian")
-    try:
-        model = build("bernoulli")
-    except WorkbenchError:
-        return build("gaussian")
-    return model if np.ptp(model.rows.response) > 0 or model.direct else build("gaussian")
+        return build("multivariate_gaussian"), {}
+    return model_to_suit(build)
 
 
 def _default_priors(model: Model) -> list[str]:
@@ -96,18 +96,23 @@ def _default_priors(model: Model) -> list[str]:
         for variable in term.vine.values():
             described[GROUP_COR] = described.pop(term.reported_names[variable.name])
     meanings[GROUP_COR] = "every correlation between a group's effects"
+    meanings[CUTPOINTS] = "each of them, at the predictors' means; one you write is at zero"
+    linear = (term for term in model.terms if isinstance(term, Linear))
+    intercepts = {t.coefficients.parameters[0].name for t in linear if t.encoding.has_intercept}
     for j, (name, prior) in enumerate(described.items()):
         if j < _MOST_LISTED or name in meanings:
-            meaning = meanings.get(name) or _coefficient_meaning(model, is_first=j == 0)
+            meaning = meanings.get(name) or _coefficient_meaning(
+                model, is_intercept=name in intercepts
+            )
             written = shortened(prior.rpartition(")")[0])
             lines.append("  " + _comment(f"{_quoted(name)}: {written})  # {meaning}"))
     return lines
 
 
-def _coefficient_meaning(model: Model, *, is_first: bool) -> str:
+def _coefficient_meaning(model: Model, *, is_intercept: bool) -> str:
     if model.variables[0].joint_prior and not model.family.multivariate:
         return "its part of a joint prior, which no column's origin or unit changes"
-    if not (is_first and model.encoding.has_intercept):
+    if not is_intercept:
         link = model.mean.link
         unit = "sds" if link is IDENTITY else f"on the {link.name} scale"
         return f"wide enough for one sd of the predictor to move the prediction by 2.5 {unit}"

@@ -37,6 +37,7 @@ class Cells:
     declared: bool = False
     unordered: bool = False
     value_labels: dict[str, float] = field(default_factory=dict)  # as in Stata and SPSS
+    ranked: bool = False  # the source says that its order of the levels is low to high
 
     def __len__(self) -> int:
         return len(self.numbers if self.numbers is not None else np.asarray(self.codes))
@@ -73,6 +74,7 @@ class Cells:
             any(piece.declared for piece in pieces),
             any(piece.unordered for piece in pieces),
             {text: value for piece in pieces for text, value in piece.value_labels.items()},
+            all(piece.ranked for piece in pieces),
         )
 
     def all_numbers(self) -> Array:

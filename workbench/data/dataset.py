@@ -43,7 +43,8 @@ class DataSummary:
     warnings: tuple[str, ...] = ()
     # For a two-valued response that was recoded: each value, folded, with its 0 or 1.
     outcomes: dict[str, float] = field(default_factory=dict)
-    excluded: int = 0  # by the spec's `subset`
+    excluded: int = 0  # by the spec's `subset`, or by a weight of 0
+    categories: tuple[str, ...] = ()  # of a response that holds positions among them
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +61,8 @@ class Dataset:
     doubted: bool = False  # some rows may not be data, and the summary warns of them
     # Some rows' ids, and their cells in the columns that the model leaves out. `take` keeps all.
     unused: tuple[Array, dict[str, Cells]] | None = None
+    weights: Array | None = None  # as in `Rows`, and likewise the censoring
+    censoring: Array | None = None
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -87,8 +90,9 @@ class Dataset:
     def take(self, indices: Array | Sequence[int] | slice) -> Dataset:
         rows = indices if isinstance(indices, slice | np.ndarray) else np.array(indices, np.intp)
         columns = {name: take_rows(column, rows) for name, column in self.columns.items()}
-        times = None if self.times is None else self.times[rows]
-        return replace(self, columns=columns, ids=self.ids[rows], times=times)
+        optional = {name: getattr(self, name) for name in ("times", "weights", "censoring")}
+        taken = {name: values[rows] for name, values in optional.items() if values is not None}
+        return replace(self, columns=columns, ids=self.ids[rows], **taken)
 
     def place(self, index: int) -> str:
         return self.places.describe(int(self.ids[index]))

@@ -34,6 +34,8 @@ class NormalApproximation(Posterior):
         return values if self.natural else model.space.constrain(values)
 
     def marginals(self, model: Model) -> dict[str, Marginal]:
+        if model.gaps:
+            return simulated_marginals(self, model)
         if self.natural:
             bounds = ((-math.inf, math.inf),) * len(self.mean)
         elif isinstance(model.space, BoxSpace):

@@ -29,6 +29,8 @@ def _triangle_of(family: Family, mean: Predictor, rows: Rows) -> Array:
     else:
         matrix[:, -1], weights = working
         matrix *= np.sqrt(weights)[:, None]
+    if rows.weights is not None:
+        matrix *= np.sqrt(rows.weights)[:, None]
     return _upper(matrix)
 
 

@@ -111,7 +111,7 @@ class _Guesser:
         model, rng = self.model, random_stream(0, "starts")
         typical = {aux.name: aux.typical for aux in model.family.auxiliary}
         u = np.zeros(len(self.bounds))
-        spreads = np.full(len(u), 1 / math.sqrt(model.row_count))
+        spreads = np.full(len(u), 1 / math.sqrt(model.observation_count))
         for variable in model.parents_first:
             values = model.named(model.space.constrain(u))
             for j, parameter in enumerate(variable.parameters, model.spans[variable.name].start):
@@ -133,7 +133,7 @@ class _Guesser:
                 continue
             if aux.name == "sigma":
                 left = abs(self.data[-1, -1]) or np.linalg.norm(self.data[:, -1]) or 1.0
-                value = self.row_noise = left / math.sqrt(model.row_count)
+                value = self.row_noise = left / math.sqrt(model.observation_count)
             design, span = model.rows.encoded[term.name], model.spans[term.variables[0].name]
             ridge = np.diag(1e-8 * np.linalg.norm(design, axis=0) + ~design.any(axis=0))
             root = np.linalg.inv(np.linalg.qr(np.vstack([design, ridge]), mode="r"))
@@ -216,7 +216,7 @@ class _Guesser:
     def scan(self) -> dict[float, float]:
         """The log mass from above the response's own size to below the least squares residual."""
         assert self.density.noise is not None
-        root_n = math.sqrt(self.model.row_count)
+        root_n = math.sqrt(self.model.observation_count)
         largest = float(np.linalg.norm(self.data[:, -1])) / root_n or 1.0
         residual = abs(self.data[-1, -1]) / root_n if len(self.data) > self.width else 0.0
         smallest = max(residual, 1e-12 * largest) if residual else 1e-3 * largest
@@ -236,7 +236,7 @@ class _Guesser:
         return masses
 
     def refined(self, v: float) -> _Candidate:
-        precision = 0.1 / math.sqrt(self.model.row_count)
+        precision = 0.1 / math.sqrt(self.model.observation_count)
         v = minimize_scalar(
             lambda x: min(-self.at(x).log_mass, 1e300),
             bounds=(v - self.step, v + self.step),

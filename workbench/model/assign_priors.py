@@ -72,7 +72,7 @@ class _Assigner:
         self.width = len(encoding.columns)
         self.means, self.sds, self.count = spreads.mean, spreads.sd, spreads.count
         self.warnings: list[str] = []
-        has_more = self.groupings or self.formulas or further.has_offset
+        has_more = self.groupings or self.formulas or further.has_offset or family.categories
         is_plain = self.link is family.link and not has_more
         only_intercept = encoding.has_intercept and self.width == 1 and is_plain
         others = {f"{name}_": own for name, (own, _) in self.formulas.items()}
@@ -277,7 +277,8 @@ class _Assigner:
                 prior = prior.times_noise(0)
             return Parameter(name, self._with_known_noise(target, prior), penalty=written)
         prior = self._distribution(target, self.family.link.domain if self.direct else None)
-        if self.family.extra_zeros or self.link.domain != self.family.link.domain:
+        may_level_off = self.family.extra_zeros or self.family.categories or self.spec.censored
+        if may_level_off or self.link.domain != self.family.link.domain:
             self._require_proper(target, prior)
         has_tail = self.family.link is not IDENTITY and not self.family.discrete
         if self.direct and has_tail and not prior.kind.proper:
@@ -310,7 +311,7 @@ class _Assigner:
         prior = self._distribution(name, aux.link.domain)
         if prior.noise_power:
             self._refuse(name, f"only a coefficient's scale may depend on sigma, not {name}'s.")
-        if not prior.kind.proper and aux.name != "sigma":
+        if not prior.kind.proper and (aux.name != "sigma" or self.spec.censored):
             self._refuse(
                 name,
                 f"under {prior} there is no posterior, because the data never rule out a huge "

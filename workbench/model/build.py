@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from workbench.arrays import Array
+from workbench.data.categories import with_categories
+from workbench.data.counting import parse_indicator, with_censoring, with_weights
 from workbench.data.dataset import Dataset
 from workbench.data.encoding import Encoding, learn_encoding, references_for
 from workbench.data.grouping import learn_groupings
@@ -17,9 +19,11 @@ from workbench.data.training import Input
 from workbench.data.unused import with_unused
 from workbench.errors import WorkbenchError
 from workbench.model.assign_priors import FurtherParts, assign_priors
+from workbench.model.category_priors import category_arguments
 from workbench.model.corrected_defaults import correct_defaults
 from workbench.model.corrected_group_defaults import correct_group_defaults
 from workbench.model.families import family_named, find_family
+from workbench.model.formula_priors import FormulaPriors
 from workbench.model.further_terms import (
     learn_auxiliary_encodings,
     learn_offsets,
@@ -37,8 +41,16 @@ from workbench.model.terms import Predictor
 from workbench.model.terms.offset import Offset
 from workbench.outliers.screening import outlier_warnings, screened_rows
 from workbench.priors.prior import Horseshoe
-from workbench.spec.expressions import quote_name
-from workbench.spec.formula import SMOOTH, SPLINES, Formula, is_call, parse_condition, parse_formula
+from workbench.spec.expressions import names_in, quote_name
+from workbench.spec.formula import (
+    SMOOTH,
+    SPLINES,
+    Condition,
+    Formula,
+    is_call,
+    parse_condition,
+    parse_formula,
+)
 from workbench.spec.schema import DataSpec, Spec
 
 if TYPE_CHECKING:
@@ -56,11 +68,27 @@ def load_dataset(spec: Spec, data: object = None) -> Dataset:
     """The rows and columns that the spec uses, typed and without gaps."""
     formula, options = _reading_plan(spec, data)
     labels = [spec.by] if spec.by else []
-    names = [*formula.names, *options["numbers"], *labels]
+    conditions = _censoring_conditions(spec)
+    tested = [name for each in conditions.values() for name in names_in(each.expression)]
+    names = [*formula.names, *options["numbers"], *labels, *tested]
     table = read_table(spec.data or DataSpec(), spec.folder, data, names)
-    dataset = screened_rows(table, formula, labels=labels, **options)
+    dataset = screened_rows(
+        table, formula, labels=labels, conditions=list(conditions.values()), **options
+    )
+    if spec.weights:
+        dataset = with_weights(dataset, spec.weights, spec.place("weights"))
+    if conditions:
+        dataset = with_censoring(dataset, conditions, spec.place("censored"))
+    if (family := family_named(spec.family)).categories:
+        place = spec.place("levels" if spec.levels else "formula")
+        dataset = with_categories(dataset, table, spec.levels, place, ordered=family.ordered)
     dataset = with_unused(dataset, table)
     return with_times(dataset, table, spec.order, spec.place("order")) if spec.order else dataset
+
+
+def _censoring_conditions(spec: Spec) -> dict[str, Condition]:
+    written = ((side, text) for side, text in spec.censored or () if text is not None)
+    return {side: parse_indicator(text, spec.place("censored", side)) for side, text in written}
 
 
 def resolve(spec: Spec, dataset: Dataset, *, encoding: Encoding | None = None) -> Model:
@@ -108,6 +136,8 @@ def _obstacle_to_streaming(spec: Spec) -> str | None:
     formula = parse_formula(spec.formula, spec.place("formula"))
     if spec.order or spec.se or formula.groups:
         return "a spec with `order`, `se` or group terms"
+    if spec.weights or spec.censored or family.categories:
+        return "a spec with `weights`, `censored` or a response with categories"
     has_splines = any(is_call(factor, *SPLINES, SMOOTH) for factor in formula.factors)
     if has_splines or formula.offsets or formula.auxiliary:
         return "a formula with a spline, an offset or a second part"
@@ -171,7 +201,21 @@ def encode_rows(
     jacobian = response_log_jacobian(encoding, dataset)
     encoded = {DESIGN: encoding.design(dataset)}
     columns = _columns(encoding.inputs, dataset)
-    return Rows(encoded, size, response, dataset.ids, jacobian, dataset.times, columns)
+    if (censoring := dataset.censoring) is not None:
+        _require_rising(encoding, dataset, response)
+        # A chance, unlike a density, is the same on every scale.
+        jacobian = None if jacobian is None else np.where(censoring == 0, jacobian, 0.0)
+    ids, times, weights = dataset.ids, dataset.times, dataset.weights
+    return Rows(encoded, size, response, ids, jacobian, times, columns, weights, censoring)
+
+
+def _require_rising(encoding: Encoding, dataset: Dataset, response: Array) -> None:
+    column = encoding.response_column
+    if column and np.any(np.diff(response[np.argsort(dataset.numbers(column))]) < 0):
+        raise WorkbenchError(
+            f"{dataset.formula.place}: {encoding.responses[0]} falls as {column} rises, so it is "
+            "unclear which side is censored. Make it a column, or use a rising transform."
+        )
 
 
 def _columns(inputs: Mapping[str, Input], dataset: Dataset) -> dict[str, Array]:
@@ -218,9 +262,10 @@ def _reading_plan(spec: Spec, data: object) -> tuple[Formula, dict[str, Any]]:
             "(in Python, data=)."
         )
     return formula, {
-        "numbers": [column for column in (_size_column(spec), spec.se) if column],
+        "numbers": [column for column in (_size_column(spec), spec.se, spec.weights) if column],
         "constant": spec.trials if (spec.trials or "").isdecimal() else None,
         "binary_response": family.binary,
+        "labelled_response": family.categories,
         "success": spec.success,
         "missing": spec.missing,
         "subset": spec.subset and parse_condition(spec.subset, spec.place("subset")),
@@ -258,8 +303,19 @@ def assemble(
             shift = -float(offset.mean())
     spreads = stream.reduce(spreads_of, merge_spreads) if stream else scaling_spreads(family, tried)
     further = FurtherParts(link, groupings, formulas, bool(offsets))
-    priors, warnings = assign_priors(spec, family, encoding, spreads, further)
-    mean, auxiliary = priors.arguments(family, encoding)
+    warnings: dict[str, None] = {}
+
+    def assign(given: Spec) -> FormulaPriors:
+        found, texts = assign_priors(given, family, encoding, spreads, further)
+        warnings.update(dict.fromkeys(texts))
+        return found
+
+    if categories := summary.categories:
+        priors, mean, auxiliary = category_arguments(
+            spec, family, categories, encoding, rows, spreads, assign
+        )
+    else:
+        mean, auxiliary = (priors := assign(spec)).arguments(family, encoding)
     errors = _known_errors(spec.se, dataset) if spec.se and dataset else None
     typical = {"sigma": float(dataset.numbers(spec.se).mean())} if spec.se and dataset else {}
     model = Model(
@@ -268,24 +324,24 @@ def assemble(
         mean,
         auxiliary | typical,
         rows=tried,
-        row_count=spreads.count,
+        row_count=int(spreads.count) if stream else len(rows),
         data=summary,
         hyperparameters=priors.hyperparameters,
         size_column=_size_column(spec),
         stream=stream,
-        warnings=warnings,
+        warnings=tuple(warnings),
     )
 
     def checked(plain: Model) -> Model:
         require_posterior(plain, spec.place)
         return correct_defaults(plain, spreads)
 
-    if link.domain == family.link.domain:
+    if link.domain == family.link.domain and not categories:
         model = at_typical_values(checked, model)
     model = replace(model, warnings=model.warnings + identifier_warnings(model))
     if link is not family.link:
         model = replace(model, mean=replace(model.mean, link_name=link.name))
-    if not (dataset and (errors or priors.groups or offsets or formulas)):
+    if not (dataset and (errors or priors.groups or offsets or formulas or categories)):
         return model
     model = with_default_level_moved(model, spreads, shift) if shift else model
     by_row = {"sigma": Predictor("identity", (errors,))} if errors else {}

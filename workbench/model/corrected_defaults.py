@@ -41,9 +41,10 @@ _FAR_ROW = 10.0  # median absolute deviations from a column's median
 
 def correct_defaults(model: Model, spreads: Spreads, edges: Array | None = None) -> Model:
     """With `edges`, the rows between each two are a group, and no group may be overruled."""
-    glm = as_glm(model)
+    glm = as_glm(replace(model, rows=replace(model.rows, weights=None, censoring=None)))
     if isinstance(glm, str) or glm.family.multivariate:
         return model
+    glm = replace(glm, rows=model.rows)  # the rough fits allow for both
     with np.errstate(all="ignore"):
         corrected = _correct_regression(_correct_rate(glm, spreads, edges), spreads, edges)
         corrected = _correct_for_far_rows(corrected, spreads)
@@ -155,7 +156,7 @@ def _fits(
         spans = list(map(slice, edges[:-1], edges[1:]))[:: -(-len(edges) // _MOST_GROUPS_TRIED)]
         parts = [model.with_rows(model.rows.take(span)) for span in spans]
     for part in parts:
-        if model.family.normal:
+        if model.family.normal and model.rows.weights is None and model.rows.censoring is None:
             yield _least_squares(part, factor if part is model else _factor(part), weak, spread)
         elif fit := rough_fit(part, weak):
             yield fit
@@ -167,7 +168,9 @@ def _factor(model: Glm) -> Array:
 
 
 def _factor_of_rows(rows: Rows) -> Array:
-    return triangle_of(np.column_stack([rows.design, rows.response]))
+    return triangle_of(
+        np.column_stack([rows.design, rows.response]) * np.sqrt(rows.counts)[:, None]
+    )
 
 
 def _least_squares(model: Glm, factor: Array, weak: Array, spread: float) -> RoughFit:

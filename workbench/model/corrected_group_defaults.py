@@ -9,6 +9,7 @@ from scipy import linalg
 
 from workbench.arrays import Array
 from workbench.formatting import significant
+from workbench.model.cutpoints import GAPS
 from workbench.model.family import NOISE, exponential_with_mean
 from workbench.model.group_priors import vine_prior
 from workbench.model.links import IDENTITY
@@ -108,6 +109,7 @@ def _rough_covariance(model: Model, term: Group) -> tuple[Array, Array] | None:
     if count < 3 or len(plain.names) > _MOST_COEFFICIENTS:
         return None
     values = plain.named(np.full(len(plain.names), 10.0))
+    values |= {GAPS: values[GAPS] / 10} if model.gaps else {}  # as the working response has them
     design, offset = linearised(plain, rows, values)
     x = linalg.orth(design / np.linalg.norm(design, axis=0).clip(1e-300)) * math.sqrt(len(y))
     z = rows.encoded[term.name][:, 1:]
@@ -123,7 +125,7 @@ def _rough_covariance(model: Model, term: Group) -> tuple[Array, Array] | None:
     noise = spread if has_free_noise else plain.predict(values, rows).scale()
     covariance = spread**2 * np.eye(width)
     for _ in range(_STEPS):
-        weights, working = np.ones(len(y)) / noise**2, y - offset
+        weights, working = rows.counts / noise**2, y - offset
         if not is_linear:
             steps = eta + _DIFFERENCE * np.array([[-1], [0], [1]])
             low, middle, high = plain.log_likelihood_at(values, rows, steps)

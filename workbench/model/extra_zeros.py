@@ -43,7 +43,7 @@ class ExtraZeros(Family):
             return y
         return self.base.scaling_values(np.resize(y[y > 0] if y.any() else 1.0, len(y)))
 
-    def response_scale(self, mean: float, sd: float, mean_size: float, n: int) -> ResponseScale:
+    def response_scale(self, mean: float, sd: float, mean_size: float, n: float) -> ResponseScale:
         return self.base.response_scale(mean, sd, mean_size, n)
 
     def direct_default(self, scale: ResponseScale) -> Prior:

@@ -91,11 +91,23 @@ class Family(ABC):
     binary: ClassVar[bool] = False
     multivariate: ClassVar[bool] = False
     normal: ClassVar[bool] = False  # each response is Normal around eta
+    categories: ClassVar[bool] = False  # the response is a position among named categories
+    ordered: ClassVar[bool] = False  # and those run from low to high
+    lifetime: ClassVar[bool] = False  # it is mostly used for the time until an event
     robust: ClassVar[bool] = False  # it can discount rows as outliers, so it may have several peaks
     extra_zeros: ClassVar[bool] = False  # a zero can come about whatever eta is
     always_summarisable: ClassVar[bool] = False  # by sufficient statistics, predictors or not
     statistics: ClassVar[tuple[str, ...]]  # for posterior predictive checks
-    remedies: ClassVar[dict[str, str]] = {}  # what to try when one of them is off
+    remedies: ClassVar[dict[str, str]] = {}  # what to try when one of them is too high
+    remedies_for_less: ClassVar[dict[str, str]] = {}
+
+    @property
+    def censorable(self) -> bool:
+        return not (self.discrete or self.multivariate or self.extra_zeros)
+
+    def adapted(self, link: Link, categories: tuple[str, ...]) -> "Family":
+        """For a response with these categories."""
+        return self
 
     def invalid_rows(self, y: Array, size: Array) -> list[tuple[Array, str]]:
         """Masks of impossible rows, each with its rule; {y} and {size} stand for the columns."""
@@ -112,7 +124,7 @@ class Family(ABC):
         """A response and a size that have the same density with no offset, if there are such."""
         return None
 
-    def response_scale(self, mean: float, sd: float, mean_size: float, n: int) -> ResponseScale:
+    def response_scale(self, mean: float, sd: float, mean_size: float, n: float) -> ResponseScale:
         return ResponseScale(mean, sd)
 
     def direct_default(self, scale: ResponseScale) -> Prior:
@@ -140,6 +152,16 @@ class Family(ABC):
 
     def quantile(self, p: float, eta: Array, size: Array, **auxiliary: Any) -> Array | None:
         """None if there is no formula, and `cdf` must be inverted."""
+        return None
+
+    @np.errstate(divide="ignore")
+    def log_tail(self, y: Array, side: float, eta: Array, size: Array, **auxiliary: Any) -> Array:
+        """The log chance of a value above y (`side` 1) or below it (-1)."""
+        below = self.cdf(y, eta, size, **auxiliary)
+        return np.log1p(-below) if side > 0 else np.log(below)
+
+    def pymc_log_survival(self, pt: Any, y: Any, eta: Any, **auxiliary: Any) -> Any:
+        """None if PyMC's own keeps its digits far out."""
         return None
 
     def marginal(self, of: "ResponseDistribution", response: int) -> "ResponseDistribution":
@@ -180,6 +202,38 @@ class ResponseDistribution:
     def log_density(self, y: Array) -> Array:
         return self.family.log_likelihood(y, self.eta, self.size, **self.auxiliary)
 
+    def log_tail(self, y: Array, side: float) -> Array:
+        return self.family.log_tail(y, side, self.eta, self.size, **self.auxiliary)
+
+    def log_probability(self, y: Array, censoring: Array | None) -> Array:
+        """The log density, or for a censored row the log chance of lying beyond y."""
+        found = self.log_density(y)
+        for side in () if censoring is None else np.unique(censoring[censoring != 0]):
+            which = np.flatnonzero(censoring == side)
+            found[..., which] = self.take(which).log_tail(y[which], side)
+        return found
+
+    def completed(self, y: Array, censoring: Array | None, rng: np.random.Generator) -> Array:
+        """y, with each censored value drawn from beyond its bound. Shape (draws or 1, rows)."""
+        if censoring is None:
+            return y[None]
+        found, which = np.tile(y, (len(self.eta), 1)), np.flatnonzero(censoring)
+        own, side, bounds = self.take(which), censoring[which], y[which]
+        below = own.cdf(bounds)
+        places = below + ((side > 0) - below) * rng.random(below.shape)
+        drawn = own.quantile(np.clip(places, 1e-300, 1 - 1e-16))
+        found[:, which] = side * np.fmax(side * drawn, side * bounds)
+        return found
+
+    def take(self, which: Array) -> "ResponseDistribution":
+        """At some of the rows, if every auxiliary parameter is a scalar for each."""
+
+        def taken(values: Any) -> Any:
+            return values[..., which] if np.shape(values)[-1:] == self.size.shape else values
+
+        auxiliary = {name: taken(values) for name, values in self.auxiliary.items()}
+        return ResponseDistribution(self.family, taken(self.eta), self.size[which], auxiliary)
+
     def cdf(self, y: Array) -> Array:
         return self.family.cdf(y, self.eta, self.size, **self.auxiliary)
 
@@ -189,7 +243,7 @@ class ResponseDistribution:
     def scale(self) -> Array:
         return self.family.scale(self.eta, self.size, **self.auxiliary)
 
-    def quantile(self, probability: float) -> Array | None:
+    def quantile(self, probability: Any) -> Array | None:
         return self.family.quantile(probability, self.eta, self.size, **self.auxiliary)
 
     def simulate(self, rng: np.random.Generator) -> Array:

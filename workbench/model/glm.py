@@ -71,6 +71,12 @@ def as_glm(model: Model) -> Glm | str:
         return model
     if model.groups:
         return "it has group effects"
+    if model.family.categories:
+        return "its response has categories"
+    if model.rows.weights is not None:
+        return "its rows have weights"
+    if model.rows.censoring is not None:
+        return "some of its rows are censored"
     for name, argument in model.auxiliary.items():
         if isinstance(argument, Predictor):
             if not any(term.variables for term in argument.terms):

@@ -4,6 +4,7 @@ Under flat priors each of these means that no posterior exists; for `mle`, no es
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -11,6 +12,7 @@ from scipy import linalg
 
 from workbench.arrays import Array
 from workbench.errors import WorkbenchError
+from workbench.model.category_family import CategoryFamily
 from workbench.model.glm import Glm, as_glm, design_part
 from workbench.model.links import IDENTITY
 from workbench.model.model import Model
@@ -90,15 +92,21 @@ def fits_perfectly(model: Glm, columns: Sequence[int]) -> bool:
 def _escape_direction(
     model: Glm, rows: Rows, columns: Sequence[int], positive: Sequence[bool]
 ) -> Array | None:
-    """A direction along which no row's likelihood falls and some row's rises for ever."""
+    """How far each column goes on a path where no row's fit falls and some rise for ever."""
     from scipy.optimize import linprog
 
-    sides = model.family.unbounded_sides(rows.response, rows.size)
-    if sides is None:
+    rows = rows.take(rows.size > 0)
+    design, owners = rows.design[:, columns], np.arange(len(columns))
+    if isinstance(family := model.family, CategoryFamily):
+        distinct = np.unique(np.column_stack([design, rows.response]), axis=0)
+        design, owners = family.margins(distinct[:, :-1], distinct[:, -1])
+        sign, positive = np.ones(len(design)), [False] * len(owners)
+    elif rows.censoring is not None:
+        sign = rows.censoring
+    elif sides := family.unbounded_sides(rows.response, rows.size):
+        sign = sides[1].astype(float) - sides[0]
+    else:
         return None
-    informative = rows.size > 0
-    sign = (sides[1].astype(float) - sides[0])[informative]
-    design = rows.design[informative][:, columns]
     lengths = np.linalg.norm(design, axis=0)
     # An orthonormal basis keeps raw scales, such as calendar years, from fooling the solver.
     basis, triangle = np.linalg.qr(design / lengths)
@@ -114,24 +122,38 @@ def _escape_direction(
         b_eq=np.zeros(np.count_nonzero(sign == 0)),
         bounds=(-1, 1),
     )
-    return back @ solution.x if solution.success and -solution.fun > 1e-4 else None
+    if not (solution.success and -solution.fun > 1e-4):
+        return None
+    return np.bincount(owners, np.abs(back @ solution.x))
+
+
+def _can_escape(model: Model) -> bool:
+    return model.family.discrete or model.rows.censoring is not None
 
 
 def separation(model: Glm, columns: Sequence[int], positive: Sequence[bool]) -> str | None:
     """How the likelihood rises without end along these (not collinear) columns, if it does."""
-    if not columns or not model.family.discrete:
+    if not columns or not _can_escape(model):
         return None
     glance = _glance(model, len(columns))
     spans = not len(_null_space(_triangle(list(columns), None, glance)))
+    if model.family.categories:
+        spans &= len(np.unique(glance.response)) == len(model.data.categories)
     if spans and _escape_direction(model, glance, columns, positive) is None:
         return None
     direction = _escape_direction(model, model.rows, columns, positive)
     if direction is None:
         return None
     used = np.abs(direction) > 1e-6 * np.abs(direction).max()
-    names = [model.names[j] for j, is_used in zip(columns, used, strict=True) if is_used]
+    labels = model.encoding.columns if model.family.categories else model.names
+    names = [labels[j] for j, is_used in zip(columns, used, strict=True) if is_used]
     predictors = [name for name in names if name != "Intercept"]
     response = model.encoding.responses[0]
+    if model.rows.censoring is not None:
+        return (
+            f"the rows that {_listed(predictors or names)} sets apart are all censored: an ever "
+            "larger coefficient always fits better"
+        )
     if not predictors:
         return f"{response} has the same outcome in every row (complete separation)"
     return (
@@ -142,7 +164,7 @@ def separation(model: Glm, columns: Sequence[int], positive: Sequence[bool]) -> 
 
 def separation_under_defaults(model: Model) -> str | None:
     """The same, along the coefficients that have only a default prior to hold them."""
-    if model.direct or model.groups or not model.family.discrete:
+    if model.direct or model.groups or not _can_escape(model):
         return None
     glm = design_part(model)
     columns = [j for j in range(glm.coefficient_count) if glm.parameters[j].is_default]
@@ -158,7 +180,8 @@ def separation_under_defaults(model: Model) -> str | None:
 
 def require_posterior(model: Model, place: Callable[..., str]) -> None:
     """Refuse a GLM whose posterior does not integrate."""
-    if isinstance(glm := as_glm(model), Glm) and not model.family.multivariate:
+    glm = as_glm(replace(model, rows=replace(model.rows, weights=None)))
+    if isinstance(glm, Glm) and not model.family.multivariate:
         _require_posterior(glm, place)
 
 

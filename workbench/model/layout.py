@@ -47,6 +47,7 @@ class Layout:
         self._model, self._most_scalars, self._taken = model, most_scalars, set(_RESERVED)
         # The parameters and the response choose first.
         self.reported = [self.fresh(name) for name in model.reported_names]
+        self._as_reported = dict(zip(model.reported_names, self.reported, strict=True))
         self.response = self.fresh(", ".join(model.encoding.responses))
         self.response_dims = (ROW, RESPONSE)[: model.rows.response.ndim]
         self.coords: Dims = {}
@@ -98,7 +99,7 @@ class Layout:
             )
             groups.setdefault(f"_{kind}" if kind else "", []).append(j)
         blocks = [
-            VariableBlock(self._scalar_name(j), variable.name, (j,)) for j in positions[:scalars]
+            VariableBlock(self.scalar_name(j), variable.name, (j,)) for j in positions[:scalars]
         ]
         for kind, members in groups.items():
             suffix, dims = kind if len(groups) > 1 else "", variable.dims
@@ -108,10 +109,9 @@ class Layout:
             blocks.append(VariableBlock(name, variable.name, tuple(members), self._dims(dims)))
         return blocks
 
-    def _scalar_name(self, j: int) -> str:
+    def scalar_name(self, j: int) -> str:
         name = self._model.names[j]
-        is_reported = name in self._model.reported_names[j : j + 1]
-        return self.reported[j] if is_reported else self.fresh(name)
+        return self._as_reported.get(name) or self.fresh(name)
 
     def _bartlett_blocks(self) -> list[VariableBlock]:
         """The covariance is not a block, but a function of two that have no place in theta."""

@@ -4,8 +4,6 @@ from collections.abc import Collection, Mapping
 from graphlib import CycleError, TopologicalSorter
 from typing import NoReturn
 
-import numpy as np
-
 from workbench.arrays import Array
 from workbench.data.encoding import Encoding
 from workbench.errors import WorkbenchError

@@ -17,6 +17,7 @@ from workbench.data.dataset import DataSummary
 from workbench.data.encoding import Encoding
 from workbench.data.training import Input
 from workbench.formatting import format_number
+from workbench.model.cutpoints import CUTPOINTS, GAPS, cutpoint_names, cutpoint_prior
 from workbench.model.families import family_named
 from workbench.model.family import Family, ResponseDistribution
 from workbench.model.group_priors import described_group_priors
@@ -47,7 +48,20 @@ class Model:
 
     @property
     def family(self) -> Family:
-        return family_named(self.family_name)
+        family = family_named(self.family_name)
+        return family.adapted(self.mean.link, self.data.categories) if family.categories else family
+
+    @property
+    def gaps(self) -> Variable | None:
+        """Those between an ordinal model's cutpoints."""
+        return found if isinstance(found := self.auxiliary.get(GAPS), Variable) else None
+
+    @cached_property
+    def observation_count(self) -> float:
+        """With each row counted by its weight."""
+        return self.row_count * (
+            1 if self.rows.weights is None else float(self.rows.weights.mean())
+        )
 
     @cached_property
     def terms(self) -> tuple[Term, ...]:
@@ -136,8 +150,19 @@ class Model:
     def reported_names(self) -> tuple[str, ...]:
         """Every parameter but the latent ones, then sigma if it is derived from sigma2."""
         renamed = {old: new for term in self.terms for old, new in term.reported_names.items()}
-        names = (renamed.get(name, name) for name in self.names_of(*ROLES[:-1]))
+        if self.gaps:
+            own = (self.names[0], *(parameter.name for parameter in self.gaps.parameters))
+            renamed |= zip(own, cutpoint_names(len(own)), strict=True)
+        names = (renamed.get(self.names[j], self.names[j]) for j in self.reported_places)
         return (*names, *["sigma"] * self.has_variance_prior)
+
+    @cached_property
+    def reported_places(self) -> list[int]:
+        """Where each lies in theta. Only an ordinal model's intercept moves, to its cutpoints."""
+        places = list(range(len(self.names_of(*ROLES[:-1]))))
+        if self.gaps:
+            places.insert(self.spans[GAPS].start - 1, places.pop(0))
+        return places
 
     @property
     def common_count(self) -> int:
@@ -151,6 +176,11 @@ class Model:
             values, found = self.named(found), found.copy()
             for name, value in (pair for t in derived for pair in t.reported(values).items()):
                 found[..., self.spans[name].start] = value
+        if self.gaps:
+            found, span = found[..., self.reported_places], self.spans[GAPS]
+            found[..., span.start - 1] *= -1
+            cutpoints = found[..., span.start - 1 : span.stop]
+            cutpoints[...] = np.cumsum(cutpoints, axis=-1)
         if not self.has_variance_prior:
             return found
         return np.concatenate([found, np.sqrt(theta[..., self.spans["sigma2"]])], axis=-1)
@@ -191,7 +221,8 @@ class Model:
         self, values: NamedDraws, rows: Rows, total: Array | None = None
     ) -> Array:
         """Each row's part of the log joint density, with arguments as for `predict`."""
-        return self.predict(values, rows, total).log_density(rows.response)
+        each = self.predict(values, rows, total).log_probability(rows.response, rows.censoring)
+        return each if rows.weights is None else each * rows.weights
 
     def described_priors(self) -> dict[str, str]:
         """Every prior in words, the defaults included, and the values that are known."""
@@ -203,6 +234,11 @@ class Model:
                     for t in self.groups
                     if variable.name in t.reported_names
                 )
+            elif variable is self.gaps:
+                prior, direction = cutpoint_prior(self.variables[0])
+                where = " less the predictor at the columns' means" * bool(direction[1:].any())
+                del described[self.names[0]]
+                described[CUTPOINTS] = f"{prior} for each{where}, sorted"
             elif isinstance(variable.joint_prior, NormalInverseWishart):
                 described["mu_cov"] = str(variable.joint_prior)
             elif variable.joint_prior and variable.parameters[0].is_default:
@@ -218,7 +254,8 @@ class Model:
     @cached_property
     def is_proper(self) -> bool:
         """Whether the prior integrates to one, so that the evidence exists."""
-        return all(p.prior is None or p.prior.kind.proper for p in self.parameters)
+        own = (p for v in self.variables if v is not self.gaps for p in v.parameters)
+        return all(p.prior is None or p.prior.kind.proper for p in own)
 
     @property
     def has_all_rows(self) -> bool:

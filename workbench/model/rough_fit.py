@@ -39,12 +39,14 @@ class RoughFit:
     fitted: ResponseDistribution
     thinning: float = 1.0  # how many times the variance of the estimates is that from all the rows
     settled: bool = True
+    censoring: Array | None = None
 
     def along(self, name: str, values: Array) -> tuple[Array, Array]:
         """At each value of an auxiliary: the restricted log likelihood, and the rows' log scale."""
         at = replace(self.fitted, auxiliary=self.fitted.auxiliary | {name: values[:, None]})
         log_scale = np.log(at.scale() * np.ones((len(values), 1))).mean(axis=1)
-        fits = at.log_density(self.response) @ self.counts + (self.table.shape[1] - 1) * log_scale
+        fits = at.log_probability(self.response, self.censoring) @ self.counts
+        fits += (self.table.shape[1] - 1) * log_scale
         return np.where(np.isnan(fits), -np.inf, fits), log_scale
 
     def overruled(self, aux: Auxiliary, prior: Prior) -> float | None:
@@ -116,7 +118,7 @@ def _thinned(model: Model, most: int) -> tuple[Rows, Array]:
     for stratum in (np.flatnonzero(side & (rows.size > 0)) for side in (is_zero, ~is_zero)):
         kept = rng.choice(stratum, min(most, len(stratum)), replace=False)
         counts[kept] = len(stratum) / max(len(kept), 1) * model.row_count / len(rows)
-    return rows.take(counts > 0), counts[counts > 0]
+    return rows.take(counts > 0), (counts * rows.counts)[counts > 0]
 
 
 def linearised(model: Model, rows: Rows, values: NamedDraws) -> tuple[Array, Array]:
@@ -153,12 +155,15 @@ def rough_fit(
         eta = eta if model.direct else model.mean.link.to(family.link, eta)
         return replace(given, eta=eta, auxiliary=auxiliary)
 
+    def fits(eta: Array) -> Array:
+        return at(eta).log_probability(y, rows.censoring)
+
     def table_of(weights: Array, working: Array) -> Array:
         return np.column_stack([design, working]) * np.sqrt(weights * counts)[:, None]
 
     def height(coefficients: Array) -> float:
         misses = priors @ np.append(coefficients, -1)
-        return at(design @ coefficients + offset).log_density(y) @ counts - misses @ misses / 2
+        return fits(design @ coefficients + offset) @ counts - misses @ misses / 2
 
     start, weights = working or (y, np.ones(len(y)))
     weights = weights / (y.var() or 1) if family.link is IDENTITY else weights
@@ -167,7 +172,7 @@ def rough_fit(
     for _ in range(_MOST_STEPS):
         linear, before = design @ coefficients, [auxiliary[aux.name] for aux in free]
         h = 0.03 * at(linear + offset).scale() if is_additive else 1e-3
-        low, middle, high = (at(linear + offset + s * h).log_density(y) for s in (-1, 0, 1))
+        low, middle, high = (fits(linear + offset + s * h) for s in (-1, 0, 1))
         # An outlier's negative curvature counts as positive, which keeps each step uphill.
         weights = (np.abs(2 * middle - low - high) + 1e-30) / h**2
         table = triangle_of(table_of(weights, linear + (high - low) / (2 * h * weights)))
@@ -176,7 +181,9 @@ def rough_fit(
         step, now = solve(table, priors)[0] - coefficients, height(coefficients)
         step *= next((share for share in _SHARES if height(coefficients + share * step) >= now), 0)
         coefficients = coefficients + step
-        fit = RoughFit(table, y, counts, at(design @ coefficients + offset))
+        fit = RoughFit(
+            table, y, counts, at(design @ coefficients + offset), censoring=rows.censoring
+        )
         for aux in free:
             tried = np.minimum(aux.around_value(auxiliary[aux.name], _LOG_STEPS), aux.limit / 100)
             auxiliary[aux.name] = float(tried[np.argmax(fit.along(aux.name, tried)[0])])

@@ -18,14 +18,14 @@ def row_rounding(model: Model, theta: Array) -> float:
         return 0.0
     if model.family.discrete:
         counts = rows.size if model.family.needs_size else rows.response
-        return _UNITS * model.row_count * float(np.mean(counts * np.log1p(counts)))
+        return _UNITS * model.observation_count * float(np.mean(counts * np.log1p(counts)))
     rows = rows.take(slice(None, None, max(1, len(rows) // _GLANCE_ROWS)))
     predicted = model.predict(model.named(theta), rows)
     if "sigma" not in predicted.auxiliary:
         # The log gamma function of a large shape cancels against the other terms.
         shape = max((float(np.max(value)) for value in predicted.auxiliary.values()), default=0.0)
-        return _UNITS * model.row_count * shape * math.log1p(shape)
+        return _UNITS * model.observation_count * shape * math.log1p(shape)
     y = model.family.scaling_values(rows.response)
     slopes = (y - predicted.eta) / np.square(predicted.auxiliary["sigma"])
     # Each residual is off by a few units in the response's last place, at random.
-    return _UNITS * math.sqrt(model.row_count * float(np.mean((slopes * y) ** 2)))
+    return _UNITS * math.sqrt(model.row_count * float(np.mean((slopes * y * rows.counts) ** 2)))

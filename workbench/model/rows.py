@@ -46,18 +46,24 @@ class Rows(Covariates):
     times: Array | None = field(default=None, metadata={"saved": False})  # of the spec's `order`
     # The model's inputs as the user gave them: numbers, or positions among an input's levels.
     columns: dict[str, Array] = field(default_factory=dict)
+    weights: Array | None = None  # how many times each row counts, if not once
+    censoring: Array | None = None  # 1 where the real value is higher, -1 where lower, else 0
+
+    @property
+    def counts(self) -> Array:
+        return np.ones(len(self)) if self.weights is None else self.weights
 
     @classmethod
     def of_design(cls, design: Array, response: Array, size: Array) -> Self:
         return cls({DESIGN: design}, size, response, np.arange(len(size)))
 
     def take(self, which: Array | slice) -> Self:
-        jacobian = None if self.log_jacobian is None else self.log_jacobian[which]
-        times = None if self.times is None else self.times[which]
-        encoded = {name: values[which] for name, values in self.encoded.items()}
-        columns = {name: values[which] for name, values in self.columns.items()}
-        size, response, ids = self.size[which], self.response[which], self.ids[which]
-        return type(self)(encoded, size, response, ids, jacobian, times, columns)
+        def taken(own: Any) -> Any:
+            if isinstance(own, dict):
+                return {name: taken(values) for name, values in own.items()}
+            return None if own is None else own[which]
+
+        return type(self)(**taken(vars(self)))
 
     def followed_by(self, later: Self) -> Self:
         def joined(own: Any, other: Any) -> Any:
@@ -72,6 +78,23 @@ class Rows(Covariates):
         if len(self) <= most:
             return self
         return self.take(np.sort(rng.choice(len(self), most, replace=False)))
+
+    @property
+    def copies(self) -> Array:
+        """How many observations each row holds. A weight below 1 makes one slight observation."""
+        return np.maximum(self.counts, 1)
+
+    def single(self) -> Self:
+        """One of each row's `copies`."""
+        return self if self.weights is None else replace(self, weights=self.weights / self.copies)
+
+    def observations(self, most: int, rng: np.random.Generator) -> Self:
+        """As `sample`, of the rows repeated by their weights. Fractional ones repeat no row."""
+        if self.weights is None or np.any(self.weights != np.round(self.weights)):
+            return replace(self.sample(most, rng), weights=None)
+        ends = np.cumsum(self.weights)
+        chosen = np.sort(rng.choice(int(ends[-1]), min(most, int(ends[-1])), replace=False))
+        return replace(self.take(np.searchsorted(ends, chosen, side="right")), weights=None)
 
     def reduce[T](self, summarise: Callable[["Rows"], T], merge: Callable[[T, T], T]) -> T:
         """Fold a mergeable summary over blocks of the rows."""

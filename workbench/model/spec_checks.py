@@ -16,6 +16,8 @@ def chosen_link(spec: Spec, family: Family) -> Link:
     links = {link.name: link for link in (family.link, *family.other_links)}
     if family.direct_is_linked:
         links["identity"] = family.link  # on the mean of log y
+    if family.categories and not family.ordered:
+        links["softmax"] = family.link
     if spec.link is None or spec.link in links:
         return links[spec.link or family.link.name]
     raise WorkbenchError(
@@ -27,6 +29,8 @@ def chosen_link(spec: Spec, family: Family) -> Link:
 def require_consistent(spec: Spec, family: Family, formula: Formula) -> None:
     _require_size_key(spec, family)
     _require_parameters(spec, family, formula)
+    _require_counting(spec, family)
+    _require_categories(spec, family, formula)
     if spec.prior_from and (
         formula.offsets or formula.auxiliary or chosen_link(spec, family) is not family.link
     ):
@@ -42,8 +46,7 @@ def require_consistent(spec: Spec, family: Family, formula: Formula) -> None:
     if (formula.groups or formula.offsets) and family.multivariate:
         raise WorkbenchError(
             f"{spec.place('formula')}: a multivariate Gaussian takes no group terms or offsets. "
-            "Fit each "
-            "response with `family: gaussian`."
+            "Fit each response with `family: gaussian`."
         )
     if spec.se and not family.normal:
         raise WorkbenchError(
@@ -53,6 +56,50 @@ def require_consistent(spec: Spec, family: Family, formula: Formula) -> None:
         raise WorkbenchError(
             f"{spec.place('success')}: `success: {spec.success}` is for `family: bernoulli`, "
             f"not {family.name}. Remove it."
+        )
+
+
+def _require_counting(spec: Spec, family: Family) -> None:
+    if spec.censored and not family.censorable:
+        raise WorkbenchError(
+            f"{spec.place('censored')}: `censored` is for a continuous response, such as a "
+            f"weibull or gaussian one, not {family.name}. For counts that end in a class such as "
+            "“5 or more”, use `family: cumulative`."
+        )
+    if spec.weights and family.multivariate:
+        raise WorkbenchError(
+            f"{spec.place('weights')}: a multivariate Gaussian takes no weights. Repeat the rows."
+        )
+    given = {"`weights`": spec.weights, "`censored`": spec.censored, family.name: family.categories}
+    fixes = {"by": f"Put {spec.by} in the formula", "prior_from": "Fit all the rows at once"}
+    for what in filter(given.get, given):
+        for key in (key for key in fixes if getattr(spec, key)):
+            raise WorkbenchError(
+                f"{spec.place(key)}: `{key}` does not combine with {what}. {fixes[key]} instead."
+            )
+
+
+def _require_categories(spec: Spec, family: Family, formula: Formula) -> None:
+    place, response = spec.place("formula"), formula.responses[0]
+    if not family.categories:
+        if spec.levels:
+            raise WorkbenchError(
+                f"{spec.place('levels')}: `levels` is for `family: cumulative` or `categorical`, "
+                f"not {family.name}. For a predictor's levels, use `reference_levels`."
+            )
+    elif response.kind != "name":
+        raise WorkbenchError(
+            f"{place}: the response {response} is not a plain column, as categories must be. Name "
+            "the column by itself, and give any order as `levels`."
+        )
+    elif family.ordered and not formula.has_intercept:
+        raise WorkbenchError(
+            f"{place}: the cutpoints already take the intercept's place. Remove the 0 or -1."
+        )
+    elif not family.ordered and (formula.groups or formula.offsets):
+        raise WorkbenchError(
+            f"{place}: the categorical family takes no group terms or offsets. Use the column as a "
+            "predictor, or `family: cumulative` if the categories have an order."
         )
 
 

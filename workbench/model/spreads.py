@@ -13,14 +13,14 @@ from workbench.model.rows import Rows
 class Spreads:
     """For the columns of the design, then the responses, then the size."""
 
-    count: int
+    count: float  # of the rows, by their weights
     mean: Array
     scatter: Array
 
     @property
     def sd(self) -> Array:
         """With divisor n - 1; exactly 0 for a column that is constant to rounding."""
-        sd = np.sqrt(self.scatter / max(self.count - 1, 1))
+        sd = np.sqrt(self.scatter / (self.count - 1 if self.count >= 2 else self.count))
         return np.where(sd > 4 * np.finfo(float).eps * np.abs(self.mean), sd, 0.0)
 
 
@@ -28,9 +28,13 @@ def spreads_of(rows: Rows) -> Spreads:
     columns = np.column_stack([rows.design, rows.response, rows.size])
     origin = columns[0].copy()
     columns -= origin
-    mean = columns.mean(axis=0)
+    mean = np.average(columns, axis=0, weights=rows.weights)
     columns -= mean
-    return Spreads(len(rows), origin + mean, np.einsum("ij,ij->j", columns, columns))
+    count: float = len(rows)
+    if rows.weights is not None:
+        columns *= np.sqrt(rows.weights)[:, None]
+        count = float(rows.weights.sum())
+    return Spreads(count, origin + mean, np.einsum("ij,ij->j", columns, columns))
 
 
 def merge_spreads(a: Spreads, b: Spreads) -> Spreads:

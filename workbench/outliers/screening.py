@@ -25,7 +25,8 @@ _MOST_INFLUENCE_COLUMNS = 200
 def screened_rows(table: Table, formula: Formula, **choices: Any) -> Dataset:
     """As `select_rows`, with the warnings of all three tests."""
     dataset = select_rows(table, formula, screen=outlier_warnings, **choices)
-    if dataset.doubted or any(map(choices.get, ("binary_response", "numbers", "labels"))):
+    beyond_least_squares = "binary_response", "labelled_response", "numbers", "labels", "conditions"
+    if dataset.doubted or any(map(choices.get, beyond_least_squares)):
         return dataset
     warnings = (*dataset.summary.warnings, *_influence_warnings(dataset))
     return replace(dataset, summary=replace(dataset.summary, warnings=warnings))

@@ -11,6 +11,7 @@ import numpy as np
 from workbench.arrays import Array
 from workbench.fits.estimates import Estimate
 from workbench.fits.normal import NormalApproximation
+from workbench.model.cutpoints import CUTPOINTS, GAPS, cutpoint_prior, log_orders
 from workbench.model.model import Model
 from workbench.model.rows import Rows
 from workbench.priors.densities import LOG_2PI
@@ -38,6 +39,10 @@ def log_prior_terms(model: Model, theta: Array) -> dict[str, Array]:
             own = theta[..., model.spans[variable.name]]
             if isinstance(joint := variable.joint_prior, CoefficientPrior):
                 terms[variable.name] = _joint_log_density(joint, own, values.get("sigma"))
+            if variable is model.gaps:
+                prior, direction = cutpoint_prior(model.variables[0])
+                later = np.cumsum(own, -1) - (theta[..., : len(direction)] @ direction)[..., None]
+                terms[CUTPOINTS] = prior.log_density(later).sum(axis=-1) + log_orders(variable)
             if variable.role == "latent":
                 if own.shape[-1] and (shared := variable.parameters[0].prior):
                     parents = {name: value[..., None] for name, value in values.items()}
@@ -117,6 +122,8 @@ def draw_prior(model: Model, count: int, rng: np.random.Generator) -> Array:
     with np.errstate(all="ignore"):
         for variable in model.parents_first:
             values, own = model.named(theta), theta[:, model.spans[variable.name]]
+            if variable is model.gaps:
+                continue
             if variable.role == "latent" and (shared := variable.parameters[0].prior):
                 own[:] = shared.draw(rng, own.shape[::-1], values).T
                 continue
@@ -129,4 +136,9 @@ def draw_prior(model: Model, count: int, rng: np.random.Generator) -> Array:
                 own[:] = joint.mean + (offsets * scale).T
             elif variable.centre is not None:
                 own[:, 0] -= own[:, 1:] @ variable.centre[1:]
+    if model.gaps:
+        prior, direction = cutpoint_prior(model.variables[0])
+        cutpoints = np.sort(prior.draw(rng, (count, len(model.gaps.parameters) + 1)))
+        theta[:, 0] = -cutpoints[:, 0] - theta[:, 1 : len(direction)] @ direction[1:]
+        theta[:, model.spans[GAPS]] = np.diff(cutpoints)
     return theta

@@ -10,7 +10,6 @@ from workbench.analyses.effects.estimation import Effect
 from workbench.analyses.prediction.expectation import outcome_name
 from workbench.data.training import Input
 from workbench.formatting import amount, format_value, listed, percent, typeset
-from workbench.model.links import LOGIT
 from workbench.model.model import Model
 from workbench.spec.expressions import Expression, is_condition
 from workbench.spec.formula import is_call, parse_factor
@@ -44,7 +43,11 @@ def success_event(model: Model, spec: Mapping[str, Any]) -> str:
     return f"success for {response}"
 
 
-def outcome_words(model: Model, spec: Mapping[str, Any]) -> str:
+def outcome_words(model: Model, spec: Mapping[str, Any], category: str | None = None) -> str:
+    if model.family.categories:
+        name = model.encoding.responses[0]
+        which = f"each category of {name}" if category is None else f"{name} = {category}"
+        return f"the probability of {which}"
     if _is_probability(model):
         return f"the probability of {success_event(model, spec)}"
     name = outcome_name(model)
@@ -53,7 +56,7 @@ def outcome_words(model: Model, spec: Mapping[str, Any]) -> str:
 
 
 def _is_probability(model: Model) -> bool:
-    return model.family.mean_title == "probability" and model.family.link is LOGIT
+    return model.family.mean_title == "probability"
 
 
 @dataclass(frozen=True)
@@ -107,7 +110,9 @@ class EffectWords:
         if contrast.ends:
             change = f"{_named(contrast.ends[1])} against {_named(contrast.ends[0])}"
         marks = ", as a ratio" * self._is_ratio + " (mixed)" * self.effect.changes_sign
-        return f"{contrast.of}, {change}{self._group}{marks}"
+        outcome = f": {self.model.encoding.responses[0]} = {contrast.category}"
+        outcome *= contrast.category is not None
+        return f"{contrast.of}, {change}{self._group}{outcome}{marks}"
 
     @property
     def ends(self) -> str:
@@ -159,7 +164,9 @@ def headline_of(
     model: Model, spec: Mapping[str, Any], interval: float, effects: Sequence[Effect]
 ) -> tuple[str, ...]:
     """A claim about one request's effects, and then the sentences that qualify it."""
-    outcome, of = outcome_words(model, spec), effects[0].contrast.of
+    top = model.data.categories[-1] if model.family.ordered else None
+    effects = [effect for effect in effects if top in (None, effect.contrast.category)]
+    outcome, of = outcome_words(model, spec, top), effects[0].contrast.of
     if not all(effect.has_value for effect in effects):
         return (f"The effect of {of} could not be found.", "See the warning below.")
     each = [EffectWords(model, effect) for effect in effects]

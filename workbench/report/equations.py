@@ -1,11 +1,12 @@
 """The model as equations, in HTML that needs no script or font."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from markupsafe import Markup, escape
 
 from workbench.analyses.parameters import known_errors
 from workbench.formatting import counted, format_number, typeset
+from workbench.model.cutpoints import cutpoint_prior
 from workbench.model.group_priors import lkj_of
 from workbench.model.links import IDENTITY
 from workbench.model.model import Model
@@ -20,8 +21,9 @@ from workbench.report.templating import breakable, number
 
 _MOST_TERMS = 8  # beyond this the linear predictor is written as a sum
 _MOST_MATRIX_ROWS = 8
-_GREEK = {"mu": "μ", "sigma": "σ", "nu": "ν", "alpha": "α"}
+_GREEK = {"mu": "μ", "sigma": "σ", "nu": "ν", "alpha": "α", "kappa": "κ", "zi": "zi"}
 _EFFECT_LETTERS = "uvwabcdefg"  # one for each grouping factor
+_AT_THE_MEANS = Markup(" {} ∑<sub><i>j</i></sub> <i>β<sub>j</sub> x̄<sub>j</sub></i>")
 _ROW = Markup("<sub><i>i</i></sub>")
 
 
@@ -79,6 +81,29 @@ def _symbol(name: str) -> Markup:
 
 
 def _likelihood(model: Model) -> list[Equation]:
+    lines = _of_categories(model) if model.family.categories else _of_numbers(model)
+    notes = [f"for each of {model.row_count:,} rows" if model.row_count > 1 else "for the one row"]
+    notes += ["each counted by its weight"] * (model.rows.weights is not None)
+    notes += ["a censored one gives only a bound"] * (model.rows.censoring is not None)
+    lines[0] = replace(lines[0], note=lines[0].note + "; ".join(notes))
+    return [*lines, *(line for term in model.groups for line in _populations(model, term))]
+
+
+def _of_categories(model: Model) -> list[Equation]:
+    y, names = _column(model.encoding.responses[0]), model.data.categories
+    if model.gaps:
+        left = Markup("{} P({} ≤ <i>k</i>)").format(model.mean.link.name, y)
+        right = Markup("cutpoint[<i>k</i>] − {}").format(eta := _variable("η") + _ROW)
+        note = f"with k counting {' < '.join(names)}, "
+        return [
+            Equation(left, "=", right, note),
+            Equation(eta, "=", _sum(model, model.mean) or escape("0")),
+        ]
+    left = Markup("log(P({0} = <i>k</i>) / P({0} = {1}))").format(y, breakable(names[0]))
+    return [Equation(left, "=", _products(model), "with each category k's own β, ")]
+
+
+def _of_numbers(model: Model) -> list[Equation]:
     family, responses = model.family, model.encoding.responses
     has_predictor = not (model.direct or family.multivariate)
     mean = _symbol(family.direct_name) + _ROW * has_predictor
@@ -94,16 +119,16 @@ def _likelihood(model: Model) -> list[Equation]:
         template = template.replace("{size} ", "")
     size = _column(model.size_column or "")
     left = _column(responses[0])
-    note = f"for each of {model.row_count:,} rows" if model.row_count > 1 else "for the one row"
+    note = ""
     if family.multivariate:
-        left, note = _variable("y", _variable("i")), f"({', '.join(responses)}), {note}"
+        left, note = _variable("y", _variable("i")), f"({', '.join(responses)}), "
     lines = [Equation(left, "∼", template.format(mean=mean, size=size), note)]
     for symbol, predictor in predictors.items():
         link = predictor.link
         left = symbol if link is IDENTITY else Markup("{}({})").format(link.name, symbol)
         note = "known" * (predictor.terms[0] is known_errors(model))
         lines.append(Equation(left, "=", _sum(model, predictor), note))
-    return [*lines, *(line for term in model.groups for line in _populations(model, term))]
+    return lines
 
 
 def _effect(model: Model, term: Group, column: int, level: Markup) -> Markup:
@@ -128,12 +153,21 @@ def _populations(model: Model, term: Group) -> list[Equation]:
 
 
 def _sum(model: Model, predictor: Predictor) -> Markup:
-    return Markup(" + ").join(_term(model, predictor, term) for term in predictor.terms)
+    return Markup(" + ").join(filter(None, (_term(model, predictor, t) for t in predictor.terms)))
 
 
 def _term(model: Model, predictor: Predictor, term: Term) -> Markup:
     if isinstance(term, Linear) and predictor is model.mean:
         return _products(model)
+    if isinstance(term, Linear):
+        pairs = zip(term.coefficients.parameters, term.encoding.columns, strict=True)
+        products = [
+            Markup('<span class="term">{} {}</span>').format(
+                _symbol(p.name), "" if name == "Intercept" else _column(name)
+            )
+            for p, name in pairs
+        ]
+        return Markup(" + ").join(products[:_MOST_TERMS] + ["…"] * (len(products) > _MOST_TERMS))
     if not isinstance(term, Group):
         return _column(term.source if isinstance(term, Offset) else term.name)
     level = Markup("{}[<i>i</i>]").format(breakable(term.factor_name))
@@ -151,7 +185,7 @@ def _coefficient(model: Model, j: int) -> Markup:
 
 def _products(model: Model) -> Markup:
     first, columns = int(model.encoding.has_intercept), model.encoding.columns
-    terms = [_coefficient(model, 0)] * first
+    terms = [_coefficient(model, 0)] * (first and not model.gaps)
     if len(columns) - first > _MOST_TERMS:
         terms.append(Markup("∑<sub><i>j</i></sub> <i>β<sub>j</sub> x<sub>ij</sub></i>"))
     else:
@@ -173,10 +207,17 @@ def _priors_of(model: Model, variable: Variable) -> list[Equation]:
     joint, parameters = variable.joint_prior, variable.parameters
     if isinstance(joint, NormalInverseWishart):
         return [_normal_inverse_wishart(joint, variable)]
+    if variable is model.gaps:
+        prior, direction = cutpoint_prior(model.variables[0])
+        left = Markup("cutpoint[<i>k</i>]") + _AT_THE_MEANS.format("−") * bool(direction[1:].any())
+        own = replace(model.parameters[0], prior=prior)
+        return [_prior(left, own, "independent, and then sorted")]
     if isinstance(joint, CoefficientPrior):
         scale = Markup("<i>σ</i>² ") if joint.noise_power else ""
         right = Markup("MvNormal({}, {}<i>V</i>)").format(_matrix([list(joint.mean)]), scale)
         left = _symbol(parameters[0].name) if model.direct else _variable("β")
+        if variable is not model.variables[0] or (model.family.categories and not model.gaps):
+            left = breakable(f"{parameters[0].name}, …")
         if parameters[0].is_default:
             return [Equation(left, "∼", right, "scaled to the centred, uncorrelated columns", True)]
         return [Equation(left, "∼", right, "the posterior of an earlier run")]
@@ -187,13 +228,18 @@ def _priors_of(model: Model, variable: Variable) -> list[Equation]:
         terms = [term.name for term in model.terms if any(v is variable for v in term.variables)]
         note = counted(len(parameters), "value") + "".join(f", in {name}" for name in terms)
         return [_prior(left, parameter, note) for parameter in latent_priors(variable)]
-    if model.direct or parameters[0].name not in coefficient_names(model):
+    is_one_of_several = model.family.categories and not model.gaps
+    if model.direct or is_one_of_several or parameters[0].name not in coefficient_names(model):
         meanings = {aux.name: aux.meaning for aux in model.family.auxiliary}
         meanings["sigma2"] = "the noise variance"
+        if variable.centre is not None:
+            meanings[parameters[0].name] = "with the predictors at their means"
         return [_prior(_symbol(p.name), p, meanings.get(p.name, "")) for p in parameters]
     lines = [_prior(_coefficient(model, j), p, p.name) for j, p in enumerate(parameters)]
+    if model.gaps:
+        return lines[1:]
     if variable.centre is not None:
-        left = lines[0].left + Markup(" + ∑<sub><i>j</i></sub> <i>β<sub>j</sub> x̄<sub>j</sub></i>")
+        left = lines[0].left + _AT_THE_MEANS.format("+")
         lines[0] = _prior(left, parameters[0], "the prediction at the predictors' means")
     return lines
 
@@ -276,7 +322,7 @@ def _notes(model: Model) -> list[str]:
             "A default prior is one that the spec leaves out. It is weakly informative: it rules "
             "out absurd values and little else. To replace one, write it under `priors`."
         )
-    if any(variable.centre is not None for variable in model.variables):
+    if not model.gaps and any(variable.centre is not None for variable in model.variables):
         notes.append(
             "The intercept's default prior is on the prediction at the predictors' means. The "
             "intercept that is reported is still the prediction when every term is zero."

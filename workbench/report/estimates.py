@@ -100,6 +100,10 @@ def slope_names(run: Run) -> tuple[str, ...]:
     model = run.model
     if model.family.multivariate:
         return ()
+    if model.family.categories:
+        linear = (term for term in model.terms if isinstance(term, Linear))
+        own = (t.coefficients.parameters[t.encoding.has_intercept :] for t in linear)
+        return tuple(parameter.name for each in own for parameter in each)
     return coefficient_names(model)[int(model.encoding.has_intercept) :]
 
 

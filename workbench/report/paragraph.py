@@ -3,16 +3,20 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
+import numpy as np
+
 from workbench.analyses.parameters import known_errors
 from workbench.exhibits import Study
 from workbench.fits.estimates import Draws, Posterior
 from workbench.fits.fit import Fit
 from workbench.fits.skewed import SkewedApproximation
 from workbench.formatting import counted, format_value, listed, percent
+from workbench.model.cutpoints import CUTPOINTS, cutpoint_prior
 from workbench.model.group_priors import lkj_of
 from workbench.model.links import IDENTITY, LOGIT
 from workbench.model.model import Model
 from workbench.model.terms.group import Group
+from workbench.model.variables import Parameter
 from workbench.report.cards.judgements import was_compared_with_data
 from workbench.report.equations import latent_priors, prior_text
 from workbench.report.estimates import best_fit
@@ -56,7 +60,9 @@ def model_title(run: Run) -> str:
         return "linear classifier"
     if model.direct or model.family.multivariate:
         return f"{model.family.title} model"
-    is_logistic = model.mean.link is LOGIT and not model.family.auxiliary
+    is_logistic = model.mean.link is LOGIT and not (
+        model.family.auxiliary or model.family.categories
+    )
     title = "logistic" if is_logistic else model.family.title
     return f"{'multilevel ' * bool(model.groups)}{title} regression"
 
@@ -84,6 +90,10 @@ def _model(run: Run) -> str:
     text = f"We fitted a {kind} ({formula})"
     text += "" if link in (IDENTITY, LOGIT) else f" with a {link.name} link"
     text += f" to {counted(model.row_count, 'observation')}"
+    if weights := run.spec.get("weights"):
+        text += f", each counted {weights} times"
+    if model.rows.censoring is not None:
+        text += f", of which {np.mean(model.rows.censoring != 0):.0%} were censored"
     if model.size_column:
         text += f", with {model.size_column} as the {model.family.size_key}"
     if errors := known_errors(model):
@@ -107,11 +117,17 @@ def priors_sentence(model: Model) -> str:
     many = len(model.names) - len(model.names_of("latent")) > _MOST_PRIORS
     of_groups = {variable.name for term in model.groups for variable in term.variables}
     for variable in (each for each in model.variables if each.name not in of_groups):
+        if variable is model.gaps:
+            prior = Parameter(CUTPOINTS, cutpoint_prior(model.variables[0])[0], True)
+            groups[prior_text(prior)].append("each cutpoint, before they are sorted")
+            continue
         if variable.role == "latent":
             for parameter in latent_priors(variable):
                 groups[prior_text(parameter)].append(f"the elements of {variable.name}")
             continue
         for j, parameter in enumerate(p for p in variable.parameters if p.prior):
+            if model.gaps and parameter is model.parameters[0]:
+                continue
             name, text = parameter.name, prior_text(parameter)
             if j == 0 and variable.centre is not None:
                 name = "the linear predictor at the predictors' means"

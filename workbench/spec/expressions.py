@@ -50,6 +50,13 @@ _INSTEAD = {
     "`trials: COLUMN`. For several responses, write `a + b ~ 1`.",
     **dict.fromkeys(("factor", "as.factor"), "Write C(x) to treat a column as categories."),
     **dict.fromkeys(("s", "cr", "rcs"), "For a smooth curve, write ns(x, df=4) or bs(x, df=6)."),
+    **dict.fromkeys(
+        ("cens", "censored", "Surv"),
+        "Write `time ~ ...`, and say which rows are censored with a key: `censored: status == 0`.",
+    ),
+    **dict.fromkeys(("trials", "p", "prop"), "Write `successes ~ ...`, and `trials: COLUMN`."),
+    "weights": "Give them as a key: `weights: COLUMN`.",
+    "ordered": "For an ordered response, use `family: cumulative` with `levels`.",
     "P": "Write the condition alone, as in x > 0.",
 }
 _SYNONYMS = {"^": "**", "−": "-", "≤": "<=", "≥": ">="}

@@ -326,6 +326,11 @@ class _FormulaParser(Parser):
         while self.accept("+"):
             responses.append(self.factor())
         self._refuse_arithmetic("-", "*", "/", "**", "<", "<=", ">", ">=", "==", "!=")
+        if self.peek().text == "|":
+            raise self.error(
+                "name the response alone before '~', and give the rest as keys: `censored: "
+                "CONDITION` for cens(), and `trials`, `weights` or `se` with a column."
+            )
         self.expect("~")
         for response in responses:
             if is_call(response, "C", *EXPANSIONS):

@@ -9,6 +9,7 @@ MOST_PRIORS = 5_000
 MOST_QUESTIONS = 200
 MOST_SEED = 2**63 - 1
 
+MOST_CATEGORIES = 50  # of a response
 MOST_GROUP_TERMS = 10
 MOST_VARYING_COLUMNS = 10  # by one grouping factor
 MOST_GROUP_EFFECTS = 200_000  # levels × varying columns, over all the factors

@@ -132,6 +132,27 @@ class PenaltyChoice(SpecSection):
     )
 
 
+class Censoring(SpecSection):
+    """Each is a condition, or a column of 0s and 1s."""
+
+    left: str | None = Field(default=None, description="The real value is below the one given.")
+    right: str | None = Field(default=None, description="The real value is above the one given.")
+
+    @classmethod
+    def _expand_shorthand(cls, written: Any) -> Any:
+        return {"right": written} if isinstance(written, str) else written
+
+
+_Censoring = Annotated[
+    Censoring, BeforeValidator(lambda written: written, json_schema_input_type=str | Censoring)
+]
+_Levels = Annotated[
+    tuple[Label, ...],
+    Field(max_length=limits.MOST_CATEGORIES),
+    BeforeValidator(as_tuple, json_schema_input_type=list[str | float | bool] | None),
+]
+
+
 class SubsetOptions(SpecSection):
     """Which subsets the study `subsets` averages over."""
 
@@ -176,6 +197,14 @@ class Spec(SpecSection, json_schema_extra=_allow_empty_keys):
     se: Label | None = Field(
         default=None, description="The column of known noise sds, as in a meta-analysis."
     )
+    weights: Label | None = Field(
+        default=None, description="The column that says how many times each row counts."
+    )
+    censored: _Censoring | None = Field(
+        default=None,
+        description="A condition for rows whose real value is higher, or {left: ..., right: ...}.",
+    )
+    levels: _Levels = Field(default=(), description="The response's categories, lowest first.")
     order: Label | None = Field(
         default=None, description="The column of numbers or dates that puts the rows in time order."
     )
@@ -355,6 +384,8 @@ class Spec(SpecSection, json_schema_extra=_allow_empty_keys):
             ),
             "reference_levels": dict(self.reference_levels),
             "effects": [e.model_dump(by_alias=True, exclude_none=True) for e in self.effects],
+            "censored": self.censored and self.censored.model_dump(exclude_none=True),
+            "levels": list(self.levels),
             "questions": list(self.questions),
             "studies": list(self.studies),
             "subsets": self.subsets and self.subsets.model_dump(),

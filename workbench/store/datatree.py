@@ -45,7 +45,7 @@ def _simulated(model: Model, at: ResponseDistribution, rng: np.random.Generator)
 
 
 def _log_likelihood(model: Model, at: ResponseDistribution, rng: np.random.Generator) -> Array:
-    return at.log_density(model.rows.response)
+    return at.log_probability(model.rows.response, model.rows.censoring) * model.rows.counts
 
 
 def _mean(model: Model, at: ResponseDistribution, rng: np.random.Generator) -> Array:

@@ -158,12 +158,15 @@ _MODEL = record(
         ids=ARRAY,
         log_jacobian=optional(ARRAY),
         columns=dict_of(ARRAY),
+        weights=optional(ARRAY),
+        censoring=optional(ARRAY),
     ),
     data=record(
         DataSummary,
         **_plain("origin", "used", "dropped", "excluded", "checksum", "detected", "outcomes"),
         notes=_TUPLE,
         warnings=_TUPLE,
+        categories=_TUPLE,
     ),
     warnings=_TUPLE,
 )

@@ -1,7 +1,7 @@
 """Each row's score in a multilevel model, where many rows sway their own level's effects."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -92,7 +92,9 @@ class GroupedScorer(RowScorer):
         members = self._integrator.levels[term.name].rows_of(term.codes(row.encoded[term.name])[0])
         if len(members) > _LARGEST_LEVEL or not model.has_all_rows:
             return None
-        others = model.rows.take(members[model.rows.ids[members] != row.ids[0]])
+        others = model.rows.take(members)
+        left = others.counts - (others.ids == row.ids[0]) * row.counts[0]
+        others = (others if row.weights is None else replace(others, weights=left)).take(left > 0)
         found = self._integrator.integrate(
             theta, others.followed_by(row), len(others), len(others) + (not held_out)
         )

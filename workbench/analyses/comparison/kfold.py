@@ -39,6 +39,11 @@ def require_foldable(name: str, model: Model, kfold: object) -> None:
             f"kfold: expected a number of folds from 2 to {most:,}, but found {kfold!r}. Give one "
             "such as 10, and no more than there are rows."
         )
+    if model.rows.copies.max() > 1:
+        raise WorkbenchError(
+            f"kfold: {name} has weights, so a fold would hold out all of a row's copies at once. "
+            "Go by leave-one-out, or repeat the rows in the data."
+        )
     if not model.has_all_rows:
         raise WorkbenchError(
             f"kfold: {name} holds only a sample of its rows, and each refit needs them in memory. "

@@ -61,19 +61,25 @@ def cross_validate(
     paired = PairedScores(len(models), random_stream(seed, "stacking"))
     walks = [tally.walk(size) for tally in tallies]
     if not all(fitted.reaches_all_rows for fitted in models):
-        shared = ([elpd[np.isin(ids, observations.ids)] for ids, elpd in walk] for walk in walks)
-        paired.add(np.column_stack([np.concatenate(pieces) for pieces in shared]))
+        shared = (
+            [elpd[np.isin(rows.ids, observations.ids)] for rows, elpd in walk] for walk in walks
+        )
+        first = models[0].model.rows
+        paired.add(
+            np.column_stack([np.concatenate(pieces) for pieces in shared]),
+            first.copies[np.isin(first.ids, observations.ids)],
+        )
         return [tally.total() for tally in tallies], paired
     with progress.task("Scoring the rows"):
         for blocks in zip(*walks, strict=True):
-            for fitted, (ids, _) in zip(models, blocks, strict=True):
-                if not np.array_equal(ids, blocks[0][0]):
+            for fitted, (rows, _) in zip(models, blocks, strict=True):
+                if not np.array_equal(rows.ids, blocks[0][0].ids):
                     raise WorkbenchError(
                         f"{models[0].name} and {fitted.name} drop different rows. Use "
                         "--common-rows (in Python, common_rows=True) to fit them to those they "
                         "share."
                     )
-            paired.add(np.column_stack([elpd for _, elpd in blocks]))
+            paired.add(np.column_stack([elpd for _, elpd in blocks]), blocks[0][0].copies)
     return [tally.total() for tally in tallies], paired
 
 
@@ -109,22 +115,24 @@ class _Tally:
         self.refits_left = _MOST_REFITS
         self.smoothed: list[Array] = []
         # Each block's size, then the means and the variances of three columns: see `walk`.
-        self.moments: list[tuple[int, Array, Array]] = []
+        self.moments: list[tuple[float, Array, Array]] = []
+        self.scored = 0  # rows
 
-    def walk(self, size: int) -> Iterator[tuple[Array, Array]]:
-        """Each block's ids and scores."""
+    def walk(self, size: int) -> Iterator[tuple[Rows, Array]]:
+        """Each block, and the score of one observation in each of its rows."""
         model = self.fitted.model
-        for rows in _blocks(model, size):
+        for block in _blocks(model, size):
+            rows, copies = block.single(), block.copies
             scores = self.scorer.score(rows)
             if self.folds:
                 elpd = self.folds.elpd[np.searchsorted(model.rows.ids, rows.ids)]
             else:
-                elpd = self._with_refits(rows.ids, scores)
+                elpd = self._with_refits(block, scores)
                 self.estimated += scores.estimated
                 self.sampling_variance += scores.sampling_variance
             p_loo = scores.lpd - elpd
             if self.jacobian and rows.log_jacobian is not None:
-                elpd = elpd + rows.log_jacobian
+                elpd = elpd + rows.log_jacobian * rows.counts
             if not np.isfinite(elpd).all():
                 row = int(rows.ids[np.argmin(np.isfinite(elpd))]) + 1
                 raise NoAnswerError(
@@ -133,15 +141,19 @@ class _Tally:
                 )
             known = model.log_likelihood(self.surrogate.theta, rows) if self.surrogate else 0
             columns = np.array([elpd, elpd - known, p_loo])
-            self.moments.append((len(rows), columns.mean(axis=1), columns.var(axis=1)))
-            yield rows.ids, elpd
+            means = np.average(columns, 1, copies)
+            variances = np.average((columns - means[:, None]) ** 2, 1, copies)
+            self.moments.append((float(copies.sum()), means, variances))
+            self.scored += len(rows)
+            yield block, elpd
 
-    def _with_refits(self, ids: Array, scores: RowScores) -> Array:
+    def _with_refits(self, rows: Rows, scores: RowScores) -> Array:
+        ids = rows.ids
         elpd, k, refitted = scores.elpd.copy(), scores.pareto_k, np.zeros(len(ids), bool)
         high = np.argsort(-k)[: np.count_nonzero(k > self.scorer.k_limit)]
         # Sampling is slow, so it is not begun where it cannot mend every row.
         if self.fitted.fit.method == "exact" or len(high) <= self.refits_left:
-            for j in high[: self.refits_left]:
+            for j in high[rows.copies[high] == 1][: self.refits_left]:  # a refit drops a whole row
                 self.refits_left -= 1
                 if (exact := self.fitted.refitted_elpd(ids[[j]])) is not None:
                     elpd[j], refitted[j] = exact, True
@@ -150,11 +162,11 @@ class _Tally:
 
     def total(self) -> Loo:
         sizes, means, within = map(np.array, zip(*self.moments, strict=True))
-        count, scored = self.fitted.model.row_count, int(sizes.sum())
-        mean = sizes @ means / scored
-        variance = sizes @ (within + (means - mean) ** 2) / scored
+        rows, scored = self.fitted.model.row_count, self.scored
+        count, mean = sizes.sum() * rows / scored, sizes @ means / sizes.sum()
+        variance = sizes @ (within + (means - mean) ** 2) / sizes.sum()
         elpd = count * mean[1] + (self.surrogate.log_likelihood if self.surrogate else 0)
-        sampling_error = count * math.sqrt(variance[1] * (1 / scored - 1 / count))
+        sampling_error = count * math.sqrt(variance[1] * (1 / scored - 1 / rows))
         sampling_error = math.hypot(
             sampling_error, math.sqrt(self.sampling_variance) * count / scored
         )
@@ -164,8 +176,8 @@ class _Tally:
             ids, k, refitted = np.hstack(self.smoothed)
             pareto = ParetoKs(ids.astype(int), k, refitted > 0, self.scorer.k_limit)
             checks = (pareto_check(pareto, "row", data_row),)
-        if scored < count:
-            checks += (_sample_check(scored, count, sampling_error),)
+        if scored < rows:
+            checks += (_sample_check(scored, rows, sampling_error),)
         se = math.sqrt(count * variance[0] + sampling_error**2)
         if self.estimated:
             opening = (

@@ -10,6 +10,7 @@ from workbench.analyses.prediction.transforms import transform_of
 from workbench.arrays import Array
 from workbench.data.cells import widened
 from workbench.data.dataset import Dataset
+from workbench.data.spellings import read_number
 from workbench.errors import WorkbenchError
 from workbench.model.model import Model
 from workbench.spec.expressions import names_in
@@ -52,7 +53,9 @@ def common_observations(candidates: Sequence[CandidateModel]) -> Observations:
             "These runs keep only samples of their rows, and the samples have no row in common. "
             "Compare their specs instead."
         )
-    responses = [each.model.rows.response[positions(each.model, ids)] for each in candidates]
+    for other in others:
+        _require_same_counting(first, other, ids)
+    responses = [_comparable(each.model)[positions(each.model, ids)] for each in candidates]
     differing = [
         other
         for other, response in zip(others, responses[1:], strict=True)
@@ -67,6 +70,34 @@ def common_observations(candidates: Sequence[CandidateModel]) -> Observations:
             "so only those were confirmed to be the same.",
         )
     return Observations(ids, bool(differing), warnings)
+
+
+def _comparable(model: Model) -> Array:
+    """The response. Categories are numbered by name, as two models may order them differently."""
+    if not (names := model.data.categories):
+        return model.rows.response
+    numbers = [spelt.value for spelt in map(read_number, names) if spelt]
+    values = np.array(numbers) if len(numbers) == len(names) else np.argsort(np.argsort(names))
+    return values[model.rows.response.astype(int)].astype(float)
+
+
+def _require_same_counting(a: CandidateModel, b: CandidateModel, ids: Array) -> None:
+    ours, theirs = (each.model.rows.take(positions(each.model, ids)) for each in (a, b))
+    pairs = {
+        "weights": (ours.counts, theirs.counts),
+        "censored": (ours.censoring, theirs.censoring),
+    }
+    for key in (key for key, (one, other) in pairs.items() if np.any(one != other)):
+        raise WorkbenchError(
+            f"{a.name} and {b.name} differ in `{key}`, so they describe different observations. "
+            "Give them the same."
+        )
+    zeros = [each.model.family.extra_zeros for each in (a, b)]
+    if not a.model.family.discrete and zeros[0] != zeros[1] and not ours.response.all():
+        raise WorkbenchError(
+            f"Only one of {a.name} and {b.name} is a hurdle. It gives a zero a probability where "
+            "the other gives a density, and those cannot be compared. Use two hurdles."
+        )
 
 
 def _require_same_kind(a: CandidateModel, b: CandidateModel) -> None:
@@ -109,7 +140,7 @@ def _require_one_column(
 ) -> None:
     first = candidates[0]
     if first.model.family.discrete:
-        ours, theirs = (e.model.rows.response[positions(e.model, ids)] for e in (first, differing))
+        ours, theirs = (_comparable(e.model)[positions(e.model, ids)] for e in (first, differing))
         _require_equal(first, ours, differing, theirs, ids)
     columns = [
         _raw_response(each, first, differing)[positions(each.model, ids)] for each in candidates

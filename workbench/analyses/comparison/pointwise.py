@@ -104,6 +104,7 @@ class RowScorer:
     def _smooth(self, rows: Rows) -> Array:
         """Repeated rows are worked out once."""
         parts = *rows.encoded.values(), rows.response, rows.size
+        parts += tuple(own for own in (rows.weights, rows.censoring) if own is not None)
         table = np.column_stack([own.reshape(len(rows), -1) for own in parts])
         _, first, copies = np.unique(table, axis=0, return_index=True, return_inverse=True)
         each = self._log_likelihoods(self.theta, rows.take(first))

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy import special
@@ -31,7 +32,8 @@ def loo_r2(model: Model, fit: Fit, seed: int) -> LooR2:
     for start in range(0, len(rows), _ROWS_AT_ONCE):
         block = rows.take(slice(start, start + _ROWS_AT_ONCE))
         each = model.predict(values, block)
-        columns = zip(each.log_density(block.response).T, each.moments()[0].T, strict=True)
+        fits = each.log_density(block.response) * block.single().counts
+        columns = zip(fits.T, each.moments()[0].T, strict=True)
         found += [_left_out_mean(*column, scorer.efficiency) for column in columns]
     predicted, k = np.transpose(found)
     if isinstance(scorer, GroupedScorer):
@@ -45,13 +47,14 @@ def loo_r2(model: Model, fit: Fit, seed: int) -> LooR2:
         )
         theta = scorer.draws_for(len(hard))
         for j in hard:
-            if each_draw := scorer.integrated(theta, rows.take(slice(j, j + 1))):
+            if each_draw := scorer.integrated(theta, rows.take(slice(j, j + 1)).single()):
                 predicted[j], k[j] = _left_out_mean(
                     each_draw.log_density, each_draw.mean, scorer.efficiency
                 )
-    missed, total = ((x - x.mean()) ** 2 for x in (rows.response - predicted, rows.response))
-    share = missed.mean() / total.mean()
-    se = np.std(missed - share * total) / total.mean() / math.sqrt(len(rows))
+    mean = partial(np.average, weights=rows.weights)
+    missed, total = ((x - mean(x)) ** 2 for x in (rows.response - predicted, rows.response))
+    share = mean(missed) / mean(total)
+    se = math.sqrt(mean((missed - share * total) ** 2) / rows.copies.sum()) / mean(total)
     own = grade(
         k.max() if np.isfinite(share) else math.nan, warn_above=scorer.k_limit, fail_above=1
     )

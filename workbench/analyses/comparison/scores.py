@@ -95,10 +95,9 @@ def compare_fits(
         loos, paired = cross_validate(models, observations, kfold, seed)
     totals = np.array([own.elpd for own in loos])
     best = int(totals.argmax())
-    variances = (factor.count**2 / len(factor.scored) if factor else row_count) * paired.variances(
-        best
-    )
-    stacking, stacking_check = paired.stack(totals, factor.count if factor else row_count)
+    count = factor.count if factor else row_count * float(models[0].model.rows.copies.mean())
+    variances = (count**2 / len(factor.scored) if factor else count) * paired.variances(best)
+    stacking, stacking_check = paired.stack(totals, count)
 
     def difference(m: int) -> tuple[float, float]:
         # A sample of groups is the same for every model, so the variances already allow for it.

@@ -17,26 +17,27 @@ class PairedScores:
     """
 
     def __init__(self, models: int, rng: np.random.Generator) -> None:
-        self._rng, self._count = rng, 0
+        self._rng, self._count, self._copies = rng, 0.0, np.zeros(0)
         self._sums, self._squares = np.zeros((2, models, models))
         self._kept, self._priorities, self._threshold = np.zeros((0, models)), np.zeros(0), 0.0
 
-    def add(self, elpd: Array) -> None:
-        """Take a block of scores with shape (rows, models)."""
-        self._count += len(elpd)
+    def add(self, elpd: Array, copies: Array | None = None) -> None:
+        """Take a block of scores with shape (rows, models). A row counts `copies` times."""
+        copies = np.ones(len(elpd)) if copies is None else copies
+        self._count += float(copies.sum())
+        self._copies = np.append(self._copies, copies)
         for m, own in enumerate(elpd.T):
             differences = elpd - own[:, None]
-            self._sums[m] += differences.sum(axis=0)
-            self._squares[m] += np.square(differences).sum(axis=0)
+            self._sums[m] += copies @ differences
+            self._squares[m] += copies @ np.square(differences)
         self._kept = np.vstack([self._kept, elpd - elpd.mean(axis=1, keepdims=True)])
         priorities = _disagreement(elpd) / (1 - self._rng.random(len(elpd)))
         self._priorities = np.append(self._priorities, priorities)
         if (spare := len(self._kept) - _MOST_KEPT_CELLS // elpd.shape[1]) > 0:
             order = np.argpartition(self._priorities, spare - 1)
             self._threshold = max(self._threshold, self._priorities[order[spare - 1]])
-            self._kept, self._priorities = (
-                self._kept[order[spare:]],
-                self._priorities[order[spare:]],
+            self._kept, self._priorities, self._copies = (
+                each[order[spare:]] for each in (self._kept, self._priorities, self._copies)
             )
 
     def variances(self, against: int) -> Array:
@@ -44,9 +45,9 @@ class PairedScores:
         mean = self._sums[against] / self._count
         return np.maximum(self._squares[against] / self._count - mean**2, 0)
 
-    def stack(self, totals: Array, row_count: int) -> tuple[Array, Check]:
+    def stack(self, totals: Array, row_count: float) -> tuple[Array, Check]:
         """The sample is shifted to agree with the models' `totals` over all `row_count` rows."""
-        counts = np.maximum(self._threshold / _disagreement(self._kept), 1)
+        counts = np.maximum(self._threshold / _disagreement(self._kept), 1) * self._copies
         counts *= row_count / self._count
         shift = (totals - totals.mean() - counts @ self._kept) / counts.sum()
         return stacking_weights(self._kept + shift, counts)

@@ -9,7 +9,7 @@ import numpy as np
 
 from workbench.analyses.effects.averaging import FEWEST_ROWS, PosteriorSummary, RowAverager
 from workbench.analyses.effects.contrasts import Contrast, Place, Setting, contrasts_of, jumps
-from workbench.analyses.effects.curves import AverageCurves, average_curves, partner_of
+from workbench.analyses.effects.curves import AverageCurves, curves_for, partner_of
 from workbench.analyses.effects.estimation import Effect, estimate
 from workbench.analyses.effects.r_squared import bayesian_r2
 from workbench.analyses.prediction.predictors import Predictors
@@ -34,8 +34,8 @@ _MOST_PLOTS = 3
 class Effects:
     fit: Fit
     effects: list[list[Effect]]  # for each item asked for; else for the first few predictors
-    curves: list[AverageCurves]
-    r2: PosteriorSummary
+    curves: list[list[AverageCurves]]
+    r2: PosteriorSummary | None  # categories have no variance to account for
     ratios: dict[str, tuple[float, ...]]  # exp(coefficient): the median and any interval
 
 
@@ -59,7 +59,7 @@ def compute(analysis: Analysis) -> Effects | None:
     if fit.verdict == "fail" and not spec.effects:
         return None
     averager = RowAverager(model, fit, spec.interval, spec.seed)
-    r2 = bayesian_r2(averager)
+    r2 = None if model.family.categories else bayesian_r2(averager)
     effects = asked_for(predictors, averager, spec.effects, partial(spec.place, "effects"))
     # What nobody asked for must stay quick, so it makes do with a sample of very many rows.
     most = max(_MOST_UNASKED_CELLS // model.rows.width, FEWEST_ROWS)
@@ -72,7 +72,7 @@ def compute(analysis: Analysis) -> Effects | None:
     curves = []
     for of, by in _worth_plotting(predictors, [each[0].contrast for each in effects], spec):
         with suppress(WorkbenchError):  # the formula is undefined somewhere along it
-            curves.append(average_curves(predictors, averager, of, by))
+            curves.append(curves_for(predictors, averager, of, by))
     return Effects(fit, effects, curves, r2, _ratios(model, fit))
 
 
@@ -80,7 +80,8 @@ def _ratios(model: Model, fit: Fit) -> dict[str, tuple[float, ...]]:
     """Quantiles carry over from a coefficient to its exponential, where a mean does not."""
     if model.mean.link not in (LOG, LOGIT):
         return {}
-    linear = (term for term in model.mean.terms if isinstance(term, Linear))
+    terms = model.terms if model.family.categories else model.mean.terms
+    linear = (term for term in terms if isinstance(term, Linear))
     names = [p.name for t in linear for p in t.coefficients.parameters[t.encoding.has_intercept :]]
     logs = {name: [fit.parameters[name].get("estimate", 0.0)] for name in names}
     if isinstance(fit.estimate, Posterior):
@@ -92,12 +93,16 @@ def _ratios(model: Model, fit: Fit) -> dict[str, tuple[float, ...]]:
 
 
 def usual_effects(
-    predictors: Predictors, averager: RowAverager, name: str, most_rows: int
+    predictors: Predictors,
+    averager: RowAverager,
+    name: str,
+    most_rows: int,
+    categories: Sequence[str] = (),
 ) -> list[Effect]:
     """A column's levels or its slope; where it has no slope, its whole range."""
     if predictors.levels(name) or not jumps(predictors, name):
         contrasts = contrasts_of(predictors, EffectRequest(of=name), lambda *keys: "effects")
-        found = estimate(predictors, averager, contrasts, most_rows)
+        found = estimate(predictors, averager, contrasts, most_rows, categories)
         if contrasts[0].ends or not found[0].problems:
             return found
     seen = predictors.model.inputs[name]
@@ -105,16 +110,22 @@ def usual_effects(
         Setting(end, predictors.spelt(name, end) if seen.date_format else end)
         for end in (seen.low or 0.0, seen.high or 0.0)
     )
-    return estimate(predictors, averager, [Contrast(name, "difference", (low, high))], most_rows)
+    return estimate(
+        predictors, averager, [Contrast(name, "difference", (low, high))], most_rows, categories
+    )
 
 
 def _overview(predictors: Predictors, averager: RowAverager) -> list[list[Effect]]:
     """The predictors in the order written, as far as there is room for all of a column's levels."""
     found: list[list[Effect]] = []
+    categories = predictors.model.data.categories
+    if predictors.model.family.ordered:  # whose ends show the direction
+        categories = categories[0], categories[-1]
+    each, most = (len(categories), 3 * _MOST_UNASKED) if categories else (1, _MOST_UNASKED)
     for name in predictors.names:
         levels = predictors.model.inputs[name].levels or ()
-        if sum(map(len, found)) + max(len(levels) - 1, 1) <= _MOST_UNASKED:
-            effects = usual_effects(predictors, averager, name, FEWEST_ROWS)
+        if sum(map(len, found)) + max(len(levels) - 1, 1) * each <= most:
+            effects = usual_effects(predictors, averager, name, FEWEST_ROWS, categories)
             found += [] if any(effect.problems for effect in effects) else [effects]
     return found
 
@@ -125,6 +136,9 @@ def _worth_plotting(
     """Whatever was asked for, or else each interaction once, with a number on the x axis."""
     pairs = [(c.of, c.by or partner_of(predictors.model, c.of)) for c in contrasts]
     if not spec.effects:
-        pairs = sorted((p for p in pairs if p[1]), key=lambda p: bool(predictors.levels(p[0])))
+        is_only_plot = predictors.model.family.categories
+        pairs = sorted(
+            (p for p in pairs if p[1] or is_only_plot), key=lambda p: bool(predictors.levels(p[0]))
+        )
         pairs = [(of, by) for j, (of, by) in enumerate(pairs) if (by, of) not in pairs[:j]]
     return list(dict.fromkeys(pairs))[:_MOST_PLOTS]

@@ -87,14 +87,15 @@ class RowAverager:
         centre, theta = self._centre, self.theta[::thinning]
         blocks = _blocks(which, _ENCODED_CELLS // model.rows.width)
         central = np.hstack([np.vstack(quantities(block)(centre)) for block in blocks])
-        chosen, weights = _weighted_sample(central, most_rows, rng)
+        counts = model.rows.counts[which]
+        chosen, weights = _weighted_sample(central, counts, most_rows, rng)
         for times in _GROWTHS if model.groups and len(theta) > 1 else ():
             if len(chosen) < len(which) and self._is_noisy(quantities(which[chosen]), weights):
-                chosen, weights = _weighted_sample(central, times * most_rows, rng)
+                chosen, weights = _weighted_sample(central, counts, times * most_rows, rng)
         at = quantities(which[chosen])
         parts = _blocks(theta, _BLOCK_CELLS // len(chosen))
         means = np.hstack([[each @ weights for each in at(model.named(part))] for part in parts])
-        overall = central.mean(axis=1, keepdims=True)
+        overall = np.average(central, 1, counts, keepdims=True)
         if len(chosen) < len(which):
             means += overall - (central[:, chosen] @ weights)[:, None]
         if not model.has_all_rows and len(theta) > 1:
@@ -137,18 +138,24 @@ class RowAverager:
         return posterior.marginals(self.model)[names[j]], factor
 
 
+def mean_size(model: Model, which: Array) -> float:
+    return float(np.average(model.rows.size[which], weights=model.rows.counts[which]))
+
+
 def _blocks(values: Array, size: int) -> list[Array]:
     return np.array_split(values, math.ceil(len(values) / max(size, 1)))
 
 
-def _weighted_sample(values: Array, most: int, rng: np.random.Generator) -> tuple[Array, Array]:
+def _weighted_sample(
+    values: Array, counts: Array, most: int, rng: np.random.Generator
+) -> tuple[Array, Array]:
     """Positions and weights. Large values are favoured, since they can dominate a mean."""
     count = values.shape[1]
     if count <= most:
-        return np.arange(count), np.full(count, 1 / count)
+        return np.arange(count), counts / counts.sum()
     sizes = np.abs(values)
     chance = 1 + np.nan_to_num(sizes / sizes.mean(axis=1, keepdims=True)).sum(axis=0)
-    ends = np.cumsum(chance)
+    ends = np.cumsum(chance * counts)
     marks = (np.arange(most) + rng.random(most)) / most * ends[-1]
     chosen, times = np.unique(np.searchsorted(ends, marks), return_counts=True)
     weights = times / chance[chosen]

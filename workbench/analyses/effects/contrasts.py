@@ -37,6 +37,7 @@ class Contrast:
     ends: tuple[Setting, Setting] | None = None  # from and to; None for a slope
     by: str | None = None
     level: str | None = None  # of `by`
+    category: str | None = None  # of the response, whose probability is what changes
 
 
 def predictor_named(model: Model, name: str, place: str) -> str:
@@ -58,7 +59,9 @@ def contrasts_of(predictors: Predictors, request: EffectRequest, place: Place) -
     of = predictor_named(predictors.model, request.of, place("of"))
     by = request.by and predictor_named(predictors.model, request.by, place("by"))
     pairs, groups = _pairs(predictors, of, request, place), groups_of(predictors, by)
-    if (count := len(pairs) * len(groups)) > _MOST_CONTRASTS:
+    if (
+        count := len(pairs) * len(groups) * len(predictors.model.data.categories or [0])
+    ) > _MOST_CONTRASTS:
         raise WorkbenchError(
             f"{place()}: this asks for {count:,} effects of {of!r}, and the limit is "
             f"{_MOST_CONTRASTS:,}. Name two levels with `from` and `to`, or leave out `by`."

@@ -1,12 +1,12 @@
 """The expected response along one column, averaged over the rows."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
-from workbench.analyses.effects.averaging import FEWEST_ROWS, RowAverager
+from workbench.analyses.effects.averaging import FEWEST_ROWS, RowAverager, mean_size
 from workbench.analyses.effects.contrasts import blocks_with
 from workbench.analyses.prediction.expectation import expected_response
 from workbench.analyses.prediction.predictors import Predictors
@@ -40,6 +40,7 @@ class AverageCurves:
     curves: dict[str, AverageCurve]  # by the level of `by`
     is_complete: bool  # no level of either column is left out
     groups: Groups | None  # None for a model with no group terms
+    category: str | None  # of the response, whose probability this is
 
 
 def partner_of(model: Model, name: str) -> str | None:
@@ -50,8 +51,19 @@ def partner_of(model: Model, name: str) -> str | None:
     return next((other for other in used if other != name), None)
 
 
-def average_curves(
+def curves_for(
     predictors: Predictors, averager: RowAverager, of: str, by: str | None
+) -> list[AverageCurves]:
+    """One set, or one for each of the response's first few categories."""
+    categories = predictors.model.data.categories
+    each = [
+        _average_curves(predictors, averager, of, by, c) for c in categories[:MOST_CURVES] or [None]
+    ]
+    return each if len(categories) <= MOST_CURVES else [replace(c, is_complete=False) for c in each]
+
+
+def _average_curves(
+    predictors: Predictors, averager: RowAverager, of: str, by: str | None, category: str | None
 ) -> AverageCurves:
     model, levels = predictors.model, predictors.levels(of)
     groups = predictors.groups(by, _MOST_VALUES_OF_BY) if by else {"": np.arange(len(model.rows))}
@@ -60,20 +72,20 @@ def average_curves(
 
     def at(value: float, which: Array) -> Callable[[NamedDraws], tuple[Array, ...]]:
         rows = predictors.encoded(which, {of: value})
-        return lambda values: (expected_response(model, values, rows),)
+        return lambda values: (expected_response(model, values, rows, category),)
 
     def curve(which: Array) -> AverageCurve:
         own = predictors.columns[of][which]
         x = np.array([*shown.values()]) if shown else np.linspace(own.min(), own.max(), _POINTS)
-        thinning = max(len(averager.theta) // _DRAWS, 1)
+        thinning = max(len(averager.theta) // _DRAWS, 1) * (2 if category else 1)
         means = np.array(
             [averager.means(partial(at, v), which, FEWEST_ROWS, thinning)[0][0] for v in x]
         )
-        means /= x[:, None] if of == model.size_column else model.rows.size[which].mean()
+        means /= x[:, None] if of == model.size_column else mean_size(model, which)
         ends = np.quantile(means, interval_ends(averager.interval), axis=1)
         positions = np.arange(len(x), dtype=float) if shown else x
         return AverageCurve(positions, np.median(means, 1), ends if means.shape[1] > 1 else None)
 
     curves = {level: curve(which) for level, which in groups.items() if level in largest}
     is_complete = len(curves) == len(groups) and len(shown) == len(levels)
-    return AverageCurves(of, tuple(shown), by, curves, is_complete, averager.groups)
+    return AverageCurves(of, tuple(shown), by, curves, is_complete, averager.groups, category)

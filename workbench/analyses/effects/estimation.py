@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from workbench.analyses.effects.averaging import (
     PosteriorSummary,
     RowAverager,
     RowQuantities,
+    mean_size,
 )
 from workbench.analyses.effects.contrasts import Contrast, groups_of
 from workbench.analyses.prediction.expectation import expected_response
@@ -51,8 +52,11 @@ def estimate(
     averager: RowAverager,
     contrasts: Sequence[Contrast],
     most_rows: int = MOST_ROWS,
+    categories: Sequence[str] = (),
 ) -> list[Effect]:
-    """`contrasts` are those of one request."""
+    """`contrasts` are those of one request. By default they are for each of any categories."""
+    if categories := categories or predictors.model.data.categories:
+        contrasts = [replace(each, category=name) for each in contrasts for name in categories]
     groups = groups_of(predictors, contrasts[0].by)
     most = max(most_rows // len(contrasts), FEWEST_ROWS)
     return [_effect(predictors, averager, each, groups[each.level], most) for each in contrasts]
@@ -62,7 +66,7 @@ def _effect(
     predictors: Predictors, averager: RowAverager, contrast: Contrast, which: Array, most_rows: int
 ) -> Effect:
     model, is_ratio = predictors.model, contrast.form == "ratio"
-    size = 1.0 if contrast.of == model.size_column else float(model.rows.size[which].mean())
+    size = 1.0 if contrast.of == model.size_column else mean_size(model, which)
 
     def unanswered(reason: str) -> Effect:
         fix = "Give other values" if contrast.ends else "Give two values"
@@ -136,7 +140,9 @@ def _changes(predictors: Predictors, contrast: Contrast) -> RowQuantities:
         rows = [predictors.encoded(which, {name: end}) for end in ends]
 
         def evaluate(values: NamedDraws) -> tuple[Array, ...]:
-            before, after = (expected_response(model, values, each) for each in rows)
+            before, after = (
+                expected_response(model, values, each, contrast.category) for each in rows
+            )
             return before, (after - before) / width
 
         return evaluate

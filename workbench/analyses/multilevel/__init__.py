@@ -56,7 +56,7 @@ def _centre(model: Model, fit: Fit, theta: Array) -> Array:
     centre = np.zeros(theta.shape[1])
     centre[: model.common_count] = np.median(theta[:, : model.common_count], axis=0)
     for j, name in enumerate(model.names_of("coefficient")):
-        mean = fit.parameters[name]["mean"]
+        mean = fit.parameters[name]["mean"] if name in fit.parameters else theta[:, j].mean()
         centre[j] = mean if np.isfinite(mean) else centre[j]
     for term in model.groups:
         root = term.uncentring @ term.factor(model.named(centre))

@@ -137,14 +137,13 @@ def _within(
 ) -> Iterator[_Discrepancy]:
     rows = model.rows.take(_whole_groups(term.codes(model.rows.encoded[term.name]), rng))
     _, starts, codes, sizes = np.unique(term.codes(rows.encoded[term.name]), True, True, True)
-    if len(sizes) < 2:
+    if len(sizes) < 2 or rows.weights is not None:
         return
     source = "the data" if len(rows) == model.row_count else f"a sample of {len(rows):,} rows"
     predictive, factor = model.predict(model.named(theta), rows), term.factor_name
     moments = predictive.moments()
-    both = [
-        ReplicatedData(y, *moments).residuals for y in (rows.response, predictive.simulate(rng))
-    ]
+    observed = predictive.completed(rows.response, rows.censoring, rng)
+    both = [ReplicatedData(y, *moments).residuals for y in (observed, predictive.simulate(rng))]
 
     def explained(values: Array, pattern: Array) -> Array:
         """The share of their squares that a multiple of `pattern` in each level explains."""

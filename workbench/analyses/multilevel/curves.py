@@ -55,7 +55,7 @@ def group_curves(
     name = next((name for name in names if within_levels(columns[name], codes).any()), None)
     # Groups with only a row or two would show nothing.
     named = levels.named[levels.sizes >= min(np.median(levels.sizes), 5)]
-    if name is None:
+    if name is None or model.family.categories or model.rows.censoring is not None:
         return None
     with suppress(WorkbenchError):  # the formula is undefined somewhere along it
         curves = tuple(

@@ -1,21 +1,31 @@
 """The columns of a table of predictions, from one fit or from an average of models."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from workbench import progress
 from workbench.analyses.prediction.averaging import average
-from workbench.analyses.prediction.expectation import Expectation, pooled_quantiles
+from workbench.analyses.prediction.components import predict_within_limits
+from workbench.analyses.prediction.expectation import (
+    Expectation,
+    expected_response,
+    pooled_mean,
+    pooled_quantiles,
+)
 from workbench.analyses.prediction.forecast import Forecaster
+from workbench.analyses.prediction.transforms import transform_of
 from workbench.arrays import Array, random_stream
+from workbench.data.cells import number_text
 from workbench.fits.estimates import Estimate
 from workbench.fits.summary import interval_ends
 from workbench.model.model import Model
 from workbench.model.new_rows import EncodedTable
 from workbench.model.rows import Covariates
+from workbench.model.variables import NamedDraws
 from workbench.reference.predictive import Predictive
 
 _BLOCK_ROWS = 10_000
@@ -160,6 +170,69 @@ def means_from_average(
         parts = [one.draws(table.rows, share, rng) for one, table, share in members if share]
         drawn = rng.permutation(np.concatenate(parts))
     return _laid_out(model, encodings[0], columns, drawn), notes + _lacking(columns)
+
+
+def of_categories(
+    models: WeightedSources, encodings: Sequence[EncodedTable], interval: float, draws: int
+) -> tuple[Columns, list[str]]:
+    """Each category's probability. The draws are categories."""
+    model, encodings = models.sources[0].model, _in_common(encodings)
+    events = {name: partial(expected_response, category=name) for name in model.data.categories}
+    columns = _chances(models, encodings, interval, events, ("probability", "lower", "upper"))
+    rng, drawn = random_stream(models.seed, "predictive draws"), []
+    shares, valid = rng.multinomial(draws, models.weights), encodings[0].valid
+    for source, table, share in zip(models.sources, encodings, shares, strict=True):
+        for numbers in source.forecaster(len(valid)).draws(table.rows, share, rng) if share else ():
+            drawn.append(np.full(len(valid), "", object))
+            drawn[-1][valid] = np.array(source.model.data.categories, object)[numbers.astype(int)]
+    named = {f"draw_{n}": drawn[j] for n, j in enumerate(rng.permutation(draws), 1)}
+    return columns | named, []
+
+
+def survival_at(
+    models: WeightedSources,
+    encodings: Sequence[EncodedTable],
+    interval: float,
+    times: Sequence[float],
+) -> Columns:
+    """The chance of a value above each time. For log(y), they are times of y itself."""
+
+    def above(time: float, model: Model, values: NamedDraws, rows: Covariates) -> Array:
+        back = transform_of(model)
+        bounds = np.full(len(rows), back.apply(np.array(time)) if back else time)
+        return np.exp(predict_within_limits(model, values, rows).log_tail(bounds, 1))
+
+    events = {number_text(time): partial(above, time) for time in times}
+    names = ("survival", "survival_lower", "survival_upper")
+    return _chances(models, _in_common(encodings), interval, events, names)
+
+
+def _chances(
+    models: WeightedSources,
+    encodings: Sequence[EncodedTable],
+    interval: float,
+    events: Mapping[str, Callable[[Model, NamedDraws, Covariates], Array]],
+    names: tuple[str, str, str],
+) -> Columns:
+    first, copies = _distinct([table.rows for table in encodings])
+    forecasters = [source.forecaster(len(first)) for source in models.sources]
+
+    def summarise(block: Array) -> Columns:
+        rows = [table.rows.take(block) for table in encodings]
+        columns: Columns = {}
+        for label, chance in events.items():
+            # The same draws for every event, so that the categories add up to 1.
+            each = [
+                Expectation(one, len(first), random_stream(models.seed, "means"), quantity=chance)
+                for one in forecasters
+            ]
+            ends = pooled_quantiles(each, models.weights, rows, 0, interval)[:2]
+            found = zip(names, (pooled_mean(each, models.weights, rows), *ends), strict=True)
+            columns |= {f"{name}[{label}]": values for name, values in found}
+        return columns
+
+    model = models.sources[0].model
+    return _laid_out(model, encodings[0], _in_blocks(summarise, first, copies), None)
 
 
 def _forecast(

@@ -1,6 +1,6 @@
 """E[y | theta]: the response with its noise averaged out."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -27,12 +27,19 @@ _DRAWN_CELLS = 2_000_000  # draws × rows or parameters, up to which there are m
 _CHUNK_CELLS = 200_000
 
 
-def expected_response(model: Model, values: NamedDraws, rows: Covariates) -> Array:
+def expected_response(
+    model: Model, values: NamedDraws, rows: Covariates, category: str | None = None
+) -> Array:
     """Shape (draws, rows), in the units of the column inside a response such as log(y).
 
     Only Normal noise can be averaged through a transform. With any other, whose mean there may not
     exist, this is a typical value: the inverse transform of the mean.
+
+    For a `category` of the response, it is that one's probability.
     """
+    if category is not None:
+        numbers = np.full(len(rows), float(model.data.categories.index(category)))
+        return np.exp(model.predict(values, rows).log_density(numbers))
     mean, variance = predict_within_limits(model, values, rows).moments()
     if (back := transform_of(model)) is None:
         return mean
@@ -49,7 +56,10 @@ def outcome_name(model: Model) -> str:
 
 
 class Expectation:
-    """The posterior of E[y] at new rows. Quantiles are stacked: lower, upper, median."""
+    """The posterior of E[y], or of another `quantity`, at new rows.
+
+    Quantiles are stacked: lower, upper, median.
+    """
 
     def __init__(
         self,
@@ -58,9 +68,11 @@ class Expectation:
         rng: np.random.Generator,
         *,
         original: bool = False,
+        quantity: Callable[[Model, NamedDraws, Covariates], Array] | None = None,
     ) -> None:
         self._forecaster, self._model = forecaster, forecaster.model
         self._row_count, self._rng, self._original = row_count, rng, original
+        self._quantity = expected_response if original else quantity
 
     @cached_property
     def _theta(self) -> Array:
@@ -79,8 +91,8 @@ class Expectation:
         return stratified_levels(self._model, count, self._rng)
 
     def _at(self, values: NamedDraws, rows: Covariates) -> Array:
-        if self._original:
-            return expected_response(self._model, values, rows)
+        if self._quantity:
+            return self._quantity(self._model, values, rows)
         return predict_within_limits(self._model, values, rows).moments()[0]
 
     def draws(self, rows: Covariates, count: int, rng: np.random.Generator) -> Array:
@@ -110,6 +122,14 @@ class Expectation:
 def _chunks(rows: int, draws: int) -> list[slice]:
     step = max(_CHUNK_CELLS // draws, 1)
     return [slice(start, start + step) for start in range(0, max(rows, 1), step)]
+
+
+def pooled_mean(each: Sequence[Expectation], weights: Array, rows: Sequence[Covariates]) -> Array:
+    def mean(one: Expectation, own: Covariates) -> Array:
+        chunks = _chunks(len(own), _FEWEST_DRAWS)
+        return np.concatenate([one.sampled(own.take(c), 0).mean(axis=0) for c in chunks])
+
+    return weights @ np.array(list(map(mean, each, rows)))
 
 
 def pooled_quantiles(

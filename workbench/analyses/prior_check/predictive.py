@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from workbench.analyses.replicates import DATA_SETS_SHOWN, Ecdfs, StatisticHistogram
+from workbench.analyses.replicates import DATA_SETS_SHOWN, Ecdfs, Frequencies, StatisticHistogram
 from workbench.arrays import Array
 from workbench.formatting import first_few, format_value, significant
 from workbench.model.assign_priors import DEFAULT_WIDTH
@@ -34,7 +34,7 @@ class PriorPredictive:
     check: Check
     rows: int
     # By response; for a binary one, of its share of successes. Empty if a prior is improper.
-    distributions: dict[str, Ecdfs | StatisticHistogram]
+    distributions: dict[str, Ecdfs | Frequencies | StatisticHistogram]
     is_log: bool = False  # the distributions are for a log axis, with 1 added to counts
 
 
@@ -55,16 +55,19 @@ def prior_predictive(model: Model, rng: np.random.Generator) -> PriorPredictive:
         return PriorPredictive(Check("prior_predictive", "unchecked", None, None, message), 0, {})
     simulation, family = _simulate(model, rng), model.family
     observed = simulation.rows.response.reshape(len(simulation.rows), -1)
-    is_log = family.discrete or family.link is LOG
+    if (censoring := simulation.rows.censoring) is not None and not censoring.all():
+        observed = observed[censoring == 0]
+    is_log = (family.discrete and not family.categories) or family.link is LOG
     distributions = {
         name: _distribution(model, observed[:, j], simulation.responses[..., j], is_log)
         for j, name in enumerate(model.encoding.responses[:_MOST_RESPONSES])
     }
-    return PriorPredictive(_judge(model, simulation, rng), len(observed), distributions, is_log)
+    check = _judge(model, simulation, rng)
+    return PriorPredictive(check, len(simulation.rows), distributions, is_log)
 
 
 def _simulate(model: Model, rng: np.random.Generator) -> _Simulation:
-    rows = model.rows.sample(_MOST_ROWS, rng)
+    rows = model.rows.observations(_MOST_ROWS, rng)
     draws = max(min(_DRAWS, _MOST_VALUES // len(model.names)), _LEAST_DRAWS)
     theta = draw_prior(model, draws, rng)
     if model.family.multivariate:
@@ -92,7 +95,9 @@ def _responses(
 
 def _distribution(
     model: Model, observed: Array, simulated: Array, is_log: bool
-) -> Ecdfs | StatisticHistogram:
+) -> Ecdfs | Frequencies | StatisticHistogram:
+    if categories := model.data.categories:
+        return Frequencies.at(np.arange(len(categories)), observed, simulated)
     if model.family.binary:
         edges = np.linspace(0, 1, min(len(observed) + 1, 20) + 1)
         return StatisticHistogram.over(edges, observed.mean(), simulated.mean(axis=1))
@@ -128,6 +133,11 @@ def _excess(model: Model, simulation: _Simulation) -> tuple[float, ResponseScale
         sizes = np.maximum(sizes, model.known.get(NOISE.name, 0.0))
         factors = _size(simulation.responses, 0.5, (0, 1)) / np.where(sizes > 0, sizes, np.inf)
         return float(factors.max()), ResponseScale(0.0, float(sizes[0]))
+    if family.categories:
+        eta = model.predict(model.named(simulation.theta), simulation.rows).eta
+        # An ordinal model's eta is measured from its first cutpoint, which may well lie far out.
+        eta = eta - eta.mean(axis=1, keepdims=True) * family.ordered
+        return float(np.exp(_size(eta, 0.5))), ResponseScale(0.0, 1.0)
     if family.discrete:
         # A count can be 0, so it is its mean that is judged, against half an event more.
         mean = (y.sum() + 0.5) / (size.sum() + (family.link is LOGIT))

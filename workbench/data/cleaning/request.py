@@ -10,7 +10,7 @@ from workbench.data.cells import Table
 from workbench.data.cleaning.column_types import Reading, choose_reading
 from workbench.data.cleaning.survey import Survey
 from workbench.errors import WorkbenchError
-from workbench.spec.expressions import Expression, text_comparisons
+from workbench.spec.expressions import Expression, names_in, text_comparisons
 from workbench.spec.formula import Condition, Formula, is_call
 
 _ROW_NAMES = ("", "Unnamed: 0", "__index_level_0__")
@@ -23,9 +23,9 @@ class Request:
     formula: Formula
     numbers: Sequence[str] = ()  # further columns: the trials or the exposure
     labels: Sequence[str] = ()  # further columns, that name groups
-    constant: str | None = (
-        None  # one of the `numbers` that is a number, unless a column has its name
-    )
+    constant: str | None = None  # a number among the `numbers`, unless a column has its name
+    conditions: Sequence[Condition] = ()  # that the model will put to each row
+    labelled_response: bool = False
     binary_response: bool = False
     success: str | None = None
     missing: str = "drop"
@@ -37,21 +37,31 @@ class Request:
 
     @property
     def names(self) -> list[str]:
-        return [*self.formula.names, *self.numbers, *self.labels]
+        return [*self.formula.names, *self.numbers, *self.labels, *self._tested]
+
+    @property
+    def _tested(self) -> list[str]:
+        return [name for condition in self.conditions for name in names_in(condition.expression)]
 
     def resolved(self, table: Table, empty: Sequence[str]) -> Request:
         """In the table's own names. The `empty` columns are left out of '.'."""
         wanted = (name for name in self.numbers if name != self.constant or table.has(name))
         numbers = [table.match(name, self.place) for name in wanted]
         labels = [table.match(name, self.place) for name in self.labels]
-        set_aside = {*_ROW_NAMES, *table.index, *empty, *numbers, *labels}
+        tested = {
+            table.match(name, condition.place): "label" if role == "label" else "number"
+            for condition in self.conditions
+            for name, role in roles_in([condition.expression]).items()
+        }
+        set_aside = {*_ROW_NAMES, *table.index, *empty, *numbers, *labels, *tested}
         others = [name for name in table.names if name not in set_aside]
         place = self.place or self.formula.place
         formula = self.formula.resolve(lambda name: table.match(name, place), others)
-        roles = roles_in(formula.every_factor)
+        roles = tested | roles_in(formula.every_factor)
+        role = "binary" if self.binary_response else "label" if self.labelled_response else "number"
         for response in formula.responses:
             if response.kind == "name":
-                roles[response.value] = "binary" if self.binary_response else "number"
+                roles[response.value] = role
         roles |= dict.fromkeys(numbers, "number")
         roles |= {
             name: "label" for name in (*labels, *formula.grouping_columns) if name not in roles

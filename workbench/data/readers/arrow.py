@@ -142,7 +142,7 @@ def cells_of_arrow(array: pa.Array | pa.ChunkedArray, field: pa.Field | None = N
             return replace(cells_of_arrow(array), declared=True, unordered=True)
     if pa.types.is_dictionary(kind):
         codes = _to_numpy(array.indices.cast(pa.int32()), np.int32, -1)
-        return categorical(cells_of_arrow(array.dictionary), codes)
+        return categorical(cells_of_arrow(array.dictionary), codes, kind.ordered)
     if pa.types.is_integer(kind) or pa.types.is_floating(kind):
         numbers = _floats(array)
         if pa.types.is_floating(kind):

@@ -83,7 +83,7 @@ def _cells(name: object, values: Any, origin: str) -> Cells:
     dtype: Any = getattr(values, "dtype", None)
     if str(dtype) == "category":
         codes = np.array(getattr(values, "array", values).codes, np.int32)
-        return categorical(Cells.of_values(dtype.categories), codes)
+        return categorical(Cells.of_values(dtype.categories), codes, bool(dtype.ordered))
     flat = getattr(values, "ndim", 1) == 1 and isinstance(values, Iterable)
     if not flat or isinstance(values, str | bytes | Mapping | set):
         raise WorkbenchError(
@@ -105,5 +105,6 @@ def _cells(name: object, values: Any, origin: str) -> Cells:
     return Cells.of_values(values.tolist() if plain else values)
 
 
-def categorical(levels: Cells, codes: Array) -> Cells:
-    return Cells(codes=codes, texts=tuple(map(levels.text_at, range(len(levels)))), declared=True)
+def categorical(levels: Cells, codes: Array, ranked: bool) -> Cells:
+    texts = tuple(map(levels.text_at, range(len(levels))))
+    return Cells(codes=codes, texts=texts, declared=True, ranked=ranked)

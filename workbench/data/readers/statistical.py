@@ -87,4 +87,4 @@ def _labelled(cells: Cells, labels: Mapping[Any, str]) -> Cells:
     stored = {t: float(level) for t, level in zip(texts, levels, strict=True) if level in known}
     if len(stored) < len(levels):
         return replace(cells, value_labels=stored)
-    return replace(spelt, texts=tuple(texts), declared=True, value_labels=stored)
+    return replace(spelt, texts=tuple(texts), declared=True, value_labels=stored, ranked=True)

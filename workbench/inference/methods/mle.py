@@ -38,7 +38,9 @@ def fit(problem: Problem, options: Options, seed: int) -> Answer:
     optimum = find_mode(problem, with_prior=False)
     if isinstance(glm, str) or model.family.extra_zeros:
         _refuse(levelling_off(model, optimum.point.theta))
-    errors = None if optimum.root is None else np.linalg.norm(optimum.root, axis=1)
+    if (root := optimum.root) is not None and model.gaps:
+        root = model.reported(root.T).T  # the cutpoints are linear in theta
+    errors = None if root is None else np.linalg.norm(root, axis=1)
     point = replace(optimum.point, standard_errors=errors)
     return Answer(point, details={"log_likelihood": optimum.value})
 

@@ -57,8 +57,9 @@ def fit_laplace(problem: MultilevelProblem, options: LaplaceOptions, seed: int) 
 
 
 def _point(finder: PeakFinder, peak: IntegratedPeak) -> Point:
-    theta, names = finder.theta_at(peak), finder.model.reported_names
-    for j in np.flatnonzero(np.isinf(theta)):
+    theta, model = finder.theta_at(peak), finder.model
+    names = dict(zip(model.reported_places, model.reported_names, strict=False))
+    for j in np.flatnonzero(np.isinf(theta)).tolist():
         raise no_finite_estimate(names[j])
     conditional = finder.integrated.conditional
     whole = conditional.whole(theta, conditional.mode(finder.theta_of(peak.y)).z)

@@ -8,6 +8,7 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
+from workbench.model.cutpoints import GAPS, cutpoint_prior, log_orders
 from workbench.model.layout import BARTLETT_BELOW, BARTLETT_DIAGONAL, ROW, Layout, VariableBlock
 from workbench.model.links import IDENTITY
 from workbench.model.model import Model
@@ -173,6 +174,11 @@ def add_likelihood(model: Model, layout: Layout, values: dict[str, Tensor], hold
     )
     # As floats, because PyMC would wrap whole numbers round at 2³¹.
     y = hold(layout.observed, rows.response.astype(float), layout.response_dims)
+    if rows.weights is not None or rows.censoring is not None:
+        arguments = {name: auxiliary[name] for name in model.auxiliary} | {"eta": eta, "size": size}
+        weights = hold(layout.fresh("weights"), rows.counts, (ROW,))
+        pm.Potential(layout.response, _weighted_and_censored(model, y, weights, arguments))
+        return
     getattr(pm, family.pymc_name)(
         layout.response,
         **family.pymc_arguments(pt, eta, size, **auxiliary),
@@ -180,3 +186,28 @@ def add_likelihood(model: Model, layout: Layout, values: dict[str, Tensor], hold
         shape=(encoded[model.terms[0].name].shape[0], *rows.response.shape[1:]),
         dims=layout.response_dims,
     )
+
+
+def _weighted_and_censored(
+    model: Model, y: Tensor, weights: Tensor, arguments: dict[str, Tensor]
+) -> Tensor:
+    """The log likelihood. `pm.Censored` would work out both tails at every row."""
+    family, censoring, total = model.family, model.rows.censoring, 0.0
+    for side in (0,) if censoring is None else np.unique(censoring):
+        which = slice(None) if censoring is None else np.flatnonzero(censoring == side)
+        own = {k: v[which] if v.ndim and censoring is not None else v for k, v in arguments.items()}
+        each = getattr(pm, family.pymc_name).dist(**family.pymc_arguments(pt, **own))
+        terms = family.pymc_log_survival(pt, y[which], **own) if side > 0 else None
+        if terms is None:
+            terms = {0: pm.logp, -1: pm.logcdf, 1: pm.logccdf}[side](each, y[which])
+        total += pt.sum(weights[which] * terms)
+    return total
+
+
+def sorting_log_prior(model: Model, values: dict[str, Tensor]) -> Tensor:
+    """What an ordinal model's prior holds besides the first cutpoint's."""
+    assert model.gaps is not None
+    prior, direction = cutpoint_prior(model.variables[0])
+    later = pt.cumsum(values[GAPS]) - pt.dot(direction, values[model.variables[0].name])
+    each = getattr(pm, prior.distribution).dist(**prior.arguments)
+    return pm.logp(each, later).sum() + log_orders(model.gaps)

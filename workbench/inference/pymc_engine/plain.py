@@ -15,7 +15,9 @@ from workbench.inference.pymc_engine.build import (
     add_priors,
     as_constant,
     in_pm_data,
+    sorting_log_prior,
 )
+from workbench.model.cutpoints import GAPS, cutpoint_names
 from workbench.model.layout import BARTLETT_DIAGONAL, ROW, Layout, VariableBlock
 from workbench.model.model import Model
 from workbench.priors.prior import NormalInverseWishart
@@ -40,6 +42,13 @@ def _build(model: Model, layout: Layout, rows: Array | None, hold: Hold) -> pm.M
         for variable in model.variables:
             if variable.is_covariance:
                 pm.Deterministic(variable.name, values[variable.name], dims=tuple(variable.dims))
+        if model.gaps:
+            pm.Potential(layout.fresh("sorted_cutpoints"), sorting_log_prior(model, values))
+            cutpoints = pt.cumsum(
+                pt.concatenate([-values[model.variables[0].name][:1], values[GAPS]])
+            )
+            for k, name in enumerate(cutpoint_names(len(model.gaps.parameters) + 1)):
+                pm.Deterministic(name, cutpoints[k])
         add_likelihood(model, layout, values, hold)
     return built
 
@@ -56,7 +65,7 @@ def _add_vectors(model: Model, built: pm.Model) -> None:
     for block in layout.blocks:
         if block.name not in built.named_vars:
             built.add_coords(block.dims)
-            scalars = [built[layout.reported[j]] for j in block.positions]
+            scalars = [built[layout.scalar_name(j)] for j in block.positions]
             pm.Deterministic(block.name, pt.stack(scalars), dims=tuple(block.dims))
 
 

@@ -19,6 +19,7 @@ from workbench.inference.pymc_engine.build import (
     add_likelihood,
     add_priors,
     in_pm_data,
+    sorting_log_prior,
 )
 from workbench.inference.shear import Shear
 from workbench.model.layout import BARTLETT_BELOW, BARTLETT_DIAGONAL, Layout, VariableBlock
@@ -62,6 +63,8 @@ def add_model_at(
     """Add the priors and the observations, as functions of the target's coordinates `u`."""
     priors = _Priors(model, target, u, kinks)
     values = add_priors(model, layout, priors.declare)
+    if model.gaps and target.with_prior:
+        priors.log_prior += sorting_log_prior(model, values)
     pm.Potential(layout.fresh("log_prior"), priors.log_prior)
     pm.Potential(layout.fresh("log_jacobian"), jacobian * priors.log_jacobian)
     add_likelihood(model, layout, values, hold)

@@ -49,7 +49,7 @@ class BetaFamily(Family):
     def scaling_values(self, y: Array) -> Array:
         return self.working_response(y, y)[0]
 
-    def response_scale(self, mean: float, sd: float, mean_size: float, n: int) -> ResponseScale:
+    def response_scale(self, mean: float, sd: float, mean_size: float, n: float) -> ResponseScale:
         return ResponseScale(mean, max(sd, 1.0) if sd else 0.0)
 
     def direct_default(self, scale: ResponseScale) -> Prior:
@@ -69,6 +69,9 @@ class BetaFamily(Family):
 
     def cdf(self, y: Array, eta: Array, size: Array, **auxiliary: Any) -> Array:
         return special.betainc(*shapes(eta, auxiliary["kappa"]), np.clip(y, 0, 1))
+
+    def quantile(self, p: float, eta: Array, size: Array, **auxiliary: Any) -> Array:
+        return special.betaincinv(*shapes(eta, auxiliary["kappa"]), p)
 
     def moments(self, eta: Array, size: Array, **auxiliary: Any) -> tuple[Array, Array]:
         mean = special.expit(eta)

@@ -25,8 +25,8 @@ class Binomial(Family):
     discrete = True
     statistics: ClassVar[tuple[str, ...]] = ("total", "dispersion", "maximum", "curvature")
     remedies: ClassVar = {
-        "dispersion": "The rows do not share one rate: add a predictor, or a group term such as "
-        "(1 | COLUMN)."
+        "dispersion": "The rows do not share one rate: use `family: betabinomial`, or add a "
+        "predictor or a group term such as (1 | COLUMN)."
     }
 
     def invalid_rows(self, y: Array, size: Array) -> list[tuple[Array, str]]:
@@ -36,7 +36,7 @@ class Binomial(Family):
             (y > size, "{y} cannot be more than {size}, the number of trials"),
         ]
 
-    def response_scale(self, mean: float, sd: float, mean_size: float, n: int) -> ResponseScale:
+    def response_scale(self, mean: float, sd: float, mean_size: float, n: float) -> ResponseScale:
         return ResponseScale(0.0, 1.0)
 
     def direct_default(self, scale: ResponseScale) -> Prior:

@@ -36,7 +36,7 @@ class Gamma(Family):
     def invalid_rows(self, y: Array, size: Array) -> list[tuple[Array, str]]:
         return not_positive(y, "hurdle_gamma")
 
-    def response_scale(self, mean: float, sd: float, mean_size: float, n: int) -> ResponseScale:
+    def response_scale(self, mean: float, sd: float, mean_size: float, n: float) -> ResponseScale:
         # The sd of log y, were y log-normal. A constant response has none.
         spread = math.sqrt(math.log1p((sd / mean) ** 2))
         return ResponseScale(math.log(mean), max(spread, 1.0) if sd else 0.0)
@@ -62,6 +62,14 @@ class Gamma(Family):
     def cdf(self, y: Array, eta: Array, size: Array, **auxiliary: Any) -> Array:
         alpha = auxiliary["alpha"]
         return special.gammainc(alpha, alpha * np.maximum(y, 0) * np.exp(-eta))
+
+    @np.errstate(divide="ignore", over="ignore")
+    def log_tail(self, y: Array, side: float, eta: Array, size: Array, **auxiliary: Any) -> Array:
+        alpha, tail = auxiliary["alpha"], special.gammaincc if side > 0 else special.gammainc
+        return np.log(tail(alpha, alpha * np.maximum(y, 0) * np.exp(-eta)))
+
+    def pymc_log_survival(self, pt: Any, y: Any, eta: Any, **auxiliary: Any) -> Any:
+        return pt.log(pt.gammaincc(auxiliary["alpha"], auxiliary["alpha"] * y * pt.exp(-eta)))
 
     def moments(self, eta: Array, size: Array, **auxiliary: Any) -> tuple[Array, Array]:
         mean = np.exp(eta)

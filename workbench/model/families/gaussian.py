@@ -38,6 +38,9 @@ class Gaussian(Family):
     def cdf(self, y: Array, eta: Array, size: Array, **auxiliary: Any) -> Array:
         return special.ndtr((y - eta) / auxiliary["sigma"])
 
+    def log_tail(self, y: Array, side: float, eta: Array, size: Array, **auxiliary: Any) -> Array:
+        return special.log_ndtr(side * (eta - y) / auxiliary["sigma"])
+
     def moments(self, eta: Array, size: Array, **auxiliary: Any) -> tuple[Array, Array]:
         return eta, np.broadcast_to(np.square(auxiliary["sigma"]), np.shape(eta))
 

@@ -43,6 +43,13 @@ class LogNormal(Family):
     def cdf(self, y: Array, eta: Array, size: Array, **auxiliary: Any) -> Array:
         return NORMAL.cdf(np.log(np.maximum(y, 0)), eta, size, **auxiliary)
 
+    @np.errstate(divide="ignore", over="ignore")
+    def log_tail(self, y: Array, side: float, eta: Array, size: Array, **auxiliary: Any) -> Array:
+        return NORMAL.log_tail(np.log(np.maximum(y, 0)), side, eta, size, **auxiliary)
+
+    def quantile(self, p: float, eta: Array, size: Array, **auxiliary: Any) -> Array:
+        return np.exp(NORMAL.quantile(p, eta, size, **auxiliary))
+
     def moments(self, eta: Array, size: Array, **auxiliary: Any) -> tuple[Array, Array]:
         variance = np.square(auxiliary["sigma"])
         mean = np.exp(eta + variance / 2)

@@ -17,6 +17,7 @@ _SHAPE = Auxiliary(
     limit=1e8,
     around=exponential_with_mean,
 )
+_INFLATED = "If some zeros have their own cause, use `family: zero_inflated_negativebinomial`."
 
 
 class NegativeBinomial(Poisson):
@@ -25,7 +26,11 @@ class NegativeBinomial(Poisson):
     equation = "NegativeBinomial({size} {mean}, α)"
     pymc_name = "NegativeBinomial"
     auxiliary: ClassVar[tuple[Auxiliary, ...]] = (_SHAPE,)
-    remedies: ClassVar = {}
+    remedies: ClassVar = {"zeros": _INFLATED}
+    # Extra zeros stretch the fitted tail, so they may show as too little spread elsewhere.
+    remedies_for_less: ClassVar = Poisson.remedies_for_less | dict.fromkeys(
+        ("dispersion", "maximum"), _INFLATED
+    )
 
     def working_response(self, y: Array, size: Array) -> tuple[Array, Array]:
         log_rates, weights = super().working_response(y, size)

@@ -26,7 +26,13 @@ class Poisson(Family):
     discrete = True
     statistics: ClassVar[tuple[str, ...]] = ("total", "dispersion", "zeros", "maximum", "curvature")
     remedies: ClassVar = {
-        "dispersion": "Use `family: negativebinomial`, which allows for the extra variation."
+        "dispersion": "Use `family: negativebinomial`, which allows for the extra variation.",
+        "zeros": "Use `family: zero_inflated_poisson`, or `family: negativebinomial` if the "
+        "dispersion is too high as well.",
+        "maximum": "Use `family: negativebinomial`, which has a longer tail.",
+    }
+    remedies_for_less: ClassVar = {
+        "zeros": "Use `family: hurdle_poisson`, which gives the zeros a chance of their own."
     }
 
     def invalid_rows(self, y: Array, size: Array) -> list[tuple[Array, str]]:
@@ -35,7 +41,7 @@ class Poisson(Family):
             (not_counts(y), "{y} must be a whole count, 0 or more; for rates use `exposure`"),
         ]
 
-    def response_scale(self, mean: float, sd: float, mean_size: float, n: int) -> ResponseScale:
+    def response_scale(self, mean: float, sd: float, mean_size: float, n: float) -> ResponseScale:
         # Half an event keeps the logarithm finite when every count is 0.
         return ResponseScale(math.log((mean + 0.5 / n) / mean_size), 1.0)
 

@@ -44,6 +44,9 @@ class StudentT(Family):
     def cdf(self, y: Array, eta: Array, size: Array, **auxiliary: Any) -> Array:
         return special.stdtr(auxiliary["nu"], (y - eta) / auxiliary["sigma"])
 
+    def log_tail(self, y: Array, side: float, eta: Array, size: Array, **auxiliary: Any) -> Array:
+        return np.log(special.stdtr(auxiliary["nu"], side * (eta - y) / auxiliary["sigma"]))
+
     def moments(self, eta: Array, size: Array, **auxiliary: Any) -> tuple[Array, Array]:
         nu = np.asarray(auxiliary["nu"])
         inflation = np.divide(nu, nu - 2, out=np.full(nu.shape, np.inf), where=nu > 2)

@@ -8,9 +8,7 @@ from scipy import special
 
 from workbench.arrays import Array
 from workbench.model.families.gamma import Gamma
-from workbench.model.family import (
-    log_normal_shape,
-)
+from workbench.model.family import log_normal_shape
 
 _SHAPE = log_normal_shape(
     "alpha", "the shape; above 1 the hazard rises with time", 0.5, 1.5, typical=1.0
@@ -26,6 +24,7 @@ class Weibull(Gamma):
     title = "Weibull"
     equation = "Weibull(shape α, mean {mean})"
     pymc_name = "Weibull"
+    lifetime = True
     auxiliary = (_SHAPE,)
 
     def scale(self, eta: Array, size: Array, **auxiliary: Any) -> Array:
@@ -40,10 +39,18 @@ class Weibull(Gamma):
         log_hazard = alpha * (np.log(y) - _log_scale(eta, alpha))  # the cumulative one
         return np.log(alpha / y) + log_hazard - np.exp(log_hazard)
 
-    @np.errstate(divide="ignore", over="ignore")
     def cdf(self, y: Array, eta: Array, size: Array, **auxiliary: Any) -> Array:
+        return -np.expm1(self.log_tail(y, 1, eta, size, **auxiliary))
+
+    @np.errstate(divide="ignore", over="ignore")
+    def log_tail(self, y: Array, side: float, eta: Array, size: Array, **auxiliary: Any) -> Array:
         alpha = auxiliary["alpha"]
-        return -np.expm1(-np.exp(alpha * (np.log(np.maximum(y, 0)) - _log_scale(eta, alpha))))
+        hazard = np.exp(alpha * (np.log(np.maximum(y, 0)) - _log_scale(eta, alpha)))
+        return -hazard if side > 0 else np.log(-np.expm1(-hazard))
+
+    def pymc_log_survival(self, pt: Any, y: Any, eta: Any, **auxiliary: Any) -> Any:
+        alpha = auxiliary["alpha"]
+        return -pt.exp(alpha * (pt.log(y) - eta + pt.gammaln(1 + 1 / alpha)))
 
     def moments(self, eta: Array, size: Array, **auxiliary: Any) -> tuple[Array, Array]:
         alpha, mean = auxiliary["alpha"], np.exp(eta)

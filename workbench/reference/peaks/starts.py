@@ -89,7 +89,9 @@ def _working_rows(integrand: Integrand) -> Array:
     rows, family = integrand.rows, integrand.model.family
     mean, y, weights = integrand.model.mean, rows.response, np.ones(len(rows))
     link = family.link if integrand.model.direct else mean.link
-    if family.discrete and family.link is LOGIT:
+    if family.categories:  # the first against the rest
+        y, weights = np.where(y > 0, 0.75, 0.25), weights / 5
+    elif family.discrete and family.link is LOGIT:
         y = (y + 0.5) / (rows.size + 1)
         weights = rows.size * y * (1 - y)
     elif family.discrete:
@@ -99,14 +101,14 @@ def _working_rows(integrand: Integrand) -> Array:
     if link is LOG and family.normal:
         weights = weights * y**2
     response = link.apply(y) - total_offset(mean, rows.encoded)
-    table = np.column_stack([rows.design, response]) * np.sqrt(weights * integrand.weights)[:, None]
-    return triangle(table)
+    weights = weights * integrand.weights * rows.counts
+    return triangle(np.column_stack([rows.design, response]) * np.sqrt(weights)[:, None])
 
 
 def following_data_or_priors(integrand: Integrand) -> Iterator[Start]:
     """Each parameter follows either the data or its prior."""
     model, data = integrand.model, _working_rows(integrand)
-    width, total = data.shape[1] - 1, float(integrand.weights.sum())
+    width, total = data.shape[1] - 1, float(integrand.weights @ integrand.rows.counts)
     sigma_at, first_guess = _noise(model), _first_guess(model)
     formulas = _formulas(model)
 
@@ -163,6 +165,7 @@ def _formulas(model: Model) -> dict[str, _RotatedFormula]:
         if isinstance(argument, Predictor) and (term := argument.terms[0]).variables:
             design, ones = rows.encoded[term.name], np.ones(len(rows))
             table = np.column_stack([design, ones, ones * total_offset(argument, rows.encoded)])
+            table *= np.sqrt(rows.counts)[:, None]
             ridge = 1e-7 * np.diag(np.maximum(np.abs(table).max(axis=0), ~table.any(axis=0)))
             factor = triangle(np.vstack([table, ridge]))[:-2]
             span, inverse = model.spans[term.variables[0].name], np.linalg.inv(factor[:, :-2])
@@ -176,6 +179,8 @@ def _first_guess(model: Model) -> Array:
     theta = np.array([usual.get(name, 5.0) for name in model.names])
     typical = None
     for variable in model.variables[1:]:
+        if variable is model.gaps:
+            theta[model.spans[variable.name]] = 4 / (len(variable.parameters) + 1)
         if variable.role != "auxiliary":
             if typical is None and model.is_proper:
                 typical = np.median(draw_prior(model, 99, random_stream(0, "typical")), axis=0)
@@ -199,7 +204,8 @@ def _start_at(
     integrand: Integrand, theta: Array, data: Array, typical: list[tuple[float, float] | None]
 ) -> Start:
     """Moved within the bounds, with a first guess at the scale."""
-    count, root = integrand.linear, np.eye(len(theta)) / math.sqrt(integrand.weights.sum())
+    count, total = integrand.linear, integrand.weights @ integrand.rows.counts
+    root = np.eye(len(theta)) / math.sqrt(total)
     if count:
         priors = [
             linear.prior_direction(integrand.model, j) / math.hypot(value[1], theta[j] - value[0])

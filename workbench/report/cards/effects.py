@@ -110,6 +110,10 @@ def _outcome(run: Run) -> tuple[str, float | None]:
     model = run.model
     encoding, link = model.encoding, model.mean.link.name
     response = encoding.responses[0]
+    if model.family.ordered and link == "logit":
+        return f"the odds of a higher {response}", 1.0
+    if model.family.ordered:
+        return f"the probit of a higher {response}", None
     if link == "logit" and model.family.mean_title != "probability":
         return f"the odds of the {model.family.mean_title} of {response}", 1.0
     if link == "logit":

@@ -16,7 +16,6 @@ from workbench.report.estimates import (
     BarScale,
     EstimateRow,
     best_fit,
-    coefficient_names,
     curve_points,
     featured_names,
     rows_of,
@@ -105,9 +104,12 @@ def run_findings(run: Run) -> FindingsCard:
             caption=caption,
             note=note.strip(),
         )
-    first = rows[coefficient_names(run.model)[0]]
+    first = rows[run.model.reported_names[0]]
     if run.model.family.multivariate:
         card = _about_means(run, list(rows.values()))
+    elif run.model.family.categories and not slopes:
+        count, response = len(run.model.data.categories), run.model.encoding.responses[0]
+        card = FindingsCard(f"How {response} falls among its {count} categories.")
     else:
         card = _about_predictors(run, best, slopes) if slopes else _about_mean(run, first)
     featured = slopes[0] if len(slopes) == 1 else first if run.model.direct else None

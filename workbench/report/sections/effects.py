@@ -46,12 +46,12 @@ def describe(analysis: Analysis, found: Effects) -> Study:
     table = effects_table(model, spec, interval, effects) if effects else None
     blocks: list[Block | None] = [table, table and _how_to_read(model, fit, effects)]
     blocks += [curves_figure(model, spec, interval, curves) for curves in found.curves]
-    blocks += [_ratios_table(model, interval, found.ratios), _r2_words(model, interval, found.r2)]
+    blocks.append(_ratios_table(model, interval, found.ratios))
     known = {"groups": "known"} if model.groups else {}
-    results = {
-        "effects": [effect_results(model, fit, effect) for effect in effects],
-        "r2": asdict(found.r2) | {"method": fit.method, "verdict": fit.verdict} | known,
-    }
+    results: dict[str, Any] = {"effects": [effect_results(model, fit, e) for e in effects]}
+    if found.r2:
+        blocks.append(_r2_words(model, interval, found.r2))
+        results["r2"] = asdict(found.r2) | {"method": fit.method, "verdict": fit.verdict} | known
     findings: tuple[str, ...] = ()
     if effects and (analysis.spec.effects or len(Predictors(model).names) == 1):
         findings = headline_of(model, spec, interval, found.effects[0])
@@ -70,6 +70,7 @@ def effect_results(model: Model, fit: Fit, effect: Effect) -> dict[str, Any]:
     start, end = (each.label for each in contrast.ends) if contrast.ends else (None, None)
     results = {"of": contrast.of, "from": start, "to": end, "by": contrast.by}
     results |= {"level": contrast.level, "as": contrast.form, "outcome": outcome_name(model)}
+    results |= {} if contrast.category is None else {"category": contrast.category}
     sizes = {f"mean_{model.family.size_key}": effect.mean_size} if model.size_column else {}
     return {
         **results,
@@ -124,6 +125,10 @@ def _how_to_read(model: Model, fit: Fit, effects: Sequence[Effect]) -> str:
             " They are for the groups in these data. `workbench effects` gives them for new groups "
             "with `--groups new`, and for a typical one with `--groups population`."
         )
+    if model.rows.weights is not None:
+        text += " Each row counts by its weight."
+    if model.family.ordered and len({e.contrast.category for e in effects}) == 2:
+        text += " These are the lowest and highest categories; `effects` gives every one."
     if model.size_column:
         text += f" Rows count in proportion to {model.size_column}."
     if not model.has_all_rows or any(
@@ -140,6 +145,11 @@ def _ratios_table(
         return None
     name = "Odds ratio" if model.mean.link.name == "logit" else "Ratio of means"
     name = "Rate ratio" if model.family.size_key == "exposure" else name
+    if model.family.categories:
+        first = model.data.categories[0]
+        name += ", for a higher category" if model.family.ordered else f", against {first}"
+    elif not model.family.proportional or model.family.direct_is_linked:
+        name = f"Ratio of {model.family.mean_title}s"
     rows: list[tuple[Cell, ...]] = []
     for term, ends in ratios.items():
         # A ratio's uncertainty grows with its size, so an end near zero takes more digits.
@@ -167,10 +177,8 @@ def _r2_words(model: Model, interval: float, r2: PosteriorSummary) -> str | None
     )
 
 
-def curves_figure(
-    model: Model, spec: Mapping[str, Any], interval: float, found: AverageCurves
-) -> Figure:
-    outcome, series = outcome_words(model, spec), []
+def _curves_panel(model: Model, spec: Mapping[str, Any], found: AverageCurves) -> Panel:
+    outcome, series = outcome_words(model, spec, found.category), []
     x_label = found.of
     for j, (level, curve) in enumerate(found.curves.items()):
         label, colour = (f"{found.by} = {level}", j) if found.by else ("", "posterior")
@@ -182,6 +190,13 @@ def curves_figure(
         x_label, x = on_axis(model, found.of, curve.x)
         series += [] if low is None else [Series("band", x, None, low, high, colour=colour)]
         series.append(Series("line", x, curve.centre, label=label, colour=colour))
+    return Panel(tuple(series), x_label, outcome.removeprefix("the "), x_categories=found.levels)
+
+
+def curves_figure(
+    model: Model, spec: Mapping[str, Any], interval: float, each: Sequence[AverageCurves]
+) -> Figure:
+    outcome, found = outcome_words(model, spec), each[0]
     caption = f"The fit with {found.of} set to each value, averaged over the rows"
     caption += f" at each level of {found.by}" if found.by else ""
     caption += f"{_WHOSE[found.groups]}."
@@ -192,5 +207,5 @@ def curves_figure(
     title = f"{outcome[0].upper()}{outcome[1:]}, against {found.of}"
     title += f" for each {found.by}" if found.by else ""
     title += _WHOSE[found.groups]
-    panel = Panel(tuple(series), x_label, outcome.removeprefix("the "), x_categories=found.levels)
-    return Figure("effect", title, caption, f"{title}.", (panel,))
+    panels = tuple(_curves_panel(model, spec, curves) for curves in each)
+    return Figure("effect", title, caption, f"{title}.", panels)

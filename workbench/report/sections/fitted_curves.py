@@ -68,6 +68,8 @@ def _figure(analysis: Analysis, found: FittedCurves) -> Figure:
             "The dots are observed shares in groups of rows. They should scatter round the fit."
         )
         caption += "" if is_point else f" The band is the {level} interval for the chance itself."
+    elif model.rows.censoring is not None:
+        caption = f"The bands are {level} intervals. No rows are drawn, as some are censored."
     elif errors := known_errors(model):
         caption = f"The noise is that of a row with the median {next(iter(errors.inputs))}."
     else:
@@ -82,9 +84,8 @@ def _figure(analysis: Analysis, found: FittedCurves) -> Figure:
             "own group."
         )
     if len(inputs) > 1 and not panels[0].title:
-        caption += (
-            " Other predictors are held at typical values, and each row is moved to allow for them."
-        )
+        moved = ", and each row is moved to allow for them" * (model.rows.censoring is None)
+        caption += f" Other predictors are held at typical values{moved}."
     if model.size_column:
         caption += f" The noise is that of a row with the median {model.size_column}."
     if len(inputs) > MOST_SLICES:
@@ -134,5 +135,5 @@ def _panel(model: Model, curve: FittedCurve, y_label: str) -> Panel:
     x, y = curve.data
     if along.levels:
         x = x - 0.2 + np.linspace(-0.08, 0.08, len(x)) * (not model.family.binary)
-    series.append(Series("points", x, y, label="data", colour="observed"))
+    series += [Series("points", x, y, label="data", colour="observed")] * bool(len(x))
     return Panel(tuple(series), along.name, y_label, along.title, x_categories=along.levels)

@@ -7,8 +7,10 @@ import numpy as np
 from workbench.analyses.model_fit import ModelFit
 from workbench.analyses.replicates import Ecdfs, Frequencies
 from workbench.analyses.residuals import BinnedOutcomes, QuantileResiduals
+from workbench.analyses.survival import SurvivalCurves
 from workbench.exhibits import Figure, Panel, Section, Series, Study
 from workbench.fits.estimates import Point
+from workbench.model.model import Model
 from workbench.report.sections.replicates import (
     MOST_PANELS,
     ecdf_panel,
@@ -27,8 +29,13 @@ def describe(analysis: Analysis, found: ModelFit) -> Study:
     text = f"{found.replicates:,} data sets were simulated from the {fit.method} {source}."
     if model.groups:
         text += " They keep these groups' effects. The residuals are those of one posterior draw."
-    if found.rows < model.row_count:
-        text += f" They use a seeded sample of {found.rows:,} of the {model.row_count:,} rows."
+    if found.rows != model.row_count and found.rows < (count := round(model.observation_count)):
+        text += f" They use a seeded sample of {found.rows:,} of the {count:,} rows."
+    if model.rows.censoring is not None:
+        text += (
+            " For the statistics and residuals, each censored row is filled in with a draw from "
+            "beyond its bound. That favours the model, the more so the more rows are censored."
+        )
     if found.looks_sorted:
         text += (
             " The rows look sorted by their outcome, so runs were not checked. To check them, give "
@@ -36,13 +43,14 @@ def describe(analysis: Analysis, found: ModelFit) -> Study:
         )
     title = "Features of the data that the model should reproduce"
     figures = [
-        _distribution_figure(found, model.family.binary),
+        _distribution_figure(found, model),
         statistics_figure("predictive-statistics", title, found.statistics),
     ]
-    if isinstance(found.residuals, BinnedOutcomes):
-        figures.append(_calibration_figure(found.residuals))
-    elif found.residuals:
-        figures.append(_residual_figure(found.residuals, model.encoding.responses[0]))
+    if binned := {k: v for k, v in found.residuals.items() if isinstance(v, BinnedOutcomes)}:
+        figures.append(_calibration_figure(binned))
+    else:
+        each = found.residuals.items()
+        figures += (_residual_figure(v, k) for k, v in each if isinstance(v, QuantileResiduals))
     section = Section("model-fit", "Does the model fit the data?", (text, *figures, *checks))
     results = {
         "verdict": verdict_of(checks),
@@ -53,19 +61,26 @@ def describe(analysis: Analysis, found: ModelFit) -> Study:
     return Study({"model_fit": results}, (section,), model_checks=checks)
 
 
-def _distribution_figure(found: ModelFit, binary: bool) -> Figure:
+def _distribution_figure(found: ModelFit, model: Model) -> Figure:
+    def panel(name: str, shares: Ecdfs | Frequencies) -> Panel:
+        if isinstance(shares, Ecdfs):
+            return ecdf_panel(shares, name + " + 1" * shares.is_log, x_log=shares.is_log)
+        outcomes = tuple(f"{value:.0f}" for value in shares.values) * model.family.binary
+        return frequency_panel(shares, name, model.data.categories or outcomes)
+
+    shown = list(found.distributions.items())[:MOST_PANELS]
+    shown += [(shown[0][0], found.small_counts)] if found.small_counts else []
+    caption = "If the model fits, the observed data look like one more of the simulated data sets. "
+    if isinstance(shown[0][1], SurvivalCurves):
+        caption += "Each curve is a Kaplan-Meier estimate, with the same censoring in all. "
+    if model.rows.censoring is not None and model.rows.censoring.min() < 0:
+        caption += "Left-censored rows are filled in from the model. "
     return Figure(
         "posterior-predictive",
         "Observed and simulated data",
-        "If the model fits, the observed data look like one more of the simulated data sets. "
-        + _comparison(list(found.distributions.values())),
+        caption + _comparison(list(found.distributions.values())),
         "The distribution of the observed response, drawn over those of simulated data sets.",
-        tuple(
-            ecdf_panel(shares, name + " + 1" * shares.is_log, x_log=shares.is_log)
-            if isinstance(shares, Ecdfs)
-            else frequency_panel(shares, name, binary=binary)
-            for name, shares in list(found.distributions.items())[:MOST_PANELS]
-        ),
+        tuple(panel(*each) for each in shown),
     )
 
 
@@ -81,19 +96,25 @@ def _comparison(distributions: list[Ecdfs | Frequencies]) -> str:
     )
 
 
-def _calibration_figure(found: BinnedOutcomes) -> Figure:
-    x = found.fitted
-    series = (
-        Series("points", x, x, found.lower, found.upper, "simulated (95%)", "simulated"),
-        Series("points", x, found.observed, label="observed", colour="observed"),
-    )
+def _calibration_figure(events: dict[str, BinnedOutcomes]) -> Figure:
+    def panel(name: str, found: BinnedOutcomes) -> Panel:
+        x = found.fitted
+        series = (
+            Series("points", x, x, found.lower, found.upper, "simulated (95%)", "simulated"),
+            Series("points", x, found.observed, label="observed", colour="observed"),
+        )
+        return Panel(series, "fitted probability", share, name * (len(events) > 1))
+
+    share = "observed share" if len(events) > 1 else "share of successes"
+    count = sum(len(found.fitted) for found in events.values())
+    inside = count - sum(found.outside for found in events.values())
     return Figure(
         "predictive-calibration",
         "Calibration of the probabilities",
         "Rows are grouped by their fitted probability. If the model fits, nearly every group's "
-        f"share of successes is within its bar. Here {len(x) - found.outside} of {len(x)} are.",
+        f"{share} is within its bar. Here {inside} of {count} are.",
         "The observed share of successes against the fitted probability, in groups of rows.",
-        (Panel(series, "fitted probability", "share of successes"),),
+        tuple(panel(*each) for each in list(events.items())[:MOST_PANELS]),
     )
 
 

@@ -5,10 +5,10 @@ from dataclasses import asdict
 from workbench.analyses.prior_check import PriorCheck
 from workbench.analyses.prior_check.conflict import ConflictTest, worst_first
 from workbench.analyses.prior_check.predictive import PriorPredictive
-from workbench.analyses.replicates import Ecdfs
+from workbench.analyses.replicates import Ecdfs, Frequencies
 from workbench.exhibits import Badge, Block, Figure, Number, ReportTable, Section, Study
 from workbench.model.model import Model
-from workbench.report.sections.replicates import ecdf_panel, histogram_panel
+from workbench.report.sections.replicates import ecdf_panel, frequency_panel, histogram_panel
 from workbench.verdicts import verdict_of
 from workbench.verify.analysis import Analysis
 
@@ -66,6 +66,8 @@ def _figure(model: Model, found: PriorPredictive) -> Figure:
     panels = tuple(
         ecdf_panel(shares, f"{name} + 1" if model.family.discrete else name, x_log=found.is_log)
         if isinstance(shares, Ecdfs)
+        else frequency_panel(shares, name, model.data.categories)
+        if isinstance(shares, Frequencies)
         else histogram_panel(shares, f"share of successes in {name}")
         for name, shares in found.distributions.items()
     )

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from workbench.analyses.replicates import CheckedStatistic, Ecdfs, Frequencies, StatisticHistogram
+from workbench.analyses.survival import SurvivalCurves
 from workbench.exhibits import Figure, Panel, Series
 from workbench.formatting import listed
 
@@ -17,17 +18,22 @@ def ecdf_panel(found: Ecdfs, name: str, *, x_log: bool = False) -> Panel:
         Series("lines", found.x, found.simulated, label="simulated", colour="simulated"),
         Series("line", found.x, found.observed, label="observed", colour="observed"),
     )
-    return Panel(series, name, "share of rows at or below", x_log=x_log)
-
-
-def frequency_panel(found: Frequencies, name: str, *, binary: bool) -> Panel:
-    x = found.values
-    series = (
-        Series("bars", x, found.observed, label="observed", colour="neutral"),
-        Series("points", x, found.median, found.lower, found.upper, "simulated (90%)", "simulated"),
+    share = (
+        "share still above" if isinstance(found, SurvivalCurves) else "share of rows at or below"
     )
-    labels = ("0", "1") if binary and len(x) == 2 else ()
-    return Panel(series, name, "share of rows", x_categories=labels)
+    return Panel(series, name, share, x_log=x_log)
+
+
+def frequency_panel(found: Frequencies, name: str, labels: tuple[str, ...] = ()) -> Panel:
+    """Shares of labelled values. Counts get a rootogram, whose roots keep the rare ones in view."""
+    x, each = found.values, (found.observed, found.median, found.lower, found.upper)
+    observed, median, lower, upper = (v if labels else np.sqrt(v * found.rows) for v in each)
+    series = (
+        Series("bars", x, observed, label="observed", colour="neutral"),
+        Series("points", x, median, lower, upper, "simulated (90%)", "simulated"),
+    )
+    y_label = "share of rows" if labels else "square root of the number of rows"
+    return Panel(series, name, y_label, x_categories=labels)
 
 
 def histogram_panel(found: StatisticHistogram, name: str) -> Panel:

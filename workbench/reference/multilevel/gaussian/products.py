@@ -76,6 +76,8 @@ def products_of(model: Model) -> Products | str:
     linear, *others = model.mean.terms
     if model.family_name != "gaussian" or model.mean.link_name != "identity":
         return "the response is not Gaussian around the sum of its terms"
+    if rows.weights is not None or rows.censoring is not None:
+        return "its rows are weighted or censored"
     if not (isinstance(linear, Linear) and all(isinstance(t, Group | Offset) for t in others)):
         return "the mean has a term that does not integrate out"
     if not model.has_all_rows:
