@@ -54,7 +54,8 @@ def group_curves(
     names.sort(key=lambda name: name not in term.inputs)
     name = next((name for name in names if within_levels(columns[name], codes).any()), None)
     # Groups with only a row or two would show nothing.
-    named = levels.named[levels.sizes >= min(np.median(levels.sizes), 5)]
+    sizes = np.bincount(codes, minlength=len(term.levels))[levels.order]
+    shown = levels.order[sizes >= min(np.median(sizes), 5)]
     if name is None or model.family.categories or model.rows.censoring is not None:
         return None
     with suppress(WorkbenchError):  # the formula is undefined somewhere along it
@@ -68,7 +69,7 @@ def group_curves(
                 centre,
                 interval,
             )
-            for code in spread_over(named, _MOST_GROUPS)
+            for code in spread_over(shown, _MOST_GROUPS)
         )
         others = {each for t in model.mean.terms for each in t.inputs} - {
             name,

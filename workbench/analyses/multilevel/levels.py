@@ -30,7 +30,8 @@ class LevelMeans:
 @dataclass(frozen=True)
 class RankedLevels:
     term: Group
-    named: Array  # the codes of the levels that are shown, from the highest first effect down
+    order: Array  # the levels' codes, from the highest first effect down
+    named: Array  # those of them that are shown
     sizes: Array  # their numbers of rows
     pooled: Array  # their part of `Fit.group_effects`
     own: Array  # (named, columns); NaN where a level's rows give no estimate
@@ -66,6 +67,7 @@ def ranked_levels(
             means = LevelMeans(invert(centre[0] + own[:, 0]), pooled, chances[named], loss)
     return RankedLevels(
         term,
+        order[::-1, 0],
         named,
         np.bincount(term.codes(model.rows.encoded[term.name]), minlength=count)[named],
         effects[:, named],

@@ -93,7 +93,9 @@ def _finding(model: Model, found: Multilevel, level: str) -> str:
             parts[-1] += f" ({f'{level} interval ' * (len(parts) == 1)}{ends})"
     name = next(iter(found.shares.groups))
     parts[0] = f"{name} accounts{parts[0].removeprefix(name)}"
-    return f"Of {_variance(model)}, {listed(parts)}."
+    # The noise shrinks as a row's trials or exposure grow.
+    row = f", in a row with the average {model.size_column}" if model.size_column else ""
+    return f"Of {_variance(model)}{row}, {listed(parts)}."
 
 
 def _leaders(found: RankedLevels) -> str:
@@ -127,6 +129,8 @@ def _meaning(model: Model, found: Multilevel) -> str:
             " The noise is that of a row of average precision, carried to that scale by the delta "
             "method."
         )
+        if model.family.binary and model.mean.link.name == "logit":
+            text += " The shares are thus lower than those that take the noise to be π²/3."
     return text
 
 
@@ -143,7 +147,8 @@ def _share_table(found: Multilevel, level: str) -> ReportTable:
 
 def _axis(model: Model, column: str) -> str:
     subject = "intercept" if column == "Intercept" else f"slope of {column}"
-    return f"effect on the {subject}{_on_scale(model)}"
+    link = model.mean.link
+    return f"effect on the {subject}" + ("" if link is IDENTITY else f" ({link.name})")
 
 
 def _how_many(count: int) -> str:
@@ -180,7 +185,7 @@ def _ranked_figure(model: Model, found: RankedLevels, level: str) -> Figure:
         f"intervals overlap much, the order is mostly chance. {_standing_out(found, level)}"
     )
     if len(ranks) < len(term.levels):
-        caption += f" {len(ranks)} evenly spaced ranks are drawn."
+        caption += f" Only {len(ranks)} evenly spaced ranks are drawn."
     alt = "Each level's effect and its interval, against its rank."
     title = f"The levels of {term.factor_name}, ranked"
     return Figure("group-ranks", title, caption, alt, tuple(panels))
