@@ -103,6 +103,17 @@ def test_averaged_predictions_are_the_mixture(rivals):
     assert stats.kstest(row.filter(like="draw_").to_numpy(float), cdf).pvalue > 0.001
 
 
+def test_the_averaged_mean_is_the_mixture_without_the_noise(rivals):
+    weights = special.softmax([evidence(X, Y), evidence(Z, Y)])
+    means, sds = np.array([predictive(X, Y, 1.2), predictive(Z, Y, -1.5)]).T
+    sds = np.sqrt(sds**2 - 25)
+    row = rivals.predict({"x": [1.2], "z": [-1.5]}, kind="mean").iloc[0]
+    variance = weights @ (sds**2 + (means - weights @ means) ** 2)
+    assert (row["mean"], row["sd"] ** 2) == pytest.approx((weights @ means, variance))
+    below = [weights @ stats.norm.cdf(row[end], means, sds) for end in ("lower", "upper")]
+    assert below == pytest.approx([0.025, 0.975], abs=4 * np.sqrt(0.025 / 4000))
+
+
 def test_y_and_log_y_are_compared_and_averaged_on_one_scale():
     result = workbench.compare(spec("y ~ x"), spec("log(y) ~ x", 0.25, 3), data=DATA)
     plain, logged = scores(result)
