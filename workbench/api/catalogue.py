@@ -37,6 +37,7 @@ CATALOGUE = {
     "prior_check": CatalogueRow(),
     "default_priors": CatalogueRow(),
     "penalties": CatalogueRow(),
+    "shrinkage": CatalogueRow(),
     "risk": CatalogueRow(section_only=True),
     "sensitivity": CatalogueRow(on_request=True),
     "learning_curves": CatalogueRow(on_request=True),

@@ -93,6 +93,10 @@ class Encoding:
                     found |= {self.columns[c[0]].replace(_STRAIGHT, "", 1): c[1:] for c in curves}
         return found
 
+    @property
+    def penalised_columns(self) -> set[int]:
+        return {j for columns in self.smooths.values() for j in columns}
+
     def raw(self, dataset: Dataset) -> RawColumns:
         return RawColumns(len(dataset), dataset.column, dataset.place, self.bases)
 

@@ -88,6 +88,8 @@ def as_glm(model: Model) -> Glm | str:
     for parameter in model.parameters:
         if parameter.prior and parameter.prior.has_hyperparameters:
             return f"the prior of {parameter.name} has parameters of its own"
+    if model.hyperparameters:
+        return f"{model.hyperparameters[0].name} is a parameter of a prior"
     if not model.direct and model.mean.link is not model.family.link:
         return f"the link is {model.mean.link.name}, not {model.family.link.name}"
     return Glm(**{field.name: getattr(model, field.name) for field in fields(model)})

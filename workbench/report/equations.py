@@ -1,6 +1,8 @@
 """The model as equations, in HTML that needs no script or font."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import groupby
 
 from markupsafe import Markup, escape
 
@@ -8,6 +10,7 @@ from workbench.analyses.parameters import known_errors
 from workbench.formatting import counted, format_number, typeset
 from workbench.model.cutpoints import cutpoint_prior
 from workbench.model.group_priors import lkj_of
+from workbench.model.hyperparameters import is_learned
 from workbench.model.links import IDENTITY
 from workbench.model.model import Model
 from workbench.model.terms import Predictor, Term
@@ -15,7 +18,7 @@ from workbench.model.terms.group import Group
 from workbench.model.terms.linear import Linear
 from workbench.model.terms.offset import Offset
 from workbench.model.variables import Parameter, Variable
-from workbench.priors.prior import CoefficientPrior, NormalInverseWishart
+from workbench.priors.prior import CoefficientPrior, HorseshoePrior, NormalInverseWishart
 from workbench.report.estimates import coefficient_names
 from workbench.report.templating import breakable, number
 
@@ -237,11 +240,22 @@ def _priors_of(model: Model, variable: Variable) -> list[Equation]:
         return [_prior(_symbol(p.name), p, meanings.get(p.name, "")) for p in parameters]
     lines = [_prior(_coefficient(model, j), p, p.name) for j, p in enumerate(parameters)]
     if model.gaps:
-        return lines[1:]
+        return list(_with_runs_merged(lines[1:], parameters[1:]))
     if variable.centre is not None:
         left = lines[0].left + _AT_THE_MEANS.format("+")
         lines[0] = _prior(left, parameters[0], "the prediction at the predictors' means")
-    return lines
+    return list(_with_runs_merged(lines, parameters))
+
+
+def _with_runs_merged(lines: list[Equation], parameters: Sequence[Parameter]) -> Iterator[Equation]:
+    """One line for a run of coefficients that share a learned prior."""
+    pairs = zip(lines, parameters, strict=True)
+    for shared, run in groupby(pairs, lambda pair: is_learned(pair[1]) and pair[0].right):
+        own = [line for line, _ in run]
+        if shared and len(own) > 2:
+            left, note = own[0].left + ", …, " + own[-1].left, f"{own[0].note} to {own[-1].note}"
+            own = [replace(own[0], left=left, note=note)]
+        yield from own
 
 
 def _group_prior(term: Group, variable: Variable) -> list[Equation]:
@@ -276,6 +290,8 @@ def _distribution(parameter: Parameter) -> Markup:
     prior = parameter.prior
     if prior is None:
         return Markup()
+    if isinstance(prior, HorseshoePrior):
+        return escape("the regularised horseshoe")
     arguments = []
     for name, label in prior.kind.arguments.items():
         value = prior.arguments[name]
@@ -331,6 +347,16 @@ def _notes(model: Model) -> list[str]:
         notes.append(
             "A varying slope's column lies far from zero, so the default priors are on the groups' "
             "effects at its mean. What is reported is still at zero."
+        )
+    if any(isinstance(term, Linear) and term.encoding.smooths for term in model.terms):
+        notes.append(
+            "A smooth is a straight line plus bending columns whose weights share one sd. That sd "
+            "is learned, and sets how far the curve may bend."
+        )
+    if any(isinstance(parameter.prior, HorseshoePrior) for parameter in model.parameters):
+        notes.append(
+            "Under the horseshoe a coefficient is Normal around 0, with a precision of "
+            "1 / (horseshoe_scale × its own horseshoe_local)² + 1 / horseshoe_slab."
         )
     if not model.is_proper:
         notes.append("A flat prior is improper, so this model has no evidence.")

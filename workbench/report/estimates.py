@@ -107,17 +107,26 @@ def slope_names(run: Run) -> tuple[str, ...]:
     return coefficient_names(model)[int(model.encoding.has_intercept) :]
 
 
+def _smooth_weights(model: Model) -> set[str]:
+    """They mean nothing one by one."""
+    linear = (term for term in model.terms if isinstance(term, Linear))
+    return {t.coefficients.parameters[j].name for t in linear for j in t.encoding.penalised_columns}
+
+
 def featured_names(
     run: Run, in_full: int = _MOST_IN_FULL, otherwise: int = _MOST_FEATURED
 ) -> list[str]:
     """All the parameters if they are few. Else the slopes that are clearest, and the rest."""
     names, slopes, best = run.model.reported_names, set(slope_names(run)), best_fit(run)
+    weights = _smooth_weights(run.model)
+    names = tuple(name for name in names if name not in weights)
     most = len(names) if len(names) <= in_full else otherwise
     if len(names) == most or not slopes or best is None:
         return list(names[:most])
     sds = (term.reported_names[sd.name] for term in run.model.groups for sd in term.sds)
     kept = set([*sds, *run.model.names_of("auxiliary", "hyperparameter")][: most // 2])
-    ranked = sorted(rows_of(best), key=lambda row: (row.name not in slopes, -row.clarity))
+    rows = (row for row in rows_of(best) if row.name not in weights)
+    ranked = sorted(rows, key=lambda row: (row.name not in slopes, -row.clarity))
     kept |= set([row.name for row in ranked if row.name not in kept][: most - len(kept)])
     return [name for name in names if name in kept]
 
@@ -127,6 +136,8 @@ def selection_note(run: Run, shown: int) -> str:
     if shown == total:
         return ""
     best, rule = best_fit(run), ""
+    if shown == total - len(_smooth_weights(run.model)):
+        return f"The {total - shown:,} weights of the smooths' bending columns are left out."
     if best and slope_names(run):
         has_spread = any(row.precision for row in rows_of(best))
         rule = f", with the terms that {'stand clearest of zero' if has_spread else 'are largest'}"

@@ -37,6 +37,8 @@ def sample(
             recorder = _Recorder(options, size, kept, stride)
             trace = _sample_nutpie(log_density, recorder, options, seed, advance, threads)
             z, thinned = trace["posterior"]["z"].to_numpy(), recorder.thinned
+            if stride > 1 and not np.array_equal(thinned[..., :kept], z[:, ::stride]):
+                raise NoAnswerError("This nutpie records its draws out of step. Use another.")
         else:
             trace = _sample_pymc(log_density, size, options, seed, advance)
             z = trace["posterior"]["z"].to_numpy()
@@ -48,16 +50,16 @@ class _Recorder:
     """Gives nutpie's trace the first `kept` coordinates, and holds every `stride`th draw whole."""
 
     def __init__(self, options: NutsOptions, size: int, kept: int, stride: int) -> None:
-        self.size, self.kept, self._stride, self._tune = size, kept, stride, options.tune
+        self.size, self.kept, self._stride = size, kept, stride
         length = -(-options.draws // stride) if stride > 1 else 0
         self.thinned = np.full((options.chains, length, size), np.nan)
 
     def for_chain(self, first_seed: int, second_seed: int, chain: int) -> Callable[[Array], Any]:
-        steps = count(-self._tune)
+        steps = count()  # nutpie records no draw while it tunes
 
         def record(z: Array) -> dict[str, Array]:
             index, skipped = divmod(next(steps), self._stride)
-            if not skipped and 0 <= index < self.thinned.shape[1]:
+            if not skipped and index < self.thinned.shape[1]:
                 self.thinned[chain, index] = z
             return {"z": np.array(z[: self.kept])}
 

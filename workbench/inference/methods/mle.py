@@ -23,9 +23,10 @@ _MOST_CELLS_REFINED = 2_000_000
 
 def require_mle(model: Model) -> None:
     if unseen := model.names_of("hyperparameter"):
+        unpenalised = ", or ns() for a spline with no penalty" * bool(model.encoding.smooths)
         raise NoAnswerError(
             f"There is no maximum likelihood estimate: {unseen[0]} is defined by a prior, and the "
-            "priors play no part. Use `nuts`."
+            f"priors play no part. Use `map` or `nuts`{unpenalised}."
         )
     _refuse(why_no_mle(design_part(model)))
 
