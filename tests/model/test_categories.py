@@ -91,7 +91,9 @@ def result():
 
 def test_effects_are_on_each_categorys_probability(result):
     draws = result.fits["importance"].to_datatree()["posterior"]
-    slope, step, *cuts = (draws[name].values.ravel() for name in result.summary().loc["importance"].index)
+    slope, step, *cuts = (
+        draws[name].values.ravel() for name in result.summary().loc["importance"].index
+    )
     edges = np.array(cuts)[..., None] - np.outer(slope, DATA["x"])
     below = [special.expit(edges - s * step[:, None]).mean(axis=(1, 2)) for s in (0, 1)]
     found = result.effects("g")

@@ -47,10 +47,20 @@ class BoxSpace:
         """Which coordinates are logs or log odds."""
         return np.isfinite([lower for lower, _ in self.bounds])
 
+    @cached_property
+    def _alike(self) -> list[tuple[tuple[float, float], Array]]:
+        """The transformed coordinates, by their bounds."""
+        found: dict[tuple[float, float], list[int]] = {}
+        for j in np.flatnonzero(self.transformed).tolist():
+            found.setdefault(self.bounds[j], []).append(j)
+        return [(ends, np.array(places)) for ends, places in found.items()]
+
     def push_forward(self, u: Array, directions: Array) -> Array:
         """The change in theta along each column of `directions`."""
-        slopes = [log_slope(u[j], *ends) for j, ends in enumerate(self.bounds)]
-        return np.exp(slopes)[:, None] * directions
+        slopes = np.ones(len(u))
+        for ends, places in self._alike:
+            slopes[places] = np.exp(log_slope(u[places], *ends))
+        return slopes[:, None] * directions
 
     def constrain(self, u: Array) -> Array:
         return self._mapped(constrain, u)
@@ -59,13 +69,13 @@ class BoxSpace:
         return self._mapped(unconstrain, theta)
 
     def log_jacobian(self, u: Array) -> Array:
-        parts = (log_slope(u[..., j], *self.bounds[j]) for j in np.flatnonzero(self.transformed))
+        parts = (log_slope(u[..., places], *ends).sum(axis=-1) for ends, places in self._alike)
         return sum(parts, np.zeros(u.shape[:-1]))
 
     def _mapped(self, change: Callable[[Array, float, float], Array], values: Array) -> Array:
         changed = np.array(values, dtype=float)
-        for j in np.flatnonzero(self.transformed):
-            changed[..., j] = change(values[..., j], *self.bounds[j])
+        for ends, places in self._alike:
+            changed[..., places] = change(changed[..., places], *ends)
         return changed
 
 

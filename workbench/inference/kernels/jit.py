@@ -19,7 +19,7 @@ _OPTIONS: dict[str, Any] = {"fastmath": {"reassoc", "contract", "nsz"}, "error_m
 
 def _sources_digest() -> str:
     """Of every file whose functions or constants are compiled into a kernel."""
-    files = sorted(Path(__file__).parent.rglob("*.py"))
+    files = sorted(f for f in Path(__file__).parent.rglob("*.py") if b"@kernel" in f.read_bytes())
     files += [Path(str(module.__file__)) for module in (density, kernel_forms)]
     return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
 

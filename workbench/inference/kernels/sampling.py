@@ -36,9 +36,8 @@ def sample(
             threads = cores if density.cost > _WORTH_THREADS and density.engine == "kernel" else 1
             recorder = _Recorder(options, size, kept, stride)
             trace = _sample_nutpie(log_density, recorder, options, seed, advance, threads)
-            z, thinned = trace["posterior"]["z"].to_numpy(), recorder.thinned
-            if stride > 1 and not np.array_equal(thinned[..., :kept], z[:, ::stride]):
-                raise NoAnswerError("This nutpie records its draws out of step. Use another.")
+            z = trace["posterior"]["z"].to_numpy()
+            thinned = recorder.thinned(z) if stride > 1 else None
         else:
             trace = _sample_pymc(log_density, size, options, seed, advance)
             z = trace["posterior"]["z"].to_numpy()
@@ -50,20 +49,25 @@ class _Recorder:
     """Gives nutpie's trace the first `kept` coordinates, and holds every `stride`th draw whole."""
 
     def __init__(self, options: NutsOptions, size: int, kept: int, stride: int) -> None:
-        self.size, self.kept, self._stride = size, kept, stride
-        length = -(-options.draws // stride) if stride > 1 else 0
-        self.thinned = np.full((options.chains, length, size), np.nan)
+        self.size, self.kept, self._stride, self._tune = size, kept, stride, options.tune
+        self._chains: list[list[Array]] = []
 
-    def for_chain(self, first_seed: int, second_seed: int, chain: int) -> Callable[[Array], Any]:
-        steps = count()  # nutpie records no draw while it tunes
+    def for_chain(self, *seeds_and_chain: int) -> Callable[[Array], Any]:
+        steps, whole = count(-self._tune), list[Array]()
+        self._chains.append(whole)
 
         def record(z: Array) -> dict[str, Array]:
-            index, skipped = divmod(next(steps), self._stride)
-            if not skipped and index < self.thinned.shape[1]:
-                self.thinned[chain, index] = z
+            if self._stride > 1 and (step := next(steps)) >= 0 and not step % self._stride:
+                whole.append(np.array(z))
             return {"z": np.array(z[: self.kept])}
 
         return record
+
+    def thinned(self, z: Array) -> Array:
+        """nutpie numbers every chain 0, so each is known by its draws in the trace, `z`."""
+        chains = [np.array(whole) for whole in self._chains if whole]
+        by_draws = {whole[:, : self.kept].tobytes(): whole for whole in chains}
+        return np.array([by_draws[draws[:: self._stride].tobytes()] for draws in z])
 
 
 def _initial_point(log_density: LogDensity, size: int, seed: int | None) -> Array:

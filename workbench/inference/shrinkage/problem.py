@@ -7,11 +7,13 @@ import numpy as np
 from scipy.optimize import minimize
 
 from workbench.arrays import Array, random_stream
+from workbench.inference.density import Density
 from workbench.inference.multilevel.problem import CommonDensity, MultilevelProblem, tidied
 from workbench.inference.multilevel.standardisation import Standardisation
 from workbench.inference.newton import maximise
 from workbench.inference.preconditioner import LogDensity
-from workbench.inference.problem import Problem
+from workbench.inference.problem import Problem, density_of
+from workbench.inference.shrinkage.kernel import shrinkage_kernel
 from workbench.inference.shrinkage.noncentring import MOST_DENSE, Noncentring
 from workbench.inference.shrinkage.scales import PriorScales
 from workbench.inference.shrinkage.whitening import ShrinkageWhitening
@@ -27,12 +29,15 @@ class ShrinkageProblem(Problem):
     def __init__(self, model: Model, engine: str = "auto") -> None:
         super().__init__(model, engine)
         self.scales = PriorScales(model)
-        spans = (model.spans[variable.name] for variable in model.hyperparameters)
-        self.learned = np.sort(np.r_[tuple(spans)])
-        self.ordinary = np.setdiff1d(np.arange(len(model.names)), self.learned)
+        self.learned, self.ordinary = self.scales.learned, self.scales.ordinary
         self.has_local_scales = self.learned[-1] >= model.common_count
         self.steps_a_draw = 32 if self.has_local_scales else 8
         self.least_target = 0.95 if self.has_local_scales else 0.0
+
+    @cached_property
+    def density(self) -> Density:
+        kernel = self._asked == "auto" and shrinkage_kernel(self.model, self.scales)
+        return kernel or density_of(self.model, "pymc")
 
     @property
     def uses_pymc_routines(self) -> bool:
@@ -67,7 +72,7 @@ class ShrinkageProblem(Problem):
         u = np.zeros(len(theta))
         with np.errstate(all="ignore"):
             u[self.learned] = model.space.unconstrain(theta)[self.learned]
-        for _ in range(_MOST_ROUNDS):
+        for _ in range(2 if self.has_local_scales else _MOST_ROUNDS):
             found = self._climbed(self._linearised(u))
             common = self.learned[self.learned < model.common_count]
             moves = (found.origin - u)[common] / np.linalg.norm(found.basis[common], axis=1)

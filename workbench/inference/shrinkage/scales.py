@@ -23,6 +23,8 @@ class PriorScales:
             if p.prior and is_learned(p) and p.prior.kind.location
         }
         self.shrunk = np.array(list(priors), int)
+        self.learned = np.sort(np.r_[tuple(model.spans[v.name] for v in model.hyperparameters)])
+        self.ordinary = np.setdiff1d(np.arange(len(model.names)), self.learned)
         parents = list(model.hyperparameters)
         if isinstance(noise := model.auxiliary.get("sigma"), Variable):
             parents.append(noise)
