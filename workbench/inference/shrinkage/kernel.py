@@ -50,7 +50,7 @@ class ShrinkageDensity(Density):
         self._prepare()
 
     def _prepare(self) -> None:
-        assert self.target.jacobian and self.target.with_prior
+        assert (self.target.jacobian, self.target.with_prior) == (True, True)
         self._base = self._base.with_slopes(self.target.kinks[self._scales.ordinary])
         self._table = self._table.copy()
         self._table[:, priors.KINK] = self.target.kinks[self._scales.learned]
