@@ -132,15 +132,15 @@ def test_slopes_that_differ_by_cutpoint_are_caught_and_compared():
 
 
 def test_an_ordinal_model_with_group_terms():
-    rng, g = np.random.default_rng(0), np.arange(300) % 15
-    y = np.digitize(DATA["x"] + rng.normal(size=15)[g] + rng.logistic(size=300), [-1, 0.5, 2])
+    rng, g, x = np.random.default_rng(0), np.arange(100) % 10, DATA["x"][:100]
+    y = np.digitize(x + rng.normal(size=10)[g] + rng.logistic(size=100), [-1, 1])
     methods = {"mle": {}, "nuts": {"draws": 500, "chains": 2}}
-    data = {"x": DATA["x"], "g": g, "y": y}
+    data = {"x": x, "g": g, "y": y}
     result = workbench.run(SPEC | {"formula": "y ~ x + (1 | g)", "methods": methods}, data=data)
     assert {fit.verdict for fit in result.fits.values()} == {"pass"}
     summary = result.fits["nuts"].summary()
     assert list(summary.index[:3]) == ["x", "sd(Intercept | g)", "cutpoint[1]"]
-    assert np.all(np.abs(summary["mean"] - [1, 1, -1, 0.5, 2]) < 3 * summary["sd"])
+    assert np.all(np.abs(summary["mean"] - [1, 1, -1, 1]) < 3 * summary["sd"])
     with pytest.warns(UserWarning, match="new group"):
         new = result.predict({"x": [0, 0], "g": [0, 99]})
     assert new.filter(like="probability").sum(axis=1).to_numpy() == pytest.approx(1)

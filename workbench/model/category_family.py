@@ -18,6 +18,9 @@ class CategoryFamily(Family):
     discrete = True
     categories = True
 
+    def __init__(self, count: int = 0) -> None:
+        self.count = count  # of the categories, once it is `adapted`
+
     @abstractmethod
     def log_chances(self, eta: Array, **auxiliary: Any) -> Array:
         """With a last axis of categories."""

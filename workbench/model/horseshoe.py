@@ -21,7 +21,7 @@ def coefficient_prior(index: int) -> HorseshoePrior:
 
 
 def horseshoe_variables(
-    written: Horseshoe, names: Sequence[str], sds: Array, spread: float, rows: int, place: str
+    written: Horseshoe, names: Sequence[str], sds: Array, spread: float, rows: float, place: str
 ) -> tuple[Variable, ...]:
     """`sds` are the columns', and `spread` is the response's on the link's scale."""
     count, sds = len(names), sds[sds > 0] if sds.any() else np.ones(1)

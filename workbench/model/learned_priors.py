@@ -84,7 +84,7 @@ class LearnedPriors:
         return horseshoe.coefficient_prior(len(self._shrunk) - 1)
 
     def variables(
-        self, smooth_sds: Mapping[str, Prior | None], sds: Array, spread: float, rows: int
+        self, smooth_sds: Mapping[str, Prior | None], sds: Array, spread: float, rows: float
     ) -> tuple[Variable, ...]:
         """`smooth_sds` are as written, `sds` the mean's columns', and `spread` the response's."""
         parameters = []

@@ -69,13 +69,17 @@ def decrement_from_values(
     if not steps.any():
         return math.sqrt(at_ends), None
     free, axes = steps > 0, np.diag(steps)[:, steps > 0]
-    for _ in range(8):
-        axes = axes / np.maximum(np.max(3 * np.abs(axes[free]) / room[free, None], axis=0), 1)
+    for _ in range(12):
+        used = np.max(3 * np.abs(axes[free]) / room[free, None], axis=0)
+        axes = axes / np.maximum(used, 1)
         falls = height - newton.heights_around(objective, theta, axes)
         if not np.isfinite(falls).all():
             break
         slope, curvature = newton.slope_and_curvature(falls, axes.shape[1])
         units = np.sqrt(np.abs(np.diagonal(curvature)))
+        if (short := (units < step / 30) & (used < 1 / 30)).any():  # and so lost in rounding
+            axes = axes * np.where(short, 30, 1)
+            continue
         if not units.all():
             break
         values, vectors = np.linalg.eigh(curvature / np.outer(units, units))

@@ -151,7 +151,9 @@ def _bartlett(
     return {"mu": mu, "cov": chol @ chol.T, "cov_root": chol}
 
 
-def add_likelihood(model: Model, layout: Layout, values: dict[str, Tensor], hold: Hold) -> None:
+def add_likelihood(
+    model: Model, layout: Layout, values: dict[str, Tensor], hold: Hold, *, is_plain: bool = True
+) -> None:
     rows, family = model.rows, model.family
     encoded = {
         term: hold(name, rows.encoded[term], dims) for term, (name, dims) in layout.terms.items()
@@ -172,6 +174,10 @@ def add_likelihood(model: Model, layout: Layout, values: dict[str, Tensor], hold
         if model.size_column or np.any(rows.size != 1)
         else pt.as_tensor(1.0, dtype="float64")
     )
+    quick = None if is_plain else family.pymc_log_density(pt, rows.response, eta, **auxiliary)
+    if quick is not None:
+        pm.Potential(layout.response, pt.dot(rows.counts, quick))
+        return
     # As floats, because PyMC would wrap whole numbers round at 2³¹.
     y = hold(layout.observed, rows.response.astype(float), layout.response_dims)
     if rows.weights is not None or rows.censoring is not None:

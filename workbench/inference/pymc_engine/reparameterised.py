@@ -67,7 +67,7 @@ def add_model_at(
         priors.log_prior += sorting_log_prior(model, values)
     pm.Potential(layout.fresh("log_prior"), priors.log_prior)
     pm.Potential(layout.fresh("log_jacobian"), jacobian * priors.log_jacobian)
-    add_likelihood(model, layout, values, hold)
+    add_likelihood(model, layout, values, hold, is_plain=False)
 
 
 def _sheared(shear: Shear, u: Tensor) -> Tensor:

@@ -38,6 +38,13 @@ class Categorical(CategoryFamily):
         each = np.broadcast_arrays(0.0, eta, *(auxiliary[aux.name] for aux in self.auxiliary))
         return np.moveaxis(special.log_softmax(np.array(each), axis=0), 0, -1)
 
+    def pymc_log_density(self, pt: Any, y: Array, eta: Any, **auxiliary: Any) -> Any:
+        own, total = 1.0 * (y == 1) * eta, pt.softplus(eta)
+        for k, aux in enumerate(self.auxiliary, 2):
+            own += 1.0 * (y == k) * auxiliary[aux.name]
+            total += pt.softplus(auxiliary[aux.name] - total)
+        return own - total
+
     def pymc_arguments(self, pt: Any, eta: Any, size: Any, **auxiliary: Any) -> dict[str, Any]:
         each = (pt.zeros_like(eta), eta, *(auxiliary[aux.name] for aux in self.auxiliary))
         return {"logit_p": pt.stack(each, axis=1)}
@@ -50,7 +57,7 @@ def _with_categories(count: int) -> Categorical:
         Auxiliary(f"category{k + 1}", "log odds", lambda _: flat, link=IDENTITY, typical=0.0)
         for k in range(2, count)
     )
-    family = Categorical()
+    family = Categorical(count)
     vars(family)["auxiliary"] = tuple(later)
     return family
 

@@ -4,6 +4,7 @@ Here `eta` has an intercept, which is minus the first cutpoint, and `gaps` lead 
 So the model is fitted like any regression, and the cutpoints cannot cross.
 """
 
+from functools import cache
 from typing import Any, ClassVar
 
 import numpy as np
@@ -14,9 +15,11 @@ from workbench.model.category_family import CategoryFamily
 from workbench.model.links import PROBIT, Link
 
 
-def _steps(gaps: Array) -> Array:
-    """From the first cutpoint to each."""
-    return np.cumsum(np.insert(gaps, 0, 0.0, axis=-1), axis=-1)
+def _edges(gaps: Array) -> Array:
+    """Of the categories, measured from the first cutpoint."""
+    edges = np.zeros((*gaps.shape[:-1], gaps.shape[-1] + 3))
+    edges[..., 0], edges[..., 2:-1], edges[..., -1] = -np.inf, np.cumsum(gaps, axis=-1), np.inf
+    return edges
 
 
 class Cumulative(CategoryFamily):
@@ -28,7 +31,7 @@ class Cumulative(CategoryFamily):
     statistics: ClassVar[tuple[str, ...]] = ("parallel_slopes", "curvature")
 
     def adapted(self, link: Link, categories: tuple[str, ...]) -> "Cumulative":
-        return _PROBIT if link is PROBIT else self
+        return _adapted(link is PROBIT, len(categories))
 
     def working_response(self, y: Array, size: Array) -> tuple[Array, Array]:
         return y - 0.5, np.full(len(y), 0.3)  # as if every gap were 1
@@ -43,25 +46,30 @@ class Cumulative(CategoryFamily):
         ]
         return np.vstack(rows), np.pad(np.arange(width), (0, top - 1))
 
-    def _log_between(self, lower: Array, upper: Array) -> Array:
-        log_cdf = special.log_ndtr if self.link is PROBIT else special.log_expit
-        # F is symmetric, and its lower tail keeps its digits.
-        low, high = np.minimum(lower, -upper), np.minimum(upper, -lower)
-        with np.errstate(divide="ignore", invalid="ignore"):
-            top = log_cdf(high)
-            return top + np.log(-np.expm1(log_cdf(low) - top))
-
-    def _edges(self, gaps: Array) -> Array:
-        steps = _steps(gaps)
-        return np.insert(steps, [0, steps.shape[-1]], [-np.inf, np.inf], axis=-1)
+    @np.errstate(divide="ignore", invalid="ignore")
+    def _log_between(self, lower: Array, upper: Array, eta: Array) -> Array:
+        """The log of F(upper - eta) - F(lower - eta), as a product in which nothing cancels."""
+        above, below = eta - upper, lower - eta
+        larger = np.maximum(above, below)
+        excess = np.maximum(larger - 40, 0)
+        odds = (1 + np.exp(larger - excess)) * (1 + np.exp(np.minimum(above, below)))
+        return np.log(-np.expm1(lower - upper)) - excess - np.log(odds)
 
     def log_chances(self, eta: Array, **auxiliary: Any) -> Array:
-        edges = self._edges(auxiliary["gaps"])[..., None, :] - eta[..., None]
-        return self._log_between(edges[..., :-1], edges[..., 1:])
+        edges = _edges(auxiliary["gaps"])[..., None, :]
+        return self._log_between(edges[..., :-1], edges[..., 1:], eta[..., None])
 
     def log_likelihood(self, y: Array, eta: Array, size: Array, **auxiliary: Any) -> Array:
-        edges, k = self._edges(auxiliary["gaps"]), y.astype(int)
-        return self._log_between(edges[..., k] - eta, edges[..., k + 1] - eta)
+        edges, k = _edges(auxiliary["gaps"]), y.astype(int)
+        return self._log_between(edges[..., k], edges[..., k + 1], eta)
+
+    def pymc_log_density(self, pt: Any, y: Array, eta: Any, **auxiliary: Any) -> Any:
+        gaps = auxiliary["gaps"]
+        k = np.arange(self.count - 2)
+        upper, lower = (pt.dot(1.0 * (y[:, None] > k + shift), gaps) for shift in (0, 1))
+        width = pt.dot(1.0 * (y[:, None] == k + 1), pt.log1mexp(-gaps))
+        has_upper, has_lower = 1.0 * (y <= len(k)), 1.0 * (y > 0)
+        return width - has_upper * pt.softplus(eta - upper) - has_lower * pt.softplus(lower - eta)
 
     def pymc_arguments(self, pt: Any, eta: Any, size: Any, **auxiliary: Any) -> dict[str, Any]:
         # As `pm.OrderedLogistic`, whose differences of F lose every digit in the upper tail.
@@ -78,5 +86,19 @@ class CumulativeProbit(Cumulative):
     title = "ordinal probit"
     link = PROBIT
 
+    @np.errstate(divide="ignore", invalid="ignore")
+    def _log_between(self, lower: Array, upper: Array, eta: Array) -> Array:
+        # F is symmetric, and its lower tail keeps its digits.
+        top = special.log_ndtr(np.minimum(upper - eta, eta - lower))
+        return top + np.log(-np.expm1(special.log_ndtr(np.minimum(lower - eta, eta - upper)) - top))
 
-FAMILY, _PROBIT = Cumulative(), CumulativeProbit()
+    def pymc_log_density(self, pt: Any, y: Array, eta: Any, **auxiliary: Any) -> None:
+        return None
+
+
+@cache
+def _adapted(is_probit: bool, count: int) -> Cumulative:
+    return (CumulativeProbit if is_probit else Cumulative)(count)
+
+
+FAMILY = Cumulative()
