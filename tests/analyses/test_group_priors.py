@@ -7,6 +7,7 @@ from group_runs import analysis_of, grouped
 
 from workbench.analyses import default_priors, prior_check
 from workbench.model import build
+from workbench.reference.density import draw_prior
 from workbench.spec.load import load_spec
 
 INTERCEPTS = "y ~ x + (1 | g)"
@@ -75,3 +76,19 @@ def test_a_default_that_still_holds_a_group_sd_down_is_warned_of(monkeypatch):
     # Dividing a Normal by exp(-x) moves its mean up by its variance.
     assert found.name == "sd(Intercept | g)"
     assert found.unhindered - found.fitted == pytest.approx(0.25, rel=0.2)
+
+
+@pytest.mark.parametrize(
+    ("formula", "priors"),
+    [
+        ([INTERCEPTS, "sigma ~ x"], {}),
+        ("y ~ s(x, k=5) + (1 | g)", {}),
+        (INTERCEPTS, {"coefficients": "Horseshoe(1, 2)"}),
+    ],
+)
+def test_draws_from_the_default_priors_are_not_overruled_by_them(formula, priors):
+    def draws(model):
+        return draw_prior(model, 400, np.random.default_rng(0))
+
+    analysis = analysis_of(formula, grouped(), theta=draws, priors=priors)
+    assert default_priors.compute(analysis) is None

@@ -113,7 +113,7 @@ def test_what_needs_the_view_says_why_it_is_left_out(theta):
     study = run_study("prior_check", analysis)
     conflict = study.results["prior_check"]["checks"][0]
     assert conflict["verdict"] == "unchecked"
-    assert "No prior could be set against the data" in conflict["message"]
+    assert "not set against the data alone" in conflict["message"]
     assert [check.name for check in study.model_checks] == ["prior_predictive"]
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from workbench.analyses.parameters import central_value
+from workbench.analyses.parameters import central_value, top_level
 from workbench.analyses.questions.simulation import theta_chains
 from workbench.arrays import Array, random_stream
 from workbench.fits.estimates import Posterior, affordable_draws
@@ -25,6 +25,7 @@ from workbench.model.rough_fit import (
     rough_fit,
     solve,
 )
+from workbench.model.variables import NamedDraws
 from workbench.priors.prior import Lkj, Prior
 from workbench.reference.density import log_prior_terms
 from workbench.verify.analysis import Analysis
@@ -32,7 +33,7 @@ from workbench.verify.analysis import Analysis
 _TWO_SCALES = ResponseScale(0.0, 1.0), ResponseScale(1.0, 2.0)
 _FAR_WIDER = 1e5
 _MOST_COEFFICIENTS, _MOST_ROWS = 500, 100_000
-_DRAWS = 2000
+_DRAWS, _FEW_DRAWS = 2000, 100
 _CLEAR = 3.0  # posterior sds
 _AT_MEAN = 0.632  # of an Exponential's probability
 _SEPARATED_SHARE = 0.05  # of a coefficient's precision, that a default gives if the data separate
@@ -138,25 +139,22 @@ def _measure_by_draws(
     """
     count, rng = affordable_draws(model, _DRAWS), random_stream(seed, "default priors")
     theta = theta_chains(model, posterior, count, rng)[..., : model.common_count]
-    theta, plain = theta.reshape(-1, model.common_count), model.without_groups()
-    values = model.named(theta)
-    typical = {name: np.median(v, axis=0) if v.ndim else v for name, v in values.items()}
+    theta = theta.reshape(-1, model.common_count)
+    typical = model.named(np.median(posterior.draw(model, _FEW_DRAWS, rng), axis=0))
     is_default = np.array([p.is_default for p in model.parameters[: model.common_count]])
     mean, sd, gain = theta.mean(axis=0), theta.std(axis=0), np.ones(model.common_count)
     remedies: dict[int, tuple[Prior | Lkj, str | None]] = {}
-    own = model.names_of("coefficient")
-    priors = prior_rows(plain, typical)[: len(own)]
-    square = priors[:, : len(own)]
-    square = np.where(is_default[: len(own), None], square, np.eye(len(own)))
-    centres, widths = solve(np.column_stack([square, priors[:, -1]]))
-    shares = (sd[: len(own)] / widths) ** 2 * is_default[: len(own)]
-    for j in np.flatnonzero(is_default[: len(own)] & (shares < _MOST_PRIOR_SHARE)).tolist():
-        if abs(mean[j] - centres[j]) > -special.ndtri(_FALSE_ALARM / len(own)) * sd[j]:
-            width, gain[j] = significant(max(10 * abs(mean[j]), widths[j]), 1), 1 / (1 - shares[j])
-            remedies[j] = Prior("Normal", {"mu": 0.0, "sigma": width}), None
+    own, centres, widths = _coefficient_priors(model, typical)
+    shares = (sd[own] / widths) ** 2 * is_default[own]
+    for j, centre, width, share in zip(own.tolist(), centres, widths, shares, strict=True):
+        is_clear = abs(mean[j] - centre) > -special.ndtri(_FALSE_ALARM / len(own)) * sd[j]
+        if is_default[j] and share < _MOST_PRIOR_SHARE and is_clear:
+            wider, gain[j] = significant(max(10 * abs(mean[j]), width), 1), 1 / (1 - share)
+            remedies[j] = Prior("Normal", {"mu": 0.0, "sigma": wider}), None
+    terms, reported = log_prior_terms(top_level(model), theta), model.reported(theta)
     for term in model.groups:
         for j in (model.spans[variable.name].start for variable in term.vine.values()):
-            is_flat = np.ptp(log_prior_terms(model, theta[:9])[model.names[j]]) == 0
+            is_flat = np.ptp(terms[model.names[j]]) == 0
             if is_default[j] and abs(mean[j] - 0.5) > _CLEAR * sd[j] and not is_flat:
                 remedies[j] = Lkj(1.0), GROUP_COR
     scales = [v for term in model.groups for v in term.sds]
@@ -171,7 +169,6 @@ def _measure_by_draws(
             and prior.cdf(np.quantile(theta[:, j], 0.025)) > _AT_MEAN
         ):
             remedies[j] = exponential_with_mean(significant(10 * mean[j], 1)), None
-    terms, reported = log_prior_terms(model, theta), model.reported(theta)
     found = []
     for j, (remedy, key) in remedies.items():
         variable = next(v for v in model.variables if j < model.spans[v.name].stop)
@@ -180,9 +177,19 @@ def _measure_by_draws(
         if (move := abs(shift) / reported[:, j].std()) > LARGEST_MOVE:
             value, name = float(reported[:, j].mean()), model.reported_names[j]
             found.append(OverruledEstimate(name, value, value + shift, move, remedy, key))
-    return sorted(found, key=lambda each: -(each.move or 0)), bool(
-        np.all(shares < _SEPARATED_SHARE)
-    )
+    found.sort(key=lambda each: -(each.move or 0))
+    return found, bool(np.all(shares < _SEPARATED_SHARE))
+
+
+def _coefficient_priors(model: Model, values: NamedDraws) -> tuple[Array, Array, Array]:
+    """The places in theta of the mean's coefficients, and their default priors' means and sds."""
+    plain, places = model.without_groups(), np.arange(len(model.names))
+    own = np.concatenate([places[model.spans[v.name]] for v in linear_variables(plain)])
+    is_default = np.array([model.parameters[j].is_default for j in own], bool)
+    priors = prior_rows(plain, values)
+    centres, widths = solve(np.where(is_default[:, None], priors, np.eye(*priors.shape)))
+    is_common = own < model.common_count
+    return own[is_common], centres[is_common], widths[is_common]
 
 
 def _auxiliaries(model: Model, fit: RoughFit, fitted: dict[str, float]) -> list[OverruledEstimate]:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 
 from workbench.model.model import Model
 from workbench.model.terms import Predictor
@@ -13,6 +14,17 @@ from workbench.priors.prior import Prior
 def marginal_priors(model: Model) -> dict[str, Prior]:
     """By parameter, with a joint Normal prior taken apart. Any other joint prior is left out."""
     return {name: p for v in model.variables for name, p in v.marginal_priors.items()}
+
+
+def top_level(model: Model) -> Model:
+    """Without the nested priors. Like the latent ones, they are the model's structure."""
+
+    def kept(p: Parameter) -> Parameter:
+        return replace(p, prior=None) if p.prior and p.prior.has_hyperparameters else p
+
+    return model.with_variables(
+        replace(v, parameters=tuple(map(kept, v.parameters))) for v in model.variables
+    )
 
 
 def reported_parameters(model: Model) -> dict[str, Parameter]:

@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 
 from workbench import progress
-from workbench.analyses.parameters import central_value
+from workbench.analyses.parameters import central_value, top_level
 from workbench.arrays import Array, random_stream
 from workbench.cluster import map_tasks
 from workbench.fits.estimates import Draws, Posterior, affordable_draws
@@ -18,7 +18,7 @@ from workbench.fits.fit import Fit
 from workbench.fits.marginals import width
 from workbench.formatting import first_few
 from workbench.model.model import Model
-from workbench.model.variables import Parameter, Variable
+from workbench.model.variables import Variable
 from workbench.priors.prior import CoefficientPrior, NormalInverseWishart, Prior
 from workbench.reference.density import log_prior, summed_log_likelihood
 from workbench.reference.statistics import condensed_rows
@@ -132,17 +132,6 @@ def _weights(log_densities: Array, power: float) -> Array:
     return weights / weights.sum()
 
 
-def _top_level(model: Model) -> Model:
-    """Without the nested priors. Like the latent ones, they are structure, and are not scaled."""
-
-    def kept(p: Parameter) -> Parameter:
-        return replace(p, prior=None) if p.prior and p.prior.has_hyperparameters else p
-
-    return model.with_variables(
-        replace(v, parameters=tuple(map(kept, v.parameters))) for v in model.variables
-    )
-
-
 def _weighed_draws(analysis: Analysis, posterior: Posterior) -> tuple[Array, Array, Array]:
     """Draws, with the log prior and the log likelihood of each, the latter up to a constant."""
     model, log_posterior = analysis.model, analysis.reference.log_density
@@ -154,7 +143,7 @@ def _weighed_draws(analysis: Analysis, posterior: Posterior) -> tuple[Array, Arr
     if isinstance(posterior, Draws):
         count = min(count, len(posterior.flat))
     theta = posterior.draw(model, count, random_stream(analysis.seed, "sensitivity"))
-    priors = log_prior(_top_level(model), theta[:, : model.common_count])
+    priors = log_prior(top_level(model), theta[:, : model.common_count])
     if model.family.multivariate:
         assert log_posterior is not None
         likelihoods = log_posterior(theta) - priors

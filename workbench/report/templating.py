@@ -23,7 +23,7 @@ from workbench.report.wrapping import parts_of
 from workbench.spec.methods import OPTIONS
 
 # Only spec keys, flags and commands: a column's backticks are part of how it is written.
-_CODE = re.compile(r"`([a-z_]+(?:: [^`]+)?|(?:--|workbench )[^`]+)`")
+_CODE = re.compile(r"`([a-z_]+(?:(?::| ~) [^`]+)?|(?:--|workbench )[^`]+)`")
 _NUMERIC_TEXT = re.compile(r"(?=.*\d)(?:[-+−±×%<>.,e\d\s()]|to)+")
 _LONG_WORD = re.compile(r"\w{28,}")
 _MOST_LISTED = 12

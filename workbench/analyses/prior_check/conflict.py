@@ -96,7 +96,13 @@ def check_conflict(
     analysis: Analysis, fit: Fit | None, rng: np.random.Generator
 ) -> tuple[list[ConflictTest], Check]:
     """Each parameter's test, and the verdict on them all. `fit` is one that used the priors."""
-    if isinstance(glm := as_glm(model := analysis.model), str):
+    model = analysis.model
+    if learned := model.names_of("hyperparameter"):
+        message = (
+            f"The priors were not set against the data alone, which give {learned[0]} no estimate."
+        )
+        return [], Check("prior_conflict", "unchecked", None, None, message)
+    if isinstance(glm := as_glm(model), str):
         tests = list(_each_by_itself(model, interval_ends(analysis, rng), fit))
         return tests, _separate_check(model, worst_first(tests))
     alone, fitted = data_alone(glm), None
@@ -117,7 +123,7 @@ def _each_by_itself(
         sigma = alone[name][[MIDDLE], None] ** power if name in alone else sigma
     for name, ends in alone.items():
         prior = priors.get(name)
-        if prior is None or not prior.kind.proper or prior.has_hyperparameters:
+        if prior is None or not prior.kind.proper:
             continue
         if sigma is None and prior.noise_power:
             continue

@@ -107,7 +107,8 @@ def effects_table(
 def _varies(model: Model, effects: Sequence[Effect]) -> bool:
     """Whether any of them differs between groups."""
     varying = {name for term in model.groups for name in term.inputs}
-    is_curved = bool(model.groups) and model.mean.link.name != "identity"
+    is_straight = model.mean.link.name == "identity" and not model.encoding.response_transform
+    is_curved = bool(model.groups) and not is_straight
     return is_curved or any(effect.contrast.of in varying for effect in effects)
 
 
