@@ -9,6 +9,7 @@ from workbench.fits.estimates import Point
 from workbench.verdicts import Check, grade
 
 _PASS, _FAIL = 0.01, 0.1  # in posterior sds
+_HELD_PASS, _HELD_FAIL = 0.5, 1.5  # in sds. Both sides only approximate that peak.
 _ERROR_PASS, _ERROR_FAIL = 0.01, 0.1  # relative, for standard errors
 
 
@@ -88,6 +89,23 @@ def group_modes(error: float, name: str) -> Check:
             f"The {name} is {error:.2g} sds from its mode, given the other estimates. Use `nuts`."
         )
     return Check("group_modes", verdict, error, _PASS, message)
+
+
+def hyperparameters(names: Sequence[str], errors: Array) -> Check:
+    """`errors` are in each one's posterior sds."""
+    j = int(np.argmax(np.nan_to_num(errors, nan=np.inf)))
+    verdict = grade(errors[j], warn_above=_HELD_PASS, fail_above=_HELD_FAIL)
+    message = "The hyperparameters are near the peak that an independent search finds for them."
+    if verdict != "pass":
+        message = (
+            f"{names[j]} is held {errors[j]:.2g} sds from the peak of its posterior. Use `nuts`."
+        )
+    return Check("hyperparameters", verdict, float(errors[j]), _HELD_PASS, message)
+
+
+def unconfirmed(name: str, reason: str) -> Check:
+    message = f"Nothing independent has confirmed this fit, as {reason}."
+    return Check(name, "unchecked", None, None, message)
 
 
 def boundary_notes(names: Sequence[str], point: Point) -> tuple[str, ...]:

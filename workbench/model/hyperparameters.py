@@ -20,6 +20,10 @@ def is_learned(parameter: Parameter) -> bool:
     return bool(parameter.prior and parameter.prior.has_hyperparameters)
 
 
+def is_hierarchical(model: Model) -> bool:
+    return bool(model.groups) or any(map(is_learned, model.parameters[: model.common_count]))
+
+
 def typical_values(model: Model) -> NamedDraws:
     """Each hyperparameter near its prior's median."""
     values, rng = dict[str, np.ndarray](), random_stream(0, "hyperparameters")

@@ -21,6 +21,7 @@ _LOWER_IS_BETTER = {
     "group_r_hat": "the spread of all the chains over that within each, for the worst group effect",
     "held_out_risk": "the held-out risk less that of a constant prediction",
     "highest_peak": "how far another peak rises above the estimate, in log density",
+    "hyperparameters": "the largest distance from a hyperparameter's peak, in its sds",
     "integration": "the gap between two ways of integrating",
     "interval_ends": "the largest error in an interval's end, in posterior sds",
     "joint_agreement": "the largest gap from the reference, in Monte Carlo standard errors",

@@ -26,8 +26,7 @@ def checks_of(fit: Fit, model: Model, *, with_prior: bool) -> list[Check]:
         try:
             integral = integral_near(model, _finite(theta), by_laplace=integration == "laplace")
         except DeclinedError as error:
-            message = f"Nothing independent has confirmed this fit, as {error}."
-            return [Check("optimality", "unchecked", None, None, message)]
+            return [point_checks.unconfirmed("optimality", str(error))]
         objective = Objective(model, integral, with_prior=with_prior)
         decrement, errors = objective.decrement(theta)
         checks = [point_checks.optimality(decrement), _modes(fit, model, integral.modes)]

@@ -18,6 +18,7 @@ from workbench.fits.estimates import Draws, Lattice, Point, Posterior
 from workbench.fits.fit import Fit, Reference
 from workbench.fits.marginals import Marginal, Sampled, width
 from workbench.fits.normal import NormalApproximation
+from workbench.model.hyperparameters import given_hyperparameters, is_hierarchical
 from workbench.model.model import Model
 from workbench.verdicts import Check, verdict_of
 
@@ -176,6 +177,11 @@ def _cause(fit: Fit, grounds: Grounds) -> str:
             "A group's sd is often skewed, and its effects depend on it and on the coefficients in "
             f"ways that this approximation leaves out. Use {better}."
         )
+    if is_hierarchical(grounds.model):
+        return (
+            "A learned scale is often skewed, and what it shrinks depends on it in ways that this "
+            f"approximation leaves out. Use {better}."
+        )
     if not isinstance(fit.estimate, NormalApproximation):
         return f"The posterior is too far from a Normal, even a skewed one. Use {better}."
     root = fit.estimate.root
@@ -203,7 +209,9 @@ def _narrowed(fit: Fit, grounds: Grounds) -> bool:
 def posterior_mode(fit: Fit, grounds: Grounds) -> Fit:
     assert isinstance(fit.estimate, Point)
     model, exact = grounds.model, grounds.reference.mode
-    if model.groups:
+    if is_hierarchical(model) and model.hyperparameters:
+        checks = _held_checks(fit, model)
+    elif model.groups:
         checks = _integrated_checks(fit, model, with_prior=True)
     elif exact is not None and grounds.standard:
         sds = np.array([width(grounds.standard.marginals[name]) for name in model.names])
@@ -211,6 +219,27 @@ def posterior_mode(fit: Fit, grounds: Grounds) -> Fit:
     else:
         checks = _optimum_checks(model, fit.estimate, with_prior=True)
     return _with_boundary(replace(fit, checks=(*fit.checks, *checks)), model)
+
+
+def _without_hyperparameters(fit: Fit, model: Model) -> tuple[Fit, Model]:
+    """The ordinary model that their estimates leave, and the rest of the fit."""
+    assert isinstance(fit.estimate, Point)
+    given = given_hyperparameters(model, model.named(fit.estimate.theta))
+    places = np.r_[*(model.spans[variable.name] for variable in given.variables)]
+    return replace(fit, estimate=replace(fit.estimate, theta=fit.estimate.theta[places])), given
+
+
+def _held_checks(fit: Fit, model: Model) -> list[Check]:
+    from workbench.verify.held_mode import check_of
+
+    rest, given = _without_hyperparameters(fit, model)
+    assert isinstance(fit.estimate, Point)
+    assert isinstance(rest.estimate, Point)
+    if model.groups:
+        checks = _integrated_checks(rest, given, with_prior=True)
+    else:
+        checks = _optimum_checks(given, rest.estimate, with_prior=True)
+    return [*checks, check_of(model, fit.estimate.theta)]
 
 
 def _integrated_checks(fit: Fit, model: Model, *, with_prior: bool) -> list[Check]:

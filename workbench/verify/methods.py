@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from workbench.errors import WorkbenchError
 from workbench.fits.fit import Answer
 from workbench.formatting import counted
+from workbench.model.hyperparameters import is_hierarchical
 from workbench.model.model import Model
 from workbench.spec.limits import MOST_DRAW_VALUES
 from workbench.verify import judges
@@ -56,22 +57,16 @@ def _refuse_large_grid(model: Model, options: Any) -> str | None:
 
 
 def _refuse_gibbs(model: Model, options: Any) -> str | None:
-    from workbench.reference import gibbs
+    from workbench.verify.gibbs import why_not
 
-    if model.groups:
-        from workbench.reference.multilevel.gibbs import why_not
-
-        if reason := why_not(model):
-            return f"the Gibbs sampler does not apply, because {reason}."
-        return _refuse_many_draws(model, options)
-    return gibbs.why_not(model) or _refuse_many_draws(model, options)
+    return why_not(model) or _refuse_many_draws(model, options)
 
 
 def _refuse_importance(model: Model, options: Any) -> str | None:
     from workbench.reference.multilevel.importance import why_not
     from workbench.reference.peaks import why_no_search
 
-    if reason := why_not(model) if model.groups else why_no_search(model):
+    if reason := why_not(model) if is_hierarchical(model) else why_no_search(model):
         return f"importance sampling does not apply, because {reason}."
     return _refuse_many_draws(model, options)
 

@@ -7,6 +7,7 @@ from workbench.arrays import Array, random_stream
 from workbench.checks.effect_errors import column_effects
 from workbench.fits.estimates import Draws, Posterior
 from workbench.fits.fit import Fit, Reference
+from workbench.model.hyperparameters import is_hierarchical
 from workbench.model.model import Model
 from workbench.spec.methods import OPTIONS, Options
 from workbench.verify import judges
@@ -47,7 +48,7 @@ def find_sampled_reference(
         grounds = _adopted(own["importance"], bare, otherwise=grounds if is_gibbs else bare)
     if not grounds.standard:
         why = _fault("importance", refusal, own, bare)
-        if model.groups:
+        if is_hierarchical(model):
             why += " " + _fault("gibbs", gibbs_refusal, own, bare)
         reference = Reference("none", f"{bare.reference.description} {why}")
         grounds = replace(bare, reference=reference)
@@ -55,7 +56,7 @@ def find_sampled_reference(
             grounds = _adopted(answers["nuts"], grounds)
     if grounds.reference.kind != "importance" and "importance" not in answers:
         own.pop("importance", None)
-    if model.groups and grounds.reference.kind != "gibbs" and "gibbs" not in answers:
+    if is_hierarchical(model) and grounds.reference.kind != "gibbs" and "gibbs" not in answers:
         own.pop("gibbs", None)
     return own | answers | own, grounds
 
@@ -79,7 +80,7 @@ def _adopted(answer: Fit, bare: Grounds, otherwise: Grounds | None = None) -> Gr
 def _is_importance_first(model: Model) -> bool:
     from workbench.reference.multilevel import importance
 
-    return bool(model.groups) and importance.is_cheap(model)
+    return bool(model.groups) and importance.is_best(model)
 
 
 def _fault(name: str, refusal: str | None, own: dict[str, Fit], bare: Grounds) -> str:

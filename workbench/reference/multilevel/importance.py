@@ -11,6 +11,10 @@ from workbench.fits.estimates import Draws, affordable_draws
 from workbench.model.model import Model
 from workbench.reference.importance import ImportanceResult, declining, sample_from
 from workbench.reference.integrand import DeclinedError, Integrand, row_work
+from workbench.reference.multilevel.gaussian.integrated import (
+    GaussianLikelihood,
+    integrated_likelihood,
+)
 from workbench.reference.multilevel.levels import common_model, why_not_grouped
 from workbench.reference.multilevel.one_factor import (
     LevelIntegrals,
@@ -25,11 +29,11 @@ from workbench.reference.peaks.search import PeakSearch, start_among
 _MOST_COLUMNS, _MOST_COMMON = 4, 40
 # In rows' log likelihoods, for one point of the common parameters.
 _CHEAP_POINT, _DEAREST_POINT = 1.5e5, 1e6
-_MODE_PASSES = 6
+_MODE_PASSES, _ROWS_A_MICROSECOND = 6, 40
 _LATTICES, _SCALES = (5, 8, 13, 21, 34, 55, 89, 144, 233, 377), (0.6, 0.85, 1.2)
 # The variance of a log likelihood's estimate: in all, and for the average level.
 _MOST_NOISE, _MOST_LEVEL_NOISE = 0.15, 1e-3
-_PROBES = 8
+_PROBES, _ENOUGH_LEVELS = 8, 10
 _WORK_ON_EFFECTS, _LEAST_WHOLE_DRAWS = 1.2e7, 2000
 
 
@@ -37,34 +41,45 @@ def _point_work(model: Model, nodes: int) -> float:
     return model.row_count * row_work(model) * (nodes + _MODE_PASSES)
 
 
-def _likely_work(model: Model) -> float:
-    """Of a point, and with many parameters of the search that goes before."""
-    search = max(model.common_count / 15, 1) ** 2
-    return _point_work(model, 2 * 4 ** len(model.groups[0].columns)) * search
+def gaussian_work(gaussian: GaussianLikelihood) -> float:
+    return _ROWS_A_MICROSECOND * gaussian.products.work
 
 
-def why_not(model: Model) -> str | None:
-    """As a clause to follow "because"."""
+def _likely_work(model: Model) -> float | str:
+    """Of a point, and with many parameters of the search that goes before. Or why there is none."""
+    if model.hyperparameters:
+        return "a learned prior makes a funnel, which `gibbs` suits better"
     if reason := why_not_grouped(model):
         return reason
     if model.common_count > _MOST_COMMON:
         return f"there are more than {_MOST_COMMON} parameters besides the group effects"
+    search, term = max(model.common_count / 15, 1) ** 2, model.groups[0]
+    if not isinstance(gaussian := integrated_likelihood(model), str):
+        return gaussian_work(gaussian) * search
     if len(model.groups) > 1:
         return "the effects of several grouping factors cannot be integrated level by level"
-    if len(model.groups[0].columns) > _MOST_COLUMNS:
-        return f"more than {_MOST_COLUMNS} coefficients vary by {model.groups[0].factor_name}"
-    if _likely_work(model) > _DEAREST_POINT:
-        return f"integrating each level over {model.row_count:,} rows would take too long"
-    return None
+    if len(term.columns) > _MOST_COLUMNS:
+        return f"more than {_MOST_COLUMNS} coefficients vary by {term.factor_name}"
+    return _point_work(model, 2 * 4 ** len(term.columns)) * search
 
 
-def is_cheap(model: Model) -> bool:
-    return not why_not(model) and _likely_work(model) <= _CHEAP_POINT
+def why_not(model: Model) -> str | None:
+    """As a clause to follow "because"."""
+    if isinstance(work := _likely_work(model), str):
+        return work
+    too_long = f"integrating the effects out of {model.row_count:,} rows would take too long"
+    return too_long if work > _DEAREST_POINT else None
 
 
-def _with_likelihood(integrand: Integrand, log_likelihood: LogDensity) -> Integrand:
+def is_best(model: Model) -> bool:
+    """With few levels, the coefficients' spread follows an sd into a tail that the points miss."""
+    if min(len(term.levels) for term in model.groups) < _ENOUGH_LEVELS:
+        return False
+    return not isinstance(work := _likely_work(model), str) and work <= _CHEAP_POINT
+
+
+def _with_likelihood(integrand: Integrand, log_likelihood: LogDensity) -> None:
     integrand.surrogate = lambda z: log_likelihood(integrand.theta_of_z(z))
-    return integrand
 
 
 def find_peaks(
@@ -91,22 +106,35 @@ def sample(
     """The weighted common parameters, and draws that have the effects too."""
     rng = random_stream(seed, "importance reference")
     with declining():
-        integrals, integrand = LevelIntegrals(model), integrand_of(common_model(model))
-        width = integrals.levels.width
-        smooth = gauss_hermite({1: 5, 2: 3}.get(width, 1), width, tolerance=0.03)
-        _with_likelihood(integrand, partial(integrals.log_likelihood, rule=smooth))
-        search = find_peaks(integrand, hints, integrals.anchor_at)
-        rule = _quiet_lattice(integrals, integrand.theta_of_z(_around(search.peaks[0], rng)), rng)
-        _with_likelihood(integrand, partial(integrals.log_likelihood, rule=rule))
-        work = _point_work(model, rule.count)
+        integrand = integrand_of(common_model(model))
+        if isinstance(gaussian := integrated_likelihood(model), str):
+            search, work, completed = _by_levels(model, integrand, hints, rng)
+        else:
+            _with_likelihood(integrand, gaussian.log_likelihood)
+            search, work = find_peaks(integrand, hints, lambda _: None), gaussian_work(gaussian)
+            completed = partial(gaussian.completed, rng=rng)
         found = sample_from(search, integrand.of_z, draws, work, rng)
         theta = integrand.theta_of_z(found.theta).reshape(chains, -1, model.common_count)
         wanted = affordable_draws(model, max(int(_WORK_ON_EFFECTS / work), _LEAST_WHOLE_DRAWS))
         stride = math.ceil(draws / wanted)
-        some = theta[:, ::stride].reshape(-1, model.common_count)
-        whole = np.hstack([some, integrals.draw(some, rule, rng)])
+        whole = completed(theta[:, ::stride].reshape(-1, model.common_count))
     whole = whole.reshape(chains, -1, len(model.names))
     return found, Draws(whole) if stride == 1 else Draws(theta, thinned=whole, stride=stride)
+
+
+def _by_levels(
+    model: Model, integrand: Integrand, hints: Iterable[Array], rng: np.random.Generator
+) -> tuple[PeakSearch, float, Callable[[Array], Array]]:
+    """The peaks, a point's work, and what adds a draw of the effects to points."""
+    integrals = LevelIntegrals(model)
+    width = integrals.levels.width
+    smooth = gauss_hermite({1: 5, 2: 3}.get(width, 1), width, tolerance=0.03)
+    _with_likelihood(integrand, partial(integrals.log_likelihood, rule=smooth))
+    search = find_peaks(integrand, hints, integrals.anchor_at)
+    rule = _quiet_lattice(integrals, integrand.theta_of_z(_around(search.peaks[0], rng)), rng)
+    _with_likelihood(integrand, partial(integrals.log_likelihood, rule=rule))
+    work = _point_work(model, rule.count)
+    return search, work, lambda theta: np.hstack([theta, integrals.draw(theta, rule, rng)])
 
 
 def _around(peak: Peak, rng: np.random.Generator) -> Array:

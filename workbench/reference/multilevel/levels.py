@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from workbench.arrays import Array
+from workbench.model.horseshoe import LOCAL, SLAB
 from workbench.model.links import IDENTITY
 from workbench.model.model import Model
 from workbench.model.terms.group import Group
@@ -19,18 +20,16 @@ _STEP = 0.01  # of the length over which a row's log likelihood bends
 
 def why_not_grouped(model: Model) -> str | None:
     """As a clause to follow "because"."""
-    in_mean = {term.latent.name for term in model.mean.terms if isinstance(term, Group)}
-    others = [v.name for v in model.variables if v.role == "latent" and v.name not in in_mean]
+    known = {term.latent.name for term in model.mean.terms if isinstance(term, Group)}
+    known |= {LOCAL, SLAB}
+    others = [v.name for v in model.variables if v.role == "latent" and v.name not in known]
     return f"{others[0]} is latent, but is no group effect on the mean" if others else None
 
 
 def common_model(model: Model) -> Model:
-    """The same parameters up to the latent ones, with no group terms in the mean."""
-    terms = tuple(term for term in model.mean.terms if not isinstance(term, Group))
+    """Every parameter but the group effects, with no group terms in the mean."""
     scales = tuple(variable for term in model.groups for variable in term.variables[:-1])
-    return replace(
-        model, mean=replace(model.mean, terms=terms), hyperparameters=scales + model.hyperparameters
-    )
+    return replace(model.without_groups(), hyperparameters=scales + model.hyperparameters)
 
 
 def largest_first(model: Model) -> list[Group]:

@@ -11,13 +11,14 @@ from workbench.model.model import Model
 from workbench.reference import newton
 from workbench.reference.density import log_prior
 from workbench.reference.integrand import DeclinedError, row_work
+from workbench.reference.multilevel.gaussian.integrated import integrated_likelihood
+from workbench.reference.multilevel.importance import gaussian_work
 from workbench.reference.multilevel.joint import JointSystem, factoring_work, laplace
 from workbench.reference.multilevel.levels import (
     LevelNormal,
     Levels,
     Quadratics,
     common_model,
-    largest_first,
     why_not_grouped,
 )
 from workbench.reference.multilevel.one_factor import LevelIntegrals, gauss_hermite
@@ -47,11 +48,16 @@ def integral_near(model: Model, theta: Array, *, by_laplace: bool) -> Integral:
     if reason := why_not_grouped(model):
         raise DeclinedError(reason)
     points, rows = len(theta) * (len(theta) + 10), model.row_count * row_work(model)
+    if not isinstance(gaussian := integrated_likelihood(model), str):
+        work = gaussian_work(gaussian)
+        if (len(theta) - len(gaussian.products.origin)) * 4 * len(theta) * work > _MOST_WORK:
+            raise DeclinedError(_TOO_LONG)
+        return Integral(gaussian.log_likelihood, gaussian.completed(theta[None])[0], work)
     if by_laplace or len(model.groups) > 1:
         work = _LAPLACE_PASSES * rows + 4 * factoring_work(model) + _WORK_A_CALL
         if points * work > _MOST_WORK:
             raise DeclinedError(_TOO_LONG)
-        system = JointSystem(model, Levels(model, largest_first(model)[0]))
+        system = JointSystem(model)
         modes = laplace(system, np.pad(theta, (0, len(system.places))), _MODE_TOLERANCE)[1]
 
         def each(at: Array) -> float:

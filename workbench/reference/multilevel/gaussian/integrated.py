@@ -19,11 +19,17 @@ class GaussianLikelihood:
 
     def log_likelihood(self, theta: Array) -> Array:
         """With every constant, and -inf where the scales are impossible."""
-        found = np.empty(len(theta))
+        found, width = np.empty(len(theta)), len(self.products.origin)
+        # Points that differ only in their coefficients share an elimination.
+        scales = theta[:, width : self.model.common_count]
+        _, firsts, kinds = np.unique(scales, return_index=True, return_inverse=True, axis=0)
         with np.errstate(all="ignore"):
-            for which in batches(self.products, len(theta)):
-                solved, coefficients = self._eliminated(theta[which])
-                found[which] = solved.log_constant - solved.squares(coefficients) / 2
+            for which in batches(self.products, len(firsts)):
+                solved = self._eliminated(theta[firsts[which]])[0]
+                own = (which.start <= kinds) & (kinds < which.stop)
+                nodes = kinds[own] - which.start
+                residuals = solved.remainder[nodes] @ solved.offsets(theta[own, :width])
+                found[own] = solved.log_constant[nodes] - np.sum(residuals**2, axis=(1, 2)) / 2
         return np.where(np.isnan(found), -np.inf, found)
 
     def completed(self, theta: Array, rng: np.random.Generator | None = None) -> Array:
