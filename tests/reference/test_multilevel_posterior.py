@@ -1,7 +1,6 @@
 """The exact Gaussian multilevel posterior, against dense algebra on a plain grid of the scales."""
 
 import math
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -13,6 +12,7 @@ from workbench.reference.density import draw_prior, log_joint
 from workbench.reference.find import find_reference
 from workbench.reference.multilevel.gaussian import condensing, integral, posterior
 from workbench.reference.multilevel.gaussian.given_scales import GivenScales
+from workbench.reference.multilevel.gaussian.interpolant import Interpolant
 from workbench.reference.multilevel.gaussian.match import given_scales
 from workbench.verify.exact import identity_with_rows
 
@@ -136,12 +136,45 @@ def correlated():
     return model, Dense(data["y"], fixed, z, axes, prior)
 
 
+def smooth_and_groups():
+    data = simulated(4, 8)
+    data["y"] += np.sin(3 * data["x"])
+    priors = BOUNDED | {"smooth_sd": "Uniform(0, 2)"}
+    model = multilevel_model("y ~ s(x, k=5) + (1 | g)", data=data, priors=priors)
+    design, is_bend = model.rows.design, np.arange(7) < 3
+    z = np.hstack([design[:, 2:], indicators(data)])
+    axes = uniform(0, 2, 16), uniform(0.5, 2, 22), uniform(0, 2, 16)
+    prior = lambda g, sigma, s: (np.eye(7) / np.where(is_bend, s, g) ** 2, sigma)  # noqa: E731
+    return model, Dense(data["y"], list(design.T[:2]), z, axes, prior)
+
+
+def ridge(rows, width):
+    rng = np.random.default_rng(width)
+    design = rng.normal(size=(rows, width))
+    data = {f"x{j}": column for j, column in enumerate(design.T)}
+    data["y"] = design @ rng.normal(0.1, width**-0.5, width) + rng.normal(size=rows)
+    return "y ~ " + " + ".join(list(data)[:-1]), data, design
+
+
+def more_predictors_than_rows():
+    formula, data, design = ridge(20, 70)
+    priors = NORMAL | {"x0": "Normal(1, 3)", "coefficients": "Normal(0, tau)"}
+    priors |= {"tau": "HalfCauchy(1)", "sigma": 1}
+    model, axes = (
+        multilevel_model(formula, data=data, priors=priors),
+        [on_logs(1e-6, 9, 150, stats.halfcauchy())],
+    )
+    prior = lambda tau: (np.eye(69) / tau**2, 1.0)  # noqa: E731
+    return model, Dense(data["y"], [np.ones(20), design[:, 0]], design[:, 1:], axes, prior)
+
+
 def summaries(model, reference):
     """Rows of means, sds and interval ends: for the coefficients and effects, then the scales."""
+    width = len(model.names_of("coefficient"))
     common = summarise(model, reference.posterior, 0.95)
     common = np.array([list(numbers.values()) for numbers in common.values()]).T
     effects = summarise_groups(model, reference.posterior, 0.95).values()
-    return np.hstack([common[:, :2], *(own.reshape(4, -1) for own in effects)]), common[:, 2:]
+    return np.hstack([common[:, :width], *(e.reshape(4, -1) for e in effects)]), common[:, width:]
 
 
 def assert_within_its_error(model, dense):
@@ -161,10 +194,45 @@ def assert_within_its_error(model, dense):
 
 
 @pytest.mark.parametrize(
-    "case", [no_variation, precise, three_levels, prior_in_conflict, crossed, correlated]
+    "case",
+    [
+        no_variation,
+        precise,
+        three_levels,
+        prior_in_conflict,
+        crossed,
+        correlated,
+        smooth_and_groups,
+        more_predictors_than_rows,
+    ],
 )
 def test_every_number_is_within_the_stated_error(case):
     assert_within_its_error(*case())
+
+
+@pytest.mark.parametrize("unit", [1e-6, 1e6])
+def test_a_learned_mean_in_any_units(unit):
+    formula, data, design = ridge(30, 4)
+    priors = {"coefficients": "Normal(m, tau)", "m": f"Normal({unit:f}, {3 * unit:f})"}
+    priors |= {"tau": f"HalfNormal({unit:f})", "sigma": unit}
+    model = multilevel_model(f"{formula} - 1", data=data | {"y": unit * data["y"]}, priors=priors)
+    # The mean is the coefficient of the columns' sum, and the others depart from it.
+    axes, prior = [on_logs(1e-6, 9, 100, stats.halfnorm())], lambda tau: (np.eye(4) / tau**2, 1.0)
+    dense, reference = (
+        Dense(data["y"], [design.sum(axis=1)], design, axes, prior),
+        find_reference(model),
+    )
+    assert (
+        abs(reference.log_normaliser + 30 * math.log(unit) - dense.log_evidence) < reference.error
+    )
+    found = reference.posterior.marginals(model)
+    expected = (
+        np.transpose(dense.moments(dense.means, dense.sds))[0],
+        dense.moments(dense.scales[0]),
+    )
+    for name, (mean, sd) in zip(("m", "tau"), expected, strict=True):
+        errors = np.array([found[name].mean, found[name].sd]) / unit - [mean, sd]
+        assert np.abs(errors).max() < reference.error * sd
 
 
 def test_the_interval_of_a_scale():
@@ -174,13 +242,17 @@ def test_the_interval_of_a_scale():
     assert np.abs(scale[2:] - ends).max() < 3 * reference.error * scale[1]
 
 
-def test_the_shortcuts_for_a_costly_likelihood_keep_the_stated_error(monkeypatch):
-    def costly(model):
-        found = given_scales(model)
-        return replace(found, products=replace(found.products, work=3e4))
+@pytest.mark.parametrize(("case", "work"), [(no_variation, 3e4), (correlated, 500)])
+def test_the_shortcuts_for_a_costly_likelihood_keep_the_stated_error(case, work, monkeypatch):
+    # Too few evaluations are then affordable, so a polynomial has to stand in for the rest.
+    monkeypatch.setattr(GivenScales, "work", work)
+    assert_within_its_error(*case())
 
-    monkeypatch.setattr("workbench.reference.multilevel.gaussian.match.given_scales", costly)
-    # Only 3,000 evaluations are then affordable, so a polynomial has to stand in for the rest.
+
+def test_a_rough_polynomial_is_corrected(monkeypatch):
+    right = Interpolant.__call__
+    monkeypatch.setattr(GivenScales, "work", 500)
+    monkeypatch.setattr(Interpolant, "__call__", lambda own, u: right(own, u) + 0.15 * u[:, 1])
     assert_within_its_error(*no_variation())
 
 
@@ -262,6 +334,19 @@ def test_given_the_scales_it_matches_dense_algebra(name):
     np.testing.assert_allclose(sds[0] ** 2, variances, rtol=1e-5)
 
 
+def test_a_weight_repeats_its_row():
+    data = multilevel_data() | {"n": np.arange(90) % 4}
+    repeated = {name: np.repeat(values, data["n"]) for name, values in data.items()}
+    formula, scales = "y ~ x + (1 | g) + (1 | h)", np.array([[0.5, 0.7, 1.1]])
+    found, expected = (
+        np.hstack([given.log_likelihood(m, scales)[None], *given.moments(m, scales)])
+        for own, keys in ((data, {"weights": "n"}), (repeated, {}))
+        for m in [multilevel_model(formula, data=own, priors=NORMAL, **keys)]
+        for given in [given_scales(m)]
+    )
+    np.testing.assert_allclose(found, expected)
+
+
 def test_shifted_data_move_only_the_intercept():
     data = multilevel_data()
     near, far = (
@@ -297,6 +382,7 @@ def test_an_integral_that_is_too_rough_is_not_called_exact(monkeypatch):
     [
         ("y ~ x + (1 | g)", {"x": "Laplace(0, 1)"}, "x has a Laplace prior"),
         ("y ~ x + (x + w + se + x:w | g)", {}, "16 scales"),
+        ("y ~ x + w", {"coefficients": "Horseshoe(1, 1)"}, "latent variables"),
         (["y ~ x + (1 | g)", "sigma ~ x"], {}, "sigma has a formula"),
     ],
 )

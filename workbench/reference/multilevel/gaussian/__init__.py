@@ -1,1 +1,1 @@
-"""Gaussian models with group terms or known errors, in which everything Normal integrates out."""
+"""Gaussian models in which all but a few scales integrates out: groups, smooths and hyperpriors."""

@@ -5,47 +5,56 @@ They are some of the integral's points, raked so that polynomials in the scales 
 """
 
 import math
-from itertools import combinations_with_replacement
 
 import numpy as np
 from scipy import linalg, special
 
 from workbench.arrays import Array
 from workbench.reference.marginals import mixture_quantile
-from workbench.reference.multilevel.gaussian.integral import (
+from workbench.reference.multilevel.gaussian.points import (
     END_SLACK,
     ENDS,
-    GOAL,
+    Polynomials,
     ScaleIntegral,
 )
 from workbench.reference.multilevel.gaussian.scales import SLIGHT_WORK, ScaleDensity
 
-_FIRST_NODES, _MOST_NODES = 512, 16_384
-_NODES_A_TERM, _MOST_TERMS, _MOST_DEGREE = 6, 220, 8
+_FIRST_NODES, _MOST_NODES = 512, 32_768
 _MOST_CELLS, _BLOCK_CELLS = 1.5e7, 500_000
 _WATCHED = 200  # unknowns whose interval ends count in the error: those that vary most by node
-_BLOCK = 4096
 
 type Rule = tuple[Array, Array, Array, Array]  # scales, weights, and the unknowns' means and sds
 
 
 def condense(
-    density: ScaleDensity, integral: ScaleIntegral, orders: Array, rng: np.random.Generator
+    density: ScaleDensity,
+    integral: ScaleIntegral,
+    orders: Array,
+    goal: float,
+    rng: np.random.Generator,
 ) -> tuple[Rule, float]:
     """With its error in posterior sds. The unknowns' moments exist below these `orders`."""
     least = 2 * len(density.parameters) + 4
-    most = max(min(_MOST_NODES, _MOST_CELLS / len(orders), density.points_left / 4), least)
-    count = max(min(_FIRST_NODES, SLIGHT_WORK / 4 / density.work), least)
-    if count < _FIRST_NODES / 16 and (found := _on_simplex(density, integral, orders))[1] < GOAL:
+    work = 4 * density.work + 5e-5 * density.width**2 * len(orders)  # of a node's means and sds
+    most = max(min(_MOST_NODES, _MOST_CELLS / len(orders), density.work_left / 2 / work), least)
+    count = int(max(min(_FIRST_NODES, SLIGHT_WORK / work, most), least))
+    if count < _FIRST_NODES / 16 and (found := _on_simplex(density, integral, orders))[1] < goal:
         return found
+    points, places, logs = integral.sample.points, np.zeros(0, np.intp), np.zeros(0)
+    means, sds = np.zeros((2, 0, len(orders)))
     while True:
-        u, weights, features = _nodes(density, integral, int(count), rng)
-        scales = density.space.constrain(u)
-        rule = scales, weights, *density.given.moments(density.model, scales)
+        places = np.append(places, new := integral.picked(count - len(places), rng)[0])
+        logs = np.append(logs, -integral.log_emphasis[new])
+        if integral.is_corrected:
+            logs[-len(new) :] += density(points[new]) - integral.heights[new]
+        found = density.given.moments(density.model, density.constrain(points[new]))
+        means, sds = np.vstack([means, found[0]]), np.vstack([sds, found[1]])
+        weights, features = _weights(density, integral, places, special.softmax(logs))
+        rule = density.constrain(points[places]), weights, means, sds
         error = _error(rule, orders, features) if len(features) else math.inf
-        if error < GOAL or count >= most:
+        if error < goal or count >= int(most):
             return rule, error
-        count = min(count * np.clip(1.3 * error / GOAL, 2, 8), most)
+        count = min(int(count * np.clip(error / goal, 1.5, 4)), int(most))
 
 
 def _on_simplex(
@@ -56,7 +65,7 @@ def _on_simplex(
     centre, even = weights @ u, np.full(size + 1, 1 / (size + 1))
     root = np.linalg.cholesky((u - centre).T * weights @ (u - centre))
     corners = math.sqrt(size + 1) * linalg.helmert(size + 1).T @ root.T
-    scales = density.space.constrain(np.vstack([centre, centre + corners]))
+    scales = density.constrain(np.vstack([centre, centre + corners]))
     means, sds = density.given.moments(density.model, scales)
     changes = np.array([means[1:] - means[0], sds[1:] - sds[0]]) / sds[0]
     # The second-order part, which the rule has, stands for the higher ones, which it lacks.
@@ -109,39 +118,18 @@ def _error(rule: Rule, orders: Array, features: Array) -> float:
     return float(np.nan_to_num(worst, nan=math.inf))
 
 
-def _nodes(
-    density: ScaleDensity, integral: ScaleIntegral, count: int, rng: np.random.Generator
-) -> tuple[Array, Array, Array]:
-    """Points, weights and the features that they keep, which are none if raking failed."""
-    u, weights, size = integral.sample.points, integral.sample.weights, len(density.parameters)
-    x = density.smooth_coordinates(u, u[weights.argmax()])
-    x -= weights @ x
-    x = np.tanh(x / np.sqrt(weights @ x**2) / 4)
-    x = 2 * (x - x.min(axis=0)) / np.ptp(x, axis=0) - 1
-    room = min(count / _NODES_A_TERM, _MOST_TERMS)
-    degree = max(k for k in range(1, _MOST_DEGREE + 1) if k == 1 or math.comb(k + size, k) <= room)
-    terms = list(combinations_with_replacement(range(size + 1), degree))[1:]
-    powers = np.array([np.bincount(term, minlength=size + 1)[1:] for term in terms])
-    degrees = np.append(powers.sum(axis=1), [2] * integral.squares.shape[1])
-
-    def features(which: Array | slice) -> Array:
-        found, tables = np.ones(1), np.polynomial.chebyshev.chebvander(x[which].T, degree)
-        for table, own in zip(tables, powers.T, strict=True):
-            found = found * np.ascontiguousarray(table.T)[own]
-        # The unknowns' variances can grow as the scales' squares, which no polynomial in x does.
-        return np.vstack([found, integral.squares[which].T])
-
-    target = sum(features(block) @ weights[block] for block in _blocks(len(u), _BLOCK))
-    # A handful of points may well not surround the target, and picking again costs little.
-    tries = []
-    for _ in range(max(_FIRST_NODES // 4 // count, 1)):
-        chosen, shares = integral.picked(count, rng)
-        table = features(chosen).T - target
-        for top in range(degree, 0, -1):
-            if len((raked := _raked(table[:, degrees <= top], shares))[1]):
-                break
-        tries.append((u[chosen], *raked))
-    return min(tries, key=lambda found: (not len(found[2]), found[1] @ found[1]))
+def _weights(
+    density: ScaleDensity, integral: ScaleIntegral, places: Array, shares: Array
+) -> tuple[Array, Array]:
+    """Of the points at these places, with the features that they keep: none if raking fails."""
+    x = density.smooth_coordinates(integral.sample.points, integral.centre)
+    terms = Polynomials(integral, x, len(places))
+    target = sum(integral.sample.weights[block] @ terms.at(block) for block in terms.blocks)
+    table = terms.at(places) - target
+    for top in range(terms.powers.max(), 0, -1):
+        if len((found := _raked(table[:, terms.degrees <= top], shares))[1]):
+            break
+    return found
 
 
 def _raked(features: Array, shares: Array) -> tuple[Array, Array]:
@@ -156,5 +144,8 @@ def _raked(features: Array, shares: Array) -> tuple[Array, Array]:
             return weights, features
         curvature = features.T * weights @ features + 1e-10 * np.eye(len(miss))
         tried = logs - np.outer(lengths, features @ np.linalg.solve(curvature, miss))
-        logs = tried[np.argmin(special.logsumexp(tried, axis=1))]
+        totals = special.logsumexp(tried, axis=1)
+        if not totals.min() > -1:  # the weights would be too uneven, if they exist
+            break
+        logs = tried[totals.argmin()]
     return shares, features[:0]

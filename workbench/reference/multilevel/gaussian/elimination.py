@@ -122,6 +122,8 @@ class Elimination:
 
     def _by_qr(self, left: Array) -> Array:
         within, crossed = self.products.within, self.products.crossed_count
+        if not self.terms:
+            return np.broadcast_to(within, (len(self.sigma), *within.shape))
         fixed = np.vstack([within, np.eye(crossed, len(within))]).T
         columns = np.concatenate([left.T, np.broadcast_to(fixed, (len(left.T), *fixed.shape))], 2)
         self._scale(columns[..., : len(left) + len(within)], slice(None), transposed=True)

@@ -1,12 +1,15 @@
 """The Normal posterior of the coefficients and effects given the scales, at a batch of nodes.
 
-The scales are the common parameters after the coefficients: sds, correlations and sigma.
+The scales are the common parameters after the coefficients: sds, correlations, sigma and
+hyperparameters. A smooth is coefficients whose priors share an sd.
 """
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
+from scipy import linalg
 
 from workbench.arrays import Array
 from workbench.model.model import Model
@@ -23,6 +26,7 @@ from workbench.reference.multilevel.gaussian.elimination import (
 from workbench.reference.multilevel.gaussian.products import Products
 
 _BLOCK_CELLS = 1_500_000
+_WIDE = 64  # coefficients, from which it pays to use that the priors' rows are triangular
 
 
 @dataclass(frozen=True)
@@ -30,12 +34,23 @@ class GivenScales:
     products: Products
     coefficients: Variable  # with Normal or flat priors
 
+    @cached_property
+    def work(self) -> float:
+        """Of one node, in the units of `Products.work`."""
+        width = len(self.products.within) - self.products.crossed_count
+        rows = (
+            width
+            if self.products.order
+            else min(width, np.count_nonzero(np.diagonal(self.products.within)))
+        )
+        return self.products.work + width * (0.2 + width * (0.02 + rows * 1e-4))
+
     def padded(self, scales: Array) -> Array:
         """As common thetas, whose coefficients are 0."""
         return np.hstack([np.zeros((len(scales), len(self.products.origin))), scales])
 
     def prior_rows(self, values: NamedDraws, count: int) -> tuple[Array, Array]:
-        """Rows like those of [X y] that stand for the priors, and their log constant."""
+        """The priors as a triangle of rows like those of [X y], and their log constant."""
         origin, joint = self.products.origin, self.coefficients.joint_prior
         if isinstance(joint, CoefficientPrior):
             directions, means = joint.root, joint.root @ joint.mean
@@ -47,11 +62,13 @@ class GivenScales:
             directions, constant = np.eye(len(origin)), 0.0
             if self.coefficients.centre is not None:
                 directions[0] = self.coefficients.centre
-            priors = list(self.coefficients.marginal_priors.values())
-            directions = directions[[prior.kind.proper for prior in priors]]
-            means, sds = np.empty((2, count, len(directions)))
-            for j, given in enumerate(p.given(values) for p in priors if p.kind.proper):
-                means[:, j], sds[:, j] = given["mu"], given["sigma"]
+            means, sds = np.zeros((count, len(origin))), np.ones((count, len(origin)))
+            for j, prior in enumerate(self.coefficients.marginal_priors.values()):
+                if prior.kind.proper:
+                    given = prior.given(values)
+                    means[:, j], sds[:, j] = given["mu"], given["sigma"]
+                else:
+                    directions[j], constant = 0, constant + LOG_2PI / 2
         rows = np.empty((count, len(directions), len(origin) + 1))
         rows[..., :-1], rows[..., -1] = directions, means - directions @ origin
         return rows / sds[..., None], constant - np.sum(np.log(sds) + LOG_2PI / 2, axis=-1)
@@ -63,9 +80,7 @@ class GivenScales:
         for which in batches(self.products, len(scales), sides):
             solved = Elimination(model, self.products, self.padded(scales[which]))
             rows, constant = self.prior_rows(solved.values, len(solved.sigma))
-            rows = np.concatenate([solved.remainder, rows], axis=1)
-            order = largest_rows_first(rows[len(rows) // 2, :, :-1])
-            root = np.linalg.qr(rows[:, order], mode="r")
+            root = _joined(solved.remainder, rows)
             volume = (root.shape[1] - 1) * LOG_2PI / 2 - log_determinant(root[:, :-1, :-1])
             value = solved.log_constant + constant + volume - root[:, -1, -1] ** 2 / 2
             yield which, solved, root[:, :-1], value
@@ -121,6 +136,17 @@ class GivenScales:
                 variances[which] += np.einsum("nus,nus->nu", loadings, loadings)
         means[:, :width] += products.origin
         return means, np.sqrt(variances)
+
+
+def _joined(data: Array, priors: Array) -> Array:
+    """The triangular factors of two stacks of rows."""
+    if data.shape[2] < _WIDE:
+        rows = np.concatenate([data, priors], axis=1)
+        return np.linalg.qr(rows[:, largest_rows_first(rows[len(rows) // 2, :, :-1])], mode="r")
+    roots = np.pad(priors, ((0, 0), (0, 1), (0, 0)))
+    for root, rows in zip(roots, data, strict=True):
+        root[:] = linalg.lapack.dtpqrt(0, 16, root, rows[rows.any(axis=1)])[0]
+    return roots
 
 
 def _offsets(root: Array, noise: Array, response: float) -> Array:

@@ -1,122 +1,117 @@
 """Integrate over the scales, on quasi-random points from a mixture that is fitted to them."""
 
 import math
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import replace
 
 import numpy as np
 from scipy import special
 
 from workbench.arrays import Array
-from workbench.fits.marginals import Tabulated
 from workbench.reference.importance.mixture import Mixture
 from workbench.reference.importance.sampling import WeightedSample
 from workbench.reference.integrand import DeclinedError
 from workbench.reference.multilevel.gaussian.interpolant import Interpolant
+from workbench.reference.multilevel.gaussian.points import (
+    COPIES,
+    MOST_TERMS,
+    POINTS_A_TERM,
+    Polynomials,
+    ScaleIntegral,
+)
 from workbench.reference.multilevel.gaussian.scales import SLIGHT_WORK, ScaleDensity
 from workbench.reference.newton import Peak
 
-GOAL = 0.005  # for each of three sources of error, in posterior sds
-# From the same points, such a quantile is found about this many times less closely than a mean.
-ENDS, END_SLACK = np.array([0.025, 0.975]), 3.0
-_COPIES = 8  # scrambled independently, so that their spread measures the error
+_GOAL, _SLIGHT_MISS = 0.0065, 0.004  # in posterior sds: of the points, and of the polynomial
 _PILOT, _LEAST_POINTS, _MOST_POINTS = 2048, 2**15, 2**20
 _MOST_ROUNDS, _GOOD_SHARE, _POOR_SHARE = 8, 0.85, 0.4
-_MOST_TERMS = 3000  # of an interpolant
+_LARGEST_INTERPOLANT = 3000  # terms
 _TERMS_A_WORK = 50  # with more, it would save little
 _RIM = 0.1  # the outer share of the range, whose mass stands for that beyond it
-_SCORES = np.linspace(-4.5, 4.5, 181)
-
-
-@dataclass(frozen=True)
-class ScaleIntegral:
-    """Only the points that have some weight."""
-
-    sample: WeightedSample
-    heights: Array  # the log density at each
-    values: Array  # the reported scales
-    orders: Array  # below which their moments exist
-    copies: Array  # the scrambling that each came from
-    log_normaliser: float
-    error: float = math.inf
-
-    @cached_property
-    def _standard(self) -> tuple[Array, Array]:
-        """The values less their means, over their units; and those, which are sds if any exist."""
-        weights = self.sample.weights
-        values = self.values - weights @ self.values
-        units = np.sqrt(weights @ values**2)
-        for j in np.flatnonzero(self.orders <= 2):
-            units[j] = np.ptp(_quantiles(values[:, j], weights, ENDS)) / 2
-        return values / np.where(units > 0, units, 1), units
-
-    @cached_property
-    def squares(self) -> Array:
-        return self._standard[0][:, self.orders > 2] ** 2
-
-    @cached_property
-    def influence(self) -> Array:
-        """Each point's first-order effect on the log evidence, the means and the sds."""
-        shifts = self._standard[0][:, self.orders > 1]
-        return np.column_stack([np.ones(len(shifts)), shifts, (self.squares - 1) / 2])
-
-    @cached_property
-    def emphasised(self) -> WeightedSample:
-        """The points' places, weighted as they matter to the moments, which is more in a tail."""
-        lift = np.log(np.abs(self.influence).max(axis=1))
-        return WeightedSample(np.arange(len(lift)), self.sample.log_weights + lift)
-
-    def picked(self, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
-        """The places of a few points that stand for them all, and their weights."""
-        chosen = rng.choice(len(self.heights), count, p=self.emphasised.weights)
-        return chosen, special.softmax(
-            (self.sample.log_weights - self.emphasised.log_weights)[chosen]
-        )
-
-    def spread(self) -> float:
-        """Three standard errors of the log evidence, or of the worst mean, sd or interval end."""
-        weights, columns = self.sample.weights, list(self.influence.T)
-        for values in self._standard[0].T:
-            around = _quantiles(values, weights, ENDS[:, None] + [-0.005, 0, 0.005])
-            for end, (low, at, high) in zip(ENDS, around, strict=True):
-                columns.append(((values < at) - end) * (high - low) / 0.01 / END_SLACK)
-        by_copy = np.array([np.bincount(self.copies, weights * c, _COPIES) for c in columns])
-        return 3 * math.sqrt(_COPIES) * float(by_copy.std(axis=1, ddof=1).max())
-
-    def tables(self) -> tuple[Tabulated, ...]:
-        pairs = zip(self.values.T, self.orders, strict=True)
-        return tuple(_tabulate(values, self.sample.weights, order) for values, order in pairs)
+_CHEAP = 15  # work, below which no polynomial pays
+_DOUBTFUL = 0.005  # the share of points that are farthest, and of those that are heaviest
+_MOST_CORRECTING = 8000  # points
 
 
 def integrate(
     density: ScaleDensity, peaks: list[Peak], orders: Array, rng: np.random.Generator
 ) -> ScaleIntegral:
     """`orders` are those below which the moments of the reported scales exist."""
-    if density.work * _LEAST_POINTS > SLIGHT_WORK:
-        growth = np.clip(np.ceil(orders[: len(density.parameters)]) - 1, 0, 2) * ~density.is_bounded
-        interpolant, tolerance = Interpolant(density, peaks, growth), 10 * GOAL
-        cubature = _Cubature(density, interpolant, peaks, orders, rng)
-        most_terms = int(min(_MOST_TERMS, _TERMS_A_WORK * density.work))
-        while interpolant.refine(tolerance, most_terms) and tolerance > 1e-7:
-            tolerance /= 3
-            # A first test on few points is worth making only if it costs less than the integral.
-            is_dear = density.work * 10 > SLIGHT_WORK
-            if is_dear or _miss(density, interpolant, cubature.adapt(), rng) < 0.7 * GOAL:
-                if not (found := cubature.run()).error < 1.4 * GOAL:
-                    break
-                if (miss := _miss(density, interpolant, found, rng)) < GOAL:
-                    return replace(found, error=math.hypot(found.error, miss))
+    if density.work > _CHEAP and (found := _by_interpolant(density, peaks, orders, rng)):
+        return found
     if density.points_left < 2 * _LEAST_POINTS:
         raise DeclinedError("the scales are too far from Normal to integrate on so many effects")
     return _Cubature(density, density, peaks, orders, rng).run()
 
 
-def _miss(
-    density: ScaleDensity, interpolant: Interpolant, found: ScaleIntegral, rng: np.random.Generator
-) -> float:
-    """A log density that is off by e, as a root mean square, moves no mean by more than e sds."""
-    chosen, weights = found.picked(8 + len(interpolant.places) // 8, rng)
-    return math.sqrt(weights @ (density(found.sample.points[chosen]) - found.heights[chosen]) ** 2)
+def _by_interpolant(
+    density: ScaleDensity, peaks: list[Peak], orders: Array, rng: np.random.Generator
+) -> ScaleIntegral | None:
+    growth = np.clip(np.ceil(orders[: len(density.parameters)]) - 1, 0, 2) * ~density.is_bounded
+    interpolant, tolerance = Interpolant(density, peaks, growth), 0.15
+    most_terms = int(min(_LARGEST_INTERPOLANT, _TERMS_A_WORK * density.work))
+
+    def miss_of(found: ScaleIntegral) -> float:
+        """A log density that is off by this root mean square moves no mean by more, in sds."""
+        chosen, weights = found.picked(8 + len(interpolant.places) // 6, rng)
+        misses = density(found.sample.points[chosen]) - found.heights[chosen]
+        return math.sqrt(weights @ misses**2)
+
+    def is_worth_correcting(miss: float) -> bool:
+        cheap = max(10 * len(interpolant.places), SLIGHT_WORK / density.work)
+        return _points_to_correct(miss) < min(cheap, _MOST_CORRECTING, density.points_left / 3)
+
+    while (tolerance := tolerance / 3) > 1e-7 and interpolant.refine(tolerance, most_terms):
+        cubature = _Cubature(density, interpolant, peaks, orders, rng)
+        # A first test, on a rough integral, is worth making only if it costs less than a full one.
+        miss = miss_of(cubature.adapt()) if 10 * density.work < SLIGHT_WORK else 0.0
+        if not (miss < _SLIGHT_MISS or is_worth_correcting(miss)):
+            continue
+        if not (found := cubature.run()).error < 1.2 * _GOAL:
+            return None
+        # Many points can find a far region, where the polynomial is wrong, that few do not.
+        miss = max(miss, miss_of(found))
+        if miss < _SLIGHT_MISS:
+            return replace(found, error=math.hypot(found.error, miss))
+        if (count := _points_to_correct(miss)) < min(2 * _MOST_CORRECTING, density.points_left / 2):
+            found = _corrected(density, found, int(count), rng)
+            if found.error < 1.3 * _GOAL:
+                return found
+    return None
+
+
+def _points_to_correct(miss: float) -> float:
+    return POINTS_A_TERM * MOST_TERMS + (4 * miss / _SLIGHT_MISS) ** 2
+
+
+def _corrected(
+    density: ScaleDensity, found: ScaleIntegral, count: int, rng: np.random.Generator
+) -> ScaleIntegral:
+    """Regress the true density's ratio to the polynomial's on all that is read from the points."""
+    points, (chosen, weights) = found.sample.points, found.picked(count, rng)
+    terms = Polynomials(found, density.smooth_coordinates(points, found.centre), count)
+
+    def table(which: Array | slice) -> Array:
+        return np.hstack([terms.at(which), found.full_influence[which]])
+
+    root, own = np.sqrt(weights), table(chosen)
+    misses = np.expm1(np.minimum(density(points[chosen]) - found.heights[chosen], 20))
+    left, values, right = np.linalg.svd(root[:, None] * own, full_matrices=False)
+    rank = np.sum(values > 1e-6 * values[0])
+    fit = (root * misses @ left / values)[:rank] @ right[:rank]
+    # As if each point had been left out of the fit.
+    residuals = weights * (misses - own @ fit) / (1 - np.sum(left[:, :rank] ** 2, axis=1))
+    error = 3 * np.linalg.norm(residuals * found.full_influence[chosen].T, axis=1).max()
+    ratios = 1 + np.concatenate([table(block) @ fit for block in terms.blocks])
+    floored = np.maximum(ratios, 1e-3)
+    error += np.abs(found.sample.weights * (floored - ratios) @ found.full_influence).max()
+    return replace(
+        found,
+        sample=WeightedSample(points, found.sample.log_weights + np.log(floored)),
+        heights=found.heights + np.log(floored),
+        log_normaliser=found.log_normaliser + math.log(found.sample.weights @ floored),
+        error=math.hypot(found.error, error),
+        is_corrected=True,
+    )
 
 
 class _Cubature:
@@ -129,7 +124,9 @@ class _Cubature:
         rng: np.random.Generator,
     ) -> None:
         self.scales, self.density, self.orders, self.rng = scales, density, orders, rng
-        self.ends = density.ends if isinstance(density, Interpolant) else scales.reach(peaks)
+        self.ends = scales.reach(peaks)
+        if isinstance(density, Interpolant) and not density.is_helped:
+            self.ends = density.ends
         self.inner = self.ends + _RIM * (peaks[0].position - self.ends)
         parts = zip(*((peak.log_mass, peak.position, peak.root) for peak in peaks), strict=True)
         self.mixture = Mixture.of_peaks(*map(np.array, parts))
@@ -137,10 +134,17 @@ class _Cubature:
     def weigh(self, count: int, copies: int = 1) -> ScaleIntegral:
         u = np.vstack([self.mixture.draw(count // copies, self.rng) for _ in range(copies)])
         places = np.flatnonzero(np.all((u > self.ends[0]) & (u < self.ends[1]), axis=1))
-        heights = self.density(u[places])
         blocks = np.array_split(u[places], count // _PILOT)
-        proposal = [np.logaddexp.reduce(self.mixture.parts(block)) for block in blocks]
-        logs = heights - np.concatenate(proposal)
+        proposal = np.concatenate([np.logaddexp.reduce(self.mixture.parts(b)) for b in blocks])
+        heights = self.density(u[places])
+        if isinstance(self.density, Interpolant) and self.density.is_helped:
+            # Far from its nodes a polynomial can hide mass, or invent it.
+            low, high = self.density.ends
+            doubtful = np.any((u[places] < low) | (u[places] > high), axis=1)
+            for oddness in (-proposal, heights - proposal):
+                doubtful |= oddness > np.quantile(oddness[~doubtful], 1 - _DOUBTFUL, method="lower")
+            heights[doubtful] = self.scales(u[places[doubtful]])
+        logs = heights - proposal
         if not (kept := logs > logs.max(initial=-np.inf) - 200).any():
             raise DeclinedError("the density of the scales is not finite near its peak")
         places, total = places[kept], float(special.logsumexp(logs, b=1 / count))
@@ -165,38 +169,22 @@ class _Cubature:
         self.adapt()
         count, refits = _LEAST_POINTS, 3
         while True:
-            found = self.weigh(count, _COPIES)
+            found = self.weigh(count, COPIES)
             points, weights, spread = found.sample.points, found.sample.weights, found.spread()
             on_rim = np.any((points < self.inner[0]) | (points > self.inner[1]), axis=1)
             lost = 2 * float(np.abs(weights[on_rim] @ found.influence[on_rim]).max())
             most = min(_MOST_POINTS, self.scales.work_left / self.density.work)
-            wanted = count * (1.1 * spread / GOAL) ** 1.5
+            wanted = count * (1.1 * spread / _GOAL) ** 1.5
+            share = found.emphasised.effective_size / count
+            is_hopeless = wanted > 8 * most and not (share < _POOR_SHARE and refits)
+            if spread < _GOAL or 2 * count > most or lost > _GOAL or is_hopeless:
+                return replace(found, error=spread + lost)
             # So many points can show a far region that matters, which the pilot missed.
-            is_poor = found.emphasised.effective_size < _POOR_SHARE * count
-            if is_poor and spread > GOAL and refits and count < most:
+            if share < _GOOD_SHARE and refits:
                 chosen = points[found.emphasised.resampled(4 * _PILOT, self.rng)]
                 even, refits = np.full(len(chosen), 1 / len(chosen)), refits - 1
-                for _ in range(3):
+                for _ in range(2):
                     self.mixture = self.mixture.adapted(chosen, even, split=True)
-                continue
-            if spread < GOAL or not (2 * count <= most > wanted / 8 and lost < 2 * GOAL):
-                return replace(found, error=spread + lost)
-            count = 2 ** int(min(math.ceil(math.log2(min(wanted, 8 * count))), math.log2(most)))
-
-
-def _quantiles(values: Array, weights: Array, levels: Array) -> Array:
-    rank = np.argsort(values)
-    return np.interp(levels, np.cumsum(weights[rank]) - weights[rank] / 2, values[rank])
-
-
-def _tabulate(values: Array, weights: Array, order: float) -> Tabulated:
-    """The distribution of a scale whose moments exist below this order."""
-    mean, levels = float(weights @ values), special.ndtr(_SCORES)
-    sd = math.sqrt(weights @ (values - mean) ** 2) if order > 2 else math.inf
-    x = _quantiles(values, weights, levels)
-    # The slope of the quantile function is noisy, so its log is smoothed.
-    rises, kernel = np.gradient(x), np.exp(-0.5 * ((_SCORES - _SCORES[:, None]) / 0.1) ** 2)
-    kernel, rises = kernel[:, rises > 0], rises[rises > 0]
-    density = np.gradient(levels) / np.exp(kernel @ np.log(rises) / kernel.sum(axis=1))
-    levels[[0, -1]] = 0, 1
-    return Tabulated(mean if order > 1 else math.inf, sd, x, levels, np.nan_to_num(density))
+                wanted = wanted * share if share > _POOR_SHARE else count
+            wanted = np.clip(wanted, count, 8 * count)
+            count = 2 ** int(min(math.ceil(math.log2(wanted)), math.log2(most)))

@@ -13,6 +13,7 @@ from workbench.reference.newton import Peak
 _DROP = 12.0  # of the log density, at the ends of the range
 _SCORES = np.linspace(-6, 6, 481)
 _MOST_DEGREE = 40
+_DEAR = 1500  # work
 _BLOCK_CELLS = 1_000_000
 
 
@@ -21,6 +22,7 @@ class Interpolant:
 
     def __init__(self, density: ScaleDensity, peaks: list[Peak], growth: Array) -> None:
         """The moments that matter grow as `exp(growth * u)`."""
+        self.is_helped = density.work <= _DEAR  # by the true density, at doubtful points
         self.density, self.centre = density, peaks[0].position
         self.ends = _range(density, peaks, growth)
         sides = np.abs(self.ends - self.centre)[(_SCORES > 0).astype(int)]
@@ -43,7 +45,7 @@ class Interpolant:
     @property
     def work(self) -> float:
         """Of a point of the integral, with its drawing and weighing."""
-        return 3 + 3e-3 * len(self.places)
+        return 3 + 3e-3 * len(self.places) + 0.02 * self.density.work * self.is_helped
 
     def _smooth(self, u: Array) -> Array:
         return self.density.smooth_coordinates(u, self.centre)
@@ -58,7 +60,7 @@ class Interpolant:
 
     def __call__(self, u: Array) -> Array:
         """The log density, with the priors exact."""
-        self.density.work_left -= len(u) * self.work
+        self.density.work_left -= len(u) * (3 + 3e-3 * len(self.places))
         blocks = np.array_split(u, len(u) * len(self.places) // _BLOCK_CELLS + 1)
         values = np.concatenate([self.coefficients @ self._terms(block) for block in blocks])
         return values + self.density.log_prior(u)

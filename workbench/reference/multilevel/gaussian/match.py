@@ -1,4 +1,4 @@
-"""The exact answer for a Gaussian model with group terms or known standard errors."""
+"""The exact answer for a Gaussian model with group terms, smooths, hyperpriors or known errors."""
 
 import math
 from typing import Literal
@@ -52,9 +52,10 @@ def _reference(density: ScaleDensity) -> Reference:
     model, given, count = density.model, density.given, len(density.parameters)
     if count:
         posterior, log_normaliser, error = _integrated(density)
+        unknowns = "coefficients" + " and group effects" * bool(model.groups)
         description = (
-            "Given the scales (sds, correlations and sigma) the coefficients and group effects are "
-            f"exactly Normal, which leaves {counted(count, 'dimension')} to integrate numerically."
+            f"Given the other parameters, the {unknowns} are exactly Normal, which leaves "
+            f"{counted(count, 'dimension')} to integrate numerically."
         )
     else:
         none = np.zeros((1, 0))
@@ -81,9 +82,10 @@ def _integrated(density: ScaleDensity) -> tuple[MultilevelPosterior, float, floa
     orders, count = density.orders(peaks[0]), len(density.model.reported_names) - density.width
     integral = integrate(density, peaks, orders[:count], rng)
     _require_small(integral.error)
-    rule, rule_error = condense(density, integral, orders[count:], rng)
+    goal = 0.9 * math.sqrt(_LARGEST_ERROR**2 - integral.error**2)
+    rule, rule_error = condense(density, integral, orders[count:], goal, rng)
     _require_small(error := math.hypot(integral.error, rule_error))
-    pool = density.space.constrain(integral.sample.resampled(_POOL, rng))
+    pool = density.constrain(integral.sample.resampled(_POOL, rng))
     posterior = MultilevelPosterior(density.given, integral.tables(), pool, *rule, orders[count:])
     return posterior, integral.log_normaliser, error
 

@@ -15,6 +15,7 @@ from workbench.reference.multilevel.gaussian.given_scales import GivenScales
 
 _MOST_DRAWING_WORK = 2e6
 _BLOCK_CELLS = 2_000_000
+_ALIKE = 0.05  # in log sd, and three times that in sds of the mean
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ class MultilevelPosterior(Posterior):
     def marginals(self, model: Model) -> dict[str, Marginal]:
         moments = mixture_moments(*self._part(slice(len(self.given.products.origin))))
         each: list[Marginal] = [
-            NormalMixture(mean, sd, self.weights, self.means[:, j], self.sds[:, j])
+            NormalMixture(mean, sd, *_merged(self.weights, self.means[:, j], self.sds[:, j]))
             for j, (mean, sd) in enumerate(moments.T.tolist())
         ]
         return dict(zip(model.reported_names, (*each, *self.tables), strict=True))
@@ -49,7 +50,7 @@ class MultilevelPosterior(Posterior):
 
     def draw(self, model: Model, count: int, rng: np.random.Generator) -> Array:
         scales = rng.choice(self.pool, count, replace=count > len(self.pool))
-        if count <= len(self.scales) or count * self.given.products.work < _MOST_DRAWING_WORK:
+        if count <= len(self.scales) or count * self.given.work < _MOST_DRAWING_WORK:
             return self.given.draw(model, scales, 1, rng)[:, 0]
         # Too dear: each draw of the scales takes its coefficients and effects from a node nearby.
         theta, step = np.empty((count, len(model.names))), _BLOCK_CELLS // len(model.names) + 1
@@ -78,3 +79,15 @@ class MultilevelPosterior(Posterior):
             nearest = left[np.argsort(np.linalg.norm(draws[left] - nodes[k], axis=1))]
             shares[k], left = np.split(nearest, [counts[k]])
         return [shares[k] for k in sorted(shares)]
+
+
+def _merged(weights: Array, means: Array, sds: Array) -> tuple[Array, Array, Array]:
+    """Alike components as one, of the same mean and variance. Quantiles move by about 0.001 sd."""
+    origin, steps = weights @ means, np.round(np.log(sds) / _ALIKE)
+    shifts = np.round((means - origin) / (3 * _ALIKE * np.exp(_ALIKE * steps)))
+    cells = np.unique(steps + 1j * shifts, return_inverse=True)[1]
+    totals = np.bincount(cells, weights := np.maximum(weights, 1e-300))
+    shares = weights / totals[cells]
+    centres = origin + np.bincount(cells, shares * (means - origin))
+    squares = np.bincount(cells, shares * (sds**2 + (means - centres[cells]) ** 2))
+    return totals, centres, np.sqrt(squares)

@@ -76,13 +76,13 @@ def products_of(model: Model) -> Products | str:
     linear, *others = model.mean.terms
     if model.family_name != "gaussian" or model.mean.link_name != "identity":
         return "the response is not Gaussian around the sum of its terms"
-    if rows.weights is not None or rows.censoring is not None:
-        return "its rows are weighted or censored"
+    if rows.censoring is not None:
+        return "some rows are censored"
     if not (isinstance(linear, Linear) and all(isinstance(t, Group | Offset) for t in others)):
         return "the mean has a term that does not integrate out"
     if not model.has_all_rows:
         return "only a sample of the rows is at hand"
-    counts, errors = np.ones(len(rows)), np.ones(len(rows))
+    counts, errors = rows.counts, np.ones(len(rows))
     if isinstance(noise, Predictor):
         if not all(isinstance(term, Offset) for term in noise.terms):
             return "sigma has a formula"
@@ -187,7 +187,7 @@ def _rotate(model: Model, columns: list[Array], scale: Array, **constants: Any) 
         between.data,
         np.pad(within, ((0, within.shape[1] - len(within)), (0, 0))),
         by_cholesky=by_cholesky,
-        work=work,
+        work=work if groups else 2.0,
         **constants,
     )
 

@@ -9,42 +9,74 @@ from workbench.model.model import Model
 from workbench.model.space import BoxSpace
 from workbench.reference.integrand import DeclinedError
 from workbench.reference.multilevel.gaussian.given_scales import GivenScales
-from workbench.reference.newton import Peak, climb
+from workbench.reference.multilevel.gaussian.start import rough_scales
+from workbench.reference.newton import LogDensity, Peak, climb
 
 # Work is counted, not timed, so that every machine gives one answer. A unit is about a microsecond.
 _BUDGET, _POINTS_AFFORDED = (2e7, 9e7), 4000
 SLIGHT_WORK = 2e5
-_REACH = (-150.0, 25.0)  # from a peak
+_REACH, _REACH_TO_ZERO = 25.0, 150.0  # from a peak. A tiny sd costs no digits, but tiny noise does.
 _MOST_LOG_ODDS = 30.0
 _SCAN = np.arange(-16.0, 21.0)
 _PROBES = np.array([18.0, 20.0])  # far enough beyond a peak for a tail to be a power law
 _TAIL_MARGIN = 0.02
 _NEGLIGIBLE = 20.0  # in log mass, below the heaviest peak
-_SWEEPS = 6
+_LINEAR = 3.0  # in sds: how far a mean's coordinate stays nearly linear
 _CONFLICT = 16.0  # in squared prior sds
 
 
 class ScaleDensity:
-    """Points are (count, scales), each scale on the whole line."""
+    """Points are (count, scales): logs, log odds, or for a mean the asinh of a rough score."""
 
     def __init__(self, model: Model, given: GivenScales) -> None:
         self.model, self.given, self.width = model, given, len(given.products.origin)
         self.parameters = model.parameters[self.width : model.common_count]
-        self.space = BoxSpace(tuple(parameter.support for parameter in self.parameters))
-        self.is_bounded = np.isfinite([upper for _, upper in self.space.bounds])
-        self.work = given.products.work
+        self._space = BoxSpace(tuple(parameter.support for parameter in self.parameters))
+        self.is_bounded = np.isfinite([upper for _, upper in self._space.bounds])
+        self.is_signed = ~self._space.transformed
+        self.work = given.work
         self.work_left = float(np.clip(_POINTS_AFFORDED * self.work, *_BUDGET))
+        guesses = rough_scales(model, given.products)
+        pairs = [guesses.get(parameter.name, (np.nan, 1)) for parameter in self.parameters]
+        values, self._worth = np.reshape(pairs, (-1, 2)).T
+        self._rough = np.nan_to_num(self._space.unconstrain(values), nan=0, posinf=0, neginf=0)
+        self._origin, self._unit = np.zeros(len(pairs)), np.ones(len(pairs))
+        if self.is_signed.any():
+            peak = self._climb(self._linear, self._rough, np.abs(self._rough) * self.is_signed)
+            self._origin, self._unit = peak.position, _LINEAR * np.linalg.norm(peak.root, axis=1)
+            self._rough = np.where(self.is_signed, 0, peak.position)
+
+    def _stretched(self, u: Array) -> Array:
+        return np.where(self.is_signed, self._origin + self._unit * np.sinh(u), u)
+
+    def constrain(self, u: Array) -> Array:
+        return self._space.constrain(self._stretched(u))
+
+    def _linear(self, x: Array) -> Array:
+        """The log density where means are left as they are."""
+        u = np.where(self.is_signed, np.arcsinh((x - self._origin) / self._unit), x)
+        return self(u) - self._log_stretch(u)
+
+    def _log_stretch(self, u: Array) -> Array:
+        return np.log(self._unit * np.cosh(u))[:, self.is_signed].sum(axis=1)
+
+    def _climb(self, density: LogDensity, start: Array, sizes: Array | float = 0.0) -> Peak:
+        root = np.diag((1 + sizes) / np.sqrt(1 + 2 * self._worth))
+        if not (peak := climb(density, start, root, 1.0)):
+            raise DeclinedError("the density of the scales has no peak")
+        return peak
 
     @property
     def points_left(self) -> int:
         return int(self.work_left / self.work)
 
     def reported(self, u: Array) -> Array:
-        return self.model.reported(self.given.padded(self.space.constrain(u)))[:, self.width :]
+        return self.model.reported(self.given.padded(self.constrain(u)))[:, self.width :]
 
     def smooth_coordinates(self, u: Array, centre: Array) -> Array:
         """In these the likelihood is near a polynomial, up to an sd of 0 or a correlation of 1."""
-        return np.where(self.is_bounded, np.arctan(np.exp(u / 2)), np.logaddexp(0, u - centre))
+        unbounded = np.where(self.is_signed, u, np.logaddexp(0, u - centre))
+        return np.where(self.is_bounded, np.arctan(np.exp(u / 2)), unbounded)
 
     def natural_log_prior(self, scales: Array) -> Array:
         values = self.model.named(self.given.padded(scales))
@@ -54,13 +86,14 @@ class ScaleDensity:
         )
 
     def log_prior(self, u: Array) -> Array:
-        return self.natural_log_prior(self.space.constrain(u)) + self.space.log_jacobian(u)
+        jacobian = self._space.log_jacobian(u) + self._log_stretch(u)
+        return self.natural_log_prior(self.constrain(u)) + jacobian
 
     def log_likelihood(self, u: Array) -> Array:
         if len(u) > self.points_left:
             raise DeclinedError("the crossed effects or the scales are too many to integrate")
         self.work_left -= len(u) * self.work
-        return self.given.log_likelihood(self.model, self.space.constrain(u))
+        return self.given.log_likelihood(self.model, self.constrain(u))
 
     def __call__(self, u: Array) -> Array:
         values = self.log_prior(u) + self.log_likelihood(u)
@@ -69,63 +102,35 @@ class ScaleDensity:
     def reach(self, peaks: list[Peak]) -> Array:
         """The lower and upper ends of the range in which the arithmetic is trusted."""
         positions = np.array([peak.position for peak in peaks])
-        ends = np.array([positions.min(axis=0), positions.max(axis=0)]) + np.array(_REACH)[:, None]
+        is_noise = [parameter.name in ("sigma", "sigma2") for parameter in self.parameters]
+        below = np.where(is_noise, _REACH, _REACH_TO_ZERO)
+        ends = np.array([positions.min(axis=0) - below, positions.max(axis=0) + _REACH])
+        ends = np.where(self.is_signed, [[-_REACH], [_REACH]], ends)
         return np.where(self.is_bounded, [[-_MOST_LOG_ODDS], [_MOST_LOG_ODDS]], ends)
 
     def peaks(self) -> list[Peak]:
         """The heaviest first. Others are sought along each axis through the one near the data."""
-        start, sds = self._start()
-        if not (first := climb(self, start, np.diag(sds), 1.0)):
-            raise DeclinedError("the density of the scales has no peak")
-        peaks, axes = [first], np.eye(len(start))
+        first = self._climb(self, self._rough)
+        peaks, axes = [first], np.eye(len(self.parameters))
         # A coefficient's prior far from the data can be reconciled with them by a large sd.
-        values = self.model.named(self.given.padded(self.space.constrain(first.position[None])))
+        values = self.model.named(self.given.padded(self.constrain(first.position[None])))
         misses = self.given.prior_rows(values, 1)[0][0, :, -1]
         in_conflict = misses @ misses > _CONFLICT + 2 * len(misses)
         starts = [first.position + far * axis for axis in axes for far in (3, 7) if in_conflict]
+        # What a learned prior explains can also be taken for noise.
+        learned = [p.name in self.model.names_of("hyperparameter") for p in self.parameters]
+        starts += list(first.position - 7 * axes[learned & ~self.is_signed])
         if self.work * len(_SCAN) * len(axes) < SLIGHT_WORK:
             for axis in axes:
                 heights = self(line := first.position + np.outer(_SCAN, axis))
                 rises = heights[1:-1] > np.maximum(heights[:-2], heights[2:]) + 1e-6
                 starts += list(line[1:-1][rises & (_SCAN[1:-1] != 0)])
         for start in starts:
-            peak = climb(self, start, np.diag(sds), 1.0, peaks)
+            peak = climb(self, start, first.root, 1.0, peaks)
             if peak and all(known.distance(peak.position) > 1 for known in peaks):
                 peaks.append(peak)
         peaks.sort(key=lambda peak: -peak.log_mass)
         return [peak for peak in peaks if peak.log_mass > peaks[0].log_mass - _NEGLIGIBLE]
-
-    def _start(self) -> tuple[Array, Array]:
-        """Rough estimates, and their sds."""
-        model, products = self.model, self.given.products
-        rows, zeros = model.rows, np.zeros(len(model.names))
-        zeros[: self.width] = products.origin
-        residual = rows.response - model.mean.evaluate(model.named(zeros), rows.encoded)
-        total = float(np.mean(residual**2)) or 1.0
-        left = products.count - (len(model.names) - len(self.parameters))
-        noise = (float(products.within[-1, -1]) ** 2 / left if left > 2 else 0) or total / 2
-        guesses = {"sigma": (noise**0.5, products.count), "sigma2": (noise, products.count / 4)}
-        # Each column's effects are fitted in turn to what the others leave, and give its sd.
-        columns = [
-            (sd.name, term.codes(rows.encoded[term.name]), x)
-            for term in model.groups
-            for sd, x in zip(term.sds, rows.encoded[term.name][:, 1:].T, strict=True)
-        ]
-        fits, penalties = np.zeros((len(columns), len(rows))), np.zeros(len(columns))
-        for _ in range(_SWEEPS):
-            for j, (name, codes, x) in enumerate(columns):
-                residual, sizes = residual + fits[j], np.bincount(codes, x * x) + 1e-300
-                effects = np.bincount(codes, x * residual) / (sizes + penalties[j])
-                fits[j], freedom = x * effects[codes], np.sum(sizes / (sizes + penalties[j]))
-                least = noise / sizes.mean() / math.sqrt(len(sizes))
-                residual, variance = residual - fits[j], max(effects @ effects / freedom, least)
-                guesses[name] = math.sqrt(variance), freedom**2 / len(sizes)
-                penalties[j] = noise / variance
-        start, counts = np.zeros(len(self.parameters)), np.ones(len(self.parameters))
-        for j, parameter in enumerate(self.parameters):
-            start[j], counts[j] = guesses.get(parameter.name, (np.nan, 1))
-        start = np.nan_to_num(self.space.unconstrain(start), nan=0, posinf=0, neginf=0)
-        return start, 1 / np.sqrt(1 + 2 * counts)
 
     def orders(self, peak: Peak) -> Array:
         """The order below which moments exist, for the reported scales and then the unknowns."""
@@ -142,7 +147,7 @@ class ScaleDensity:
                 if tail <= 0:
                     raise DeclinedError(f"the posterior of {parameter.name} does not fall away")
                 if tail <= 4:
-                    sds = self.given.moments(self.model, self.space.constrain(far))[1]
+                    sds = self.given.moments(self.model, self.constrain(far))[1]
                     sizes = np.log(np.abs(np.hstack([self.reported(far), sds])))
                     growth = np.round(2 * (sizes[1] - sizes[0]) / np.ptp(_PROBES)) / 2
                     orders = np.minimum(orders, np.where(growth > 0, tail / growth, np.inf))
