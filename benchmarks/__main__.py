@@ -11,6 +11,7 @@ NAMES = (
     "engines",
     "peers",
     "scale",
+    "multilevel",
     "streaming",
     "groups",
     "subsets",

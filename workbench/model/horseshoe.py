@@ -33,7 +33,7 @@ def horseshoe_variables(
         )
     error = spread / math.sqrt(rows) / math.exp(np.log(sds).mean())
     scale = written.global_scale or nonzero / (count - nonzero) * error
-    slab, shape = written.slab_scale or DEFAULT_WIDTH * spread / sds.min(), written.slab_df / 2
+    slab, shape = written.slab_scale or DEFAULT_WIDTH * spread / np.median(sds), written.slab_df / 2
     on_scale = Parameter(GLOBAL, Prior("HalfCauchy", {"beta": scale}), not written.global_scale)
     on_slab = Prior("InverseGamma", {"alpha": shape, "beta": float(shape * slab**2)})
     each = Prior("HalfCauchy", {"beta": 1.0})

@@ -62,7 +62,13 @@ class Noncentring:
 
     @classmethod
     def around(
-        cls, scales: PriorScales, held: Array, u: Array, inverse_root: Array, rates: Array
+        cls,
+        scales: PriorScales,
+        held: Array,
+        u: Array,
+        inverse_root: Array,
+        rates: Array,
+        rows: int,
     ) -> "Noncentring":
         """`u` is the mode under the priors that `held` gives. Columns are the coefficients'."""
         shrunk, (locations, precisions, _) = scales.shrunk, scales.at(held)
@@ -78,6 +84,11 @@ class Noncentring:
             axes = sizes[:, None] * axes * np.sqrt(shares.clip(0))
             information = axes @ axes.T
             target = information @ u[shrunk]
+        elif len(shrunk) > rows:
+            # Any coefficient can stand in for another, so none has an estimate of its own. A part
+            # of its information still keeps a large scale from making a narrow ridge.
+            information = (np.sum(own**2, axis=0) - precisions).clip(0) / 9
+            return cls(scales, information, np.zeros(len(shrunk)), u, rates, free, shear)
         else:
             variances = np.sum(solve_triangular(own, np.eye(len(own))) ** 2, axis=1)
             information = (1 / variances - precisions).clip(0)
@@ -90,7 +101,7 @@ class Noncentring:
         shrunk, (locations, precisions, pull_scales) = self.scales.shrunk, self.scales.at(v)
         weight = np.exp(self.rates @ (v[: len(self.rates)] - self.centre[: len(self.rates)]))
         is_dense, precision = self.information.ndim == 2, weight * self.information
-        precision.flat[:: len(shrunk) * is_dense + 1] += precisions
+        precision.ravel()[:: len(shrunk) * is_dense + 1] += precisions
         target = weight * self.target + precisions * locations
         values, log_jacobian, pull_values = (_jointly if is_dense else _one_by_one)(
             precision, target, v[shrunk]

@@ -91,7 +91,9 @@ class ShrinkageProblem(Problem):
             rates[noise] = (model.has_variance_prior - 2) * slope / model.space.constrain(u)[noise]
         sds = np.linalg.norm(root, axis=1)
         inverse = np.linalg.inv(root / sds[:, None]) / sds
-        noncentring = Noncentring.around(self.scales, held, u.copy(), inverse[:, :width], rates)
+        noncentring = Noncentring.around(
+            self.scales, held, u.copy(), inverse[:, :width], rates, model.row_count
+        )
         turned, free = np.setdiff1d(np.arange(model.common_count), shrunk), noncentring.free
         basis = np.diag(np.pad(sds, (0, model.common_count - count), constant_values=0.3))
         basis[np.ix_(free, free)] = np.linalg.inv(np.linalg.qr(inverse[:, free], mode="r"))
