@@ -232,4 +232,5 @@ def _within(design: Any, basis: Any, between: Any, rest: Array) -> Array:
         fit[kept] = linalg.solve_triangular(leading, step)
         along, rest = along + step, rest - design @ fit + basis @ (between @ fit)
     corner = np.pad(triangle(rest), ((0, 0), (len(gram), 0)))
-    return np.vstack([np.hstack([root[:, np.argsort(pivots)], along]), corner])
+    own = np.hstack([root[:, np.argsort(pivots)], along])
+    return np.vstack([np.pad(own, ((0, len(gram) - rank), (0, 0))), corner])

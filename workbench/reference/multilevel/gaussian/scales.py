@@ -62,7 +62,9 @@ class ScaleDensity:
 
     def _climb(self, density: LogDensity, start: Array, sizes: Array | float = 0.0) -> Peak:
         root = np.diag((1 + sizes) / np.sqrt(1 + 2 * self._worth))
-        if not (peak := climb(density, start, root, 1.0)):
+        # Wider steps stop sooner, and the integral needs the peak only roughly.
+        step = 3.0 if 10 * self.work > SLIGHT_WORK and self._worth.min() > 50 else 1.0
+        if not (peak := climb(density, start, root, step)):
             raise DeclinedError("the density of the scales has no peak")
         return peak
 
