@@ -101,6 +101,12 @@ def prior_in_conflict():
     return intercepts(data | {"y": data["y"] + 17}, NORMAL | {"group_sd": "HalfCauchy(0.1)"}, axis)
 
 
+def groups_taken_for_noise():
+    axis = on_logs(1e-7, 1, 200, stats.halfnorm(scale=0.03))
+    data, priors = simulated(7, 6, noise=0.2), NORMAL | {"group_sd": "HalfNormal(0.03)"}
+    return intercepts(data, priors, axis, (0.05, 5, 50))
+
+
 def known_errors():
     data, priors = simulated(8, 1), NORMAL | {"group_sd": "HalfCauchy(1)"}
     model = multilevel_model("y ~ x + (1 | g)", data=data, se="se", priors=priors)
@@ -200,6 +206,7 @@ def assert_within_its_error(model, dense):
         precise,
         three_levels,
         prior_in_conflict,
+        groups_taken_for_noise,
         crossed,
         correlated,
         smooth_and_groups,

@@ -47,8 +47,8 @@ def condense(
         logs = np.append(logs, -integral.log_emphasis[new])
         if integral.is_corrected:
             logs[-len(new) :] += density(points[new]) - integral.heights[new]
-        found = density.given.moments(density.model, density.constrain(points[new]))
-        means, sds = np.vstack([means, found[0]]), np.vstack([sds, found[1]])
+        added = density.given.moments(density.model, density.constrain(points[new]))
+        means, sds = np.vstack([means, added[0]]), np.vstack([sds, added[1]])
         weights, features = _weights(density, integral, places, special.softmax(logs))
         rule = density.constrain(points[places]), weights, means, sds
         error = _error(rule, orders, features) if len(features) else math.inf

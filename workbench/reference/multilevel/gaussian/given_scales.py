@@ -41,7 +41,7 @@ class GivenScales:
         rows = (
             width
             if self.products.order
-            else min(width, np.count_nonzero(np.diagonal(self.products.within)))
+            else int(np.count_nonzero(np.diagonal(self.products.within)))
         )
         return self.products.work + width * (0.2 + width * (0.02 + rows * 1e-4))
 

@@ -22,6 +22,8 @@ _PROBES = np.array([18.0, 20.0])  # far enough beyond a peak for a tail to be a 
 _TAIL_MARGIN = 0.02
 _NEGLIGIBLE = 20.0  # in log mass, below the heaviest peak
 _LINEAR = 3.0  # in sds: how far a mean's coordinate stays nearly linear
+_DESCENT, _NARROW = np.arange(30.0), 3.0  # of a log sd, and the rise in its log prior density
+_POINTS_A_CLIMB = 200
 _CONFLICT = 16.0  # in squared prior sds
 
 
@@ -34,6 +36,7 @@ class ScaleDensity:
         self._space = BoxSpace(tuple(parameter.support for parameter in self.parameters))
         self.is_bounded = np.isfinite([upper for _, upper in self._space.bounds])
         self.is_signed = ~self._space.transformed
+        self._is_noise = np.isin([p.name for p in self.parameters], ["sigma", "sigma2"])
         self.work = given.work
         self.work_left = float(np.clip(_POINTS_AFFORDED * self.work, *_BUDGET))
         guesses = rough_scales(model, given.products)
@@ -104,14 +107,13 @@ class ScaleDensity:
     def reach(self, peaks: list[Peak]) -> Array:
         """The lower and upper ends of the range in which the arithmetic is trusted."""
         positions = np.array([peak.position for peak in peaks])
-        is_noise = [parameter.name in ("sigma", "sigma2") for parameter in self.parameters]
-        below = np.where(is_noise, _REACH, _REACH_TO_ZERO)
+        below = np.where(self._is_noise, _REACH, _REACH_TO_ZERO)
         ends = np.array([positions.min(axis=0) - below, positions.max(axis=0) + _REACH])
         ends = np.where(self.is_signed, [[-_REACH], [_REACH]], ends)
         return np.where(self.is_bounded, [[-_MOST_LOG_ODDS], [_MOST_LOG_ODDS]], ends)
 
     def peaks(self) -> list[Peak]:
-        """The heaviest first. Others are sought along each axis through the one near the data."""
+        """The heaviest first. Others are sought from the one near the data."""
         first = self._climb(self, self._rough)
         peaks, axes = [first], np.eye(len(self.parameters))
         # A coefficient's prior far from the data can be reconciled with them by a large sd.
@@ -119,9 +121,7 @@ class ScaleDensity:
         misses = self.given.prior_rows(values, 1)[0][0, :, -1]
         in_conflict = misses @ misses > _CONFLICT + 2 * len(misses)
         starts = [first.position + far * axis for axis in axes for far in (3, 7) if in_conflict]
-        # What a learned prior explains can also be taken for noise.
-        learned = [p.name in self.model.names_of("hyperparameter") for p in self.parameters]
-        starts += list(first.position - 7 * axes[learned & ~self.is_signed])
+        starts += self._starts_as_noise(first)
         if self.work * len(_SCAN) * len(axes) < SLIGHT_WORK:
             for axis in axes:
                 heights = self(line := first.position + np.outer(_SCAN, axis))
@@ -133,6 +133,28 @@ class ScaleDensity:
                 peaks.append(peak)
         peaks.sort(key=lambda peak: -peak.log_mass)
         return [peak for peak in peaks if peak.log_mass > peaks[0].log_mass - _NEGLIGIBLE]
+
+    def _starts_as_noise(self, peak: Peak) -> list[Array]:
+        """What an sd explains can be taken for noise instead, above all if its prior is narrow."""
+        sds = {sd.name for term in self.model.groups for sd in term.sds}
+        sds.update(self.model.names_of("hyperparameter"))
+        axes = np.eye(len(self.parameters))[
+            [p.name in sds for p in self.parameters] & ~self.is_signed
+        ]
+        if len(axes) > 1:
+            axes = np.vstack([axes, axes.sum(axis=0)])
+        variance, scales = self.model.rows.response.var(), self.constrain(peak.position)
+        noise = {"sigma": math.sqrt(variance), "sigma2": variance}
+        noisy = self._space.unconstrain(
+            np.array([noise.get(p.name, x) for p, x in zip(self.parameters, scales, strict=True)])
+        )
+        noisy = np.where(self._is_noise & np.isfinite(noisy), noisy, peak.position)
+        starts = []
+        for axis in axes:
+            heights = self.log_prior(peak.position - np.outer(_DESCENT, axis))
+            if heights.max() > heights[0] + _NARROW or self.work * _POINTS_A_CLIMB < SLIGHT_WORK:
+                starts.append(noisy - max(_DESCENT[heights.argmax()], 4) * axis)
+        return starts
 
     def orders(self, peak: Peak) -> Array:
         """The order below which moments exist, for the reported scales and then the unknowns."""

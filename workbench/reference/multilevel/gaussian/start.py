@@ -32,14 +32,15 @@ def _group_sds(model: Model, residual: Array, noise: float) -> Guesses:
         for term in model.groups
         for sd, x in zip(term.sds, model.rows.encoded[term.name][:, 1:].T, strict=True)
     ]
-    fits, penalties, guesses = np.zeros((len(columns), len(residual))), [0.0] * len(columns), {}
+    fits, penalties = np.zeros((len(columns), len(residual))), [0.0] * len(columns)
+    guesses: Guesses = {}
     for _ in range(_SWEEPS):
         for j, (name, codes, x) in enumerate(columns):
             residual, sizes = residual + fits[j], np.bincount(codes, x * x) + 1e-300
             effects = np.bincount(codes, x * residual) / (sizes + penalties[j])
-            fits[j], freedom = x * effects[codes], np.sum(sizes / (sizes + penalties[j]))
-            least = noise / sizes.mean() / math.sqrt(len(sizes))
-            residual, variance = residual - fits[j], max(effects @ effects / freedom, least)
+            fits[j], freedom = x * effects[codes], float(np.sum(sizes / (sizes + penalties[j])))
+            least = noise / float(sizes.mean()) / math.sqrt(len(sizes))
+            residual, variance = residual - fits[j], max(float(effects @ effects / freedom), least)
             guesses[name] = math.sqrt(variance), freedom**2 / len(sizes)
             penalties[j] = noise / variance
     return guesses
