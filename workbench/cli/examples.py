@@ -20,7 +20,7 @@ def examples() -> dict[str, Path]:
 def demo(
     name: Annotated[
         str, typer.Argument(help="The example to run.", autocompletion=lambda: list(examples()))
-    ] = "engel",
+    ] = "engel_noise",
     out: options.Out = None,
     quiet: options.Quiet = False,
     open_report: options.Open = False,

@@ -160,8 +160,8 @@ class Family(ABC):
         below = self.cdf(y, eta, size, **auxiliary)
         return np.log1p(-below) if side > 0 else np.log(below)
 
-    def pymc_log_density(self, pt: Any, y: Array, eta: Any, **auxiliary: Any) -> Any:
-        """For fitting, if it is much quicker than PyMC's own, which it is then held against."""
+    def pymc_log_density(self, pt: Any, y: Array, eta: Any, size: Array, **auxiliary: Any) -> Any:
+        """For fitting, if it is quicker or safer than PyMC's own, which it is then held against."""
         return None
 
     def pymc_log_survival(self, pt: Any, y: Any, eta: Any, **auxiliary: Any) -> Any:

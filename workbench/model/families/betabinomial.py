@@ -61,6 +61,14 @@ class BetaBinomial(Binomial):
     def pymc_arguments(self, pt: Any, eta: Any, size: Any, **auxiliary: Any) -> dict[str, Any]:
         return {"n": pt.cast(size, "int64")} | pymc_shapes(pt, eta, auxiliary["kappa"])
 
+    def pymc_log_density(self, pt: Any, y: Array, eta: Any, size: Array, **auxiliary: Any) -> Any:
+        # PyMC's rounds a tiny shape away beside the trials, and the density is then infinite.
+        kappa = auxiliary["kappa"]
+        a, b = pymc_shapes(pt, eta, kappa).values()
+        rising = pt.gammaln(a + y) - pt.gammaln(a) + pt.gammaln(b + (size - y)) - pt.gammaln(b)
+        ways = special.gammaln(size + 1) - special.gammaln(y + 1) - special.gammaln(size - y + 1)
+        return ways + rising + pt.gammaln(kappa) - pt.gammaln(kappa + size)
+
     def log_likelihood(self, y: Array, eta: Array, size: Array, **auxiliary: Any) -> Array:
         a, b = shapes(eta, auxiliary["kappa"])
         ways = -np.log1p(size) - special.betaln(y + 1, size - y + 1)

@@ -38,7 +38,7 @@ class Categorical(CategoryFamily):
         each = np.broadcast_arrays(0.0, eta, *(auxiliary[aux.name] for aux in self.auxiliary))
         return np.moveaxis(special.log_softmax(np.array(each), axis=0), 0, -1)
 
-    def pymc_log_density(self, pt: Any, y: Array, eta: Any, **auxiliary: Any) -> Any:
+    def pymc_log_density(self, pt: Any, y: Array, eta: Any, size: Array, **auxiliary: Any) -> Any:
         own, total = 1.0 * (y == 1) * eta, pt.softplus(eta)
         for k, aux in enumerate(self.auxiliary, 2):
             own += 1.0 * (y == k) * auxiliary[aux.name]

@@ -63,7 +63,7 @@ class Cumulative(CategoryFamily):
         edges, k = _edges(auxiliary["gaps"]), y.astype(int)
         return self._log_between(edges[..., k], edges[..., k + 1], eta)
 
-    def pymc_log_density(self, pt: Any, y: Array, eta: Any, **auxiliary: Any) -> Any:
+    def pymc_log_density(self, pt: Any, y: Array, eta: Any, size: Array, **auxiliary: Any) -> Any:
         gaps = auxiliary["gaps"]
         k = np.arange(self.count - 2)
         upper, lower = (pt.dot(1.0 * (y[:, None] > k + shift), gaps) for shift in (0, 1))
@@ -92,7 +92,7 @@ class CumulativeProbit(Cumulative):
         top = special.log_ndtr(np.minimum(upper - eta, eta - lower))
         return top + np.log(-np.expm1(special.log_ndtr(np.minimum(lower - eta, eta - upper)) - top))
 
-    def pymc_log_density(self, pt: Any, y: Array, eta: Any, **auxiliary: Any) -> None:
+    def pymc_log_density(self, pt: Any, y: Array, eta: Any, size: Array, **auxiliary: Any) -> None:
         return None
 
 
