@@ -8,8 +8,8 @@ from benchmarks import process
 
 MODELS = Path(__file__).parents[1] / "models"
 _JOBS = {
-    "The demo, on its kernel": ("engel.yaml", "auto"),
-    "The demo, by PyMC": ("engel.yaml", "pymc"),
+    "engel.yaml, on its kernel": ("engel.yaml", "auto"),
+    "engel.yaml, by PyMC": ("engel.yaml", "pymc"),
     "A gamma regression, which has no kernel": ("engel_gamma.yaml", "auto"),
 }
 

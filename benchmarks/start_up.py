@@ -16,12 +16,12 @@ def measure() -> Iterator[tuple[str, str]]:
         jobs = {
             "--help": (("--help",), False),
             "The coin, exact, no report": (("run", MODELS / "coin.yaml", *_EXACT, *out), False),
-            "The demo, exact, no report": (("run", MODELS / "engel.yaml", *_EXACT, *out), False),
+            "engel.yaml, exact, no report": (("run", MODELS / "engel.yaml", *_EXACT, *out), False),
             "The coin, three methods and report": (
                 ("run", MODELS / "coin.yaml", "--methods", "map,advi,nuts", *out),
                 True,
             ),
-            "The demo, three methods and report": (("demo", *out), True),
+            "engel.yaml, three methods and report": (("demo", "engel", *out), True),
         }
         for label, (arguments, compiles) in jobs.items():
             call = ["-m", "workbench", *arguments]

@@ -77,8 +77,8 @@ def test_every_method_prediction_saving_and_the_report(family, tmp_path):
     assert result.fits["mle"].summary()["estimate"].to_numpy() == pytest.approx(wanted, abs=1e-4)
     summary = result.fits["importance"].summary()
     for name, fit in result.fits.items():
-        # An approximation may rightly be flagged on so few rows.
-        assert fit.verdict == "pass" or name in ("laplace", "advi", "fullrank_advi"), name
+        # A plain Normal may rightly be flagged on so few rows.
+        assert fit.verdict == "pass" or name in ("laplace", "fullrank_advi"), name
         centre = fit.summary().iloc[:, 0]
         assert np.all(np.abs(centre - wanted) < 0.6 * summary["sd"]), name
 

@@ -69,7 +69,7 @@ class SkewedApproximation(Posterior):
         return model.space.constrain(self.at(rng.standard_normal((count, len(self.normal.mean)))))
 
     def marginals(self, model: Model) -> dict[str, Marginal]:
-        if not isinstance(model.space, BoxSpace):
+        if model.gaps or not isinstance(model.space, BoxSpace):
             return simulated_marginals(self, model)
         v = self.normal.mean + np.outer(_SCORES, np.linalg.norm(self.normal.root, axis=1))
         values = model.reported(model.space.constrain(self.transform.apply(v)))

@@ -19,7 +19,7 @@ def interval_ends(analysis: Analysis, rng: np.random.Generator) -> dict[str, Arr
     if point is None or point.standard_errors is None:
         return {}
     # The errors take the sds as known, but a few levels say little of them.
-    spare_rows = max(len(model.rows) - model.common_count, 1)
+    spare_rows = max(float(model.rows.counts.sum()) - model.common_count, 1)
     freedom = min((len(term.levels) - 1 for term in model.groups), default=spare_rows)
     scores = -np.sign(SCORES) * special.stdtrit(freedom, special.ndtr(-np.abs(SCORES)))
     scores *= np.sqrt(1 + 1 / freedom)
@@ -30,7 +30,7 @@ def interval_ends(analysis: Analysis, rng: np.random.Generator) -> dict[str, Arr
         v.parameters[0].name for v in model.variables if v.centre is not None and v.centre[1:].any()
     }
     found = {}
-    each = zip(model.reported_names, point.theta, point.standard_errors, strict=False)
+    each = zip(model.reported_names, point.theta[model.reported_places], point.standard_errors, strict=False)
     for name, estimate, error in each:
         if name in point.on_boundary or not 0 < error < np.inf:
             continue
