@@ -13,6 +13,8 @@ import workbench
 from tests.families import assert_pymc_agrees, built, ordinal, simulated
 from tests.support import column, fits_of, text_of
 from workbench.errors import WorkbenchError
+from workbench.inference.confirmation import confirm
+from workbench.inference.problem import Problem
 from workbench.model.glm import design_part
 from workbench.model.identifiability import why_no_mle
 from workbench.reference.density import draw_prior, log_joint, log_prior
@@ -35,6 +37,7 @@ def test_the_density_is_that_of_sorted_cutpoints(link, law):
     wanted += stats.norm.logpdf(slope) + stats.t(4, 1, 3).logpdf(cutpoints).sum()
     assert log_joint(model, theta) == pytest.approx(wanted + math.log(math.factorial(3)))
     assert_pymc_agrees(model, [theta, theta * [25, 1, 1, 1]])
+    assert confirm(Problem(model)).density_error < 1e-8
 
 
 @pytest.mark.parametrize("formula", ["y ~ 1", "y ~ x + offset(9 + x)", "y ~ x * g"])

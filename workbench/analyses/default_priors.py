@@ -151,7 +151,8 @@ def _measure_by_draws(
         if is_default[j] and share < _MOST_PRIOR_SHARE and is_clear:
             wider, gain[j] = significant(max(10 * abs(mean[j]), width), 1), 1 / (1 - share)
             remedies[j] = Prior("Normal", {"mu": 0.0, "sigma": wider}), None
-    terms, reported = log_prior_terms(top_level(model), theta), model.reported(theta)
+    places = np.argsort(model.reported_places)  # in what is reported, for each entry of theta
+    terms, reported = log_prior_terms(top_level(model), theta), model.reported(theta)[:, places]
     for term in model.groups:
         for j in (model.spans[variable.name].start for variable in term.vine.values()):
             is_flat = np.ptp(terms[model.names[j]]) == 0
@@ -169,13 +170,15 @@ def _measure_by_draws(
             and prior.cdf(np.quantile(theta[:, j], 0.025)) > _AT_MEAN
         ):
             remedies[j] = exponential_with_mean(significant(10 * mean[j], 1)), None
+    if model.gaps:
+        remedies.pop(0, None)  # the intercept stands for the cutpoints, whose prior is one
     found = []
     for j, (remedy, key) in remedies.items():
         variable = next(v for v in model.variables if j < model.spans[v.name].stop)
         held = terms.get(model.names[j], terms.get(variable.name))
         shift = -gain[j] * np.cov(reported[:, j], held)[0, 1]
         if (move := abs(shift) / reported[:, j].std()) > LARGEST_MOVE:
-            value, name = float(reported[:, j].mean()), model.reported_names[j]
+            value, name = float(reported[:, j].mean()), model.reported_names[places[j]]
             found.append(OverruledEstimate(name, value, value + shift, move, remedy, key))
     found.sort(key=lambda each: -(each.move or 0))
     return found, bool(np.all(shares < _SEPARATED_SHARE))

@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import replace
 
+from workbench.model.cutpoints import CUTPOINTS
 from workbench.model.model import Model
 from workbench.model.terms import Predictor
 from workbench.model.terms.offset import Offset
@@ -29,11 +30,9 @@ def top_level(model: Model) -> Model:
 
 def reported_parameters(model: Model) -> dict[str, Parameter]:
     """For each reported name, the parameter that is fitted in its place."""
-    return dict(
-        zip(
-            model.reported_names, (model.parameters[j] for j in model.reported_places), strict=False
-        )
-    )
+    found = zip(model.reported_names, model.reported_places, strict=False)
+    shared = {CUTPOINTS: model.parameters[0]} if model.gaps else {}  # their prior goes by this name
+    return {name: model.parameters[j] for name, j in found} | shared
 
 
 def known_errors(model: Model) -> Offset | None:

@@ -37,12 +37,13 @@ def category_arguments(
     assign: Assign,
 ) -> tuple[FormulaPriors, Predictor, dict[str, Argument]]:
     """As `assign` and then `FormulaPriors.arguments`."""
+    spread = family.response_scale(0.0, 1.0, 1.0, spreads.count).spread
 
     def fitted(written: dict[str, WrittenPrior], level: Prior) -> tuple[FormulaPriors, Predictor]:
         priors = assign(spec.model_copy(update={"priors": written}))
         mean = priors.arguments(family, encoding)[0]
         first, *others = (term := mean.terms[0]).variables
-        variables = (_with_defaults(first, level, encoding, rows, spreads), *others)
+        variables = (_with_defaults(first, level, spread, encoding, rows, spreads), *others)
         return priors, replace(mean, terms=(replace(term, variables=variables), *mean.terms[1:]))
 
     if family.ordered:
@@ -57,7 +58,7 @@ def category_arguments(
     later = [aux.name for aux in family.adapted(family.link, categories).auxiliary]
     for k, name in enumerate(categories[1:], 1):
         level = Prior(
-            "Normal", {"mu": float(np.log(totals[k] / totals[0])), "sigma": DEFAULT_WIDTH}
+            "Normal", {"mu": float(np.log(totals[k] / totals[0])), "sigma": DEFAULT_WIDTH * spread}
         )
         priors, own = fitted(_for_category(spec, name, categories[1:], encoding), level)
         predictors.append(_named(own, name, later[k - 2] if k > 1 else None))
@@ -99,15 +100,15 @@ def _for_category(
 
 
 def _with_defaults(
-    variable: Variable, level: Prior, encoding: Encoding, rows: Rows, spreads: Spreads
+    variable: Variable, level: Prior, spread: float, encoding: Encoding, rows: Rows, spreads: Spreads
 ) -> Variable:
     """`level` is the default for the predictor at the columns' means."""
     parameters = list(variable.parameters)
     if has_origin(encoding) and any(p.is_default for p in parameters):
-        scale = ResponseScale(level.arguments["mu"], 1.0)
+        scale = ResponseScale(level.arguments["mu"], spread)
         factor = triangle_of(rows.design * np.sqrt(rows.counts)[:, None])
         centred = centred_rows(encoding, factor, spreads, scale)
-        centred[: len(baselines(encoding, spreads))] *= DEFAULT_WIDTH / level.arguments["sigma"]
+        centred[: len(baselines(encoding, spreads))] *= DEFAULT_WIDTH * spread / level.arguments["sigma"]
         return with_centred_prior(variable, centred)
     if parameters[0].is_default:
         parameters[0] = replace(parameters[0], prior=level)

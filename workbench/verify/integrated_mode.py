@@ -61,7 +61,7 @@ def _modes(fit: Fit, model: Model, theta: Array) -> Check:
 
 def _standard_errors(model: Model, found: Array, expected: Array) -> list[Check]:
     """Every coefficient must have one. A scale need not, and has none on a boundary."""
-    is_coefficient = np.arange(len(found)) < len(model.names_of("coefficient"))
+    is_coefficient = np.array(model.reported_places) < len(model.names_of("coefficient"))
     which = np.flatnonzero((expected > 0) & (is_coefficient | np.isfinite(found)))
     names = [model.reported_names[j] for j in which]
     return [point_checks.standard_errors(names, found[which], expected[which])] if names else []

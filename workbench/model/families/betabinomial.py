@@ -70,7 +70,8 @@ class BetaBinomial(Binomial):
         return ways + rising + pt.gammaln(kappa) - pt.gammaln(kappa + size)
 
     def log_likelihood(self, y: Array, eta: Array, size: Array, **auxiliary: Any) -> Array:
-        a, b = shapes(eta, auxiliary["kappa"])
+        # Beyond this it is a binomial to within the rounding, which would otherwise grow.
+        a, b = shapes(eta, np.minimum(auxiliary["kappa"], 1e10))
         ways = -np.log1p(size) - special.betaln(y + 1, size - y + 1)
         return ways + special.betaln(y + a, size - y + b) - special.betaln(a, b)
 

@@ -11,7 +11,7 @@ from scipy import special
 
 from workbench.arrays import Array
 from workbench.model.category_family import CategoryFamily
-from workbench.model.family import Auxiliary
+from workbench.model.family import Auxiliary, ResponseScale
 from workbench.model.links import IDENTITY, Link
 from workbench.priors.prior import Prior
 
@@ -24,6 +24,9 @@ class Categorical(CategoryFamily):
 
     def adapted(self, link: Link, categories: tuple[str, ...]) -> "Categorical":
         return _with_categories(len(categories))
+
+    def response_scale(self, mean: float, sd: float, mean_size: float, n: float) -> ResponseScale:
+        return ResponseScale(0.0, 2.0)  # each coefficient is a difference between two categories
 
     def working_response(self, y: Array, size: Array) -> tuple[Array, Array]:
         return np.where(y == 1, 1.0, -1.0), np.where(y < 2, 0.2, 1e-3)

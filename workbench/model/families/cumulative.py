@@ -14,6 +14,8 @@ from workbench.arrays import Array
 from workbench.model.category_family import CategoryFamily
 from workbench.model.links import PROBIT, Link
 
+_FAR = 1e9  # on the link's scale, as good as infinite
+
 
 def _edges(gaps: Array) -> Array:
     """Of the categories, measured from the first cutpoint."""
@@ -63,13 +65,16 @@ class Cumulative(CategoryFamily):
         edges, k = _edges(auxiliary["gaps"]), y.astype(int)
         return self._log_between(edges[..., k], edges[..., k + 1], eta)
 
+    def _pymc_edges(self, pt: Any, y: Array, gaps: Any) -> list[Any]:
+        """Each row's lower and upper one. An end category's outer one is far out."""
+        k, is_top = np.arange(self.count - 2), y == self.count - 1
+        lower, upper = (pt.dot(1.0 * (y[:, None] > k + shift), gaps) for shift in (1, 0))
+        return [lower - _FAR * (y == 0), upper + _FAR * is_top]
+
     def pymc_log_density(self, pt: Any, y: Array, eta: Any, size: Array, **auxiliary: Any) -> Any:
-        gaps = auxiliary["gaps"]
-        k = np.arange(self.count - 2)
-        upper, lower = (pt.dot(1.0 * (y[:, None] > k + shift), gaps) for shift in (0, 1))
-        width = pt.dot(1.0 * (y[:, None] == k + 1), pt.log1mexp(-gaps))
-        has_upper, has_lower = 1.0 * (y <= len(k)), 1.0 * (y > 0)
-        return width - has_upper * pt.softplus(eta - upper) - has_lower * pt.softplus(lower - eta)
+        lower, upper = self._pymc_edges(pt, y, gaps := auxiliary["gaps"])
+        width = pt.dot(1.0 * (y[:, None] == np.arange(1, self.count - 1)), pt.log1mexp(-gaps))
+        return width - pt.softplus(eta - upper) - pt.softplus(lower - eta)
 
     def pymc_arguments(self, pt: Any, eta: Any, size: Any, **auxiliary: Any) -> dict[str, Any]:
         # As `pm.OrderedLogistic`, whose differences of F lose every digit in the upper tail.
@@ -92,8 +97,10 @@ class CumulativeProbit(Cumulative):
         top = special.log_ndtr(np.minimum(upper - eta, eta - lower))
         return top + np.log(-np.expm1(special.log_ndtr(np.minimum(lower - eta, eta - upper)) - top))
 
-    def pymc_log_density(self, pt: Any, y: Array, eta: Any, size: Array, **auxiliary: Any) -> None:
-        return None
+    def pymc_log_density(self, pt: Any, y: Array, eta: Any, size: Array, **auxiliary: Any) -> Any:
+        lower, upper = (edge - eta for edge in self._pymc_edges(pt, y, auxiliary["gaps"]))
+        scale = pt.where(lower + upper > 0, 1.0, -1.0) / np.sqrt(2)
+        return pt.log(abs(pt.erfc(scale * lower) - pt.erfc(scale * upper)) / 2)
 
 
 @cache
