@@ -100,7 +100,12 @@ def _for_category(
 
 
 def _with_defaults(
-    variable: Variable, level: Prior, spread: float, encoding: Encoding, rows: Rows, spreads: Spreads
+    variable: Variable,
+    level: Prior,
+    spread: float,
+    encoding: Encoding,
+    rows: Rows,
+    spreads: Spreads,
 ) -> Variable:
     """`level` is the default for the predictor at the columns' means."""
     parameters = list(variable.parameters)
@@ -108,7 +113,9 @@ def _with_defaults(
         scale = ResponseScale(level.arguments["mu"], spread)
         factor = triangle_of(rows.design * np.sqrt(rows.counts)[:, None])
         centred = centred_rows(encoding, factor, spreads, scale)
-        centred[: len(baselines(encoding, spreads))] *= DEFAULT_WIDTH * spread / level.arguments["sigma"]
+        centred[: len(baselines(encoding, spreads))] *= (
+            DEFAULT_WIDTH * spread / level.arguments["sigma"]
+        )
         return with_centred_prior(variable, centred)
     if parameters[0].is_default:
         parameters[0] = replace(parameters[0], prior=level)

@@ -30,7 +30,12 @@ def interval_ends(analysis: Analysis, rng: np.random.Generator) -> dict[str, Arr
         v.parameters[0].name for v in model.variables if v.centre is not None and v.centre[1:].any()
     }
     found = {}
-    each = zip(model.reported_names, point.theta[model.reported_places], point.standard_errors, strict=False)
+    each = zip(
+        model.reported_names,
+        point.theta[model.reported_places],
+        point.standard_errors,
+        strict=False,
+    )
     for name, estimate, error in each:
         if name in point.on_boundary or not 0 < error < np.inf:
             continue

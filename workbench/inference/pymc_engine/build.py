@@ -174,7 +174,11 @@ def add_likelihood(
         if model.size_column or np.any(rows.size != 1)
         else pt.as_tensor(1.0, dtype="float64")
     )
-    quick = None if is_plain else family.pymc_log_density(pt, rows.response, eta, rows.size, **auxiliary)
+    quick = (
+        None
+        if is_plain
+        else family.pymc_log_density(pt, rows.response, eta, rows.size, **auxiliary)
+    )
     if quick is not None:
         pm.Potential(layout.response, pt.dot(rows.counts, quick))
         return

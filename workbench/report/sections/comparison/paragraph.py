@@ -1,7 +1,7 @@
 """A comparison's methods paragraph."""
 
-from workbench.analyses.parameters import reported_parameters
 from workbench.analyses.comparison.scores import ModelComparison, ModelScore
+from workbench.analyses.parameters import reported_parameters
 from workbench.formatting import counted, first_few, listed, shortened
 from workbench.report.labels import method_names
 from workbench.store.record import versions
@@ -49,7 +49,9 @@ def comparison_paragraph(comparison: ModelComparison, response: str) -> str:
 
 def _model(score: ModelScore) -> str:
     model, method = score.fitted.model, score.fitted.fit.method
-    defaults = {name for name, parameter in reported_parameters(model).items() if parameter.is_default}
+    defaults = {
+        name for name, parameter in reported_parameters(model).items() if parameter.is_default
+    }
     written: dict[str, list[str]] = {}
     for name, prior in model.described_priors().items():
         if name not in defaults:
