@@ -143,7 +143,7 @@ def test_learned_priors_match_weighted_draws_of_the_prior(family, priors, is_wid
     """Five rows and six predictors say so little that the prior is a fair proposal."""
     rng, count, y = np.random.default_rng(0), 400_000, np.array([0, 2, 0, 1, 2])
     x = rng.normal(size=(5, 6))
-    x[:, 0] = y - 0.5
+    x[:, 0], x[:, 5] = y - 0.5, 0.5 * y + 0.2 * x[:, 5]
     intercept, sigma = rng.normal(0.2, 1, (count, 1)), rng.lognormal(0, 0.3, (count, 1))
     if "tau" in priors:
         scale = np.abs(rng.normal(0, 0.5, (count, 1)))

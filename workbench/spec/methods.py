@@ -78,7 +78,7 @@ class NutsOptions(Options):
 
 
 class GibbsOptions(Options):
-    """The Gibbs sampler for Gaussian regression with Laplace priors."""
+    """The Gibbs sampler, for Laplace priors, group terms and learned priors."""
 
     draws: _Draws = Field(default=5000, description="Draws kept from each chain.")
     chains: _Chains = Field(default=4, description="Independent chains.")

@@ -6,6 +6,7 @@ strong and non-centred where they are weak. That Normal only proposes, so it nee
 """
 
 import math
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -32,7 +33,7 @@ _WARM_UP = (20, 40, 60, 80)  # sweeps. The proposals are refitted after each sta
 _LEAST_SWEEPS, _LEAST_DRAWS, _MOST_SWEEPS = 150, 600, 5000
 _FREEDOM = 10.0  # of the Student t that proposes a level's effects
 _FRESH_SHARE = 0.8  # of proposals. The others are short steps, which free a stuck chain.
-_ACCEPTANCE = 0.35
+_ACCEPTANCE = np.array([0.2, 0.35, 0.35])  # for the scales, the coefficients and the rest
 _RIVAL = 8.0  # in log mass, below the best peak
 _POINTS_TO_WARP = 300
 _BRIDGE_POINTS, _LARGEST_EVIDENCE_ERROR = 1000, 0.2
@@ -117,12 +118,14 @@ class _Chains:
             middle = np.median(theta := np.vstack(thetas), axis=0)
             noise = transport.sharpness(middle[None]) / transport.sharpness(theta)
             transport.refit(_averaged(seen, noise), middle)
-            points = np.concatenate(visited[sweeps // 5 :: 4])
+            points = np.concatenate(visited[sweeps // 5 :: 3])
             weights = np.full(len(points), 1 / len(points))
             if len(points) >= _POINTS_TO_WARP:
                 self._propose_in(self.coordinates.fitted(points, weights))
             points = self.coordinates.x_of(points)
-            self.proposal = self.proposal.adapted(points, weights, split=False)
+            # A chain sticks wherever the proposal is too thin, so it errs on the wide side.
+            fitted = self.proposal.adapted(points, weights, split=False).components[0]
+            self.proposal = Mixture((replace(fitted, root=1.1 * fitted.root, freedom=8.0),))
             self._factorise()
         self.ratios.clear()
 
