@@ -30,6 +30,17 @@ def test_likelihood_and_modes_match_dense_algebra(name):
         np.testing.assert_allclose(whole[model.common_count :], modes, rtol=1e-6, atol=1e-7)
 
 
+@pytest.mark.parametrize("name", ["wide", "wide with slopes"])
+def test_sparse_products_match_dense_algebra(name, monkeypatch):
+    monkeypatch.setattr(
+        "workbench.reference.multilevel.gaussian.products._sparse_work", lambda _: 0
+    )
+    assert not isinstance(
+        integrated_likelihood(multilevel_model(**DESIGNS[name])).products.between, np.ndarray
+    )
+    test_likelihood_and_modes_match_dense_algebra(name)
+
+
 @pytest.mark.parametrize("name", ["nested and crossed", "wide with slopes"])
 def test_draws_have_the_conditional_covariance(name):
     model, rng = multilevel_model(**DESIGNS[name]), np.random.default_rng(1)

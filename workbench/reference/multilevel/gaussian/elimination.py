@@ -143,6 +143,8 @@ class Elimination:
             if isinstance(between, np.ndarray):
                 weighted = times(weights, between.reshape(levels, width, -1)).reshape(-1, size)
                 np.matmul(between.T, weighted, out=top)
+            elif width == 1 and products.outer_products is not None:
+                top[:] = (products.outer_products @ weights.ravel()).reshape(size, size)
             else:
                 blocks = bsr_array((weights, np.arange(levels), np.arange(levels + 1)))
                 (products.between_transposed @ (blocks.tocsr() @ between)).toarray(out=top)

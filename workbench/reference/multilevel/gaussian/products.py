@@ -25,6 +25,7 @@ from workbench.reference.statistics import triangle
 
 MOST_CROSSED = 4000  # effects, which share one dense matrix
 _DEPENDENT = 1e-13  # the share of a column's length that rounding can leave
+_MOST_PAIRS = 1e7
 _MOST_DENSE = 2e7  # cells
 _PRECISE = 1e-4  # noise this small beside the response's spread is lost in cross-products
 
@@ -64,6 +65,23 @@ class Products:
     @cached_property
     def between_transposed(self) -> Any:
         return self.between.T.tocsr()
+
+    @cached_property
+    def outer_products(self) -> Any:
+        """Of each row of a sparse `between` with itself, as columns; or None if too many."""
+        from scipy.sparse import csc_array
+
+        rows, size = self.between, len(self.within)
+        counts = np.diff(rows.indptr).astype(np.int64)
+        if counts @ counts > _MOST_PAIRS:
+            return None
+        repeats = counts.repeat(counts)
+        first = np.arange(rows.nnz).repeat(repeats)
+        second = np.arange(len(first)) - (np.cumsum(repeats) - repeats)[first]
+        second += rows.indptr[:-1].repeat(counts**2)
+        places = rows.indices[first] * size + rows.indices[second]
+        parts = rows.data[first] * rows.data[second], places, np.append(0, np.cumsum(counts**2))
+        return csc_array(parts, shape=(size**2, len(counts)))
 
     @cached_property
     def within_gram(self) -> Array:
