@@ -25,7 +25,7 @@ from workbench.reference.learned import log_scale_prior, move_local_scales, unde
 _MOST_WORK, _WORK_A_SWEEP, _WORK_A_CHAIN = 2e12, 3e7, 1.5e6  # floating-point operations
 _WARM_UP, _LEAST_SWEEPS = 500, 1000
 _ROWS_A_COEFFICIENT = 4  # with more, the rows' covariance is the larger matrix by far
-_GAMMA_TERMS, _SWAPS = 16, 2
+_GAMMA_TERMS = 16
 _FAINTEST_NOISE = 1e-11  # as a share of a row's variance
 
 
@@ -123,9 +123,6 @@ class _WideChains:
             self.centre[1:] = coefficients.centre[1:]
         design = rows.design - rows.design[:, :1] * self.centre
         self.wide, self.narrow = design[:, self.shrunk].copy(), design[:, self.plain]
-        centred = (self.wide - self.wide.mean(axis=0)).T
-        self.units = centred / np.maximum(np.linalg.norm(centred, axis=1, keepdims=True), 1e-300)
-        self.swaps = _SWAPS * (len(self.shrunk) > len(rows))
         self.priors = np.zeros((len(self.plain) + 1,) * 2)
         for row, j in enumerate(self.plain):
             if (prior := coefficients.parameters[j].prior) and prior.distribution == "Normal":
@@ -155,18 +152,15 @@ class _WideChains:
         now = self._collapsed(self.theta)
         for name in (SLAB if self.sweeps % 3 == 0 else GLOBAL, *self.noise_names):
             self._move_scale(name, now)
-        for _ in range(self.swaps):
-            self._swap(now)
         self._draw_coefficients(now)
         self.faint += np.mean(now.noise < _FAINTEST_NOISE * np.diagonal(now.signal, 0, 1, 2))
         move_local_scales(model, self.theta, self.shrunk, rng)
         return self.theta
 
-    def _collapsed(self, theta: Array, known: tuple[Array, Array] | None = None) -> _Collapsed:
-        """`known` are the variances and the signal, which cost the most."""
+    def _collapsed(self, theta: Array, same_signal: _Collapsed | None = None) -> _Collapsed:
         values, count = self.model.named(theta), len(self.wide)
-        if known:
-            variances, signal = known
+        if same_signal:
+            variances, signal = same_signal.variances, same_signal.signal
         else:
             variances = 1 / ((values[GLOBAL] * values[LOCAL].T) ** -2 + 1 / values[SLAB]).T
             scaled = (self.wide * sds for sds in np.sqrt(variances))
@@ -200,39 +194,8 @@ class _WideChains:
     def _move_scale(self, name: str, now: _Collapsed) -> None:
         factors, tried = self._factors(name), self.theta.copy()
         tried[:, self.model.spans[name].start] *= factors
-        known = (now.variances, now.signal) if name in self.noise_names else None
-        then = self._collapsed(tried, known)
-        gain = then.height - now.height + self._prior_gain(name, factors)
-        self._adopt(self._accepted(name, gain), tried, now, then)
-
-    def _swap(self, now: _Collapsed) -> None:
-        """A large local scale changes places with that of a column like its own."""
-        chains, rng = np.arange(len(self.theta)), self.rng
-
-        def chosen(weights: Array) -> Array:
-            ends = np.cumsum(weights, axis=1)
-            return np.argmax(ends >= ends[:, -1:] * rng.random((len(ends), 1)), axis=1)
-
-        def likeness(which: Array) -> Array:
-            weights = np.square(np.square(np.square(self.units[which] @ self.units.T))) + 1e-12
-            weights[chains, which] = 0
-            return weights / weights.sum(axis=1, keepdims=True)
-
-        j = chosen(now.variances)
-        k = chosen(from_j := likeness(j))
-        there, back = from_j[chains, k], likeness(k)[chains, j]
-        of_j, of_k = now.variances[chains, j], now.variances[chains, k]
-        tried, variances = self.theta.copy(), now.variances.copy()
-        for values in (tried[:, self.model.spans[LOCAL]], variances):
-            values[chains, j], values[chains, k] = values[chains, k], values[chains, j]
-        first, second = self.wide.T[j, :, None], self.wide.T[k, :, None]
-        change = (of_j - of_k)[:, None, None] * (second * second.mT - first * first.mT)
-        then = self._collapsed(tried, (variances, now.signal + change))
-        odds = (of_k * there + of_j * back) / (of_j * there + of_k * back)
-        gain = then.height - now.height + np.log(odds)
-        self._adopt(gain > -rng.standard_exponential(len(gain)), tried, now, then)
-
-    def _adopt(self, moves: Array, tried: Array, now: _Collapsed, then: _Collapsed) -> None:
+        then = self._collapsed(tried, now if name in self.noise_names else None)
+        moves = self._accepted(name, then.height - now.height + self._prior_gain(name, factors))
         self.theta[moves] = tried[moves]
         for own, new in zip(vars(now).values(), vars(then).values(), strict=True):
             own[moves] = new[moves]
