@@ -28,6 +28,7 @@ from workbench.verify.judges import Grounds
 from workbench.verify.methods import METHODS, problem_for, require_suitable
 from workbench.verify.sampled_reference import find_sampled_reference
 
+_APPROXIMATIONS = ("laplace", "advi", "fullrank_advi")
 _POINT_METHODS = ("map", "mle", "erm")
 
 
@@ -57,10 +58,12 @@ def best_fit(fits: Mapping[str, Fit]) -> Fit | None:
     """A posterior before a point, unless it failed; then by verdict, then by method."""
     order = ["exact", "nuts", *METHODS]
 
-    def rank(fit: Fit) -> tuple[bool, bool, int, int]:
+    def rank(fit: Fit) -> tuple[bool, bool, bool, int, int]:
         is_point = not isinstance(fit.estimate, Posterior)
         soundness = BEST_TO_WORST.index(fit.verdict)
-        return fit.verdict == "fail", is_point, soundness, order.index(fit.method)
+        # An approximation has no checks of its own that would have drawn a sampler's warning.
+        is_blind = fit.verdict == "unchecked" and fit.method in _APPROXIMATIONS
+        return fit.verdict == "fail", is_point, is_blind, soundness, order.index(fit.method)
 
     usable = (fit for fit in fits.values() if fit.estimate is not None and fit.method != "erm")
     return min(usable, key=rank, default=None)
