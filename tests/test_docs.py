@@ -14,7 +14,7 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```(\w+)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 # Other pages' commands name files that the reader supplies.
-WALKED_THROUGH = ("tutorial.md",)
+WALKED_THROUGH = ("tutorial.md", "analysis.md")
 
 
 @pytest.fixture
