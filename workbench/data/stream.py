@@ -1,4 +1,8 @@
-"""Data larger than memory: the same cleaning and encoding, applied a chunk at a time."""
+"""Data larger than memory: the same cleaning and encoding, applied a chunk at a time.
+
+One pass learns the types, levels, scales and sample, and another the spreads for default priors.
+The reference and the fits then make a pass each, so that their agreement checks both.
+"""
 
 from __future__ import annotations
 

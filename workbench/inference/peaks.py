@@ -1,4 +1,8 @@
-"""The fitting side's own search for peaks, which heavy tails in a prior or the noise can add."""
+"""The fitting side's own search for peaks, which heavy tails in a prior or the noise can add.
+
+It starts with such priors believed and ignored, and moves each coefficient to and from its prior's
+centre. Under Student t noise it also starts from robust fits, and from fitting each outlier.
+"""
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
