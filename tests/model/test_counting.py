@@ -88,9 +88,9 @@ def test_a_censored_row_gives_the_chance_of_its_tail(family):
     each = model.predict(model.named(np.tile(theta, (200, 1))), model.rows)
     filled = each.completed(y, model.rows.censoring, np.random.default_rng(0))
     assert np.all((np.sign(filled - y) == side) | (law.sf(y) < 1e-9))
-    places = (law.cdf(filled) - law.cdf(y)) / ((side > 0) - law.cdf(y))
     usable = (side != 0) & (law.sf(y) > 1e-9)
-    assert stats.kstest(places[:, usable].ravel(), "uniform").pvalue > 1e-4
+    places = (law.cdf(filled) - law.cdf(y))[:, usable] / ((side > 0) - law.cdf(y))[usable]
+    assert stats.kstest(places.ravel(), "uniform").pvalue > 1e-4
 
 
 def lifetimes(shape, rows=400):
