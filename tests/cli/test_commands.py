@@ -188,7 +188,7 @@ def test_shell_completion(command, monkeypatch):
     monkeypatch.setenv("_WORKBENCH_COMPLETE", "complete_bash")
     monkeypatch.setenv("COMP_WORDS", "workbench demo nil")
     monkeypatch.setenv("COMP_CWORD", "2")
-    assert command()[1].split() == ["nile"]
+    assert command()[1].split() == ["nile", "nile_smooth"]
 
 
 def test_users_text_is_not_terminal_markup(command, tmp_path):
