@@ -70,3 +70,18 @@ def test_scores_are_ratios_of_evidences(result, keys):
     found = result.loo(**keys)
     assert found["elpd"] == pytest.approx(expected, abs=ERRORS * np.sqrt(8))
     assert found["verdict"] == "pass"
+
+
+def test_a_predictor_that_also_names_groups_has_its_coefficient_as_its_effect():
+    rng, year = np.random.default_rng(0), np.arange(48) // 8
+    data = {"year": year, "plot": np.arange(48) // 4, "y": 0.5 * year + rng.normal(size=48)}
+    found = workbench.run(
+        "y ~ year + (1 | year:plot)", data=data, family="gaussian", methods="exact"
+    )
+    slope, columns = found.best.summary().loc["year"], ["mean", "sd"]
+    for asked, years in (("year", 1), ({"of": "year", "from": 1, "to": 4}, 3)):
+        effect = found.effects(asked).iloc[0]
+        assert list(effect[columns]) == pytest.approx(list(years * slope[columns]), rel=0.01)
+    for use in (found.effects, found.plot):
+        with pytest.raises(workbench.WorkbenchError, match="Not every combination of 'year:plot'"):
+            use("plot")

@@ -58,6 +58,7 @@ def groups_of(predictors: Predictors, by: str | None) -> dict[str | None, np.nda
 def contrasts_of(predictors: Predictors, request: EffectRequest, place: Place) -> list[Contrast]:
     of = predictor_named(predictors.model, request.of, place("of"))
     by = request.by and predictor_named(predictors.model, request.by, place("by"))
+    predictors.require_settable(of)
     pairs, groups = _pairs(predictors, of, request, place), groups_of(predictors, by)
     if (
         count := len(pairs) * len(groups) * len(predictors.model.data.categories or [0])

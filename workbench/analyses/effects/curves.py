@@ -55,6 +55,7 @@ def curves_for(
     predictors: Predictors, averager: RowAverager, of: str, by: str | None
 ) -> list[AverageCurves]:
     """One set, or one for each of the response's first few categories."""
+    predictors.require_settable(of)
     categories = predictors.model.data.categories
     each = [
         _average_curves(predictors, averager, of, by, c) for c in categories[:MOST_CURVES] or [None]

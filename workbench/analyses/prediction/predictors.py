@@ -9,7 +9,9 @@ import numpy as np
 from workbench.arrays import Array
 from workbench.data.cells import number_text
 from workbench.data.evaluation import RawColumns
+from workbench.data.grouping import distinct_rows
 from workbench.data.labels import Column, Labels
+from workbench.errors import WorkbenchError
 from workbench.formatting import format_value
 from workbench.model.model import Model
 from workbench.model.rows import Covariates
@@ -37,7 +39,10 @@ class Predictors:
         return self.model.inputs.keys() <= self.columns.keys()
 
     def encoded(self, which: Array, changes: Mapping[str, Array | float]) -> Covariates:
-        """These rows, with `changes` in place of their own values."""
+        """These rows, with `changes` in place of their own values.
+
+        A row stays in its groups when a predictor changes that also helps to name them.
+        """
         model, count = self.model, len(which)
 
         def column(name: str) -> Column:
@@ -55,7 +60,24 @@ class Predictors:
             else model.rows.encoded[term.name][which]
             for term in model.terms
         }
+        for term in model.groups:
+            if not any(name in changes and model.inputs[name].groups for name in term.inputs):
+                encoded[term.name][:, 0] = model.rows.encoded[term.name][which, 0]
         return Covariates(encoded, size)
+
+    def require_settable(self, name: str) -> None:
+        """A column that only names groups can be set if every row then has a fitted level."""
+        for term in self.model.groups if self.model.inputs[name].groups else ():
+            if name not in (factors := term.grouping.factors) or len(factors) == 1:
+                continue
+            others = np.delete(term.grouping.cells, list(factors).index(name), axis=1)
+            if len(distinct_rows(others)[0]) * len(factors[name]) > len(term.levels):
+                first, second = (f"{term.factor_name}[{level}]" for level in term.levels[:2])
+                raise WorkbenchError(
+                    f"Not every combination of {term.factor_name!r} occurs, so the rows cannot all "
+                    f"be given one level of {name!r}. Use the group effects, or ask a question "
+                    f"such as {first} > {second}."
+                )
 
     def levels(self, name: str) -> dict[str, float]:
         """Each level with its value in the column. A column of 0s and 1s has those two."""
