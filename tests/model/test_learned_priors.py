@@ -42,6 +42,14 @@ def test_a_smooth_ignores_its_columns_origin_and_unit():
     np.testing.assert_allclose(moved.rows.design[:, 2:], plain.rows.design[:, 2:], atol=1e-7)
 
 
+def test_a_varying_coefficients_default_follows_the_unit_of_by():
+    def width(unit):
+        model = multilevel_model("y ~ s(x, by=dose)", data=DATA | {"dose": unit * DATA["x"][::-1]})
+        return model.parameters[model.names.index("sd(s(x):dose)")].prior.arguments["beta"]
+
+    assert width(0.001) == pytest.approx(1000 * width(1))
+
+
 def test_by_gives_each_level_its_own_height_and_curve():
     priors = {"smooth_sd": "HalfNormal(1)", "sd(s(x, k=4):arm[b])": "HalfNormal(2)"}
     priors |= {"coefficients": "Normal(0, 7)"}

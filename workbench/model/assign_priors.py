@@ -195,6 +195,10 @@ class _Assigner:
                 hint = suggest(key, targets)
                 if key == self.family.direct_name:
                     hint = "With predictors, give priors for Intercept and coefficients."
+                elif key.startswith("cor(") and GROUP_COR in targets:
+                    hint = f"Correlations share one prior, as in `{GROUP_COR}: LKJ(2)`."
+                elif key == GROUP_COR and self.groupings:
+                    hint = "None of its group effects are correlated, so remove it."
                 raise WorkbenchError(f"{place}: the model has no term or parameter {key!r}. {hint}")
             if target in keys:
                 raise WorkbenchError(f"{place}: {keys[target]!r} already has a prior. Remove one.")
@@ -215,7 +219,8 @@ class _Assigner:
                 continue
             if target not in auxiliary or target in self.encoding.columns:
                 examples = {"p": "Beta(50, 50)", GROUP_COR: "LKJ(2)", GROUP_SD: "HalfNormal(1)"}
-                example = examples.get(GROUP_SD if target[:3] == "sd(" else target, "Normal(0, 1)")
+                is_sd = target == SMOOTH_SD or target.startswith("sd(")
+                example = examples.get(GROUP_SD if is_sd else target, "Normal(0, 1)")
                 self._refuse(
                     target, f"{value:g} is a number. Give a distribution, such as {example}."
                 )

@@ -1,5 +1,6 @@
 """From a spec's hyperparameters, smooths and horseshoe to priors, and the variables behind them."""
 
+import math
 from collections.abc import Collection, Mapping
 from graphlib import CycleError, TopologicalSorter
 from typing import NoReturn
@@ -16,6 +17,17 @@ from workbench.spec.schema import Spec
 SMOOTH_SD = "smooth_sd"
 
 
+def _multiplied_columns(encoding: Encoding) -> set[int]:
+    """Those of the products of two or more numeric factors."""
+    found, start = set[int](), int(encoding.has_intercept)
+    for block in encoding.blocks:
+        width = math.prod(factor.width for factor in block)
+        if sum(factor.levels is None for factor in block) > 1:
+            found.update(range(start, start + width))
+        start += width
+    return found
+
+
 class LearnedPriors:
     """`encodings` are by the prefix of their coefficients' names, which is empty for the mean."""
 
@@ -27,7 +39,8 @@ class LearnedPriors:
             for smooth, columns in encoding.smooths.items()
             for j in columns
         }
-        self._is_of_mean = {f"sd({smooth})" for smooth in encodings[""].smooths}
+        self._of_mean = {f"sd({smooth})": own for smooth, own in encodings[""].smooths.items()}
+        self._multiplied = _multiplied_columns(encodings[""])
         self._horseshoe: str | None = None  # its key
         self._shrunk: list[int] = []
         self._columns = encodings[""].columns
@@ -90,7 +103,9 @@ class LearnedPriors:
         parameters = []
         for name, written in smooth_sds.items():
             # A wiggly curve needs an sd of many spreads, which a lighter tail would overrule.
-            width = DEFAULT_WIDTH * (spread if name in self._is_of_mean else 1.0)
+            width = DEFAULT_WIDTH * (spread if name in self._of_mean else 1.0)
+            if (own := self._of_mean.get(name)) and own[0] in self._multiplied:
+                width /= math.hypot(*sds[own]) or 1.0  # the curve is in units of y over `by`
             default = Prior("HalfCauchy", {"beta": width})
             parameters.append(Parameter(name, written or default, is_default=written is None))
         named = {n: p for n in self.spec.hyperparameters if isinstance(p := self.written(n), Prior)}
