@@ -250,9 +250,12 @@ class MethodComparison:
         )
         caption += self._agreement()
         if any(isinstance(f.estimate, Point) and f.method != "erm" for f in self.fits):
+            mode = "of these parameters"
+            if self.run.model.hyperparameters:
+                mode = "of the rest, given the hyperparameters"
             caption += (
                 " An upright line is a point estimate. It need not sit on the peak: `map` is the "
-                "joint mode of these parameters, and `mle` ignores the prior."
+                f"joint mode {mode}, and `mle` ignores the prior."
             )
         return Figure(
             "posterior",

@@ -59,7 +59,7 @@ def ranked_levels(
         chances = np.bincount(highest, minlength=count) / len(theta)
         leaders = {term.levels[k]: float(chances[k]) for k in np.argsort(-chances)[:2]}
         is_alone = len(model.mean.terms) == 2 and model.encoding.columns == term.columns
-        if is_alone and term.columns == ("Intercept",):
+        if is_alone and term.columns == ("Intercept",) and not model.family.categories:
             invert = model.mean.link.invert
             each = invert(theta[:, :1] + term.effects(model.named(theta))[..., 0])
             pooled = summarise_effects(each[:, named], interval_ends(interval))

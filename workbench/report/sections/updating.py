@@ -32,7 +32,7 @@ _LIKELIHOODS = {
 
 def describe(analysis: Analysis, found: Updating | str) -> Study:
     if isinstance(found, str):
-        text = f"The prior and the likelihood are not drawn, because {found}."
+        text = f"For this model the prior and the likelihood are not drawn, because {found}."
         return Study(sections=(Section(_KEY, _TITLE, (text,), folded=True),))
     blocks: list[Block] = [_figure(found, len(analysis.model.names))]
     results = {}
