@@ -1,5 +1,7 @@
 """workbench.audit, on models whose posteriors are known."""
 
+import re
+
 import numpy as np
 import pymc as pm
 import pytest
@@ -59,9 +61,9 @@ def test_chains_on_one_of_two_equal_peaks_fail_despite_a_perfect_r_hat(tmp_path)
     assert result.best.method == "importance"
     assert result.best.summary().loc["x", "sd"] == pytest.approx(2, abs=0.01)
     assert result.to_dict()["reference"]["log_evidence"] is None
-    assert "Can the computation be trusted? No." in text_of(
-        result.report(tmp_path / "r.html").read_text()
-    )
+    page = text_of(result.report(tmp_path / "r.html").read_text())
+    assert "Can the computation be trusted? No." in page
+    assert re.search(r"for x: 1\.9\d to 2\.0\d in the draws, against −2\.0\d to 2\.0\d", page)
 
 
 def test_wild_draws_and_a_lost_correlation_fail_though_each_marginal_ranks_well():

@@ -70,6 +70,22 @@ def test_captions_say_what_this_plot_shows(misfit):
     assert int(re.search(r"holds (\d+)%\.", figures["residuals"].caption)[1]) < 80
 
 
+@pytest.mark.parametrize("prior", [(1, 1), (8, 12)])
+def test_the_updating_caption_gives_the_overlap_of_two_betas(prior):
+    result = run("y ~ 1", {"y": [1] * 9 + [0] * 3}, "bernoulli", priors={"p": f"Beta{prior}"})
+    p = np.linspace(0, 1, 2001)
+    curves = stats.beta.pdf(p, 10, 4), stats.beta.pdf(p, 9 + prior[0], 3 + prior[1])
+    said = re.search(r"(\d+)% for p", figures_of(result, "updating")["updating"].caption)
+    assert int(said[1]) == pytest.approx(100 * np.trapezoid(np.minimum(*curves), p), abs=1)
+
+
+def test_an_effects_caption_gives_the_ends_of_its_curve():
+    x = np.linspace(0, 10, 50)
+    result = run("y ~ x", {"x": x, "y": 100 - 10 * x}, priors={"sigma": 0.001}, effects=["x"])
+    caption = figures_of(result, "effects")["effect"].caption
+    assert re.search(r"y runs from 0 at x = 10.0 to 100 at x = 0.0\.", caption), caption
+
+
 def test_a_true_models_residuals_are_those_of_least_squares():
     y = X + RNG.normal(size=300)
     residuals, coverage = figures_of(run("y ~ x", {"x": X, "y": y}), "model_fit")[

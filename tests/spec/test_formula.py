@@ -59,6 +59,7 @@ WIDE = "(" + "+".join(f"x{i}" for i in range(400)) + ")"
         ("~ x", "no response"),
         ("y ~", "the end"),
         ("y ~ 0", "no intercept and no terms"),
+        ("y ~ 0 + (1 | g)", "a group term needs an intercept or a term beside it"),
         ("y ~ y + x", "both sides"),
         ("y ~ x | g", "its own brackets"),
         ("y ~ x * (1 | g)", "can only be added"),

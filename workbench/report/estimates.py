@@ -267,7 +267,11 @@ class MethodComparison:
 
     def _agreement(self) -> str:
         if len(self.marginals) < 2:
-            return ""
+            row = next(row for row in self.rows(self.names[0]) if row.method in self.marginals)
+            low, high = (typeset(format_value(x, row.precision)) for x in (row.lower, row.upper))
+            return (
+                f" Here the {percent(self.run.interval)} interval of {row.name} is {low} to {high}."
+            )
         drawn = [fit for fit in self.fits if fit.method in self.marginals]
         if others := [self._label(fit.method) for fit in drawn if fit.verdict != "pass"]:
             return f" Here not every fit passed: {listed(others)}."

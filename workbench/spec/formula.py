@@ -213,6 +213,11 @@ class _FormulaParser(Parser):
                 raise self.error(f"{str(response)!r} is on both sides of '~'. Remove one of them.")
         open_ended = self._has_dot and self._columns is None
         if not (terms or self._has_intercept or self._has_dot):
+            if groups:
+                raise self.error(
+                    "a group term needs an intercept or a term beside it, as its effects are "
+                    f"departures from those. Write ~ 1 + {groups[0].source}, or add a term."
+                )
             raise self.error("the formula has no intercept and no terms. Write ~ 1, or add a term.")
         text = self.text
         if self._has_dot and not open_ended:

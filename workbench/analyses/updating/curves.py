@@ -38,6 +38,13 @@ class Densities:
     likelihood_kind: LikelihoodKind
     ceiling: float  # anything higher is a spike at the end of a range
 
+    @property
+    def overlap(self) -> float:
+        """The share of the posterior's area that is under the likelihood too."""
+        posterior, likelihood = np.nan_to_num([self.posterior, self.likelihood], posinf=0)
+        shared = np.trapezoid(np.minimum(posterior, likelihood), self.x)
+        return float(shared / np.trapezoid(posterior, self.x))
+
 
 @dataclass(frozen=True)
 class _Likelihood:

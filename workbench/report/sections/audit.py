@@ -18,7 +18,7 @@ from workbench.exhibits import (
 from workbench.fits.fit import Fit
 from workbench.fits.marginals import Sampled
 from workbench.fits.results import fit_results, reference_results
-from workbench.formatting import percent
+from workbench.formatting import amount, percent
 from workbench.report.estimates import curve_points, rows_of, sampler_table
 
 if TYPE_CHECKING:
@@ -84,16 +84,33 @@ def _estimates(audit: "Audit") -> ReportTable:
     return ReportTable("Every free parameter", header, tuple(rows))
 
 
-def _featured(audit: "Audit") -> list[str]:
-    """Those whose intervals differ most from the reference's or, with none, that mix worst."""
+def _worst_last(audit: "Audit") -> list[str]:
+    """By how far their intervals are from the reference's or, with none, how badly they mix."""
     own, other = audit.fits["nuts"].parameters, next(iter(audit.fits.values())).parameters
 
     def badness(name: str) -> tuple[float, float]:
         apart = max(abs(own[name][end] - other[name][end]) for end in ("lower", "upper"))
         return apart / (other[name]["sd"] or 1), -own[name]["ess_bulk"]
 
-    worst = sorted(own, key=badness)[-_MOST_DRAWN:]
-    return [name for name in own if name in worst]
+    return sorted(own, key=badness)
+
+
+def _featured(audit: "Audit") -> list[str]:
+    worst = _worst_last(audit)[-_MOST_DRAWN:]
+    return [name for name in audit.fits["nuts"].parameters if name in worst]
+
+
+def _widest_gap(audit: "Audit") -> str:
+    name = _worst_last(audit)[-1]
+    own, true = (audit.fits[method].parameters[name] for method in ("nuts", "importance"))
+    drawn, reference = (
+        " to ".join(amount(each[end], true["upper"] - true["lower"]) for end in ("lower", "upper"))
+        for each in (own, true)
+    )
+    return (
+        f" Here the {percent(audit.interval)} intervals differ most for {name}: {drawn} in the "
+        f"draws, against {reference}."
+    )
 
 
 def _densities(audit: "Audit", names: list[str], shown: str) -> Figure:
@@ -108,7 +125,10 @@ def _densities(audit: "Audit", names: list[str], shown: str) -> Figure:
         panels.append(Panel(tuple(series), x_label=name, y_label="density"))
     caption = "A peak or a tail that only the dashed reference has is one that the draws missed."
     alt = "Each parameter's density, from the draws and from any reference."
-    caption = caption if len(audit.marginals) > 1 else "There is no reference to draw beside them."
+    if len(audit.marginals) > 1:
+        caption += _widest_gap(audit)
+    else:
+        caption = "There is no reference to draw beside them."
     return Figure("posterior", "The posterior", caption + shown, alt, tuple(panels))
 
 
@@ -125,5 +145,6 @@ def _traces(audit: "Audit", names: list[str], shown: str) -> Figure:
         )
         panels.append(Panel(tuple(series), x_label="draw", title=name))
     caption = "Chains that agree overlap in one level band. They can agree and still miss a peak."
+    caption += "".join(f" {c.message}" for c in audit.fits["nuts"].checks if c.name == "r_hat")
     alt = "The draws of each chain in order, one panel for each parameter."
     return Figure("trace", "Trace of each chain", caption + shown, alt, tuple(panels))

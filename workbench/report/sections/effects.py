@@ -25,7 +25,7 @@ from workbench.exhibits import (
     Study,
 )
 from workbench.fits.fit import Fit
-from workbench.formatting import chance, percent
+from workbench.formatting import amount, chance, percent
 from workbench.model.model import Model
 from workbench.report.effect_words import EffectWords, headline_of, outcome_words
 from workbench.verify.analysis import Analysis
@@ -194,6 +194,23 @@ def _curves_panel(model: Model, spec: Mapping[str, Any], found: AverageCurves) -
     return Panel(tuple(series), x_label, outcome.removeprefix("the "), x_categories=found.levels)
 
 
+def _extremes(model: Model, spec: Mapping[str, Any], found: AverageCurves) -> str:
+    points = []
+    for level, curve in found.curves.items():
+        label, x = (found.of, curve.x) if found.levels else on_axis(model, found.of, curve.x)
+        values = found.levels or [amount(value, x[-1] - x[0]) for value in x]
+        whose = f" and {found.by} = {level}" if found.by else ""
+        pairs = zip(curve.centre, values, strict=True)
+        points += [(y, f"{label} = {value}{whose}") for y, value in pairs if math.isfinite(y)]
+    if not points:
+        return ""
+    (low, at_low), (high, at_high) = min(points), max(points)
+    return (
+        f" Here {outcome_words(model, spec, found.category)} runs from {amount(low, high - low)} "
+        f"at {at_low} to {amount(high, high - low)} at {at_high}."
+    )
+
+
 def curves_figure(
     model: Model, spec: Mapping[str, Any], interval: float, each: Sequence[AverageCurves]
 ) -> Figure:
@@ -204,6 +221,7 @@ def curves_figure(
     if any(curve.ends is not None for curve in found.curves.values()):
         mark = "Bars" if found.levels else "Bands"
         caption += f" {mark} are {percent(interval)} intervals for that average, not for one row."
+    caption += _extremes(model, spec, found)
     caption += "" if found.is_complete else " There are too many levels to draw them all."
     title = f"{outcome[0].upper()}{outcome[1:]}, against {found.of}"
     title += f" for each {found.by}" if found.by else ""

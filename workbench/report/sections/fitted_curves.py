@@ -67,6 +67,9 @@ def _figure(analysis: Analysis, found: FittedCurves) -> Figure:
         caption = (
             "The dots are observed shares in groups of rows. They should scatter round the fit."
         )
+        gaps = [c.data[1] - np.interp(c.data[0], c.along.x, c.fitted) for c in found.curves]
+        if len(each := np.abs(np.concatenate(gaps))):
+            caption += f" Here they miss it by {each.mean():.2g} on average."
         caption += "" if is_point else f" The band is the {level} interval for the chance itself."
     elif model.rows.censoring is not None:
         caption = f"The bands are {level} intervals. No rows are drawn, as some are censored."

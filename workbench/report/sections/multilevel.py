@@ -269,12 +269,14 @@ def _curve_figure(model: Model, found: GroupCurves, level: str) -> Figure:
     response = model.encoding.responses[0]
     response += f" / {model.size_column}" if model.size_column else ""
     response = "chance of success" if model.family.binary else response
+    furthest = max(found.curves, key=lambda curve: np.abs(curve.fitted - curve.typical).mean())
     caption = (
         f"{len(found.curves)} levels of {found.factor}, from the highest effect to the lowest. "
         "Each curve should follow its own rows, and lie nearer to the typical one where they are "
         "few."
     )
     caption += f" The band is its {level} interval." * (found.curves[0].ends is not None)
+    caption += f" Here {furthest.level} is the least typical."
     caption += (
         f" A dot is the share of successes in rows of like {found.label}." * model.family.binary
     )

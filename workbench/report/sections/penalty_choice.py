@@ -172,7 +172,12 @@ def _path_figure(found: PenaltySelection) -> Figure:
     if len(faint):
         label = f"{len(faint)} others"
         series.insert(0, Series("lines", x, path[:, faint].T, label=label, colour="neutral"))
-    ending = "reach exactly 0 one by one" if found.setting.kind == "Lasso" else "shrink towards 0"
+    if found.setting.kind == "Lasso":
+        zeros = np.sum(sizes[found.picked] == 0)
+        ending = f"reach exactly 0 one by one. At the chosen λ, {zeros:,} of {len(columns):,} have"
+    else:
+        kept = sizes[found.picked].sum() / (sizes[-1].sum() or 1)
+        ending = f"shrink towards 0. At the chosen λ, they are {kept:.0%} of their leftmost size"
     return Figure(
         "penalty-path",
         "The coefficient path",

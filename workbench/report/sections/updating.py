@@ -14,6 +14,7 @@ from workbench.analyses.updating.conjugate import (
 )
 from workbench.analyses.updating.curves import Densities
 from workbench.exhibits import Block, Figure, Number, Panel, ReportTable, Section, Series, Study
+from workbench.formatting import listed
 from workbench.verify.analysis import Analysis
 
 _KEY, _TITLE = "updating", "From prior to posterior"
@@ -55,6 +56,8 @@ def _figure(found: Updating, parameters: int) -> Figure:
         "The posterior is a compromise between the prior and the likelihood. Where it follows the "
         "likelihood and the prior is nearly level, the data decide. A prior and a likelihood that "
         "barely overlap disagree.",
+        "Here the share of the posterior's area that lies under the drawn likelihood is "
+        f"{listed([f'{each.overlap:.0%} for {each.name}' for each in shown])}.",
         _LIKELIHOODS[shown[0].likelihood_kind],
         "An improper prior has no curve." * any(each.prior is None for each in shown),
         f"The posterior is from `{fit.method}`{_CAUTIONS.get(fit.verdict, '')}.",

@@ -6,6 +6,7 @@ import numpy as np
 
 from workbench.arrays import Array
 from workbench.exhibits import Figure, Panel, Series
+from workbench.formatting import odds
 from workbench.report.sections.groups.parameter import ParameterView, label
 
 _MOST_DOTS = 3000
@@ -26,10 +27,18 @@ def overview(view: ParameterView) -> Figure:
     return Figure(
         "group-estimates",
         f"The {view.title} in each group",
-        f"A dot is the estimate and a bar the {view.interval}.",
+        f"A dot is the estimate and a bar the {view.interval}. {_extremes(view)}",
         "Each group's estimate and interval, from highest to lowest.",
         (_intervals(table, (group.level for group in view.ranked), view.axis),),
     )
+
+
+def _extremes(view: ParameterView) -> str:
+    high, low = (
+        f"{view.value(view.centres[g.level], g.fit.parameters[view.name])} for {label(g.level)}"
+        for g in (view.ranked[0], view.ranked[-1])
+    )
+    return f"Here the estimates run from {low} to {high}."
 
 
 def differences(view: ParameterView) -> Figure:
@@ -54,6 +63,7 @@ def _intervals(table: Array, levels: Iterable[str], axis: str, *extra: Series) -
 
 def _two_groups(view: ParameterView) -> Figure:
     analysis, a, (b,) = view.analysis, view.control, map(label, view.contrasts)
+    (contrast,) = view.contrasts.values()
     densities = [(view.factor * x, y / view.factor) for x, y in analysis.comparison.densities]
     curves = []
     for colour, group in enumerate(analysis.groups):
@@ -71,7 +81,8 @@ def _two_groups(view: ParameterView) -> Figure:
         "two-groups",
         f"{b} against {a}",
         f"Each curve shows which values are plausible. The shaded share of the difference, right "
-        f"of zero, is the probability that {b} is higher.",
+        f"of zero, is the probability that {b} is higher. Here that is "
+        f"{odds(contrast.probability_b_greater, contrast.error, contrast.exact)}.",
         "The posterior density in each group, and that of their difference.",
         (
             Panel(tuple(curves), view.axis, "density", "Each group"),
@@ -92,7 +103,7 @@ def _many_groups(view: ParameterView, centre: Array, low: Array, high: Array) ->
         "all-groups",
         f"The {view.title} in all {len(centre):,} groups",
         f"The shading shows each group's {view.interval}. Where it is wide beside the slope of "
-        "the line, the order of the groups is largely chance.",
+        f"the line, the order of the groups is largely chance. {_extremes(view)}",
         "A histogram of the groups' estimates, and the estimates in order with their intervals.",
         (
             Panel((spread,), view.axis, "groups", "How the estimates spread"),
