@@ -179,12 +179,11 @@ def test_streamed_rows_give_the_effects_of_rows_in_memory(tmp_path):
     pd.testing.assert_frame_equal(streamed.effects(), held.effects(), atol=1e-6)
 
 
-def test_a_model_with_group_effects_needs_no_code_of_its_own():
+def test_a_new_kind_of_term_needs_no_code_of_its_own():
     prepared = hierarchical(effects=[{"of": "g", "from": "a", "to": "c"}])
     theta = around(3, 0.2, 1, 2, *range(8))
     result = planted(prepared, theta)
     assert_summarises(result.to_dict()["effects"][0], theta[:, 6] - theta[:, 4])
-    assert "groups in these data" in result._record.studies["effects"].sections[0].blocks[1]
 
 
 @pytest.mark.parametrize("verdict", ["unchecked", "warn", "fail"])

@@ -306,7 +306,7 @@ def test_a_sampled_model_gets_its_evidence_by_bridge_sampling():
 def test_each_model_records_and_credits_the_engine_that_fitted_it(tmp_path):
     data = DATA | {"v": X * Z}
     sampled = {"family": "poisson", "formula": "k ~ x + z + v", "engine": "pymc"}
-    sampled["methods"] = {"nuts": {"draws": 300, "tune": 300, "chains": 2}}
+    sampled["methods"] = "nuts"
     result = workbench.compare(sampled, sampled | {"formula": "k ~ 1"}, data=data)
     found = [(model["method"], model["engine"]) for model in scores(result)]
     assert found == [("nuts", "pymc"), ("exact", "numpy")]
