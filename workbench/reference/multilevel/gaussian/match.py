@@ -1,4 +1,8 @@
-"""The exact answer for a Gaussian model with group terms, smooths, hyperpriors or known errors."""
+"""The exact answer for a Gaussian model with group terms, smooths, hyperpriors or known errors.
+
+Its error adds three in squares, in posterior sds: the integral's, over independent scramblings of
+its points; that of any polynomial that stands in for the likelihood; and the condensed mixture's.
+"""
 
 import math
 from typing import Literal
