@@ -304,6 +304,8 @@ def test_the_mean_of_a_regression_is_the_confidence_interval_of_least_squares():
 def test_a_formula_needs_a_family_and_a_file_takes_no_keys():
     with pytest.raises(workbench.WorkbenchError, match="needs a family"):
         workbench.run("y ~ x", data=COLUMNS)
+    with pytest.raises(workbench.WorkbenchError, match="poisson family has no such parameter"):
+        workbench.run(["y ~ x", "sigma ~ x"], data=COLUMNS, family="poisson")
     with pytest.raises(workbench.WorkbenchError, match="unknown key 'prior'"):
         workbench.run("y ~ x", data=COLUMNS, family="gaussian", prior={})
     with pytest.raises(workbench.WorkbenchError, match="only with a formula or a dict"):

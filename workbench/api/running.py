@@ -22,7 +22,7 @@ type SpecSource = str | os.PathLike[str] | Mapping[str, Any]
 
 
 def run(
-    spec: SpecSource,
+    spec: SpecSource | list[str],
     *,
     data: object = None,
     methods: Sequence[str] | Mapping[str, Any] | None = None,
@@ -33,7 +33,8 @@ def run(
     """Fit a spec by each of its methods and check every fit. Nothing is written to disk.
 
     Args:
-        spec: The path of a YAML, TOML or JSON file, a dict, or a formula such as "y ~ x".
+        spec: The path of a YAML, TOML or JSON file, a dict, or a formula such as "y ~ x"
+            or ["y ~ x", "sigma ~ x"].
         data: A path, a pandas or Polars frame or a dict of columns, in place of the spec's data.
         methods: Names of methods, or a mapping to their options, in place of the spec's.
         seed: In place of the spec's seed.
@@ -44,9 +45,9 @@ def run(
     return Result(run_spec(loaded, data, scheduler))
 
 
-def _with_keys(spec: SpecSource, keys: dict[str, Any]) -> SpecSource:
+def _with_keys(spec: SpecSource | list[str], keys: dict[str, Any]) -> SpecSource:
     # A path can hold a tilde too.
-    if isinstance(spec, str) and "~" in spec[1:] and not _is_path(spec):
+    if isinstance(spec, list) or (isinstance(spec, str) and "~" in spec[1:] and not _is_path(spec)):
         if "family" not in keys:
             raise WorkbenchError(f'{shown(spec)} needs a family. Add one, as in family="gaussian".')
         spec = {"formula": spec}
