@@ -63,6 +63,14 @@ def test_what_leans_on_the_priors_draws_a_warning():
     assert "size never varies" in built("y ~ (0 + size | g)").warnings[0]
 
 
+def test_a_level_for_every_row_is_caught_whatever_the_noise():
+    data = DATA | {"id": np.arange(72)}
+    with pytest.raises(WorkbenchError, match="'id' has a level for every row"):
+        built(["y ~ x + (1 | id)", "sigma ~ x"], data)
+    assert "for every row" in built("treated ~ x + (1 | id)", data, "bernoulli").warnings[0]
+    assert built("h ~ x + (1 | id)", data, "poisson").warnings == ()
+
+
 @pytest.mark.parametrize("family", ["gaussian", "poisson"])
 def test_labels_written_only_on_first_rows_are_refused(family):
     labels = [name if j % 6 == 0 else None for j, name in enumerate(DATA["name"])]

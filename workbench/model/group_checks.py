@@ -10,6 +10,7 @@ from workbench.arrays import Array
 from workbench.errors import WorkbenchError
 from workbench.model.group_propriety import require_group_posterior
 from workbench.model.model import Model
+from workbench.model.terms import Predictor
 from workbench.model.terms.group import Group
 from workbench.model.variables import Variable
 from workbench.spec.expressions import names_in, quote_name
@@ -52,7 +53,10 @@ def _is_decided_by(values: Array, codes: Array) -> bool:
 
 
 def _has_noise(model: Model) -> bool:
-    return isinstance(model.auxiliary.get("sigma"), Variable)
+    noise = model.auxiliary.get("sigma")
+    if isinstance(noise, Predictor):
+        return any(term.variables for term in noise.terms)
+    return isinstance(noise, Variable)
 
 
 def _problems(model: Model, term: Group) -> Iterator[str]:
@@ -109,6 +113,12 @@ def _warnings(model: Model, term: Group) -> Iterator[str]:
             f"{name!r} has only {count} levels, which say little of how much groups vary, so its "
             "sd and the common coefficients' intervals lean on the prior. Choose `group_sd` with "
             "care, or make the column an ordinary predictor with C()."
+        )
+    is_one_choice = model.family.binary or model.family.categories
+    if is_one_choice and count == model.row_count and model.rows.size.max() == 1:
+        yield (
+            f"{name!r} has a level for every row, and one outcome says little of how much levels "
+            "vary. So its sd comes from the prior, and inflates the coefficients. Remove its term."
         )
     if _has_noise(model) and count * len(term.columns) >= model.row_count:
         yield (
