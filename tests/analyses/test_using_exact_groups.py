@@ -59,6 +59,11 @@ def test_predictions(result, groups, kind):
     assert (row["new_group"], row["verdict"]) == (groups == "new", "pass")
 
 
+def test_a_level_in_another_case_is_not_taken_for_a_known_one_in_silence(result):
+    with pytest.warns(UserWarning, match="'a' in column 'school' is read as the level 'A'"):
+        assert not result.predict({"school": ["a"]}, kind="mean")["new_group"].any()
+
+
 def test_a_question_about_the_sd(result):
     found = result.best.ask("sd(Intercept | school) > 5")["probability"]
     assert found == pytest.approx(WEIGHTS[TAU > 5].sum(), abs=ERRORS / 2)

@@ -11,7 +11,7 @@ from workbench.data.cleaning.column_types import TRUTH, Reading, choose_reading
 from workbench.data.cleaning.survey import survey_columns
 from workbench.data.dataset import gaps_in, take_rows
 from workbench.data.evaluation import RawColumns
-from workbench.data.labels import Column, Labels, read_column
+from workbench.data.labels import Column, Labels, match_levels, read_column
 from workbench.data.spellings import GAPS, is_numeric_gap, read_number
 from workbench.data.training import Input
 from workbench.errors import WorkbenchError
@@ -113,6 +113,8 @@ def read_new_rows[Design](
     for name, seen in inputs.items():
         if seen.levels and not seen.groups:
             kept[name] = _matched(rows, name, seen.levels, warnings)
+        elif seen.levels:
+            warnings += _respelt(rows, name, seen.levels)
     given = {name: np.asarray(kept[name]) for name in extras}
     return NewRows(design(rows), valid, extrapolated, given, tuple(warnings))
 
@@ -122,12 +124,19 @@ def _matched(rows: RawColumns, name: str, levels: tuple[str, ...], warnings: lis
     codes = rows.codes(name, levels)
     if not isinstance(column := rows.column(name), Labels):
         return column
-    for text in [text for text in column.used() if text not in levels and not read_number(text)][
-        :5
-    ]:
-        level = levels[codes[np.argmax(column.codes == column.levels.index(text))]]
-        warnings.append(f"{text!r} in column {name!r} is read as the level {level!r}.")
+    warnings += _respelt(rows, name, levels)
     return Labels(levels, codes)
+
+
+def _respelt(rows: RawColumns, name: str, levels: tuple[str, ...]) -> list[str]:
+    """Warnings of the first few words that stand for a level with another spelling."""
+    known = set(levels)
+    texts = [t for t in rows.labels(name).used() if t not in known and not read_number(t)]
+    return [
+        f"{text!r} in column {name!r} is read as the level {levels[code]!r}."
+        for text, code in zip(texts, match_levels(texts, levels).tolist(), strict=True)
+        if code >= 0
+    ][:5]
 
 
 def count_rows(table: Table, rows: Array) -> str:
