@@ -42,7 +42,8 @@ def compute(analysis: Analysis) -> Shrinkage | None:
         for kind in ("Ridge", "Lasso"):
             penalised[kind] = _penalised(spec, analysis.dataset, kind, shrunk)
     except WorkbenchError as error:
-        penalised, why_none = {}, str(error).partition(": ")[2]
+        # Without the fix that follows, which is for a penalty that the user wrote.
+        penalised, why_none = {}, str(error).partition(": ")[2].partition(". ")[0].rstrip(".") + "."
     return Shrinkage(
         [model.names[j] for j in shrunk],
         model.rows.design[:, shrunk].std(axis=0),

@@ -49,7 +49,7 @@ def _introduction(found: Shrinkage) -> str:
     if found.is_horseshoe:
         text += " A horseshoe pulls the weak ones nearly to 0, and leaves the strong ones alone."
     if not found.penalised:
-        return f"{text} Ridge and lasso are not shown. {found.why_none}"
+        return f"{text} Ridge and lasso are not shown: {found.why_none}"
     ridge, lasso = (format_value(significant(f.strength, 3)) for f in found.penalised.values())
     kept = np.count_nonzero(found.penalised["Lasso"].coefficients)
     return (
@@ -89,12 +89,12 @@ def _figure(
     for k, (kind, own) in enumerate(found.penalised.items()):
         offset = heights + 0.5 * k - 0.25
         series.append(Series("points", own.coefficients[shown], offset, label=kind, colour=k + 1))
-    clear = int(np.count_nonzero(low * high > 0))
+    clear = f"{count:,}" if (count := np.count_nonzero(low * high > 0)) else "none"
     return Figure(
         "shrinkage",
         "The largest coefficients",
         f"Each line is a {percent(analysis.spec.interval)} interval around the posterior mean. "
-        f"The interval leaves out 0 for {clear:,} of the {len(found.names):,} coefficients. Among "
+        f"The interval leaves out 0 for {clear} of the {len(found.names):,} coefficients. Among "
         "correlated predictors, each may take in 0 even though together they matter.",
         "Intervals for the largest shrunk coefficients, with the ridge and lasso estimates.",
         (Panel(tuple(series), "coefficient", y_categories=tuple(names)),),
