@@ -265,3 +265,7 @@ def test_numpy_runs_the_graph_as_pytensor_does(family, interpreted):
     for u in np.random.default_rng(0).normal(size=(3, len(model.names))):
         for found, expected in zip(density(u), density.for_long_run()(u), strict=True):
             np.testing.assert_allclose(found, expected, rtol=1e-9)
+    points = np.random.default_rng(1).normal(size=(300, len(model.names)))
+    one_by_one = zip(*map(density, points), strict=True)
+    for found, expected in zip(density.at_many(points), one_by_one, strict=True):
+        np.testing.assert_allclose(found, expected, rtol=1e-7, atol=1e-7)

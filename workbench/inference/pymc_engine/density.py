@@ -8,6 +8,7 @@ import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 from pymc.pytensorf import rewrite_pregrad
+from pytensor.graph.replace import vectorize_graph
 
 from workbench.arrays import Array
 from workbench.errors import NoAnswerError
@@ -20,6 +21,8 @@ from workbench.model.layout import Layout
 from workbench.model.model import Model
 
 _COST_OF_A_ROW = 60  # in multiplications, besides those of its predictors
+_CELLS_AT_ONCE = 30_000  # points × rows
+_LEAST_BATCH, _WORTH_A_GRAPH = 8, 200  # points
 
 
 class PymcDensity(Density):
@@ -52,7 +55,7 @@ class PymcDensity(Density):
         self._function = self._functions[key]
         self._settings = np.array(float(target.jacobian)), target.kinks.astype(float)
 
-    def _compile(self, by_numba: bool) -> Any:
+    def _compile(self, by_numba: bool, *, batched: bool = False) -> Any:
         """The Jacobian and the kinks are arguments, so that changing them compiles nothing."""
         layout, size = Layout(self.model, most_scalars=0), len(self.model.names)
         with pymc_settings(), pm.Model(coords=layout.coords, model=None) as built:
@@ -63,6 +66,9 @@ class PymcDensity(Density):
             add_model_at(free, self.model, layout, self.target, jacobian, kinks, hold)
             u, value = built.rvs_to_values[free], rewrite_pregrad(built.logp())
             inputs, outputs = [u, jacobian, kinks], [value, pytensor.grad(value, u)]
+            if batched:
+                inputs[0] = pt.tensor(shape=(None, size))
+                outputs = list(vectorize_graph(outputs, {u: inputs[0]}))
             if by_numba:
                 return pm.compile(inputs, outputs, trust_input=True, on_unused_input="ignore")
             return as_numpy(inputs, outputs)
@@ -71,3 +77,17 @@ class PymcDensity(Density):
         with np.errstate(all="ignore"):
             value, gradient = self._function(np.array(u, dtype=float), *self._settings)
         return float(value), gradient
+
+    def at_many(self, points: Array) -> tuple[Array, Array]:
+        """On few rows the cost is in the calls to NumPy, so the points share them."""
+        step = _CELLS_AT_ONCE // self.model.row_count
+        if step < _LEAST_BATCH or len(points) < _WORTH_A_GRAPH:
+            return super().at_many(points)
+        if (key := (self.target.space, self.target.with_prior, "batched")) not in self._functions:
+            self._functions[key] = self._compile(by_numba=False, batched=True)
+        if (function := self._functions[key]) is None:
+            return super().at_many(points)
+        batches = np.array_split(np.asarray(points, float), -(-len(points) // step))
+        with np.errstate(all="ignore"):
+            values, gradients = zip(*(function(u, *self._settings) for u in batches), strict=True)
+        return np.concatenate(values), np.concatenate(gradients)

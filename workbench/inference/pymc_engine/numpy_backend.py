@@ -7,6 +7,7 @@ NumPy's overhead is a fraction of a millisecond for each call, whatever the numb
 import operator
 from collections.abc import Callable
 from functools import reduce
+from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
@@ -15,6 +16,8 @@ from pytensor.compile import optdb
 from pytensor.graph import Constant, FunctionGraph
 from pytensor.graph.rewriting.db import RewriteDatabaseQuery
 from pytensor.link.utils import fgraph_to_python
+from pytensor.tensor.basic import Alloc
+from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
 from pytensor.tensor.math import Dot
 from pytensor.tensor.subtensor import IncSubtensor, Subtensor, indices_from_subtensor
@@ -43,9 +46,11 @@ def as_numpy(inputs: list[Any], outputs: list[Any]) -> Callable[..., Any] | None
     graph = FunctionGraph(inputs, outputs)
     optdb.query(_REWRITES).rewrite(graph)
     try:
-        return fgraph_to_python(graph, _function_of, type_conversion_fn=_constant)
+        function = fgraph_to_python(graph, _function_of, type_conversion_fn=_constant)
     except NotImplementedError:
         return None
+    Path(function.__code__.co_filename).unlink(missing_ok=True)  # a temporary file for tracebacks
+    return function
 
 
 def _constant(value: Any, **_: Any) -> Any:
@@ -76,10 +81,14 @@ def _function_of(op: Any, node: Any, **_: Any) -> Callable[..., Any]:
         return changed
     if isinstance(op, Dot):
         return lambda x, y: x.dot(y)
+    if isinstance(op, Blockwise) and isinstance(op.core_op, Dot):
+        return operator.matmul
+    if isinstance(op, Alloc):
+        return lambda x, *shape: np.full(shape, x)
 
     def perform(*arguments: Any) -> Any:
         found: list[list[Any]] = [[None] for _ in node.outputs]
-        op.perform(node, list(map(np.asarray, arguments)), found)
+        op.perform(node, [np.asarray(x) if np.isscalar(x) else x for x in arguments], found)
         return found[0][0] if len(found) == 1 else [each[0] for each in found]
 
     return perform
