@@ -198,3 +198,15 @@ def test_bad_input_gets_its_place_and_a_fix(keys, words):
     data |= {"status": 1 + data["lost"], "none": 0 * data["x"]}
     with pytest.raises(WorkbenchError, match=words):
         built({"family": "weibull", "formula": "time ~ x"}, data, **keys)
+
+
+@pytest.mark.parametrize(("family", "side"), [("gaussian", "left"), ("lognormal", "right")])
+def test_default_priors_follow_the_real_spread_under_heavy_censoring(family, side):
+    real = stats.norm(3, 2).ppf((np.arange(400) + 0.5) / 400)
+    bound = np.quantile(real, 0.9 if side == "left" else 0.1)
+    seen = np.maximum(real, bound) if side == "left" else np.minimum(real, bound)
+    data = {"y": np.exp(seen) if family == "lognormal" else seen, "c": 1 * (seen != real)}
+    spec = {"family": family, "formula": "y ~ 1", "censored": {side: "c"}}
+    mu, sigma = (p.prior.arguments for p in built(spec, data).parameters)
+    assert mu == pytest.approx({"mu": 3, "sigma": 2.5 * 2}, rel=0.1)
+    assert 1 / sigma["lam"] == pytest.approx(2, rel=0.1)

@@ -20,6 +20,7 @@ from workbench.data.unused import with_unused
 from workbench.errors import WorkbenchError
 from workbench.model.assign_priors import FurtherParts, assign_priors
 from workbench.model.category_priors import category_arguments
+from workbench.model.censored_spreads import uncensored_spreads
 from workbench.model.corrected_defaults import correct_defaults
 from workbench.model.corrected_group_defaults import correct_group_defaults
 from workbench.model.families import family_named, find_family
@@ -302,6 +303,7 @@ def assemble(
         else:
             shift = -float(offset.mean())
     spreads = stream.reduce(spreads_of, merge_spreads) if stream else scaling_spreads(family, tried)
+    spreads = uncensored_spreads(family, tried, spreads)
     further = FurtherParts(link, groupings, formulas, bool(offsets))
     warnings: dict[str, None] = {}
 
