@@ -12,12 +12,22 @@ from statsmodels.miscmodels.ordinal_model import OrderedModel
 import workbench
 from tests.families import assert_pymc_agrees, built, ordinal, simulated
 from tests.support import column, fits_of, text_of
+from workbench.analyses import default_priors
 from workbench.errors import WorkbenchError
+from workbench.fits.estimates import Point
+from workbench.fits.fit import Fit, Reference
 from workbench.inference.confirmation import confirm
 from workbench.inference.problem import Problem
+from workbench.model.build import build_model
+from workbench.model.category_fit import category_table, category_variables
 from workbench.model.glm import design_part
+from workbench.model.hyperparameters import with_priors
 from workbench.model.identifiability import why_no_mle
+from workbench.model.rough_fit import prior_rows, solve
+from workbench.priors.prior import Prior
 from workbench.reference.density import draw_prior, log_joint, log_prior
+from workbench.spec.load import load_spec
+from workbench.verify.analysis import Analysis
 
 SAMPLED = {"importance": {"draws": 2000}}
 WORDS = np.array(["low", "medium", "high", "=top"])
@@ -198,3 +208,38 @@ def test_separated_categories_have_no_estimate(family):
 def test_bad_input_gets_its_place_and_a_fix(keys, words):
     with pytest.raises(WorkbenchError, match=words):
         built(ORDINAL, DATA, **keys)
+
+
+def steep(family):
+    rng = np.random.default_rng(1)
+    x = rng.normal(size=150)
+    if family == "cumulative":
+        y = np.digitize(9 * x + rng.logistic(size=150), [-6, 0, 6])
+        mle = OrderedModel(y, x, distr="logit").fit(method="bfgs", disp=0)
+        return {"x": x, "y": y}, mle.params[:1], mle.bse[:1]
+    y = np.argmax(np.outer(x, [0, 0.5, 12]) + rng.gumbel(size=(150, 3)), axis=1)
+    mle = sm.MNLogit(y, sm.add_constant(x)).fit(disp=0)
+    return {"x": x, "y": y}, mle.params[1], mle.bse[1]
+
+
+@pytest.mark.parametrize("family", ["cumulative", "categorical"])
+def test_steep_slopes_widen_the_defaults_and_a_narrow_one_is_caught(family):
+    data, slopes, errors = steep(family)
+    spec = load_spec({"family": family, "formula": "y ~ x"})
+    model = build_model(spec, data)
+    variables = category_variables(model)
+    priors = prior_rows(model, {}, variables)
+    table = category_table(model, priors / 1e4)
+    free, sd = (each[1::2] for each in solve(table))
+    assert free == pytest.approx(slopes, abs=0.01)
+    assert sd == pytest.approx(errors, rel=0.05)
+    assert np.all(np.abs(solve(table, priors)[0][1::2] - slopes) < 0.3 * errors)
+
+    def warned(model):
+        fits = {"map": Fit("map", Point(np.ones(len(model.names))))}
+        found = default_priors.compute(Analysis(spec, model, Reference("none", ""), fits))
+        return [each.name for each in found.overruled] if found else []
+
+    last = variables[-1].parameters[-1].name
+    assert warned(model) == []
+    assert last in warned(with_priors(model, {last: Prior("Normal", {"mu": 0.0, "sigma": 2.5})}))

@@ -11,6 +11,7 @@ from workbench.arrays import Array, random_stream
 from workbench.fits.estimates import Posterior, affordable_draws
 from workbench.fits.fit import Fit
 from workbench.formatting import significant
+from workbench.model.category_fit import category_table, category_variables
 from workbench.model.family import ResponseScale, exponential_with_mean
 from workbench.model.group_priors import GROUP_COR
 from workbench.model.identifiability import separation_under_defaults
@@ -95,27 +96,32 @@ def _centre(model: Model, fit: Fit, seed: int) -> Array:
 def _measure(model: Model, theta: Array, rows: int) -> tuple[list[OverruledEstimate], bool]:
     """The estimates that are overruled, and whether the data identify every coefficient."""
     fitted = dict(zip(model.names, theta.tolist(), strict=True))
-    parameters = [p for variable in linear_variables(model) for p in variable.parameters]
+    variables = (category_variables if model.family.categories else linear_variables)(model)
+    parameters = [p for variable in variables for p in variable.parameters]
     is_default = np.array([p.is_default for p in parameters])
-    priors = prior_rows(model, model.named(theta))
+    priors = prior_rows(model, model.named(theta), variables)
     wide = priors / np.where(is_default, _FAR_WIDER, 1)[:, None]
     try:
-        if (fit := rough_fit(model, wide * (not model.direct), theta, rows)) is None:
+        if model.family.categories:
+            table, others = category_table(model, wide, rows), []
+            thinning = max(len(model.rows) / rows, 1)
+        elif fit := rough_fit(model, wide * (not model.direct), theta, rows):
+            table, others, thinning = fit.table, _auxiliaries(model, fit, fitted), fit.thinning
+        else:
             return [], False
-        others = _auxiliaries(model, fit, fitted)
         if model.direct:
             return others, True
-        (free, sd), held = solve(fit.table, wide), solve(fit.table, priors)[0]
+        (free, sd), held = solve(table, wide), solve(table, priors)[0]
     except np.linalg.LinAlgError:
         return [], False
     # What the data identify does not care just how wide a wide prior is.
-    is_identified = solve(fit.table, wide, 30 * wide[is_default])[1] > 0.9 * sd
+    is_identified = solve(table, wide, 30 * wide[is_default])[1] > 0.9 * sd
     misses = priors[is_default] @ np.append(free, -1)
     if is_identified.all() and np.abs(misses).max(initial=0) > FAR_OUT:
         held = np.array([fitted[p.name] for p in parameters])  # sigma may have taken up the misfit
     # Shrinking an estimate that may be mere noise is what a prior is for.
     centres, widths = solve(np.where(is_default[:, None], priors, np.eye(*priors.shape)))
-    errors = sd * np.sqrt(fit.thinning if rows == _MOST_ROWS else 1)
+    errors = sd * np.sqrt(thinning if rows == _MOST_ROWS else 1)
     is_clear = np.abs(free - centres) > -special.ndtri(_FALSE_ALARM / len(free)) * errors
     moves = np.abs(held - free) / sd * (is_identified & is_clear & is_default)
     moved = np.argsort(-moves)[: np.count_nonzero(moves > LARGEST_MOVE)]

@@ -19,6 +19,7 @@ from workbench.data.training import Input
 from workbench.data.unused import with_unused
 from workbench.errors import WorkbenchError
 from workbench.model.assign_priors import FurtherParts, assign_priors
+from workbench.model.category_fit import correct_category_defaults
 from workbench.model.category_priors import category_arguments
 from workbench.model.censored_spreads import uncensored_spreads
 from workbench.model.corrected_defaults import correct_defaults
@@ -362,6 +363,7 @@ def assemble(
 
 def _with_groups_checked(spec: Spec, model: Model) -> Model:
     warnings = model.warnings + check_groups(model, spec.place)
+    model = correct_category_defaults(model) if model.family.categories else model
     return replace(correct_group_defaults(model), warnings=warnings)
 
 

@@ -90,10 +90,12 @@ def linear_variables(model: Model) -> list[Variable]:
     return [variable for variable in found if variable.role in ("coefficient", "latent")]
 
 
-def prior_rows(model: Model, values: Mapping[str, Any]) -> Array:
+def prior_rows(
+    model: Model, values: Mapping[str, Any], variables: list[Variable] | None = None
+) -> Array:
     """A row for each coefficient, its prior taken as Normal; one with no scale counts as flat."""
     roots, targets = [], []
-    for variable in linear_variables(model):
+    for variable in variables or linear_variables(model):
         if isinstance(joint := variable.joint_prior, CoefficientPrior):
             roots.append(joint.root / values.get("sigma", 1.0) ** joint.noise_power)
             targets += list(roots[-1] @ joint.mean)
@@ -111,7 +113,7 @@ def prior_rows(model: Model, values: Mapping[str, Any]) -> Array:
     return np.column_stack([linalg.block_diag(*roots), targets])
 
 
-def _thinned(model: Model, most: int) -> tuple[Rows, Array]:
+def thinned(model: Model, most: int) -> tuple[Rows, Array]:
     """A sample of the rows that keeps rare outcomes, and how many rows each stands for."""
     rows, rng = model.rows, np.random.default_rng(0)
     counts, is_zero = np.zeros(len(rows)), rows.response == 0
@@ -139,7 +141,7 @@ def rough_fit(
     A direct mean is fitted on the link's scale. Any other variable is held at its place in `theta`.
     """
     family, width = model.family, priors.shape[1] - 1
-    rows, counts = _thinned(model, max(most, _ROWS_A_COEFFICIENT * width))
+    rows, counts = thinned(model, max(most, _ROWS_A_COEFFICIENT * width))
     if not len(rows):
         return None
     y, values = rows.response, model.named(np.ones(len(model.names)) if theta is None else theta)

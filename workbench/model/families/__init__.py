@@ -27,6 +27,7 @@ _OTHER_NAMES = {
     "beta_binomial": "betabinomial",
     "cox": "weibull",
     "zip": "zero_inflated_poisson",
+    "hurdle_negativebinomial": "zero_inflated_negativebinomial",
     "zinb": "zero_inflated_negativebinomial",
 }
 
