@@ -243,3 +243,11 @@ def test_steep_slopes_widen_the_defaults_and_a_narrow_one_is_caught(family):
     last = variables[-1].parameters[-1].name
     assert warned(model) == []
     assert last in warned(with_priors(model, {last: Prior("Normal", {"mu": 0.0, "sigma": 2.5})}))
+
+
+def test_an_empty_category_of_an_ordered_column_draws_a_warning():
+    order = [*WORDS[:2], "fair", *WORDS[2:]]
+    frame = pd.DataFrame(DATA | {"y": pd.Categorical(DATA["y"], order, ordered=True)})
+    (warning,) = built(SPEC, frame).data.warnings
+    assert "No row has y = fair" in warning
+    assert built(ORDINAL, frame).data.warnings == ()

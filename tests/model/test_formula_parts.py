@@ -184,3 +184,10 @@ def test_what_streaming_would_lose_is_refused(keys):
 def test_bad_input_gets_a_fix(formula, keys, words):
     with pytest.raises(WorkbenchError, match=words):
         built(formula, **keys)
+
+
+def test_a_logged_response_under_lognormal_draws_a_warning():
+    data = {"y": np.arange(2.0, 12)}
+    (warning,) = built("log(y) ~ 1", "lognormal", data).warnings
+    assert "log(y) is logged twice. Write `y ~ ...`" in warning
+    assert built("y ~ 1", "lognormal", data).warnings == ()

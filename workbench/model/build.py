@@ -308,6 +308,14 @@ def assemble(
     further = FurtherParts(link, groupings, formulas, bool(offsets))
     warnings: dict[str, None] = {}
 
+    if family.direct_is_linked and (encoding.response_transform or "").startswith("log"):
+        warning = (
+            f"The {family.name} family takes the log itself, so {encoding.responses[0]} is logged "
+            f"twice. Write `{quote_name(encoding.response_column or '')} ~ ...`, or use "
+            "`family: gaussian`."
+        )
+        warnings[warning] = None
+
     def assign(given: Spec) -> FormulaPriors:
         found, texts = assign_priors(given, family, encoding, spreads, further)
         warnings.update(dict.fromkeys(texts))
