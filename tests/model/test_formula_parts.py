@@ -13,6 +13,7 @@ from workbench.errors import WorkbenchError
 from workbench.model.build import build_model, wants_stream
 from workbench.model.identifiability import levelling_off
 from workbench.model.new_rows import encode_values
+from workbench.report.paragraph import priors_sentence
 from workbench.spec.load import load_spec
 
 RNG = np.random.default_rng(0)
@@ -191,3 +192,11 @@ def test_a_logged_response_under_lognormal_draws_a_warning():
     (warning,) = built("log(y) ~ 1", "lognormal", data).warnings
     assert "log(y) is logged twice. Write `y ~ ...`" in warning
     assert built("y ~ 1", "lognormal", data).warnings == ()
+
+
+def test_the_methods_paragraph_says_which_formula_a_prior_is_for():
+    written = {"Intercept": "Normal(0, 9)", "x": "Normal(0, 8)"}
+    text = priors_sentence(built(["y ~ x", "sigma ~ x"], priors=written))
+    assert "for the linear predictor of sigma at the predictors' means" in text
+    text = priors_sentence(built(["y ~ x", "sigma ~ x * t"], priors=written))
+    assert "uncorrelated columns, for the coefficients of sigma;" in text

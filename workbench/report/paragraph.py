@@ -16,7 +16,7 @@ from workbench.model.group_priors import lkj_of
 from workbench.model.links import IDENTITY, LOGIT
 from workbench.model.model import Model
 from workbench.model.terms.group import Group
-from workbench.model.variables import Parameter
+from workbench.model.variables import Parameter, Variable
 from workbench.report.cards.judgements import was_compared_with_data
 from workbench.report.equations import latent_priors, prior_text
 from workbench.report.estimates import best_fit
@@ -130,7 +130,8 @@ def priors_sentence(model: Model) -> str:
                 continue
             name, text = parameter.name, prior_text(parameter)
             if j == 0 and variable.centre is not None:
-                name = "the linear predictor at the predictors' means"
+                whose = f" of {owner}" if (owner := _owner(variable)) else ""
+                name = f"the linear predictor{whose} at the predictors' means"
             elif many and parameter.is_default and variable.role == "coefficient":
                 text = _SCALED_NORMALS
             groups[text].append(name)
@@ -141,16 +142,25 @@ def priors_sentence(model: Model) -> str:
     parts += _group_priors(model)
     if model.family.multivariate:
         parts = ["jointly Normal-inverse-Wishart for the means and covariance"]
-    elif any(variable.joint_prior for variable in model.variables):
+    elif tied := [variable for variable in model.variables if variable.joint_prior]:
         joint = "the posterior of an earlier analysis"
-        if model.parameters[0].is_default:
+        if tied[0].parameters[0].is_default:
             joint = "a joint Normal, scaled to the centred and uncorrelated columns,"
-        parts.insert(0, f"{joint} for the coefficients")
+        owners = [_owner(variable) or "the mean" for variable in tied]
+        whose = f" of {listed(owners)}" * (owners != ["the mean"])
+        parts.insert(0, f"{joint} for the coefficients{whose}")
     if len(parts) > 2 * _MOST_PRIORS:
         parts = ["set for each parameter, as listed in the model's specification"]
     known = "".join(f" We took {name} as known ({v:.6g})." for name, v in model.known.items())
     opening = "The prior was" if len(model.parameters) == 1 else "The priors were"
     return f"{opening} {'; '.join(parts)}.{known}"
+
+
+def _owner(variable: Variable) -> str | None:
+    """The category or the parameter whose formula has these coefficients, unless it is the mean."""
+    if (first := variable.parameters[0].name).endswith("_Intercept"):
+        return first.removesuffix("_Intercept")
+    return variable.name.rpartition("_")[0] or None
 
 
 def _group_priors(model: Model) -> list[str]:

@@ -117,6 +117,8 @@ def _how_to_read(model: Model, fit: Fit, effects: Sequence[Effect]) -> str:
         f"From the `{fit.method}` fit. Each effect changes one column, leaves every other as it is "
         "in each row, and averages over the rows. It is an association, and need not be a cause."
     )
+    if model.rows.censoring is not None:
+        text += " It is on the real value, as if no row were censored."
     if any(effect.contrast.form == "slope" for effect in effects):
         text += " An effect “per” some amount is the average slope times that amount."
     if any(effect.changes_sign for effect in effects):
