@@ -26,7 +26,7 @@ _REFERENCES = {
     "quadrature": "checked against numerical integration",
     "gibbs": "checked against an independent Gibbs sampler",
     "importance": "checked against an independent importance sampler",
-    "none": "no exact answer exists",
+    "none": "no independent answer was found",
 }
 
 

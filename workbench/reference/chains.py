@@ -11,6 +11,7 @@ from workbench.fits.estimates import Draws, affordable_draws
 from workbench.model.model import Model
 
 _ENOUGH_DRAWS, _ENOUGH_R_HAT = 1000, 1.008
+_FAIR_TRIAL, _TOO_FEW_DRAWS = 0.125, 250
 _GROWTH = 1.4  # of the number of sweeps, between one look at the draws and the next
 
 
@@ -39,7 +40,8 @@ def run_chains(model: Model, sweep: Callable[[], Array], plan: ChainPlan) -> Dra
     common, whole, every, stride = list[Array](), list[Array](), 1, 1
     for done in range(most):
         if done == look:
-            if _are_enough(model.reported(joined(common))):
+            values = model.reported(joined(common))
+            if _are_enough(values) or _are_hopeless(values, done / most):
                 break
             look = math.ceil(look * _GROWTH)
         theta = sweep()
@@ -56,6 +58,16 @@ def run_chains(model: Model, sweep: Callable[[], Array], plan: ChainPlan) -> Dra
     if plan.copies > 1:  # so that the stride holds across the joins
         common, whole = common[: (len(whole) - 1) * stride], whole[:-1]
     return Draws(joined(common), {}, joined(whole), stride)
+
+
+def _are_hopeless(values: Array, share: float) -> bool:
+    """Whether all the work allowed, of which this `share` is spent, would still give too few."""
+    from arviz_stats.base import array_stats
+
+    if share < _FAIR_TRIAL:
+        return False
+    sizes = (array_stats.ess(own / own.std()) for own in np.moveaxis(values, -1, 0))
+    return any(size < _TOO_FEW_DRAWS * share for size in sizes)
 
 
 def _are_enough(values: Array) -> bool:

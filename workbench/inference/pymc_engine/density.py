@@ -65,7 +65,8 @@ class PymcDensity(Density):
             hold = in_pm_data if by_numba else as_constant
             add_model_at(free, self.model, layout, self.target, jacobian, kinks, hold)
             u, value = built.rvs_to_values[free], rewrite_pregrad(built.logp())
-            inputs, outputs = [u, jacobian, kinks], [value, pytensor.grad(value, u)]
+            inputs: list[Any] = [u, jacobian, kinks]
+            outputs: list[Any] = [value, pytensor.grad(value, u)]
             if batched:
                 inputs[0] = pt.tensor(shape=(None, size))
                 outputs = list(vectorize_graph(outputs, {u: inputs[0]}))
