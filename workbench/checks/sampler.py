@@ -1,7 +1,9 @@
 """Checks of a sampler's draws: ArviZ's diagnostics, and the error against a standard."""
 
+import hashlib
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 from scipy import special
@@ -27,6 +29,22 @@ _MORE_DRAWS = (
 
 def diagnose(names: Sequence[str], values: Array) -> Diagnostics:
     """`values` has shape (chain, draw, parameter)."""
+    columns = _remembered(values.shape, hashlib.blake2b(values.tobytes()).digest())
+    if not columns:
+        columns.update(_diagnostics(values))
+    return {
+        name: {key: float(column[j]) for key, column in columns.items()}
+        for j, name in enumerate(names)
+    }
+
+
+@lru_cache(maxsize=4)
+def _remembered(shape: tuple[int, ...], digest: bytes) -> dict[str, Array]:
+    """A sampler is judged as a possible reference, and again as a fit."""
+    return {}
+
+
+def _diagnostics(values: Array) -> dict[str, Array]:
     from arviz_stats.base import array_stats
 
     values = np.moveaxis(values, -1, 0)
@@ -34,15 +52,11 @@ def diagnose(names: Sequence[str], values: Array) -> Diagnostics:
     sds = values.std(axis=(1, 2), keepdims=True)
     scaled = (values - values.mean(axis=(1, 2), keepdims=True)) / np.where(sds > 0, sds, 1)
     halves = scaled[..., : scaled.shape[-1] // 2 * 2].reshape(len(scaled), 2 * scaled.shape[1], -1)
-    columns = {
+    return {
         "mcse_mean": array_stats.mcse(scaled) * sds.ravel(),
         "ess_bulk": array_stats.ess(scaled, method="bulk"),
         "ess_tail": array_stats.ess(scaled, method="tail", prob=(0.05, 0.95)),
         "r_hat": array_stats.rhat(scaled if scaled.shape[1] > 1 else halves),
-    }
-    return {
-        name: {key: float(column[j]) for key, column in columns.items()}
-        for j, name in enumerate(names)
     }
 
 
