@@ -8,8 +8,12 @@ from tests.inference.test_multilevel import answer_of, by_differences
 from tests.multilevel_designs import multilevel_data, multilevel_model
 from tests.support import simulated_regression
 from workbench.errors import NoAnswerError
+from workbench.fits.estimates import Draws
+from workbench.fits.fit import Fit, Reference
+from workbench.fits.summary import summarise
 from workbench.inference.shrinkage import noncentring
 from workbench.reference.density import log_joint
+from workbench.verify.judges import Grounds, sampler
 from workbench.verify.methods import problem_for
 
 DATA, DESIGN = simulated_regression(30, slopes=(0.8, 0.0, -0.4, 0.1), correlation=0.6)
@@ -80,3 +84,14 @@ def test_methods_with_no_meaning_say_so():
         answer_of(horseshoe, "map")
     with pytest.raises(NoAnswerError, match=r"or ns\(\)"):
         answer_of(multilevel_model("y ~ s(x)"), "mle")
+
+
+@pytest.mark.parametrize(("slab_df", "has_mean"), [(4, True), (1, False)])
+def test_a_spike_with_long_tails_keeps_its_mean_if_the_slab_gives_it_one(slab_df, has_mean):
+    priors = {"coefficients": f"Horseshoe(slab_df={slab_df})"}
+    model, rng = multilevel_model("y ~ .", data=DATA, priors=priors), np.random.default_rng(0)
+    theta = rng.uniform(1, 2, (4, 1000, len(model.names)))
+    theta[..., 1] = 1e-4 * rng.standard_cauchy((4, 1000)).clip(-1e4, 1e4)
+    fit = Fit("nuts", Draws(theta), summarise(model, Draws(theta), 0.95))
+    judged = sampler(fit, Grounds(model, Reference("none", ""), None, 0.95))
+    assert np.isfinite(judged.parameters["x1"]["mean"]) == has_mean

@@ -8,6 +8,7 @@ import numpy as np
 from workbench.arrays import Array
 from workbench.errors import WorkbenchError
 from workbench.model.family import DEFAULT_WIDTH
+from workbench.model.model import Model
 from workbench.model.variables import Parameter, Variable
 from workbench.priors.prior import Horseshoe, HorseshoePrior, Prior
 
@@ -43,6 +44,14 @@ def horseshoe_variables(
         Variable(LOCAL, local, "latent", {"horseshoe_coefficient": tuple(names)}),
         Variable.scalar(Parameter(SLAB, on_slab, not written.slab_scale), "latent"),
     )
+
+
+def with_finite_variance(model: Model) -> set[str]:
+    """The coefficients that the slab gives one, however far their tails reach from the spike."""
+    slab = next((p.prior for p in model.parameters if p.name == SLAB), None)
+    if slab is None or slab.tail_index <= 1:
+        return set()
+    return {p.name for p in model.parameters if isinstance(p.prior, HorseshoePrior)}
 
 
 def uneven_columns(names: Sequence[str], sds: Array) -> list[str]:
