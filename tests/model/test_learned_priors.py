@@ -5,9 +5,11 @@ import pytest
 from scipy import stats
 from scipy.interpolate import CubicSpline
 
+import workbench
 from tests.multilevel_designs import multilevel_data, multilevel_model
 from workbench.data.evaluation import RawColumns
 from workbench.errors import WorkbenchError
+from workbench.exhibits import Figure
 from workbench.reference.density import log_prior
 from workbench.spec.load import load_spec
 
@@ -120,3 +122,10 @@ def test_columns_in_different_units_draw_a_warning():
 def test_mistakes_are_named(formula, priors, message):
     with pytest.raises(WorkbenchError, match=message):
         multilevel_model(formula, priors=priors)
+
+
+def test_a_smooth_is_plotted_among_the_effects_unasked():
+    result = workbench.run("y ~ s(x, k=4) + w", data=DATA, family="gaussian", methods="exact")
+    (section,) = result._record.studies["effects"].sections
+    figures = [block for block in section.blocks if isinstance(block, Figure)]
+    assert [figure.panels[0].x_label for figure in figures] == ["x"]

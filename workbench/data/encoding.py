@@ -97,6 +97,11 @@ class Encoding:
     def penalised_columns(self) -> set[int]:
         return {j for columns in self.smooths.values() for j in columns}
 
+    @property
+    def smoothed_inputs(self) -> set[str]:
+        factors = (parse_factor(factor.source) for block in self.blocks for factor in block)
+        return {name for factor in factors if is_call(factor, SMOOTH) for name in names_in(factor)}
+
     def raw(self, dataset: Dataset) -> RawColumns:
         return RawColumns(len(dataset), dataset.column, dataset.place, self.bases)
 

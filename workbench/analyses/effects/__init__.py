@@ -133,12 +133,12 @@ def _overview(predictors: Predictors, averager: RowAverager) -> list[list[Effect
 def _worth_plotting(
     predictors: Predictors, contrasts: Sequence[Contrast], spec: Spec
 ) -> list[tuple[str, str | None]]:
-    """Whatever was asked for, or else each interaction once, with a number on the x axis."""
+    """Whatever was asked for, or else each smooth and interaction, with a number on the x axis."""
     pairs = [(c.of, c.by or partner_of(predictors.model, c.of)) for c in contrasts]
     if not spec.effects:
         is_only_plot = predictors.model.family.categories
-        pairs = sorted(
-            (p for p in pairs if p[1] or is_only_plot), key=lambda p: bool(predictors.levels(p[0]))
-        )
+        smoothed = predictors.model.encoding.smoothed_inputs
+        pairs = [p for p in pairs if p[1] or is_only_plot or p[0] in smoothed]
+        pairs.sort(key=lambda p: bool(predictors.levels(p[0])))
         pairs = [(of, by) for j, (of, by) in enumerate(pairs) if (by, of) not in pairs[:j]]
     return list(dict.fromkeys(pairs))[:_MOST_PLOTS]
