@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from workbench.checks.predictive import GROUP_STATISTICS
+from workbench.checks.predictive import GROUP_STATISTICS, STATISTICS
 from workbench.fits.fit import Fit
 from workbench.store.record import Run
 from workbench.verdicts import Check
@@ -61,7 +61,7 @@ _WORDS = {
 def label_of(key: str) -> str:
     """A key of results.json as a heading."""
     stem, _, subject = key.partition("[")
-    if stem in GROUP_STATISTICS and subject:
+    if subject and (stem in GROUP_STATISTICS or stem in STATISTICS):
         return f"{label_of(stem)} ({subject.removesuffix(']')})"
     if not key.isidentifier():
         return key
