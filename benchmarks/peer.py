@@ -1,8 +1,8 @@
-"""One peer's whole process: python -m benchmarks.peer PEER FAMILY FILE DRAWS.
+"""One peer's whole process: python -m benchmarks.peer PEER FAMILY FILE FORMULA DRAWS.
 
-It regresses the column y on the others under the workbench's default priors, with the peer's own
-default sampler settings, and prints the smallest bulk ESS. The peers `bambi` and `pymc` get every
-core; `bambi_default_cores` gets those that Bambi takes unasked, which is one on a machine with two.
+It fits the formula on every core, and prints the smallest bulk ESS, group effects aside. The peers
+`bambi_pymc` and `bambi_nutpie` are Bambi with its own priors and either of its samplers. `pymc` is
+a model written by hand, with the workbench's priors and non-centred, uncorrelated group effects.
 """
 
 import os
@@ -12,40 +12,48 @@ from typing import Any
 import arviz
 import pandas as pd
 
-peer, family, path, draws = sys.argv[1:]
+peer, family, path, formula, draws = sys.argv[1:]
 data = pd.read_csv(path)
-x, y = data.drop(columns="y"), data["y"]
-centre, spread = (y.mean(), y.std()) if family == "gaussian" else (0.0, 1.0)
-sampling = {"draws": int(draws), "chains": 4, "random_seed": 1}
-sampling |= {} if peer == "bambi_default_cores" else {"cores": os.cpu_count()}
+sampling = {"draws": int(draws), "chains": 4, "cores": os.cpu_count(), "random_seed": 1}
 sampling |= {"progressbar": False} | ({"tune": int(draws)} if int(draws) < 100 else {})
 
 
 def with_bambi() -> Any:
     import bambi
 
-    # Bambi centres the predictors, so this intercept prior is at their means, as ours is.
-    priors = {"Intercept": bambi.Prior("Normal", mu=centre, sigma=2.5 * spread)}
-    priors |= {n: bambi.Prior("Normal", mu=0, sigma=2.5 * spread / x[n].std()) for n in x}
-    if family == "gaussian":
-        priors["sigma"] = bambi.Prior("Exponential", lam=1 / spread)
-    return bambi.Model(f"y ~ {' + '.join(x)}", data, family, priors).fit(**sampling)
+    sampler = peer.removeprefix("bambi_")
+    return bambi.Model(formula, data, family).fit(inference_method=sampler, **sampling)
 
 
 def with_pymc() -> Any:
     import pymc as pm
+    from formulae import design_matrices
 
+    design = design_matrices(formula, data)
+    x, y = design.common.design_matrix[:, 1:], design.response.design_matrix
+    y = y.reshape(len(x), -1)[:, -1]
+    centre, spread = (y.mean(), y.std()) if family == "gaussian" else (0.0, 1.0)
     with pm.Model():
         at_means = pm.Normal("at_means", centre, 2.5 * spread)
-        slopes = pm.Normal("slopes", 0, 2.5 * spread / x.std().to_numpy())
-        eta = at_means + pm.math.dot((x - x.mean()).to_numpy(), slopes)
-        pm.Deterministic("Intercept", at_means - pm.math.dot(x.mean().to_numpy(), slopes))
+        slopes = pm.Normal("slopes", 0, 2.5 * spread / x.std(axis=0))
+        eta = at_means + pm.math.dot(x - x.mean(axis=0), slopes)
+        pm.Deterministic("Intercept", at_means - pm.math.dot(x.mean(axis=0), slopes))
+        for name in design.group.terms if design.group else ():
+            column, factor = name.split("|")
+            codes, levels = pd.factorize(data[factor])
+            values = 1.0 if column == "1" else data[column].to_numpy()
+            sd = pm.Exponential(f"{name}_sigma", (pd.Series(values).std(ddof=0) or 1) / spread)
+            eta += sd * pm.Normal(name, shape=len(levels))[codes] * values
         if family == "gaussian":
-            pm.Normal("y", eta, pm.Exponential("sigma", 1 / spread), observed=y.to_numpy())
+            pm.Normal("y", eta, pm.Exponential("sigma", 1 / spread), observed=y)
+        elif family == "poisson":
+            pm.Poisson("y", pm.math.exp(eta), observed=y)
         else:
-            pm.Bernoulli("y", logit_p=eta, observed=y.to_numpy())
+            pm.Bernoulli("y", logit_p=eta, observed=y)
         return pm.sample(nuts_sampler="nutpie", **sampling)
 
 
-sizes = arviz.ess(with_pymc() if peer == "pymc" else with_bambi(), method="bulk")
+posterior = (with_pymc() if peer == "pymc" else with_bambi())["posterior"].to_dataset()
+common = [name for name in posterior if "|" not in name or name.endswith("_sigma")]
+sizes = arviz.ess(posterior[common], method="bulk")
 print(min(float(size.min()) for size in sizes.data_vars.values()))

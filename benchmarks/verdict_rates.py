@@ -19,7 +19,7 @@ from workbench.errors import NoAnswerError
 from workbench.fits.estimates import Draws, Point
 from workbench.fits.fit import Fit
 from workbench.fits.summary import summarise
-from workbench.inference.kernels.sampling import sample
+from workbench.inference.sampling import sample
 from workbench.inference.newton import maximise
 from workbench.inference.preconditioner import Preconditioner, precondition
 from workbench.inference.problem import Problem
@@ -47,7 +47,7 @@ class Outcome:
 
 def _draws(problem: Problem, around: Preconditioner, draws: int) -> Draws:
     options = NutsOptions(draws=draws, target_accept=0.85)
-    z = sample(problem.density, around, options, 2, 1)[0]
+    z = sample(around.whitened(problem.density), around.size, options, 2)[0]
     return Draws(problem.model.space.constrain(around.unwhiten(z)))
 
 

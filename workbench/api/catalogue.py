@@ -8,15 +8,19 @@ A row's name is that of two modules, which are imported only if they are needed:
 """
 
 from dataclasses import dataclass
+from functools import partial
 from importlib import import_module
 
 from workbench import progress
+from workbench.cores import in_threads
 from workbench.errors import WorkbenchError, suggest
 from workbench.exhibits import Study
 from workbench.model.model import Model
 from workbench.quiet import quiet
 from workbench.spec.schema import Spec
 from workbench.verify.analysis import Analysis
+
+_WORTH_THREADS = 2000  # responses; on fewer, the studies' time is in Python and not in NumPy
 
 
 @dataclass(frozen=True)
@@ -82,5 +86,10 @@ def run_guard(analysis: Analysis) -> dict[str, Study]:
 
 
 def run_studies(analysis: Analysis) -> dict[str, Study]:
-    studies = {name: run_study(name, analysis) for name in _wanted(analysis.spec)}
+    names, model = _wanted(analysis.spec), analysis.model
+    is_large = len(model.rows) * len(model.encoding.responses) >= _WORTH_THREADS
+    together = [name for name in names if is_large and not CATALOGUE[name].on_request]
+    found = in_threads(partial(run_study, analysis=analysis), together)
+    done = dict(zip(together, found, strict=True))
+    studies = {name: done[name] if name in done else run_study(name, analysis) for name in names}
     return {name: study for name, study in studies.items() if study}

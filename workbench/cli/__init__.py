@@ -85,8 +85,8 @@ def dispatch(arguments: list[str]) -> None:
 
 def main() -> None:
     # Importing the numerical libraries makes many objects and no garbage; collecting as often as
-    # usual would add a tenth to the start-up time.
-    gc.set_threshold(200_000)
+    # usual would add a fifth to the start-up time.
+    gc.set_threshold(1_000_000)
     # Idle BLAS threads would otherwise spin on the cores that the chains need.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
     for stream in (sys.stdout, sys.stderr):

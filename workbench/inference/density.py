@@ -139,3 +139,6 @@ class Density(ABC):
         for i, u in enumerate(np.ascontiguousarray(points)):
             values[i], gradients[i] = self(u)
         return values, gradients
+
+    def values_at(self, points: Array) -> Array:
+        return self.at_many(points)[0]

@@ -18,7 +18,7 @@ def log_weights(
     if isinstance(approximation, NormalApproximation) and approximation.natural:
         points = np.array([_unconstrained(problem, theta) for theta in points])
         density = density.without_jacobian()
-    weights = density.at_many(points)[0] - approximation.log_density(z)
+    weights = density.values_at(points) - approximation.log_density(z)
     return np.where(np.isnan(weights), -np.inf, weights)
 
 

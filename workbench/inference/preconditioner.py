@@ -86,6 +86,18 @@ class Preconditioner:
 
         return log_density
 
+    def at_many(self, density: Density, z: Array) -> tuple[Array, Array]:
+        """As `whitened`, at several points."""
+        u, rates = _unwhiten(z, self.centre, self.root, self.stretch), None
+        if self.shear:
+            u, rates = self.shear.apply(u)
+        values, gradients = density.at_many(u)
+        if self.shear:
+            gradients[:, self.shear.bounded] += rates * (gradients @ self.shear.slopes)
+        pairs = zip(z, gradients, strict=True)
+        in_z = [_whiten_gradient(point, self.root, self.stretch, each) for point, each in pairs]
+        return values + self.log_jacobian(z), np.array(in_z)
+
 
 def _unwhiten(z: Array, centre: Array, root: Array, stretch: Array) -> Array:
     return centre + (z * np.exp(stretch * z[..., :1])) @ root.T

@@ -54,6 +54,11 @@ class Problem:
         masses = np.array([preconditioner.log_mass for preconditioner in self.preconditioners])
         return float(1 - 1 / np.exp(masses - masses[0]).sum())
 
+    @property
+    def has_one_region(self) -> bool:
+        """Whether one preconditioner covers the posterior, as none does a hierarchy's."""
+        return not (self.model.groups or self.model.hyperparameters) and len(self.regions) == 1
+
     @cached_property
     def regions(self) -> list[Region]:
         return find_regions(self.density)

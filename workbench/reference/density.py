@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from workbench.arrays import Array
+from workbench.cores import in_threads
 from workbench.fits.estimates import Estimate
 from workbench.fits.normal import NormalApproximation
 from workbench.model.cutpoints import CUTPOINTS, GAPS, cutpoint_prior, log_orders
@@ -19,6 +20,7 @@ from workbench.priors.prior import CoefficientPrior, NormalInverseWishart
 from workbench.reference.wishart import NormalInverseWishartPosterior
 
 _BLOCK_CELLS = 100_000
+_CELLS_A_THREAD, _MOST_THREADS = 2_000_000, 64
 
 
 def noise_sd(model: Model, theta: Array) -> Any:
@@ -81,19 +83,25 @@ def summed_log_likelihood(
     model: Model, theta: Array, rows: Rows, weights: Array | None = None
 ) -> Array:
     """One total for each row of `theta`, worked out in blocks that fit in the cache."""
-    total = np.zeros(len(theta))
     cells = _BLOCK_CELLS // len(model.encoding.responses)
     row_step = max(1, min(len(rows), max(cells // max(len(theta), 1), 2048)))
     step = max(1, cells // row_step)
-    with np.errstate(all="ignore"):
-        for first in range(0, len(rows), row_step):
-            which = slice(first, first + row_step)
+
+    def over(firsts: Array) -> Array:
+        total = np.zeros(len(theta))
+        for which in (slice(first, first + row_step) for first in firsts):
             block = rows.take(which)
             for start in range(0, len(theta), step):
                 values = model.log_likelihood(theta[start : start + step], block)
                 summed = values.sum(axis=-1) if weights is None else values @ weights[which]
                 total[start : start + step] += summed
-    return total
+        return total
+
+    # The split does not turn on the number of cores, so neither does the rounding.
+    parts = min(1 + len(theta) * len(rows) // _CELLS_A_THREAD, _MOST_THREADS)
+    with np.errstate(all="ignore"):
+        totals = in_threads(over, np.array_split(np.arange(0, len(rows), row_step), parts))
+        return np.sum(totals, axis=0)
 
 
 def log_joint(model: Model, theta: Array) -> Array:

@@ -8,6 +8,7 @@ import numpy as np
 
 from workbench.arrays import Array, random_stream
 from workbench.checks import joint
+from workbench.cores import available_cores
 from workbench.errors import NoAnswerError, WorkbenchError
 from workbench.fits.estimates import Draws
 from workbench.fits.fit import Answer, Fit, Reference
@@ -81,7 +82,7 @@ def audit(model: Any, trace: Any, *, seed: int, interval: float) -> Audit:
 def _fitted(foreign: ForeignModel, seed: int) -> Answer:
     sampler_seed = int(random_stream(seed, "nuts").integers(2**31))
     for target in nuts.TARGETS[:2]:
-        trace = foreign.sample(target, sampler_seed, nuts.available_cores())
+        trace = foreign.sample(target, sampler_seed, available_cores())
         if not trace["sample_stats"]["diverging"].any():
             break
     return replace(_given(foreign, trace), details={"target_accept": target})

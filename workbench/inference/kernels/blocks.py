@@ -11,7 +11,7 @@ from workbench.inference.kernels.jit import kernel
 from workbench.model.glm import Glm
 from workbench.model.rows import Rows
 
-BLOCK = 128  # rows; a block of a typical design stays in the first-level cache
+BLOCK = 256  # rows; a block of a typical design stays in the first-level cache
 
 
 @dataclass(frozen=True)

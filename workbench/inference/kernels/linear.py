@@ -30,6 +30,9 @@ class KernelLikelihood:
     # replaces by the row's derivative.
     evaluate: Callable[[Array, Array, Array], float]
     cost: int  # roughly, multiplications in one evaluation
+    # For tall data. It takes a row of linked values and one of scores for each point, and whether
+    # the scores are wanted.
+    at_many: Callable[[Array, Array, bool], Array] | None = None
 
 
 class LinearDensity(Density):
@@ -57,6 +60,7 @@ class LinearDensity(Density):
         self._sigma_slot = width + auxiliary.index("sigma") if "sigma" in auxiliary else 0
         self._full_table = _parameter_table(self.model, auxiliary)
         self._likelihood, self._all_terms = found.evaluate, _joint_prior_terms(model)
+        self._at_many = None if whole else found.at_many
         self._prepare()
 
     def _prepare(self) -> None:
@@ -76,6 +80,20 @@ class LinearDensity(Density):
         value = self._likelihood(linked, score, _NO_TOTALS)
         prior, gradient = self._priors(linked, score, work)
         return value + prior, gradient
+
+    def at_many(self, points: Array) -> tuple[Array, Array]:
+        return self._together(points, with_gradient=True)
+
+    def values_at(self, points: Array) -> Array:
+        return self._together(points, with_gradient=False)[0]
+
+    def _together(self, points: Array, *, with_gradient: bool) -> tuple[Array, Array]:
+        if self._at_many is None or not len(points):
+            return super().at_many(points)
+        linked, scores, work = map(np.array, zip(*map(self._link, points.copy()), strict=True))
+        values = self._at_many(linked, scores, with_gradient)
+        priors, gradients = zip(*map(self._priors, linked, scores, work), strict=True)
+        return values + priors, np.array(gradients)
 
     def _link(self, u: Array) -> tuple[Array, Array, Array]:
         linked = self._linked.copy()

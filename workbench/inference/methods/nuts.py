@@ -1,14 +1,16 @@
 """The No-U-Turn sampler on the whitened density, by nutpie or by PyMC's own implementation."""
 
-import os
 from typing import Any
 
 import numpy as np
 
 from workbench.arrays import Array, random_stream
+from workbench.cores import available_cores
 from workbench.fits.estimates import Draws, affordable_draws
 from workbench.fits.fit import Answer
+from workbench.inference import sampling
 from workbench.inference.problem import Problem
+from workbench.inference.stand_in import StandIn
 from workbench.spec.methods import NutsOptions
 from workbench.verdicts import Check
 
@@ -16,6 +18,8 @@ TARGETS = (0.8, 0.95, 0.995)
 # In multiplications: a run that took more than about a minute is not redone unasked.
 _COST_OF_A_CALL, _MOST_WORK_TO_REDO = 100_000, 3e11
 _LONG_RUN = 100_000  # gradients
+# Below this many multiplications, threads spend longer on the GIL than they save.
+_WORTH_THREADS = 30_000
 _OTHER_MODE_SHARE = 0.01
 _SHARED_STATISTICS = ("diverging", "energy", "n_steps", "step_size")
 _NUTPIE_NAMES = {
@@ -28,6 +32,8 @@ _NUTPIE_NAMES = {
 
 def fit(problem: Problem, options: NutsOptions, seed: int) -> Answer:
     """Unless the user set `target_accept`, a run with divergences is redone with smaller steps."""
+    if answer := _by_stand_in(problem, options, seed):
+        return answer
     notes: tuple[str, ...] = ()
     targets = [target for target in TARGETS if target >= problem.least_target]
     for target in [options.target_accept] if options.target_accept else targets:
@@ -44,25 +50,61 @@ def fit(problem: Problem, options: NutsOptions, seed: int) -> Answer:
     return Answer(draws, _other_modes(problem), notes, details={"target_accept": target})
 
 
+def _by_stand_in(problem: Problem, options: NutsOptions, seed: int) -> Answer | None:
+    """None where the true density must be sampled."""
+    if not problem.has_one_region or problem.uses_pymc_routines:
+        return None
+    stand_in, rng = StandIn(problem.density, problem.preconditioner), random_stream(seed, "cubic")
+    if (cubic := stand_in.cubic(rng)) is None:
+        return None
+    options = options.model_copy(update={"target_accept": options.target_accept or TARGETS[0]})
+    z, _, found = sampling.sample(cubic, problem.preconditioner.size, options, _own_seed(seed))
+    statistics = statistics_of(found)
+    if statistics["diverging"].any() or (correction := stand_in.correct(cubic, z, rng)) is None:
+        return None
+    kept = np.arange(len(z))[:, None], correction.kept
+    statistics["energy"] = statistics["energy"] + statistics["lp"] - correction.log_densities
+    statistics["lp"] = correction.log_densities
+    theta = problem.model.space.constrain(problem.preconditioner.unwhiten(z[kept]))
+    note = (
+        "With this many rows the log density is nearly a cubic, so the chains ran on that. Every "
+        "draw was then weighed against every row and resampled, which removes the difference. The "
+        f"weights left {correction.effective_share:.2%} of the draws effective."
+    )
+    return Answer(
+        Draws(theta, {name: values[kept] for name, values in statistics.items()}),
+        notes=(note,),
+        details={"target_accept": options.target_accept, "stand_in": correction.effective_share},
+    )
+
+
+def _own_seed(seed: int) -> int:
+    return int(random_stream(seed, "nuts").integers(2**31))
+
+
 def _sample(problem: Problem, options: NutsOptions, seed: int) -> Draws:
     model, cores = problem.model, min(options.chains, available_cores())
-    sampler_seed = int(random_stream(seed, "nuts").integers(2**31))
     if problem.uses_pymc_routines:
         from workbench.inference.pymc_engine import routines
 
         z, found = routines.sample(
-            problem.density, problem.preconditioner, options, sampler_seed, cores
+            problem.density, problem.preconditioner, options, _own_seed(seed), cores
         )
         thinned, stride = None, 1
     else:
-        from workbench.inference.kernels import sampling
-
         total = options.chains * options.draws
         stride = -(-total // affordable_draws(model, total)) if model.is_thinned else 1
         steps = options.chains * (options.tune + options.draws) * problem.steps_a_draw
         density = problem.density.for_long_run() if steps > _LONG_RUN else problem.density
         z, thinned, found = sampling.sample(
-            density, problem.whitening, options, sampler_seed, cores, stride
+            problem.whitening.whitened(density),
+            problem.whitening.size,
+            options,
+            _own_seed(seed),
+            # A function that PyMC compiled has one workspace.
+            threads=cores if density.cost > _WORTH_THREADS and density.engine == "kernel" else 1,
+            kept=model.common_count if stride > 1 else None,
+            stride=stride,
         )
     theta = model.space.constrain(problem.whitening.unwhiten(z))
     if thinned is not None:
@@ -75,10 +117,6 @@ def statistics_of(sample_stats: Any) -> dict[str, Array]:
     names = {theirs: ours for ours, theirs in _NUTPIE_NAMES.items()}
     names |= {name: name for name in (*_SHARED_STATISTICS, *_NUTPIE_NAMES)}
     return {ours: np.asarray(sample_stats[n]) for n, ours in names.items() if n in sample_stats}
-
-
-def available_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _other_modes(problem: Problem) -> tuple[Check, ...]:

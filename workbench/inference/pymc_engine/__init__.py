@@ -10,7 +10,8 @@ from pytensor.graph.rewriting.db import RewriteDatabaseQuery
 
 # For the few evaluations that would never repay compiling. Without the stabilising rewrites,
 # log(1 - p) loses every digit once the log odds pass about 36.
-INTERPRETED = Mode(linker="py", optimizer=RewriteDatabaseQuery(include=["stabilize"]))
+STABILISING = RewriteDatabaseQuery(include=["stabilize"])
+INTERPRETED = Mode(linker="py", optimizer=STABILISING)
 
 _LOCK = threading.RLock()
 

@@ -41,10 +41,12 @@ _ELEMENTWISE: dict[str, Callable[..., Any]] = {
 }
 
 
-def as_numpy(inputs: list[Any], outputs: list[Any]) -> Callable[..., Any] | None:
+def as_numpy(
+    inputs: list[Any], outputs: list[Any], rewrites: RewriteDatabaseQuery = _REWRITES
+) -> Callable[..., Any] | None:
     """None if some function of single numbers has no vectorised form. It shares no workspace."""
     graph = FunctionGraph(inputs, outputs)
-    optdb.query(_REWRITES).rewrite(graph)
+    optdb.query(rewrites).rewrite(graph)
     try:
         function = fgraph_to_python(graph, _function_of, type_conversion_fn=_constant)
     except NotImplementedError:

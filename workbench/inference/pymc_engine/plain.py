@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from pytensor.graph import graph_replace
 
 from workbench.arrays import Array
-from workbench.inference.pymc_engine import INTERPRETED, pymc_settings
+from workbench.inference.pymc_engine import INTERPRETED, STABILISING, pymc_settings
 from workbench.inference.pymc_engine.build import (
     Hold,
     Tensor,
@@ -17,6 +18,7 @@ from workbench.inference.pymc_engine.build import (
     in_pm_data,
     sorting_log_prior,
 )
+from workbench.inference.pymc_engine.numpy_backend import as_numpy
 from workbench.model.cutpoints import GAPS, cutpoint_names
 from workbench.model.layout import BARTLETT_DIAGONAL, ROW, Layout, VariableBlock
 from workbench.model.model import Model
@@ -74,11 +76,21 @@ def plain_log_density(model: Model, points: Array) -> Array:
     layout = Layout(model, _FEW_SLOPES)  # the same density, and quicker to build
     with pymc_settings():
         built = _build(model, layout, None, as_constant)
-        logp = built.compile_fn(built.logp(), mode=INTERPRETED)
+        logp = _evaluator(built)
     if isinstance(prior := model.variables[0].joint_prior, NormalInverseWishart):
         return np.array([_by_bartlett(model, layout, prior, logp, u) for u in points])
     inputs = {built.rvs_to_values[built[block.name]].name: block for block in layout.blocks}
     return np.array([logp({name: block.of(u) for name, block in inputs.items()}) for u in points])
+
+
+def _evaluator(built: pm.Model) -> Any:
+    """PyTensor's own interpreter takes some functions one row at a time, so it is the last resort."""
+    lengths = {n: pt.constant(n.get_value()) for n in built.dim_lengths.values()}
+    total, inputs = graph_replace(built.logp(), lengths, strict=False), built.value_vars
+    rewrites = STABILISING.including("local_check_parameter_to_ninf_switch")
+    if (function := as_numpy(inputs, [total], rewrites)) is None:
+        return built.compile_fn(total, mode=INTERPRETED)
+    return lambda point: function(*(np.asarray(point[each.name], float) for each in inputs))[0]
 
 
 def _by_bartlett(

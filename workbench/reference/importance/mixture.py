@@ -6,7 +6,6 @@ from functools import cached_property
 
 import numpy as np
 from scipy import linalg, special
-from scipy.stats import qmc
 
 from workbench.arrays import Array
 
@@ -77,6 +76,8 @@ class Mixture:
 
     def draw(self, count: int, rng: np.random.Generator) -> Array:
         """Quasi-random points, in random order."""
+        from scipy.stats import qmc
+
         uniform = qmc.Sobol(self.size + 2, rng=rng).random(count).clip(1e-12, 1 - 1e-12)
         shares = np.outer([c.share for c in self.components], [1 - _TWIN_SHARE, _TWIN_SHARE])
         part = np.searchsorted(np.cumsum(shares)[:-1], uniform[:, 0])

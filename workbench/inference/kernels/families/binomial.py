@@ -17,6 +17,7 @@ from workbench.inference.kernels.blocks import (
 from workbench.inference.kernels.grouped import GroupedRows
 from workbench.inference.kernels.jit import kernel
 from workbench.inference.kernels.linear import KernelLikelihood, LinearDensity
+from workbench.inference.kernels.passes import RowPasses
 from workbench.model.glm import Glm
 from workbench.model.rows import Rows
 
@@ -39,7 +40,8 @@ def by_row(model: Glm, grouped: GroupedRows) -> tuple[KernelLikelihood, GroupedR
 
 def _of_totals(merged: Totals) -> KernelLikelihood:
     blocks = in_blocks(merged.design, merged.response, merged.size)
-    return KernelLikelihood(partial(_log_likelihood, blocks, merged.constant), blocks.size)
+    width = merged.design.shape[1]
+    return RowPasses(_row_terms, blocks, width, lambda *_: merged.constant).likelihood()
 
 
 def _log_combinations(rows: Rows) -> float:
@@ -60,8 +62,8 @@ def _polynomial(c: tuple[float, ...], x: float) -> float:
 
 
 @kernel
-def _log_likelihood(
-    blocks: Array, constant: float, linked: Array, score: Array, totals: Array
+def _row_terms(
+    blocks: Array, linked: Array, score: Array, totals: Array
 ) -> float:
     width, length = blocks.shape[1] - 2, blocks.shape[2]
     eta, odds, slopes = np.empty(length), np.empty(length), np.empty(length)
@@ -85,7 +87,7 @@ def _log_likelihood(
             slopes[i] = surplus + (trials if eta[i] > 0 else -trials) * rarer
         total += subtotal
         add_block_gradient(block, width, slopes, score, totals, index)
-    return total + constant
+    return total
 
 
 density = partial(LinearDensity, likelihood=_likelihood)

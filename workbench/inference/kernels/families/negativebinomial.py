@@ -11,6 +11,7 @@ from workbench.inference.kernels.blocks import add_block_gradient, in_blocks, pr
 from workbench.inference.kernels.grouped import GroupedRows
 from workbench.inference.kernels.jit import kernel
 from workbench.inference.kernels.linear import KernelLikelihood, LinearDensity
+from workbench.inference.kernels.passes import RowPasses
 from workbench.model.glm import Glm
 
 
@@ -21,14 +22,12 @@ def _likelihood(model: Glm, factor: Array | None = None) -> KernelLikelihood:
     counts, repeats = np.unique(rows.response[rows.response > 0], return_counts=True)
     constant = -float(repeats @ np.log(counts))
 
-    def evaluate(linked: Array, score: Array, totals: Array) -> float:
+    def rest(linked: Array, score: Array) -> float:
         alpha = np.exp(linked[-1])
         score[-1] += alpha * (repeats @ (digamma(counts + alpha) - digamma(alpha)))
-        return (
-            constant - repeats @ betaln(alpha, counts) + _row_terms(blocks, linked, score, totals)
-        )
+        return constant - repeats @ betaln(alpha, counts)
 
-    return KernelLikelihood(evaluate, 6 * blocks.size)
+    return RowPasses(_row_terms, blocks, rows.design.shape[1], rest).likelihood(6)
 
 
 def by_row(model: Glm, grouped: GroupedRows) -> tuple[KernelLikelihood, GroupedRows]:

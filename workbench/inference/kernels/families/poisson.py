@@ -17,6 +17,7 @@ from workbench.inference.kernels.blocks import (
 from workbench.inference.kernels.grouped import GroupedRows
 from workbench.inference.kernels.jit import kernel
 from workbench.inference.kernels.linear import KernelLikelihood, LinearDensity
+from workbench.inference.kernels.passes import RowPasses
 from workbench.model.glm import Glm
 from workbench.model.rows import Rows
 
@@ -32,7 +33,8 @@ def by_row(model: Glm, grouped: GroupedRows) -> tuple[KernelLikelihood, GroupedR
 
 def _of_totals(merged: Totals) -> KernelLikelihood:
     blocks = in_blocks(merged.design, merged.response, merged.size)
-    return KernelLikelihood(partial(_log_likelihood, blocks, merged.constant), 3 * blocks.size)
+    width = merged.design.shape[1]
+    return RowPasses(_row_terms, blocks, width, lambda *_: merged.constant).likelihood(3)
 
 
 def _constant(rows: Rows) -> float:
@@ -40,8 +42,8 @@ def _constant(rows: Rows) -> float:
 
 
 @kernel
-def _log_likelihood(
-    blocks: Array, constant: float, linked: Array, score: Array, totals: Array
+def _row_terms(
+    blocks: Array, linked: Array, score: Array, totals: Array
 ) -> float:
     width = blocks.shape[1] - 2
     eta = np.empty(blocks.shape[2])
@@ -54,7 +56,7 @@ def _log_likelihood(
             total += count * eta[i] - mean
             eta[i] = count - mean
         add_block_gradient(block, width, eta, score, totals, index)
-    return total + constant
+    return total
 
 
 density = partial(LinearDensity, likelihood=_likelihood)

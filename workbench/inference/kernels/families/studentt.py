@@ -11,6 +11,7 @@ from workbench.inference.kernels.blocks import add_block_gradient, in_blocks, pr
 from workbench.inference.kernels.grouped import GroupedRows
 from workbench.inference.kernels.jit import kernel
 from workbench.inference.kernels.linear import KernelLikelihood, LinearDensity
+from workbench.inference.kernels.passes import RowPasses
 from workbench.model.glm import Glm
 
 
@@ -18,15 +19,14 @@ def _likelihood(model: Glm, factor: Array | None = None) -> KernelLikelihood:
     rows, count = model.rows, model.row_count
     blocks = in_blocks(rows.design, rows.response)
 
-    def evaluate(linked: Array, score: Array, totals: Array) -> float:
+    def rest(linked: Array, score: Array) -> float:
         log_sigma, log_nu = linked[-2:]
         half = np.exp(log_nu) / 2
         score[-2] -= count
         score[-1] += count * (half * (digamma(half + 0.5) - digamma(half)) - 0.5)
-        constant = -count * (betaln(half, 0.5) + log_nu / 2 + log_sigma)
-        return constant + _row_terms(blocks, linked, score, totals)
+        return -count * (betaln(half, 0.5) + log_nu / 2 + log_sigma)
 
-    return KernelLikelihood(evaluate, 4 * blocks.size)
+    return RowPasses(_row_terms, blocks, rows.design.shape[1], rest).likelihood(4)
 
 
 def by_row(model: Glm, grouped: GroupedRows) -> tuple[KernelLikelihood, GroupedRows]:

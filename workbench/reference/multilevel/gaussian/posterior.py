@@ -1,11 +1,12 @@
 """A Gaussian multilevel posterior: tabulated scales, and a mixture of Normals for the rest."""
 
+import threading
 from dataclasses import dataclass
 
 import numpy as np
 
-from workbench.arrays import Array
-from workbench.fits.estimates import Posterior
+from workbench.arrays import Array, random_stream
+from workbench.fits.estimates import Posterior, affordable_draws
 from workbench.fits.marginals import Marginal, Tabulated
 from workbench.model.model import Model
 from workbench.model.terms.group import Group
@@ -14,6 +15,8 @@ from workbench.reference.multilevel.gaussian.condensing import mixture_ends, mix
 from workbench.reference.multilevel.gaussian.given_scales import GivenScales
 
 _MOST_DRAWING_WORK = 2e6
+_STOCK, _WORTH_A_STOCK = 4000, 1000  # draws, and group effects
+_STOCKING = threading.Lock()
 _BLOCK_CELLS = 2_000_000
 _ALIKE = 0.05  # in log sd, and three times that in sds of the mean
 
@@ -49,6 +52,16 @@ class MultilevelPosterior(Posterior):
         return found.reshape(-1, *term.latent.shape)
 
     def draw(self, model: Model, count: int, rng: np.random.Generator) -> Array:
+        """With thousands of effects, a run's analyses share one stock of draws."""
+        stocked = affordable_draws(model, _STOCK)
+        if len(model.names) < _WORTH_A_STOCK or not len(self.scales) < count <= stocked:
+            return self._fresh(model, count, rng)
+        with _STOCKING:
+            if "stock" not in vars(self):
+                vars(self)["stock"] = self._fresh(model, stocked, random_stream(0, "stock"))
+        return rng.choice(vars(self)["stock"], count, replace=False)
+
+    def _fresh(self, model: Model, count: int, rng: np.random.Generator) -> Array:
         scales = rng.choice(self.pool, count, replace=count > len(self.pool))
         if count <= len(self.scales) or count * self.given.work < _MOST_DRAWING_WORK:
             return self.given.draw(model, scales, 1, rng)[:, 0]

@@ -1,8 +1,10 @@
 """NUTS on a compiled density, by nutpie or by PyMC's own implementation."""
 
 import ctypes
+import sys
 from collections.abc import Callable
 from functools import partial
+from importlib import import_module
 from itertools import count
 from typing import Any
 
@@ -11,29 +13,24 @@ import numpy as np
 from workbench import progress
 from workbench.arrays import Array
 from workbench.errors import NoAnswerError
-from workbench.inference.density import Density
-from workbench.inference.preconditioner import LogDensity, Whitening
+from workbench.inference.preconditioner import LogDensity
 from workbench.spec.methods import NutsOptions
-
-# Below this many multiplications, threads spend longer on the GIL than they save.
-_WORTH_THREADS = 30_000
 
 
 def sample(
-    density: Density,
-    whitening: Whitening,
+    log_density: LogDensity,
+    size: int,
     options: NutsOptions,
     seed: int,
-    cores: int,
+    *,
+    threads: int = 1,
+    kept: int | None = None,
     stride: int = 1,
 ) -> tuple[Array, Array | None, Any]:
     """The draws as (chain, draw, z); with a `stride`, as for `Draws.thinned`; the statistics."""
-    log_density, size = whitening.whitened(density), whitening.size
-    kept = size if stride == 1 else density.model.common_count
+    kept = kept or size
     with progress.task("Sampling", options.chains * (options.tune + options.draws)) as advance:
         if options.sampler == "nutpie":
-            # A function that PyMC compiled has one workspace.
-            threads = cores if density.cost > _WORTH_THREADS and density.engine == "kernel" else 1
             recorder = _Recorder(options, size, kept, stride)
             trace = _sample_nutpie(log_density, recorder, options, seed, advance, threads)
             z = trace["posterior"]["z"].to_numpy()
@@ -80,6 +77,17 @@ def _initial_point(log_density: LogDensity, size: int, seed: int | None) -> Arra
     return z
 
 
+def _import_nutpie() -> Any:
+    """nutpie needs only `arviz_base`, but imports all of ArviZ, and so matplotlib: half a second."""
+    if "arviz" in sys.modules or "nutpie" in sys.modules:
+        return import_module("nutpie")
+    sys.modules["arviz"] = import_module("arviz_base")
+    try:
+        return import_module("nutpie")
+    finally:
+        del sys.modules["arviz"]
+
+
 def _sample_nutpie(
     log_density: LogDensity,
     recorder: _Recorder,
@@ -88,8 +96,7 @@ def _sample_nutpie(
     advance: Callable[[int], None],
     threads: int,
 ) -> Any:
-    import nutpie
-    from nutpie.compiled_pyfunc import from_pyfunc
+    nutpie = _import_nutpie()
 
     def quietly(z: Array) -> tuple[float, Array]:
         # The sampler's threads do not inherit the caller's error state.
@@ -102,7 +109,7 @@ def _sample_nutpie(
         ctypes.pythonapi.PyGILState_Ensure()
         return quietly
 
-    compiled = from_pyfunc(
+    compiled = nutpie.compiled_pyfunc.from_pyfunc(
         recorder.size,
         for_this_thread,
         recorder.for_chain,
