@@ -19,10 +19,10 @@ from workbench.errors import NoAnswerError
 from workbench.fits.estimates import Draws, Point
 from workbench.fits.fit import Fit
 from workbench.fits.summary import summarise
-from workbench.inference.sampling import sample
 from workbench.inference.newton import maximise
 from workbench.inference.preconditioner import Preconditioner, precondition
 from workbench.inference.problem import Problem
+from workbench.inference.sampling import sample
 from workbench.inference.starts import Start, find_starts
 from workbench.quiet import quiet
 from workbench.reference.density import log_joint

@@ -1,13 +1,21 @@
 """Progress of long work: shown on a terminal while the command runs, and nowhere else."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
     from rich.progress import Progress
 
+
+class Report(NamedTuple):
+    description: str
+    total: int | None
+    done: int
+
+
+_recipient: ContextVar[Callable[[Report], None] | None] = ContextVar("recipient", default=None)
 _display: ContextVar["Progress | None"] = ContextVar("progress", default=None)
 
 
@@ -42,12 +50,35 @@ def shown_on_terminal(enabled: bool = True) -> Iterator[None]:
 @contextmanager
 def task(description: str, total: int | None = None) -> Iterator[Callable[[int], None]]:
     """Yield a function that takes the number of steps done so far."""
-    display = _display.get()
-    if display is None:
+    if (send := _recipient.get()) is not None:
+        send(Report(description, total, 0))
+        yield lambda done: send(Report(description, total, done))
+    elif (display := _display.get()) is None:
         yield lambda done: None
-        return
-    identifier = display.add_task(description, total=total)
-    try:
-        yield lambda done: display.update(identifier, completed=done)
-    finally:
-        display.remove_task(identifier)
+    else:
+        identifier = display.add_task(description, total=total)
+        try:
+            yield lambda done: display.update(identifier, completed=done)
+        finally:
+            display.remove_task(identifier)
+
+
+def report_to(send: Callable[[Report], None]) -> None:
+    """For a forked process, which must leave the terminal to its parent."""
+    _recipient.set(send)
+
+
+@contextmanager
+def relayed() -> Iterator[Callable[[Report], None]]:
+    """Yield a function that shows another process's latest report."""
+    with ExitStack() as shown:
+        latest: dict[str, Callable[[int], None]] = {}
+
+        def show(report: Report) -> None:
+            if report.description not in latest:
+                shown.close()
+                latest.clear()
+                latest[report.description] = shown.enter_context(task(*report[:2]))
+            latest[report.description](report.done)
+
+        yield show

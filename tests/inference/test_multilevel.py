@@ -8,7 +8,7 @@ from scipy import integrate, special, stats
 
 from tests.multilevel_designs import dense_parts, multilevel_data, multilevel_model
 from workbench.fits import estimates
-from workbench.inference.confirmation import confirm
+from workbench.inference.confirmation import confirm, probe
 from workbench.inference.pymc_engine.density import PymcDensity
 from workbench.spec.methods import parse_methods
 from workbench.verify.methods import METHODS, problem_for
@@ -139,5 +139,5 @@ def test_a_family_with_no_kernel_takes_group_terms():
     model = multilevel_model(
         "y ~ x + (x | g)", data=data | {"y": np.exp(data["y"])}, family="gamma"
     )
-    found = confirm(problem_for(model, "auto")())
+    found = confirm(model, probe(problem_for(model, "auto")()))
     assert max(found.density_error, found.gradient_error) < 1e-6

@@ -16,7 +16,7 @@ from workbench.analyses import default_priors
 from workbench.errors import WorkbenchError
 from workbench.fits.estimates import Point
 from workbench.fits.fit import Fit, Reference
-from workbench.inference.confirmation import confirm
+from workbench.inference.confirmation import confirm, probe
 from workbench.inference.problem import Problem
 from workbench.model.build import build_model
 from workbench.model.category_fit import category_table, category_variables
@@ -47,7 +47,7 @@ def test_the_density_is_that_of_sorted_cutpoints(link, law):
     wanted += stats.norm.logpdf(slope) + stats.t(4, 1, 3).logpdf(cutpoints).sum()
     assert log_joint(model, theta) == pytest.approx(wanted + math.log(math.factorial(3)))
     assert_pymc_agrees(model, [theta, theta * [25, 1, 1, 1]])
-    assert confirm(Problem(model)).density_error < 1e-8
+    assert confirm(model, probe(Problem(model))).density_error < 1e-8
 
 
 @pytest.mark.parametrize("formula", ["y ~ 1", "y ~ x + offset(9 + x)", "y ~ x * g"])

@@ -65,7 +65,14 @@ def _is_path(text: str) -> bool:
     return is_spec_name or os.path.exists(text)  # noqa: PTH110
 
 
-def run_spec(spec: Spec, data: object = None, scheduler: str | None = None) -> Record:
+def run_spec(
+    spec: Spec,
+    data: object = None,
+    scheduler: str | None = None,
+    *,
+    meanwhile: Sequence[str] | None = None,
+) -> Record:
+    """`meanwhile` is as for `analyse`."""
     if spec.by:
         from workbench.analyses.groups import fit_groups
         from workbench.report.sections import groups
@@ -74,12 +81,14 @@ def run_spec(spec: Spec, data: object = None, scheduler: str | None = None) -> R
             study = groups.describe(fit_groups(spec, load_dataset(spec, data), scheduler))
         subtitle = f"{spec.formula}, for each {spec.by}"
         return StudyRun(spec.name, spec.seed, spec.interval, subtitle, study, spec.text, versions())
-    return run_prepared(prepare(spec, data, scheduler), scheduler)
+    return run_prepared(prepare(spec, data, scheduler), scheduler, meanwhile)
 
 
-def run_prepared(prepared: Prepared, scheduler: str | None = None) -> Run:
+def run_prepared(
+    prepared: Prepared, scheduler: str | None = None, meanwhile: Sequence[str] | None = None
+) -> Run:
     catalogue.require_suitable(prepared.spec, prepared.model)
-    analysis = analyse(prepared.spec, prepared.model)
+    analysis = analyse(prepared.spec, prepared.model, meanwhile=meanwhile)
     analysis = replace(analysis, dataset=prepared.dataset, scheduler=scheduler)
     return record_of(analysis, catalogue.run_studies(analysis) | prepared.studies)
 

@@ -1,5 +1,6 @@
 """`workbench run`."""
 
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,6 +11,8 @@ from workbench.cli import options
 
 if TYPE_CHECKING:
     from workbench.cli.finishing import Delivery
+
+_FOR_SAVING, _FOR_THE_REPORT = ("workbench.store.netcdf",), ("workbench.report.page", "arviz_plots")
 
 
 def run(
@@ -51,6 +54,9 @@ def run_file(
 
     spec = load_spec(path, methods=methods, seed=seed, engine=engine)
     folder = delivery.folder_for(spec.name)
+    # A second process repays itself only while the libraries are yet to be imported.
+    is_first = "pymc" not in sys.modules and scheduler is None
+    needed = _FOR_SAVING + _FOR_THE_REPORT * (not delivery.no_report)
     with progress.shown_on_terminal(not delivery.quiet):
-        record = run_spec(spec, data, scheduler)
+        record = run_spec(spec, data, scheduler, meanwhile=needed if is_first else None)
     return delivery.finish(record, folder, spec.file)

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from workbench.arrays import Array, random_stream
+from workbench.fits.fit import Engine
 from workbench.inference.problem import Problem, density_of
-from workbench.inference.pymc_engine.plain import plain_log_density
+from workbench.model.model import Model
 from workbench.model.rounding import row_rounding
 
 _POINTS = 4
@@ -24,31 +25,49 @@ class Confirmation:
     rounding: float  # what floating point alone could do to the log density
 
 
-def confirm(problem: Problem) -> Confirmation:
+@dataclass(frozen=True)
+class Probe:
+    """The fitted density at those points. Taking it needs no PyMC."""
+
+    engine: Engine
+    u: Array
+    fitted: Array
+    on_rows_at_hand: Array
+    gradient_error: float
+    rounding: float
+
+
+def probe(problem: Problem) -> Probe:
     model, whitening = problem.given, problem.whitening
     z = random_stream(0, "confirmation").standard_normal((_POINTS, whitening.size))
     z[0] = 0.0
     u = whitening.unwhiten(z)
     whitened = whitening.whitened(problem.density)
-    fitted = np.array([whitened(point)[0] for point in z]) - whitening.log_jacobian(z)
-    if model.has_all_rows:
-        plain = plain_log_density(model, u)
-        error = np.abs(fitted - plain).max()
-    else:
-        # Streamed rows never meet PyMC. The arithmetic is confirmed on the sample, and the
-        # log-evidence identity then holds the whole against the reference's own pass.
-        sample = model.with_rows(model.rows)
-        error = np.abs(density_of(sample).at_many(u)[0] - plain_log_density(sample, u)).max()
-        plain = fitted
-    theta = model.space.constrain(u)
+    fitted = at_hand = np.array([whitened(point)[0] for point in z]) - whitening.log_jacobian(z)
+    if not model.has_all_rows:
+        at_hand = density_of(model.with_rows(model.rows)).values_at(u)
     rounding = 30 * whitening.rounding_noise + 1e-13 * np.abs(fitted).max()
-    rounding += row_rounding(model, theta)
+    rounding += row_rounding(model, model.space.constrain(u))
+    error = _gradient_error(problem, z[1], z[2] / np.linalg.norm(z[2]), rounding)
+    return Probe(problem.engine, u, fitted, at_hand, error, float(rounding))
+
+
+def confirm(model: Model, found: Probe) -> Confirmation:
+    """Streamed rows never meet PyMC.
+
+    The arithmetic is confirmed on their sample, and the log-evidence identity then holds the whole
+    against the reference's own pass.
+    """
+    from workbench.inference.pymc_engine.plain import plain_log_density
+
+    plain = plain_log_density(model if model.has_all_rows else model.with_rows(model.rows), found.u)
     return Confirmation(
-        theta=theta,
-        log_joint=plain - model.space.log_jacobian(u),
-        density_error=float(error),
-        gradient_error=_gradient_error(problem, z[1], z[2] / np.linalg.norm(z[2]), rounding),
-        rounding=float(rounding),
+        theta=model.space.constrain(found.u),
+        log_joint=(plain if model.has_all_rows else found.fitted)
+        - model.space.log_jacobian(found.u),
+        density_error=float(np.abs(found.on_rows_at_hand - plain).max()),
+        gradient_error=found.gradient_error,
+        rounding=found.rounding,
     )
 
 

@@ -78,7 +78,7 @@ def _initial_point(log_density: LogDensity, size: int, seed: int | None) -> Arra
 
 
 def _import_nutpie() -> Any:
-    """nutpie needs only `arviz_base`, but imports all of ArviZ, and so matplotlib: half a second."""
+    """nutpie needs only `arviz_base`, but imports all of ArviZ, and matplotlib with it."""
     if "arviz" in sys.modules or "nutpie" in sys.modules:
         return import_module("nutpie")
     sys.modules["arviz"] = import_module("arviz_base")

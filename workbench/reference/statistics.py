@@ -23,7 +23,7 @@ _REMEMBERED: dict[int, dict[tuple[Any, ...], Any]] = {}
 def _reduce_once[T](
     model: Glm, summarise: Callable[[Rows], T], merge: Callable[[T, T], T], *, grows: bool = False
 ) -> T:
-    """A summary that `grows` with the rows is made in one piece if it can be, as merging is slow."""
+    """A summary that `grows` with the rows is slow to merge, so it is made whole if it can be."""
     rows = id(model.rows)
     if rows not in _REMEMBERED:
         _REMEMBERED[rows] = {}

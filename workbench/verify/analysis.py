@@ -1,10 +1,12 @@
 """Find the reference, run each method, and judge every answer."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any
+from functools import cache, cached_property, partial
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -17,6 +19,7 @@ from workbench.errors import NoAnswerError
 from workbench.fits.estimates import Posterior
 from workbench.fits.fit import Fit, Reference
 from workbench.fits.summary import summarise, summarise_groups
+from workbench.forking import in_a_fork
 from workbench.model.model import Model
 from workbench.quiet import quiet
 from workbench.reference.find import find_reference
@@ -28,6 +31,10 @@ from workbench.verify.judges import Grounds
 from workbench.verify.methods import METHODS, problem_for, require_suitable
 from workbench.verify.sampled_reference import find_sampled_reference
 
+if TYPE_CHECKING:
+    from workbench.inference.confirmation import Probe
+
+_FOR_THE_CHECKS = ("arviz_stats.base", "workbench.inference.pymc_engine.plain")
 _APPROXIMATIONS = ("laplace", "advi", "fullrank_advi")
 _POINT_METHODS = ("map", "mle", "erm")
 
@@ -76,11 +83,15 @@ def analyse(
     methods: Mapping[str, Options] | None = None,
     seed: int | None = None,
     confirm: bool = True,
+    meanwhile: Sequence[str] | None = None,
 ) -> Analysis:
     """Fit by the spec's methods and seed, unless others are given.
 
     `confirm=False` skips the comparison with the plain PyMC model. It is for refits of a structure
     that has just been confirmed on other rows.
+
+    With `meanwhile`, the engine runs in a forked process. This one finds the reference, and imports
+    what the checks need and those modules. Only the command does so, as its process is its own.
     """
     asked = dict(spec.methods if methods is None else methods)
     require_suitable(model, asked, spec.place)
@@ -88,7 +99,7 @@ def analyse(
         run = _Runner(
             model, spec.interval, spec.seed if seed is None else seed, spec.engine, confirm
         )
-        fits = run.all(asked)
+        fits = run.all(asked, meanwhile)
     return Analysis(spec, model, run.grounds.reference, fits)
 
 
@@ -96,30 +107,47 @@ class _Runner:
     def __init__(
         self, model: Model, interval: float, seed: int, engine: str, confirm: bool
     ) -> None:
-        self.model, self.seed, self.confirm = model, seed, confirm
+        self.model, self.interval, self.seed, self.confirm = model, interval, seed, confirm
         self.problem = problem_for(model, engine)
         self.identity: tuple[Check, ...] = ()
-        start = time.perf_counter()
+        self.probe: Probe | None = None
+
+    def _find_exact(self) -> Grounds:
+        model, start, standard = self.model, time.perf_counter(), None
         with progress.task("Finding the exact answer"):
             reference = find_reference(model)
-        standard = None
         if reference.posterior is not None:
             marginals = reference.posterior.marginals(model)
-            self.exact_effects = summarise_groups(model, reference.posterior, interval)
+            self.exact_effects = summarise_groups(model, reference.posterior, self.interval)
             effects = column_effects(model, reference.posterior, self.exact_effects)
             standard = Standard(
                 "the exact answer", marginals, error=reference.error, effects=effects
             )
         self.reference_seconds = time.perf_counter() - start
-        self.grounds = Grounds(model, reference, standard, interval)
+        return Grounds(model, reference, standard, self.interval)
 
-    def all(self, asked: dict[str, Options]) -> dict[str, Fit]:
-        answers = {name: self._answer(name, asked[name]) for name in METHODS if name in asked}
-        has_exact, why_inexact = bool(self.grounds.standard), self.grounds.reference.description
-        if not has_exact and any(name not in _POINT_METHODS for name in answers):
-            answers, self.grounds = find_sampled_reference(
-                answers, asked, self.grounds, self._answer
-            )
+    def all(self, asked: dict[str, Options], meanwhile: Sequence[str] | None) -> dict[str, Fit]:
+        wanted = [name for name in METHODS if name in asked]
+        by_engine = {name: asked[name] for name in wanted if METHODS[name].needs_density}
+        work = partial(self._by_engine, by_engine)
+        is_forked = meanwhile is not None and by_engine and self.model.has_all_rows
+        with in_a_fork(work) if is_forked else nullcontext(cache(work)) as finished:
+            self.grounds = self._find_exact()
+            own = {n: self._answer(n, asked[n]) for n in wanted if n not in by_engine}
+
+            def answered() -> dict[str, Fit]:
+                for module in (*_FOR_THE_CHECKS, *(meanwhile or ())) if is_forked else ():
+                    import_module(module)
+                found, self.probe = finished()
+                return {name: (own | found)[name] for name in wanted}
+
+            has_exact, why_inexact = bool(self.grounds.standard), self.grounds.reference.description
+            if has_exact or all(name in _POINT_METHODS for name in wanted):
+                answers = answered()
+            else:
+                answers, self.grounds = find_sampled_reference(
+                    own, answered, asked, self.grounds, self._answer
+                )
         fits = {name: self._judged(answer) for name, answer in answers.items()}
         if has_exact:
             fits["exact"] = self._exact_fit()
@@ -128,6 +156,21 @@ class _Runner:
             fits["exact"] = Fit("exact", None, error=error)
         added = (name for name in answers if name not in asked)
         return {name: fits[name] for name in ("exact", *added, *asked) if name in fits}
+
+    def _by_engine(self, asked: dict[str, Options]) -> tuple[dict[str, Fit], "Probe | None"]:
+        answers = {name: self._answer(name, options) for name, options in asked.items()}
+        if self.confirm and any(
+            not fit.error and fit.engine != "numpy" for fit in answers.values()
+        ):
+            # If it breaks down it is taken again, and reported, as each fit is judged.
+            with suppress(NoAnswerError, ArithmeticError, np.linalg.LinAlgError):
+                return answers, self._take_probe()
+        return answers, None
+
+    def _take_probe(self) -> "Probe":
+        from workbench.inference.confirmation import probe
+
+        return probe(self.problem())
 
     def _exact_fit(self) -> Fit:
         start, reference = time.perf_counter(), self.grounds.reference
@@ -149,8 +192,8 @@ class _Runner:
 
         def run() -> Fit:
             answer = METHODS[name].run(self.model, self.problem, options, self.seed, **keywords)
-            parameters = summarise(self.model, answer.estimate, self.grounds.interval)
-            effects = summarise_groups(self.model, answer.estimate, self.grounds.interval)
+            parameters = summarise(self.model, answer.estimate, self.interval)
+            effects = summarise_groups(self.model, answer.estimate, self.interval)
             return replace(empty, parameters=parameters, group_effects=effects, **vars(answer))
 
         return _attempt(f"Fitting by {name}", empty, run)
@@ -171,12 +214,13 @@ class _Runner:
     def _confirmation(self) -> tuple[Check, ...]:
         from workbench.inference.confirmation import confirm
 
-        found = confirm(self.problem())
+        probe = self.probe or self._take_probe()
+        found = confirm(self.model, probe)
         self.identity = exact.identity_with_pymc(self.grounds.reference, found)
         checks = density_checks.fitted_density(
             found.density_error, found.gradient_error, found.rounding
         )
-        if self.problem().engine == "pymc" and not self.identity:
+        if probe.engine == "pymc" and not self.identity:
             # With no kernel and no exact answer, nothing else has yet been held against PyMC.
             return (*checks, exact.agreement_with_pymc(self.model, found))
         return checks + self.identity

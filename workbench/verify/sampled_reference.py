@@ -21,9 +21,16 @@ type Runner = Callable[..., Fit]
 
 
 def find_sampled_reference(
-    answers: dict[str, Fit], asked: dict[str, Options], bare: Grounds, run: Runner
+    answers: dict[str, Fit],
+    every_answer: Callable[[], dict[str, Fit]],
+    asked: dict[str, Options],
+    bare: Grounds,
+    run: Runner,
 ) -> tuple[dict[str, Fit], Grounds]:
-    """The answers with the reference's own before them, and the grounds to judge them on."""
+    """Every answer with the reference's own before them, and the grounds to judge them on.
+
+    `answers` are those that need no engine. The others are not waited for until they are needed.
+    """
     model, own, grounds = bare.model, dict[str, Fit](), bare
     options = asked.get("importance") or OPTIONS["importance"]()
     refusal = METHODS["importance"].refuse(model, options)
@@ -40,6 +47,7 @@ def find_sampled_reference(
         grounds = _adopted(own["gibbs"], bare)
     if not (refusal or "importance" in own) and (not grounds.standard or _has_rival_peaks(model)):
         grounds = weighed()
+    answers = every_answer()
     # A fit that disagrees may have found a peak that the reference missed. Importance weights are
     # right wherever the points come from, so they can settle it.
     if not refusal and (hints := _dissent(answers, grounds)):

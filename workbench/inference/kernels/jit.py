@@ -9,6 +9,7 @@ from typing import Any
 
 import numba
 from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 
 from workbench.inference import density
 from workbench.priors import kernel_forms
@@ -35,10 +36,13 @@ class _Cache(FunctionCache):
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         try:
-            return super().load_overload(signature, context)
+            # Numba's own method first imports all that a compiler needs, in a fifth of a second.
+            rtsys.initialize(context)
+            with self._guard_against_spurious_io_errors():
+                return self._load_overload(signature, context)
         except (EOFError, pickle.UnpicklingError):  # a crash or a full disk cut a file short
             self.flush()
-            return None
+        return None
 
 
 def kernel[F: Callable[..., Any]](function: F) -> F:

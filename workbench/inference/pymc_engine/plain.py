@@ -84,7 +84,7 @@ def plain_log_density(model: Model, points: Array) -> Array:
 
 
 def _evaluator(built: pm.Model) -> Any:
-    """PyTensor's own interpreter takes some functions one row at a time, so it is the last resort."""
+    """PyTensor's interpreter takes some functions a row at a time, so it is the last resort."""
     lengths = {n: pt.constant(n.get_value()) for n in built.dim_lengths.values()}
     total, inputs = graph_replace(built.logp(), lengths, strict=False), built.value_vars
     rewrites = STABILISING.including("local_check_parameter_to_ninf_switch")

@@ -62,9 +62,7 @@ def _polynomial(c: tuple[float, ...], x: float) -> float:
 
 
 @kernel
-def _row_terms(
-    blocks: Array, linked: Array, score: Array, totals: Array
-) -> float:
+def _row_terms(blocks: Array, linked: Array, score: Array, totals: Array) -> float:
     width, length = blocks.shape[1] - 2, blocks.shape[2]
     eta, odds, slopes = np.empty(length), np.empty(length), np.empty(length)
     total = 0.0

@@ -42,9 +42,7 @@ def _constant(rows: Rows) -> float:
 
 
 @kernel
-def _row_terms(
-    blocks: Array, linked: Array, score: Array, totals: Array
-) -> float:
+def _row_terms(blocks: Array, linked: Array, score: Array, totals: Array) -> float:
     width = blocks.shape[1] - 2
     eta = np.empty(blocks.shape[2])
     total = 0.0
