@@ -27,7 +27,7 @@ gallery:
 
 bench:
 	@sh scripts/set-up.sh bench
-	$(BIN)/python -m benchmarks
+	$(BIN)/python -m benchmarks $(ARGS)
 
 # Record the versions now in .venv, after upgrading or adding a dependency there.
 pins:

@@ -14,6 +14,9 @@ import pandas as pd
 
 peer, family, path, formula, draws = sys.argv[1:]
 data = pd.read_csv(path)
+if family == "cumulative":
+    response = formula.partition("~")[0].strip()
+    data[response] = pd.Categorical(data[response], ordered=True)
 sampling = {"draws": int(draws), "chains": 4, "cores": os.cpu_count(), "random_seed": 1}
 sampling |= {"progressbar": False} | ({"tune": int(draws)} if int(draws) < 100 else {})
 

@@ -1,114 +1,81 @@
-"""The smallest bulk ESS for each second of the whole process, against Bambi and plain PyMC.
+"""The smallest bulk ESS for each second of the whole process, against Bambi and plain PyMC."""
 
-For other files: python -m benchmarks.peers --file PATH FAMILY FORMULA [--file ...] [--only TEXT]
-"""
-
-import argparse
 import tempfile
-from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import chain
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-import pandas as pd
-
 from benchmarks import process, simulated
-from workbench.model.build import build_model
-from workbench.spec.load import load_spec
+from benchmarks.jobs import Job
 
-_REPEATS = 3  # of each run that takes under _QUICK seconds; the median counts
-_QUICK = 30
-
-
-@dataclass(frozen=True)
-class Job:
-    label: str
-    path: str
-    family: str = "gaussian"
-    formula: str = "y ~ ."
-    cap: float = 600  # seconds for each peer
-    peers: tuple[str, ...] = ("bambi", "pymc")
+_BAMBI = ("bambi_pymc", "bambi_nutpie")
+_BY_HAND = ("gaussian", "poisson", "bernoulli")
+_BAMBI_NAMES = {"betabinomial": "beta_binomial", "studentt": "t"}
+_CAP = 180  # seconds for each peer
+_CROSSED = "y ~ x0 + x1 + x2 + x3 + x4 + (1 | a) + (1 | b)"
 
 
 def _simulated_jobs(folder: Path) -> Iterator[Job]:
-    def saved(frame: pd.DataFrame) -> str:
-        return simulated.write_csv(frame, folder / "simulated.csv")
-
-    yield Job("Linear, 434 × 4", saved(simulated.with_interaction()))
-    yield Job("Linear, 5,000 × 25, collinear", saved(simulated.collinear()), cap=120)
-    yield Job("Linear, 1,000 × 21", saved(simulated.regression(1000, 20)))
-    yield Job("Linear, 100,000 × 21", saved(simulated.regression(100_000, 20)), cap=120)
-    logistic = simulated.regression(20_000, 20, binary=True)
-    peers = ("bambi", "bambi_default_cores", "pymc")
-    yield Job("Logistic, 20,000 × 21", saved(logistic), "bernoulli", peers=peers)
-
-
-def _ours(job: Job, folder: Path) -> tuple[float, str]:
-    spec = {"family": job.family, "formula": job.formula, "data": job.path, "methods": "nuts"}
-    cold = process.run_spec(folder, spec, "--no-report", settings=process.empty_caches(folder))
-    runs = [process.run_spec(folder, spec, "--no-report") for _ in range(1 + _REPEATS)]
-    warm = process.median(runs[1:])
-    fit = warm.results["fits"]["nuts"]
-    size = min(numbers["ess_bulk"] for numbers in fit["parameters"].values())
-    rate = size / warm.seconds
-    return rate, (
-        f"{rate:,.0f} ESS/s (ESS {size:,.0f} in {warm.seconds:.1f} s; cold {cold.seconds:.1f} s; "
-        f"verdict {fit['verdict']})"
-    )
+    shapes = [
+        ("Linear, 434 × 4", "gaussian", "y ~ flag * score", simulated.with_interaction),
+        ("Linear, 1,000 × 21", "gaussian", None, lambda: simulated.regression(1000, 20)),
+        ("Linear, 5,000 × 25, collinear", "gaussian", None, simulated.collinear),
+        (
+            "Logistic, 20,000 × 21",
+            "bernoulli",
+            None,
+            lambda: simulated.regression(20_000, 20, binary=True),
+        ),
+    ]
+    for label, family, formula, make in shapes:
+        yield Job.saved(label, family, formula, make(), folder)
+    for label, family, formula, *sizes in (
+        ("Varying slopes, 180 rows, 18 levels", "gaussian", "y ~ x0 + (x0 | a)", 180, 18),
+        ("Gaussian, 12,573 rows, 386 levels", "gaussian", "y ~ x0 + x1 + (1 | a)", 12_573, 386),
+        ("Poisson, 236 rows, 59 levels", "poisson", "y ~ x0 + x1 * x2 + (1 | a)", 236, 59),
+        ("Logistic, 316 × 24 levels, crossed", "bernoulli", _CROSSED, 7584, 316, 24),
+    ):
+        yield Job.saved(label, family, formula, simulated.grouped(family, *sizes), folder)
 
 
-def _peer(peer: str, job: Job, design: str, our_rate: float) -> str:
+def _peer(peer: str, job: Job) -> tuple[float, str]:
     def run(draws: int) -> process.Timing:
-        arguments = ["-m", "benchmarks.peer", peer, job.family, design, draws]
-        return process.python(arguments, cap=job.cap)
+        family = _BAMBI_NAMES.get(job.family, job.family)
+        arguments = ["-m", "benchmarks.peer", peer, family, job.path, job.formula, draws]
+        return process.python(arguments, cap=_CAP)
 
     try:
         run(5)  # warms the peer's cache
-        runs = [run(1000)]
+        warm = run(1000)
     except TimeoutError:
-        return f"no result in {job.cap:.0f} s"
-    if runs[0].seconds < _QUICK:
-        runs += [run(1000) for _ in range(_REPEATS - 1)]
-    warm = process.median(runs)
+        return 0.0, f"no result in {_CAP} s"
     size = float(warm.printed.split()[-1])
     rate = size / warm.seconds
-    return (
-        f"{rate:,.1f} ESS/s (ESS {size:,.0f} in {warm.seconds:.1f} s); ours {our_rate / rate:.1f}×"
-    )
+    return rate, f"{rate:,.1f} ESS/s (ESS {size:,.0f} in {warm.seconds:.1f} s)"
 
 
-def _compare(job: Job, folder: Path) -> Iterator[tuple[str, str]]:
-    rate, figure = _ours(job, folder)
+def compare(job: Job, folder: Path) -> Iterator[tuple[str, str]]:
+    """Ours runs before and after each peer, as the machine's speed drifts. Its median counts."""
+
+    def ours() -> process.Timing:
+        return process.run_spec(folder, job.spec, "--methods", "nuts", "--no-report")
+
+    ours()  # warms the cache
+    runs, rates = [ours()], {}
+    for peer in _BAMBI + ("pymc",) * (job.family in _BY_HAND):
+        rates[peer], figure = _peer(peer, job)
+        yield f"{job.label}, {peer}", figure
+        runs.append(ours())
+    warm = process.median(runs)
+    fit = warm.results["fits"]["nuts"]
+    size = min(numbers["ess_bulk"] for numbers in fit["parameters"].values())
+    rate = size / warm.seconds
+    best = {"Bambi": max(rates[peer] for peer in _BAMBI), "PyMC": rates.get("pymc")}
+    leads = "".join(f"; {rate / theirs:.1f}× {name}" for name, theirs in best.items() if theirs)
+    figure = f"{rate:,.0f} ESS/s (ESS {size:,.0f} in {warm.seconds:.1f} s; {fit['verdict']}){leads}"
     yield f"{job.label}, workbench", figure
-    # The peers are handed the design ready-made, so that all three fit the same columns.
-    rows = build_model(load_spec({"family": job.family, "formula": job.formula}), job.path).rows
-    design = pd.DataFrame(rows.design[:, 1:]).add_prefix("x").assign(y=rows.response)
-    path = simulated.write_csv(design, folder / "design.csv")
-    for peer in job.peers:
-        yield f"{job.label}, {peer}", _peer(peer, job, path, rate)
 
 
-def measure(files: tuple[Job, ...] = (), *, only: str = "") -> Iterator[tuple[str, str]]:
+def measure(files: Sequence[Job] = ()) -> Iterator[tuple[str, str]]:
     with tempfile.TemporaryDirectory() as name:
-        for job in chain(files, _simulated_jobs(Path(name))):
-            if only in job.label:
-                yield from _compare(job, Path(name))
-
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.peers")
-    parser.add_argument(
-        "--file",
-        nargs=3,
-        action="append",
-        default=[],
-        metavar=("PATH", "FAMILY", "FORMULA"),
-        help="the family is gaussian or bernoulli, and the formula has an intercept",
-    )
-    parser.add_argument(
-        "--only", default="", metavar="TEXT", help="run the jobs whose names hold this"
-    )
-    given = parser.parse_args()
-    files = tuple(Job(Path(p).name, str(Path(p).resolve()), *rest) for p, *rest in given.file)
-    for label, figure in measure(files, only=given.only):
-        print(f"{label}: {figure}", flush=True)
+        for job in files or _simulated_jobs(Path(name)):
+            yield from compare(job, Path(name))

@@ -14,6 +14,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import psutil
+
 
 @dataclass(frozen=True)
 class Timing:
@@ -25,17 +27,43 @@ class Timing:
     def results(self) -> Any:
         return json.loads(self.printed)
 
+    def summary(self) -> str:
+        fits = self.results["fits"].items()
+        verdicts = ", ".join(f"{name} {fit['verdict']}" for name, fit in fits)
+        return f"{self.seconds:.1f} s, {self.megabytes:,.0f} MB; {verdicts}"
+
 
 def _kill_with_workers(pid: int) -> None:
     with suppress(ProcessLookupError):
         os.killpg(pid, signal.SIGKILL)
 
 
-def python(
-    arguments: Sequence[object], *, cap: float = 3600, settings: Mapping[str, str] | None = None
+def _weigh(pid: int, sizes: list[int]) -> None:
+    """Add the bytes that a process and its children hold, a few times a second, until it ends."""
+    with suppress(psutil.Error):
+        parent = psutil.Process(pid)
+        while parent.is_running():
+            with suppress(psutil.Error):
+                own = (child.memory_full_info().uss for child in parent.children())
+                sizes.append(parent.memory_info().rss + sum(own))
+            time.sleep(0.25)
+
+
+def python(arguments: Sequence[object], **options: Any) -> Timing:
+    return timed([sys.executable, *map(str, arguments)], **options)
+
+
+def timed(
+    command: Sequence[str],
+    *,
+    cap: float = 3600,
+    settings: Mapping[str, str] | None = None,
+    weigh: bool = False,
 ) -> Timing:
-    """Raises TimeoutError past `cap` seconds. `settings` add to the environment."""
-    command = [sys.executable, *map(str, arguments)]
+    """Raises TimeoutError past `cap` seconds. `settings` add to the environment.
+
+    The memory is that of the largest process or, with `weigh`, of all of them together.
+    """
     with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as errors:
         start = time.perf_counter()
         process = subprocess.Popen(
@@ -47,6 +75,9 @@ def python(
         )
         limit = threading.Timer(cap, _kill_with_workers, [process.pid])
         limit.start()
+        sizes: list[int] = []
+        if weigh:
+            threading.Thread(target=_weigh, args=(process.pid, sizes), daemon=True).start()
         try:
             _, status, usage = os.wait4(process.pid, 0)
         finally:
@@ -61,7 +92,7 @@ def python(
         if process.returncode:
             raise RuntimeError(f"{' '.join(command)} failed:\n{errors.read()[-2000:]}")
         peak_bytes = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-        return Timing(seconds, peak_bytes / 1e6, out.read())
+        return Timing(seconds, max([peak_bytes, *sizes]) / 1e6, out.read())
 
 
 def run_spec(folder: Path, spec: Mapping[str, Any], *flags: str, **options: Any) -> Timing:

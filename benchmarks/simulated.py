@@ -20,7 +20,7 @@ def with_interaction(rows: int = 434) -> pd.DataFrame:
     rng = np.random.default_rng(1)
     flag, score = rng.binomial(1, 0.8, rows), rng.normal(100, 15, rows)
     y = 50 * flag + score - 0.5 * flag * score + rng.normal(0, 18, rows)
-    return pd.DataFrame({"flag": flag, "score": score, "both": flag * score, "y": y}).round(6)
+    return pd.DataFrame({"flag": flag, "score": score, "y": y}).round(6)
 
 
 def collinear(rows: int = 5000) -> pd.DataFrame:
@@ -30,6 +30,19 @@ def collinear(rows: int = 5000) -> pd.DataFrame:
     x = np.column_stack([sizes, sizes[:, :1] * sizes[:, 1:], rng.normal(0, 0.3, (rows, 17))])
     y = x @ rng.normal(size=24) + rng.normal(0, 0.12, rows)
     return pd.DataFrame(x).add_prefix("x").assign(y=y).round(6)
+
+
+def grouped(family: str, rows: int, first: int, second: int = 1) -> pd.DataFrame:
+    """Five predictors, and the factors a and b with so many levels. The slope of x0 varies by a."""
+    rng = np.random.default_rng(0)
+    a, b, x = np.arange(rows) % first, rng.integers(second, size=rows), rng.normal(size=(rows, 5))
+    eta = 1 + (0.5 + rng.normal(0, 0.1, first)[a]) * x[:, 0]
+    eta += rng.normal(0, 0.7, first)[a] + rng.normal(0, 0.4, second)[b]
+    if family == "gaussian":
+        y = rng.normal(eta)
+    else:
+        y = rng.poisson(np.exp(eta)) if family == "poisson" else rng.binomial(1, expit(eta))
+    return pd.DataFrame(x).add_prefix("x").assign(y=y, a=a, b=b).round(6)
 
 
 def write_csv(frame: pd.DataFrame, path: Path) -> str:

@@ -2,18 +2,30 @@
 
 import os
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from contextvars import copy_context
 from functools import cache
 from typing import Any
 
 # Held by the one call that has the cores. Any other, within it or beside it, works by itself.
 _CORES = threading.Lock()
+_BLAS = threading.Lock()  # likewise, or one thread could restore another's limit for good
 
 
 def available_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """For when the cores are taken, and BLAS's own threads would only wait on each other."""
+    with ExitStack() as undo:
+        if _BLAS.acquire(blocking=False):
+            undo.callback(_BLAS.release)
+            undo.enter_context(_libraries().limit(limits=1))
+        yield
 
 
 @cache
@@ -29,7 +41,7 @@ def in_threads[T, R](function: Callable[[T], R], items: Iterable[T]) -> list[R]:
     if len(calls) < 2 or not _CORES.acquire(blocking=False):
         return [function(item) for _, item in calls]
     try:
-        with _libraries().limit(limits=1), ThreadPoolExecutor(available_cores()) as pool:
+        with one_blas_thread(), ThreadPoolExecutor(available_cores()) as pool:
             return list(pool.map(lambda call: call[0].run(function, call[1]), calls))
     finally:
         _CORES.release()

@@ -10,7 +10,7 @@ from functools import cache
 from multiprocessing.connection import Connection
 
 from workbench import progress
-from workbench.cores import available_cores
+from workbench.cores import available_cores, one_blas_thread
 
 
 @contextmanager
@@ -37,7 +37,8 @@ def in_a_fork[R](function: Callable[[], R]) -> Iterator[Callable[[], R]]:
         return function()
 
     try:
-        yield cache(result)
+        with one_blas_thread():
+            yield cache(result)
     finally:
         ours.close()
         if child.pid:

@@ -170,3 +170,18 @@ def test_far_values_of_a_predictor_do_not_make_its_default_prior_erase_the_slope
     spec = {"family": "studentt", "formula": "y ~ .", "priors": priors, "methods": "importance"}
     slope = fits_of(data=data, **spec)["importance"].parameters["x1"]
     assert slope["mean"] == pytest.approx(expected, abs=0.2)
+
+
+@pytest.mark.parametrize(
+    ("priors", "free"),
+    [
+        ({"Intercept": "Normal(0, 2)", "coefficients": "Cauchy(0, 2.5)"}, {"up", "down"}),
+        ({"Intercept": "Normal(0, 2)", "coefficients": "StudentT(7, 0, 2.5)"}, set()),
+        ({"coefficients": "Cauchy(0, 2.5)"}, set()),  # the intercept's prior is at the means
+    ],
+)
+def test_a_column_that_separates_by_itself_keeps_its_priors_tail(priors, free):
+    data = {"y": [1, 1, 0, 0, 1, 0], "x": [1, 2, 3, 4, 5, 6]}
+    data |= {"up": [1, 1, 0, 0, 0, 0], "down": [0, 0, 1, 0, 0, 0]}
+    spec = load_spec({"family": "bernoulli", "formula": "y ~ x + up + down", "priors": priors})
+    assert unbounded_alone(build_model(spec, data)) == free

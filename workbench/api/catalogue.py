@@ -27,6 +27,7 @@ _WORTH_THREADS = 2000  # responses; on fewer, the studies' time is in Python and
 class CatalogueRow:
     on_request: bool = False  # it is costly, so it runs only if `studies:` names it
     section_only: bool = False  # a fit already holds the numbers, for `describe(analysis)`
+    refits: bool = False  # so it starts before the others
 
 
 # In the report's order.
@@ -38,7 +39,7 @@ CATALOGUE = {
     "model_fit": CatalogueRow(),
     "clustering": CatalogueRow(),
     "fitted_curves": CatalogueRow(),
-    "prior_check": CatalogueRow(),
+    "prior_check": CatalogueRow(refits=True),
     "default_priors": CatalogueRow(),
     "penalties": CatalogueRow(),
     "shrinkage": CatalogueRow(),
@@ -89,6 +90,7 @@ def run_studies(analysis: Analysis) -> dict[str, Study]:
     names, model = _wanted(analysis.spec), analysis.model
     is_large = len(model.rows) * len(model.encoding.responses) >= _WORTH_THREADS
     together = [name for name in names if is_large and not CATALOGUE[name].on_request]
+    together.sort(key=lambda name: not CATALOGUE[name].refits)
     found = in_threads(partial(run_study, analysis=analysis), together)
     done = dict(zip(together, found, strict=True))
     studies = {name: done[name] if name in done else run_study(name, analysis) for name in names}

@@ -89,6 +89,27 @@ def fits_perfectly(model: Glm, columns: Sequence[int]) -> bool:
     return bool(len(null)) and np.abs(null[:, -1]).max() > 1e-7
 
 
+def unbounded_alone(model: Model) -> set[str]:
+    """Heavy-tailed coefficients that separate the rows by themselves, and so keep that tail.
+
+    They have no posterior sd, and under a Cauchy prior no mean (Ghosh, Li and Mitra, 2018).
+    """
+    rows, variable = model.rows, model.variables[0]
+    sides = None if model.direct else model.family.unbounded_sides(rows.response, rows.size)
+    if not (sides and model.has_all_rows):
+        return set()
+    found = set()
+    for j, parameter in enumerate(variable.parameters):
+        # A prior at the predictors' means holds every column whose own mean is not 0.
+        is_held = variable.centre is not None and variable.centre[j] != 0
+        if parameter.prior and parameter.prior.tail_index <= 2 and not is_held:
+            column = rows.design[:, j]
+            for falls, rises in (sides, sides[::-1]):
+                if falls[column < 0].all() and rises[column > 0].all():
+                    found.add(parameter.name)
+    return found
+
+
 def _escape_direction(
     model: Glm, rows: Rows, columns: Sequence[int], positive: Sequence[bool]
 ) -> Array | None:

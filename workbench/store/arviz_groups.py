@@ -22,13 +22,14 @@ class ChainDraws:
     statistics: dict[str, Array]
 
     @classmethod
-    def of(cls, model: Model, estimate: Estimate, seed: int) -> "ChainDraws":
+    def of(cls, model: Model, estimate: Estimate, seed: int, most: int = DRAWS) -> "ChainDraws":
+        """`most` limits the draws that are made, in each chain, of a fit that has none."""
         if isinstance(estimate, Draws):
             kept = {k: v[:, :: estimate.stride] for k, v in estimate.sampler_statistics.items()}
             return cls(estimate.whole, kept)
         if isinstance(estimate, Point):
             return cls(estimate.theta[None, None], {})
-        each = affordable_draws(model, _CHAINS * DRAWS) // _CHAINS
+        each = affordable_draws(model, _CHAINS * min(DRAWS, most)) // _CHAINS
         theta = estimate.draw(model, _CHAINS * each, random_stream(seed, "draws"))
         return cls(theta.reshape(_CHAINS, each, -1), {})
 

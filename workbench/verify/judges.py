@@ -20,6 +20,7 @@ from workbench.fits.marginals import Marginal, Sampled, width
 from workbench.fits.normal import NormalApproximation
 from workbench.model.horseshoe import with_finite_variance
 from workbench.model.hyperparameters import given_hyperparameters, is_hierarchical
+from workbench.model.identifiability import unbounded_alone
 from workbench.model.model import Model
 from workbench.verdicts import Check, verdict_of
 
@@ -80,9 +81,9 @@ def sampler(fit: Fit, grounds: Grounds) -> Fit:
     fit = draws(fit, names, values, grounds.standard, grounds.interval)
     is_exact = grounds.standard and grounds.standard.method == "exact"
     if not is_exact and any(p.prior and p.prior.tail_index <= 2 for p in grounds.model.parameters):
-        held = with_finite_variance(grounds.model)
+        held, free = with_finite_variance(grounds.model), unbounded_alone(grounds.model)
         for j, name in enumerate(names):
-            if name not in held and sampler_checks.lacks_moments(values[..., j]):
+            if name not in held and (name in free or sampler_checks.lacks_moments(values[..., j])):
                 note = f"The tails of {name} are too heavy for a mean or an sd; use its interval."
                 fit = _without_moments(fit, name, ["mean", "sd"], note)
     if effects := column_effects(grounds.model, fit.estimate, fit.group_effects):

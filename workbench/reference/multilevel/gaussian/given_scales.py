@@ -4,7 +4,7 @@ The scales are the common parameters after the coefficients: sds, correlations, 
 hyperparameters. A smooth is coefficients whose priors share an sd.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -12,6 +12,7 @@ import numpy as np
 from scipy import linalg
 
 from workbench.arrays import Array
+from workbench.cores import in_threads
 from workbench.model.model import Model
 from workbench.model.variables import NamedDraws, Variable
 from workbench.priors.densities import LOG_2PI
@@ -73,26 +74,28 @@ class GivenScales:
         rows[..., :-1], rows[..., -1] = directions, means - directions @ origin
         return rows / sds[..., None], constant - np.sum(np.log(sds) + LOG_2PI / 2, axis=-1)
 
-    def _solved(
-        self, model: Model, scales: Array, sides: int = 1
-    ) -> Iterator[tuple[slice, Elimination, Array, Array]]:
-        """By batch: its nodes, their elimination, the factor of [X y], and the log likelihood."""
-        for which in batches(self.products, len(scales), sides):
-            solved = Elimination(model, self.products, self.padded(scales[which]))
-            rows, constant = self.prior_rows(solved.values, len(solved.sigma))
-            root = _joined(solved.remainder, rows)
-            volume = (root.shape[1] - 1) * LOG_2PI / 2 - log_determinant(root[:, :-1, :-1])
-            value = solved.log_constant + constant + volume - root[:, -1, -1] ** 2 / 2
-            yield which, solved, root[:, :-1], value
+    def _solved(self, model: Model, scales: Array) -> tuple[Elimination, Array, Array]:
+        """The nodes' elimination, the factor of [X y], and the log likelihood."""
+        solved = Elimination(model, self.products, self.padded(scales))
+        rows, constant = self.prior_rows(solved.values, len(solved.sigma))
+        root = _joined(solved.remainder, rows)
+        volume = (root.shape[1] - 1) * LOG_2PI / 2 - log_determinant(root[:, :-1, :-1])
+        value = solved.log_constant + constant + volume - root[:, -1, -1] ** 2 / 2
+        return solved, root[:, :-1], value
+
+    def _by_batch(self, function: Callable[[slice], Array], count: int, sides: int = 1) -> Array:
+        return np.concatenate(in_threads(function, batches(self.products, count, sides)) or [[]])
 
     def log_likelihood(self, model: Model, scales: Array) -> Array:
         """With the coefficients and effects integrated out."""
-        return np.concatenate([[], *(value for *_, value in self._solved(model, scales))])
+        return self._by_batch(lambda which: self._solved(model, scales[which])[2], len(scales))
 
     def log_joint(self, model: Model, theta: Array) -> Array:
         """That likelihood times the Normal density of the coefficients, and of z if it is given."""
-        width, found = len(self.products.origin), np.empty(len(theta))
-        for which, solved, root, value in self._solved(model, theta[:, width : model.common_count]):
+        width = len(self.products.origin)
+
+        def at(which: slice) -> Array:
+            solved, root, value = self._solved(model, theta[which, width : model.common_count])
             offsets, values = solved.offsets(theta[which, :width]), model.named(theta[which])
             noise, value = [root @ offsets], value + log_determinant(root[..., :-1])
             if theta.shape[1] > model.common_count:
@@ -101,14 +104,16 @@ class GivenScales:
                 )
                 value += solved.log_determinant
             squares = (np.sum((e**2 + LOG_2PI).reshape(len(e), -1), axis=1) for e in noise)
-            found[which] = value - sum(squares) / 2
-        return found
+            return value - sum(squares) / 2
+
+        return self._by_batch(at, len(theta))
 
     def draw(self, model: Model, scales: Array, repeats: int, rng: np.random.Generator) -> Array:
         """Whole thetas, as (nodes, repeats, parameters)."""
         width, theta = len(self.products.origin), np.empty((len(scales), repeats, len(model.names)))
         theta[..., width : model.common_count] = scales[:, None]
-        for which, solved, root, _ in self._solved(model, scales, repeats):
+        for which in batches(self.products, len(scales), repeats):
+            solved, root, _ = self._solved(model, scales[which])
             offsets = _offsets(root, rng.standard_normal((len(root), width, repeats)), 1.0)
             theta[which, :, :width] = self.products.origin + offsets[:, :-1].mT
             latent = solved.latent(offsets, solved.shaped(rng.standard_normal, repeats))
@@ -125,17 +130,20 @@ class GivenScales:
         ends = np.cumsum([width, *own])
         total, size = int(ends[-1]), len(model.names) - scales.shape[1]
         step = max(_BLOCK_CELLS // size, 16)
-        means, variances = np.zeros((2, len(scales), size))
-        for which, solved, root, _ in self._solved(model, scales, min(total, step)):
-            means[which] = _loadings(solved, root, np.split(np.zeros((total, 1)), ends), 1.0)[
-                ..., 0
-            ]
+
+        def at(which: slice) -> Array:
+            solved, root, _ = self._solved(model, scales[which])
+            means = _loadings(solved, root, np.split(np.zeros((total, 1)), ends), 1.0)[..., 0]
+            means[:, :width] += products.origin
+            variances = np.zeros(means.shape)
             for start in range(0, total, step):
                 noise = np.split(np.eye(total, min(step, total - start), -start), ends)
                 loadings = _loadings(solved, root, noise, 0.0)
-                variances[which] += np.einsum("nus,nus->nu", loadings, loadings)
-        means[:, :width] += products.origin
-        return means, np.sqrt(variances)
+                variances += np.einsum("nus,nus->nu", loadings, loadings)
+            return np.stack([means, np.sqrt(variances)], axis=1)
+
+        found = self._by_batch(at, len(scales), min(total, step))
+        return found[:, 0].copy(), found[:, 1].copy()
 
 
 def _joined(data: Array, priors: Array) -> Array:

@@ -10,6 +10,7 @@ from typing import Literal
 import numpy as np
 
 from workbench.arrays import Array, random_stream
+from workbench.cores import one_blas_thread
 from workbench.fits.fit import Reference
 from workbench.formatting import counted
 from workbench.model.model import Model
@@ -31,7 +32,7 @@ def match(model: Model) -> Reference | str:
     if isinstance(given := given_scales(model), str):
         return given
     try:
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"), one_blas_thread():
             return _reference(ScaleDensity(model, given))
     except DeclinedError as error:
         return str(error)

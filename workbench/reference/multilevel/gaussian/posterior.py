@@ -15,7 +15,7 @@ from workbench.reference.multilevel.gaussian.condensing import mixture_ends, mix
 from workbench.reference.multilevel.gaussian.given_scales import GivenScales
 
 _MOST_DRAWING_WORK = 2e6
-_STOCK, _WORTH_A_STOCK = 4000, 1000  # draws, and group effects
+_STOCK, _WORTH_A_STOCK = 2400, 1000  # draws, and group effects
 _STOCKING = threading.Lock()
 _BLOCK_CELLS = 2_000_000
 _ALIKE = 0.05  # in log sd, and three times that in sds of the mean
