@@ -83,15 +83,26 @@ def test_the_correction_removes_a_planted_bias_and_refuses_a_large_one():
         found = stand_in.correct(Cubic(0.0, slope, -np.eye(4), np.zeros((16, 4))), z, rng)
         return found and z[[[0], [1]], found.kept, 0].mean()
 
-    assert abs(corrected(0.1)) < 0.025
+    z = rng.standard_normal((500, 4))
+    z = np.vstack([z, -z])
+    heights = log_joint(problem.model, problem.preconditioner.unwhiten(z))
+    true_mean = special.softmax(heights + np.sum(z * z, axis=1) / 2) @ z[:, 0]
+    assert corrected(0.1) == pytest.approx(true_mean, abs=0.025)
     assert corrected(0.3) is None
 
 
 def test_a_posterior_with_a_kink_is_sampled_itself():
     spec = spec_of("bernoulli", priors={"c": "Laplace(0, 0.005)"}, methods="nuts")
-    fit = fits_of(data=data_of("bernoulli"), **spec)["nuts"]
-    assert fit.verdict == "pass"
-    assert "stand_in" not in fit.details
+    fits = fits_of(data=data_of("bernoulli"), **spec)
+    assert "stand_in" not in fits["nuts"].details
+    alone = sm.Logit(RESPONSES["bernoulli"], sm.add_constant(X)).fit(disp=False)
+    c = np.linspace(-0.1, 0.1, 2001)
+    weights = special.softmax(-(((c - alone.params[3]) / alone.bse[3]) ** 2) / 2 - abs(c) / 0.005)
+    sd = np.sqrt(np.cov(c, aweights=weights, ddof=0))
+    for fit in fits.values():
+        assert fit.verdict == "pass"
+        # Three errors of the sd of 2,000 draws with a Laplace distribution's kurtosis.
+        assert fit.parameters["c"]["sd"] == pytest.approx(sd, rel=3 * np.sqrt(5 / 4 / 2000))
 
 
 def test_a_cubic_that_passed_its_trial_but_is_wrong_is_given_up(monkeypatch):

@@ -7,6 +7,7 @@ from support import check_named, fits_of, simulated_regression
 
 from workbench.inference import peaks as fitting
 from workbench.model.build import build_model
+from workbench.model.identifiability import unbounded_alone
 from workbench.reference import peaks as reference
 from workbench.reference.peaks import starts
 from workbench.reference.peaks.search import PeakSearch

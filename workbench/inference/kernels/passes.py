@@ -43,7 +43,7 @@ class RowPasses:
 
     def _pass(self, blocks: Array, linked: Array, with_gradient: bool) -> tuple[Array, Array]:
         width, values, scores = self.width, np.empty(len(linked)), np.zeros(linked.shape)
-        design, others = np.hstack(blocks[:, :width]), np.ascontiguousarray(blocks[:, width:])
+        design, others = np.hstack([*blocks[:, :width]]), np.ascontiguousarray(blocks[:, width:])
         for start in range(0, len(linked), _POINTS_AT_ONCE):
             some = slice(start, start + _POINTS_AT_ONCE)
             totals = linked[some, :width] @ design

@@ -39,6 +39,8 @@ def sample(model: Model, *, draws: int, seed: int, hints: Iterable[Array] = ()) 
     integrand, rng = integrand_of(model), random_stream(seed, "importance reference")
     with declining():
         search = find_peaks(integrand, [start_among(integrand.z_of_theta(h)) for h in hints])
+        if any(p.prior and p.prior.kind.kinked for p in model.parameters):
+            search.measure_widely()
         found = sample_from(search, integrand.of_z, draws, integrand.pass_work, rng)
     return replace(found, theta=integrand.theta_of_z(found.theta))
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from workbench.reference.newton import Falls, LogDensity, Peak, climb
 
 type Start = tuple[Array, Array]  # a position, and a root of a covariance there
 
-_STEP = 0.3
+_STEP, _WIDE_STEP = 0.3, 2.0
 _LADDER = 2.0 ** np.arange(22)  # in sds
 _WORTH_EXPLORING = 8.0  # the most that a peak's log mass may lie below the best
 
@@ -62,6 +63,13 @@ class PeakSearch:
         if peak and self.accepts(peak):
             self.peaks.append(peak)
             self.peaks.sort(key=lambda each: -each.log_mass)
+
+    def measure_widely(self) -> None:
+        """Close to a kink the density falls steeply, and a peak there seems far too narrow."""
+        for i, peak in enumerate(self.peaks):
+            if wide := climb(self.density, peak.position, peak.root, _WIDE_STEP, (), self.shortcut):
+                self.peaks[i] = replace(peak, root=wide.root)
+        self.peaks.sort(key=lambda each: -each.log_mass)
 
     def accepts(self, peak: Peak) -> bool:
         """Down a funnel the root ends up singular, and nothing could be measured from there."""

@@ -84,7 +84,8 @@ class GivenScales:
         return solved, root[:, :-1], value
 
     def _by_batch(self, function: Callable[[slice], Array], count: int, sides: int = 1) -> Array:
-        return np.concatenate(in_threads(function, batches(self.products, count, sides)) or [[]])
+        found = in_threads(function, batches(self.products, count, sides))
+        return np.concatenate(found) if found else np.empty(0)
 
     def log_likelihood(self, model: Model, scales: Array) -> Array:
         """With the coefficients and effects integrated out."""
