@@ -14,6 +14,9 @@ import workbench
 from workbench import progress
 from workbench.cores import available_cores, in_threads
 from workbench.forking import in_a_fork
+from workbench.model.build import build_model
+from workbench.spec.load import load_spec
+from workbench.verify.analysis import analyse
 
 pytestmark = pytest.mark.filterwarnings("ignore:This process .* is multi-threaded")
 can_fork = pytest.mark.skipif(
@@ -76,3 +79,20 @@ def test_the_command_with_its_fork_gives_the_numbers_that_python_does(tmp_path):
     for name, fit in ours.items():
         assert fit["parameters"] == theirs[name]["parameters"]
         assert fit["checks"] == theirs[name]["checks"]
+
+
+def test_only_a_runs_own_studies_share_draws_and_the_seed_chooses_them():
+    rng = np.random.default_rng(0)
+    data = {"g": np.arange(3000) % 1000, "y": np.tile(rng.normal(size=1000), 3)}
+    data["y"] += rng.normal(size=3000)
+    spec = load_spec({"family": "gaussian", "formula": "y ~ (1 | g)", "methods": "exact"})
+    model = build_model(spec, data)
+    posterior = analyse(spec, model).fits["exact"].estimate
+
+    def drawn(estimate):
+        return set(estimate.draw(model, 2000, rng)[:, 0])
+
+    stocked = posterior.with_stock(model, 1)
+    assert drawn(stocked) == drawn(stocked)
+    assert not drawn(stocked) & drawn(posterior.with_stock(model, 2))
+    assert not drawn(posterior) & drawn(posterior)

@@ -40,8 +40,10 @@ def in_threads[T, R](function: Callable[[T], R], items: Iterable[T]) -> list[R]:
     calls = [(copy_context(), item) for item in items]
     if len(calls) < 2 or not _CORES.acquire(blocking=False):
         return [function(item) for _, item in calls]
+    pool = ThreadPoolExecutor(available_cores())
     try:
-        with one_blas_thread(), ThreadPoolExecutor(available_cores()) as pool:
+        with one_blas_thread():
             return list(pool.map(lambda call: call[0].run(function, call[1]), calls))
     finally:
         _CORES.release()
+        pool.shutdown(wait=False, cancel_futures=True)  # so that Ctrl-C takes effect at once

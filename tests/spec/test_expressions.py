@@ -65,6 +65,8 @@ def test_conditions_are_told_from_quantities():
         ("(a).real", r"'\.real'"),
         ("lambda: 1", "':'"),
         ("a = 1", "write =="),
+        ("a > 1 & a < 3", "Join comparisons with `and` or `or`"),
+        ("not a > 1", "reverse one to negate it"),
         ("a + 'b'", "text 'b'"),
         ("log(a, 2)", "one argument"),
         ("scale(a)", "'scale' is not allowed"),

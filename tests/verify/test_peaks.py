@@ -178,6 +178,7 @@ def test_far_values_of_a_predictor_do_not_make_its_default_prior_erase_the_slope
     [
         ({"Intercept": "Normal(0, 2)", "coefficients": "Cauchy(0, 2.5)"}, {"up", "down"}),
         ({"Intercept": "Normal(0, 2)", "coefficients": "StudentT(7, 0, 2.5)"}, set()),
+        ({"Intercept": "Normal(0, 2)", "coefficients": "HalfCauchy(1)"}, {"up"}),
         ({"coefficients": "Cauchy(0, 2.5)"}, set()),  # the intercept's prior is at the means
     ],
 )

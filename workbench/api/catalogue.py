@@ -7,14 +7,14 @@ A row's name is that of two modules, which are imported only if they are needed:
 - `report.sections.NAME.describe(analysis, numbers)` returns the `Study` that is saved.
 """
 
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
 from importlib import import_module
 
 from workbench import progress
 from workbench.cores import in_threads
 from workbench.errors import WorkbenchError, suggest
 from workbench.exhibits import Study
+from workbench.fits.estimates import Posterior
 from workbench.model.model import Model
 from workbench.quiet import quiet
 from workbench.spec.schema import Spec
@@ -28,12 +28,13 @@ class CatalogueRow:
     on_request: bool = False  # it is costly, so it runs only if `studies:` names it
     section_only: bool = False  # a fit already holds the numbers, for `describe(analysis)`
     refits: bool = False  # so it starts before the others
+    draws_afresh: bool = False  # it may draw in batches, which must not repeat each other
 
 
 # In the report's order.
 CATALOGUE = {
     "effects": CatalogueRow(),
-    "questions": CatalogueRow(),
+    "questions": CatalogueRow(draws_afresh=True),
     "multilevel": CatalogueRow(),
     "updating": CatalogueRow(),
     "model_fit": CatalogueRow(),
@@ -86,12 +87,24 @@ def run_guard(analysis: Analysis) -> dict[str, Study]:
     return {"default_priors": study} if study else {}
 
 
+def _with_stock(analysis: Analysis) -> Analysis:
+    if (fit := analysis.fits.get("exact")) is None or not isinstance(fit.estimate, Posterior):
+        return analysis
+    posterior = fit.estimate.with_stock(analysis.model, analysis.seed)
+    fits = analysis.fits | {"exact": replace(fit, estimate=posterior)}
+    return replace(analysis, fits=fits, reference=replace(analysis.reference, posterior=posterior))
+
+
 def run_studies(analysis: Analysis) -> dict[str, Study]:
     names, model = _wanted(analysis.spec), analysis.model
     is_large = len(model.rows) * len(model.encoding.responses) >= _WORTH_THREADS
     together = [name for name in names if is_large and not CATALOGUE[name].on_request]
     together.sort(key=lambda name: not CATALOGUE[name].refits)
-    found = in_threads(partial(run_study, analysis=analysis), together)
+    stocked = _with_stock(analysis)
+    found = in_threads(
+        lambda name: run_study(name, analysis if CATALOGUE[name].draws_afresh else stocked),
+        together,
+    )
     done = dict(zip(together, found, strict=True))
     studies = {name: done[name] if name in done else run_study(name, analysis) for name in names}
     return {name: study for name, study in studies.items() if study}

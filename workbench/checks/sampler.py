@@ -23,7 +23,8 @@ _DIVERGENT_FAIL, _SATURATED_PASS = 0.01, 0.01  # shares of the draws
 # The chance that a correct run is flagged, over all of its comparisons together.
 FALSE_ALARMS = 0.002, 1e-6  # a warning, and a failure
 _MORE_DRAWS = (
-    "Raise `draws` and `tune`; if that does not help, look for a prior at odds with the data."
+    "Raise `draws`, and for `nuts` also `tune`. If that does not help, look for a prior at odds "
+    "with the data."
 )
 
 

@@ -12,6 +12,7 @@ from workbench.cli.terminal import complain
 from workbench.errors import NoAnswerError, WorkbenchError
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EPIPE)
+_INTERRUPTED = 130
 
 app = typer.Typer(
     help="Bayesian models from short specs, with an independent check on every number.",
@@ -96,5 +97,9 @@ def main() -> None:
             stream.reconfigure(errors="backslashreplace", **redirected)
     try:
         dispatch(sys.argv[1:])
+    except SystemExit as ending:
+        if ending.code == _INTERRUPTED:
+            os._exit(_INTERRUPTED)  # the interpreter would first wait for any working thread
+        raise
     finally:
         gc.freeze()  # spares the interpreter a last sweep of them all

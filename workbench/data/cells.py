@@ -283,6 +283,8 @@ class Table:
         hint = ""
         if all(text.strip("+-.,0123456789eE") == "" for text in self.names):
             hint = " The first row seems to be data: add a row of column names above it."
+        elif any(sign in name for sign in "/*(") and any(own in name for own in self.names if own):
+            hint = " It must be a column as it stands: work the expression out in the data first."
         elif skipped := self.detected.get("skipped lines"):
             hint = f" Lines skipped above the header: {skipped}; the data option skip changes that."
         choices = suggest(name, filter(None, self.names))

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
+from typing import Self
 
 import numpy as np
 
@@ -31,6 +32,10 @@ class Estimate(ABC):
     def nodes(self, model: Model, most: int, rng: np.random.Generator) -> tuple[Array, Array]:
         """At most `most` values of theta and their weights, for taking expectations."""
         return self.draw(model, most, rng), np.full(most, 1 / most)
+
+    def with_stock(self, model: Model, seed: int) -> Self:
+        """Where draws are dear, a copy whose calls to `draw` all choose from one set of them."""
+        return self
 
 
 class Posterior(Estimate):

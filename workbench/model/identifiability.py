@@ -104,8 +104,8 @@ def unbounded_alone(model: Model) -> set[str]:
         is_held = variable.centre is not None and variable.centre[j] != 0
         if parameter.prior and parameter.prior.tail_index <= 2 and not is_held:
             column = rows.design[:, j]
-            for falls, rises in (sides, sides[::-1]):
-                if falls[column < 0].all() and rises[column > 0].all():
+            for end, (falls, rises) in zip(parameter.support, (sides[::-1], sides), strict=True):
+                if np.isinf(end) and falls[column < 0].all() and rises[column > 0].all():
                     found.add(parameter.name)
     return found
 

@@ -173,8 +173,15 @@ class Parser:
             hint = " To test equality, write ==."
         elif token.kind in ("name", "number", "text", "other"):
             hint = " Put a name that has spaces or symbols between backticks, as in `floor area`."
+        if self._is_foreign_logic():
+            hint = f" Join comparisons with `and` or `or`, and reverse one to negate it.{hint}"
         shown = self.text if len(self.text) <= 200 else self.text[:200] + "..."
         return self.error(f"expected {wanted} but found {found} in {shown!r}.{hint}")
+
+    def _is_foreign_logic(self) -> bool:
+        texts = [token.text for token in self._tokens]
+        is_foreign = self.peek().text in {*"&|!%", "in"} or texts[self._position - 1] == "not"
+        return is_foreign and any(text in (*_COMPARISONS, "in") for text in texts)
 
     def peek(self, ahead: int = 0) -> Token:
         return self._tokens[min(self._position + ahead, len(self._tokens) - 1)]

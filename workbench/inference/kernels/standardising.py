@@ -12,6 +12,7 @@ from workbench.inference.kernels.groups import (
     cholesky_factor,
 )
 from workbench.inference.kernels.jit import kernel
+from workbench.inference.kernels.learned_scales import constrained
 
 
 @kernel
@@ -63,15 +64,9 @@ def place_common(
     work[2, :width] = _times(axes[1], change[:width]) * spreads[:width]
     u[:count] = centre + change
     u[:width] = centre[:width] + _times(axes[0], work[2, :width])
+    theta, slopes = constrained(u[:count], bounds)
     for j in range(count):
-        lower, upper = bounds[j]
-        if lower == -np.inf:
-            work[0, j], work[1, j] = u[j], 1.0
-        elif upper == np.inf:
-            work[0, j], work[1, j] = lower + math.exp(u[j]), math.exp(u[j])
-        else:
-            rise = (upper - lower) / (1 + math.exp(-u[j]))
-            work[0, j], work[1, j] = lower + rise, rise / (1 + math.exp(u[j]))
+        work[0, j], work[1, j] = theta[j], slopes[j]
     return u, work, spreads, np.log(spreads[:width]).sum()
 
 

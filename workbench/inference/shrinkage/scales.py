@@ -1,13 +1,14 @@
 """The locations and precisions that the hyperparameters give the coefficients that they shrink."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
 from workbench.arrays import Array
+from workbench.inference.kernels import learned_scales
 from workbench.model.hyperparameters import is_learned
 from workbench.model.model import Model
-from workbench.model.space import BoxSpace
 from workbench.model.variables import Variable
 from workbench.priors.prior import HorseshoePrior
 
@@ -30,7 +31,7 @@ class PriorScales:
             parents.append(noise)
         spans = [range(model.spans[v.name].start, model.spans[v.name].stop) for v in parents]
         self.parents = np.concatenate(spans)
-        self._space = BoxSpace(tuple(model.parameters[j].support for j in self.parents))
+        self._bounds = np.array([model.parameters[j].support for j in self.parents], float)
         # Positions among the parents. One past the last holds a 1, which stands for no parent.
         at = dict(zip((v.name for v in parents), np.cumsum([0, *map(len, spans)]), strict=False))
         none = len(self.parents)
@@ -52,15 +53,7 @@ class PriorScales:
 
     def at(self, u: Array) -> tuple[Array, Array, Callable[[Array, Array], Array]]:
         """The locations, the precisions, and what takes gradients in those to one in `parents`."""
-        own, (factor, base, power, has_slab) = u[self.parents], self._numbers
-        location, scale, local, slab = np.append(self._space.constrain(own), 1.0)[self._places]
-        spike, floor = base * scale**power / local**2, has_slab / slab
-
-        def pull(in_locations: Array, in_precisions: Array) -> Array:
-            in_log_spike, in_log_floor = in_precisions * spike, in_precisions * floor
-            parts = in_log_spike * power / scale, -2 * in_log_spike / local, -in_log_floor / slab
-            each = np.concatenate([in_locations * factor, *parts])
-            in_theta = np.bincount(self._places.ravel(), each, len(own) + 1)[:-1]
-            return self._space.push_forward(own, in_theta[:, None])[:, 0]
-
-        return factor * location, spike + floor, pull
+        theta, slopes = learned_scales.constrained(u[self.parents], self._bounds)
+        given = theta, self._places, self._numbers
+        locations, precisions, spikes = learned_scales.normals(*given)
+        return locations, precisions, partial(learned_scales.pull_normals, *given, slopes, spikes)

@@ -56,7 +56,8 @@ def _shown(model: Model, name: str, value: object) -> str:
         return str(value)
     seen = model.inputs.get(name)
     span = (seen.high or 0) - (seen.low or 0) if seen else 0
-    return typeset(format_value(0 if abs(value) < 1e-9 * span else value))
+    text = format_value(0 if abs(value) < 1e-9 * span else value)
+    return typeset(text.replace(",", "") if 1000 <= value < 3000 else text)  # it may be a year
 
 
 def _figure(analysis: Analysis, found: FittedCurves) -> Figure:

@@ -1,7 +1,10 @@
 """A Gaussian multilevel posterior: tabulated scales, and a mixture of Normals for the rest."""
 
 import threading
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from typing import Self
 
 import numpy as np
 
@@ -15,8 +18,7 @@ from workbench.reference.multilevel.gaussian.condensing import mixture_ends, mix
 from workbench.reference.multilevel.gaussian.given_scales import GivenScales
 
 _MOST_DRAWING_WORK = 2e6
-_STOCK, _WORTH_A_STOCK = 2400, 1000  # draws, and group effects
-_STOCKING = threading.Lock()
+_STOCK, _WORTH_A_STOCK = 2000, 1000  # draws, and group effects
 _BLOCK_CELLS = 2_000_000
 _ALIKE = 0.05  # in log sd, and three times that in sds of the mean
 
@@ -33,6 +35,7 @@ class MultilevelPosterior(Posterior):
     means: Array  # (nodes, unknowns)
     sds: Array
     orders: Array  # each unknown's moments exist below this order
+    stock: Callable[[], Array] | None = None  # never saved
 
     def _part(self, which: slice) -> tuple[Array, Array, Array, Array]:
         return self.weights, self.means[:, which], self.sds[:, which], self.orders[which]
@@ -51,17 +54,21 @@ class MultilevelPosterior(Posterior):
         found = np.vstack([mixture_moments(*part), mixture_ends(*part[:3], ends)])
         return found.reshape(-1, *term.latent.shape)
 
-    def draw(self, model: Model, count: int, rng: np.random.Generator) -> Array:
-        """With thousands of effects, a run's analyses share one stock of draws."""
-        stocked = affordable_draws(model, _STOCK)
-        if len(model.names) < _WORTH_A_STOCK or not len(self.scales) < count <= stocked:
-            return self._fresh(model, count, rng)
-        with _STOCKING:
-            if "stock" not in vars(self):
-                vars(self)["stock"] = self._fresh(model, stocked, random_stream(0, "stock"))
-        return rng.choice(vars(self)["stock"], count, replace=False)
+    def with_stock(self, model: Model, seed: int) -> Self:
+        if len(model.names) < _WORTH_A_STOCK:
+            return self
+        count, lock = affordable_draws(model, _STOCK), threading.Lock()
+        make = cache(partial(self.draw, model, count, random_stream(seed, "stock")))
 
-    def _fresh(self, model: Model, count: int, rng: np.random.Generator) -> Array:
+        def stock() -> Array:
+            with lock:
+                return make()
+
+        return replace(self, stock=stock)
+
+    def draw(self, model: Model, count: int, rng: np.random.Generator) -> Array:
+        if self.stock and len(self.scales) < count <= affordable_draws(model, _STOCK):
+            return rng.choice(self.stock(), count, replace=False)
         scales = rng.choice(self.pool, count, replace=count > len(self.pool))
         if count <= len(self.scales) or count * self.given.work < _MOST_DRAWING_WORK:
             return self.given.draw(model, scales, 1, rng)[:, 0]
