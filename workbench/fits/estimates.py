@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
-from typing import Self
 
 import numpy as np
 
@@ -33,12 +32,12 @@ class Estimate(ABC):
         """At most `most` values of theta and their weights, for taking expectations."""
         return self.draw(model, most, rng), np.full(most, 1 / most)
 
-    def with_stock(self, model: Model, seed: int) -> Self:
+
+class Posterior(Estimate):
+    def with_stock(self, model: Model, seed: int) -> "Posterior":
         """Where draws are dear, a copy whose calls to `draw` all choose from one set of them."""
         return self
 
-
-class Posterior(Estimate):
     def group_effects(self, model: Model, term: Group, ends: Array) -> Array:
         """The means, the sds and the quantiles at the two `ends`, as (4, levels, columns)."""
         theta = self.nodes(model, affordable_draws(model, _DRAWS), random_stream(0, "effects"))[0]

@@ -2,9 +2,8 @@
 
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields
 from functools import cache, partial
-from typing import Self
 
 import numpy as np
 
@@ -35,7 +34,6 @@ class MultilevelPosterior(Posterior):
     means: Array  # (nodes, unknowns)
     sds: Array
     orders: Array  # each unknown's moments exist below this order
-    stock: Callable[[], Array] | None = None  # never saved
 
     def _part(self, which: slice) -> tuple[Array, Array, Array, Array]:
         return self.weights, self.means[:, which], self.sds[:, which], self.orders[which]
@@ -54,7 +52,7 @@ class MultilevelPosterior(Posterior):
         found = np.vstack([mixture_moments(*part), mixture_ends(*part[:3], ends)])
         return found.reshape(-1, *term.latent.shape)
 
-    def with_stock(self, model: Model, seed: int) -> Self:
+    def with_stock(self, model: Model, seed: int) -> Posterior:
         if len(model.names) < _WORTH_A_STOCK:
             return self
         count, lock = affordable_draws(model, _STOCK), threading.Lock()
@@ -64,11 +62,9 @@ class MultilevelPosterior(Posterior):
             with lock:
                 return make()
 
-        return replace(self, stock=stock)
+        return _Stocked(**{own.name: getattr(self, own.name) for own in fields(self)}, stock=stock)
 
     def draw(self, model: Model, count: int, rng: np.random.Generator) -> Array:
-        if self.stock and len(self.scales) < count <= affordable_draws(model, _STOCK):
-            return rng.choice(self.stock(), count, replace=False)
         scales = rng.choice(self.pool, count, replace=count > len(self.pool))
         if count <= len(self.scales) or count * self.given.work < _MOST_DRAWING_WORK:
             return self.given.draw(model, scales, 1, rng)[:, 0]
@@ -111,3 +107,13 @@ def _merged(weights: Array, means: Array, sds: Array) -> tuple[Array, Array, Arr
     centres = origin + np.bincount(cells, shares * (means - origin))
     squares = np.bincount(cells, shares * (sds**2 + (means - centres[cells]) ** 2))
     return totals, centres, np.sqrt(squares)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _Stocked(MultilevelPosterior):
+    stock: Callable[[], Array]
+
+    def draw(self, model: Model, count: int, rng: np.random.Generator) -> Array:
+        if len(self.scales) < count <= affordable_draws(model, _STOCK):
+            return rng.choice(self.stock(), count, replace=False)
+        return super().draw(model, count, rng)
