@@ -101,7 +101,7 @@ def test_ctrl_c_while_sampling_leaves_the_earlier_output(command, tmp_path):
         text=True,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as process:
-        next(line for line in process.stderr if line.rstrip().endswith("| nutpie"))
+        next(line for line in process.stderr if line.rstrip().endswith(" nutpie.sample"))
         time.sleep(2)
         os.kill(process.pid, signal.SIGINT)
         assert "Traceback" not in process.stderr.read()

@@ -69,7 +69,7 @@ def test_every_method_prediction_saving_and_the_report(family, tmp_path):
     spec, data = simulated(family)
     methods = {name: {} for name in ("mle", "map", "laplace", "fullrank_advi")}
     methods |= {"advi": {"coordinates": "decorrelated"}, "importance": {"draws": 2000}}
-    methods |= {"nuts": {"draws": 500, "chains": 2}}
+    methods |= {"nuts": {}}
     methods |= {"grid": {}} if len(true_theta(family)) <= 2 else {}
     workbench.run(spec | {"methods": methods, "teaching": False}, data=data).save(tmp_path)
     result, wanted = workbench.load_run(tmp_path), by_scipy(family, data)
