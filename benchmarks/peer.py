@@ -25,7 +25,8 @@ def with_bambi() -> Any:
     import bambi
 
     sampler = peer.removeprefix("bambi_")
-    return bambi.Model(formula, data, family).fit(inference_method=sampler, **sampling)
+    link = "log" if family == "gamma" else None  # as ours, where Bambi's default is the inverse
+    return bambi.Model(formula, data, family, link=link).fit(inference_method=sampler, **sampling)
 
 
 def with_pymc() -> Any:
