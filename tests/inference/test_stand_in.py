@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import statsmodels.api as sm
-from scipy import special
+from scipy import special, stats
 
 from tests.support import check_named, column, fits_of
 from workbench.inference.problem import Problem
@@ -116,3 +116,20 @@ def test_a_cubic_that_passed_its_trial_but_is_wrong_is_given_up(monkeypatch):
     fit = fits_of(data=data_of("bernoulli"), **spec_of("bernoulli"), methods="nuts")["nuts"]
     assert fit.verdict == "pass"
     assert "stand_in" not in fit.details
+
+
+def test_a_family_with_no_kernel_takes_the_cubic_on_a_few_hundred_rows():
+    x, rng = X[:400, 0], np.random.default_rng(4)
+    y = rng.exponential(np.exp(0.5 * x))
+    priors = {"Intercept": "Normal(0, 1)", "x": "Normal(0, 1)"}
+    spec = {"family": "exponential", "formula": "y ~ x", "priors": priors, "methods": "nuts"}
+    fit = fits_of(data={"x": x, "y": y}, **spec)["nuts"]
+    assert fit.verdict == "pass"
+    assert fit.details["stand_in"] > 0.99
+    axis = np.linspace(-0.4, 0.4, 81)
+    grid = np.array(np.meshgrid(axis, axis + 0.5)).reshape(2, -1)
+    heights = stats.expon.logpdf(y, scale=np.exp(grid.T @ [np.ones(400), x])).sum(axis=1)
+    weights = special.softmax(heights + stats.norm.logpdf(grid).sum(axis=0))
+    assert np.all(np.abs(column(fit, "mean") - grid @ weights) < 5 * column(fit, "mcse_mean"))
+    sds = np.sqrt(np.diag(np.cov(grid, aweights=weights, ddof=0)))
+    np.testing.assert_allclose(column(fit, "sd"), sds, rtol=5 / np.sqrt(2 * 1500))

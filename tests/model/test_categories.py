@@ -147,7 +147,7 @@ def test_slopes_that_differ_by_cutpoint_are_caught_and_compared():
 def test_an_ordinal_model_with_group_terms():
     rng, g, x = np.random.default_rng(0), np.arange(100) % 10, DATA["x"][:100]
     y = np.digitize(x + rng.normal(size=10)[g] + rng.logistic(size=100), [-1, 1])
-    methods = {"mle": {}, "nuts": {"draws": 500, "chains": 2}}
+    methods = {"mle": {}, "nuts": {}}
     data = {"x": x, "g": g, "y": y}
     result = workbench.run(SPEC | {"formula": "y ~ x + (1 | g)", "methods": methods}, data=data)
     assert {fit.verdict for fit in result.fits.values()} == {"pass"}

@@ -18,7 +18,8 @@ from workbench.inference.preconditioner import Preconditioner
 
 LEAST_SHARE = 0.98  # of the draws, that their weights must leave effective
 _LARGEST_WEIGHT = 5.0  # over their mean
-_WORTH_IT = 100_000  # multiplications in one evaluation of the density
+# Multiplications in one evaluation. Each call to PyMC's graph has a large overhead besides.
+_WORTH_IT = {"kernel": 100_000, "pymc": 20_000}
 _MOST_PARAMETERS = 80
 _TRIAL_POINTS = 48
 _FAR_FROM_NORMAL = 1.5  # an sd of the log weights that no cubic would mend
@@ -59,7 +60,7 @@ class StandIn:
     def cubic(self, rng: np.random.Generator) -> Cubic | None:
         """None if it would save little, or if a few trial points show it to be poor."""
         size, cost = self._preconditioner.size, self._density.cost
-        if size > _MOST_PARAMETERS or cost < max(_WORTH_IT, 10 * size**3):
+        if size > _MOST_PARAMETERS or cost < max(_WORTH_IT[self._density.engine], 10 * size**3):
             return None
         z = rng.standard_normal((_TRIAL_POINTS, size))
         true = self._true(z)

@@ -26,6 +26,10 @@ class CategoryFamily(Family):
         """With a last axis of categories."""
 
     @abstractmethod
+    def chance(self, number: int, eta: Array, **auxiliary: Any) -> Array:
+        """Of one category, without the cost of the others'."""
+
+    @abstractmethod
     def margins(self, design: Array, y: Array) -> tuple[Array, Array]:
         """Rows m such that a step d worsens no row's fit if every m @ d >= 0.
 

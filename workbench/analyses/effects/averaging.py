@@ -10,6 +10,7 @@ import numpy as np
 from workbench.analyses.prediction.forecast import Forecaster
 from workbench.analyses.questions.simulation import Simulated
 from workbench.arrays import Array, random_stream
+from workbench.cores import in_threads
 from workbench.fits.estimates import Draws, Point, Posterior, affordable_draws
 from workbench.fits.fit import Fit
 from workbench.fits.marginals import Marginal
@@ -94,7 +95,9 @@ class RowAverager:
                 chosen, weights = _weighted_sample(central, counts, times * most_rows, rng)
         at = quantities(which[chosen])
         parts = _blocks(theta, _BLOCK_CELLS // len(chosen))
-        means = np.hstack([[each @ weights for each in at(model.named(part))] for part in parts])
+        means = np.hstack(
+            in_threads(lambda part: [q @ weights for q in at(model.named(part))], parts)
+        )
         overall = np.average(central, 1, counts, keepdims=True)
         if len(chosen) < len(which):
             means += overall - (central[:, chosen] @ weights)[:, None]

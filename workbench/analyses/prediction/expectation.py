@@ -16,6 +16,7 @@ from workbench.analyses.prediction.transforms import transform_of
 from workbench.arrays import Array
 from workbench.fits.estimates import Draws, Point, affordable_draws
 from workbench.fits.summary import interval_ends
+from workbench.model.category_family import CategoryFamily
 from workbench.model.links import IDENTITY
 from workbench.model.model import Model
 from workbench.model.rows import Covariates
@@ -38,8 +39,9 @@ def expected_response(
     For a `category` of the response, it is that one's probability.
     """
     if category is not None:
-        numbers = np.full(len(rows), float(model.data.categories.index(category)))
-        return np.exp(model.predict(values, rows).log_density(numbers))
+        assert isinstance(model.family, CategoryFamily)
+        law = model.predict(values, rows)
+        return model.family.chance(model.data.categories.index(category), law.eta, **law.auxiliary)
     mean, variance = predict_within_limits(model, values, rows).moments()
     if (back := transform_of(model)) is None:
         return mean

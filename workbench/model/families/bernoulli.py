@@ -28,9 +28,11 @@ class Bernoulli(Binomial):
         return {"logit_p": eta}
 
     def log_likelihood(self, y: Array, eta: Array, size: Array, **auxiliary: Any) -> Array:
-        # As special.log_expit, in two thirds of its time.
-        margin = (2 * y - 1) * eta
-        return np.minimum(margin, 0) - np.log1p(np.exp(-np.abs(margin)))
+        # As special.log_expit, in half of its time. Past 40, the loss is `against` to every digit.
+        against = (1 - 2 * y) * eta
+        loss = np.asarray(np.minimum(against, 40.0))
+        np.log1p(np.exp(loss, out=loss), out=loss)
+        return np.negative(np.maximum(loss, against, out=loss), out=loss)
 
     def simulate(
         self, rng: np.random.Generator, eta: Array, size: Array, **auxiliary: Any

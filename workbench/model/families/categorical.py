@@ -37,9 +37,18 @@ class Categorical(CategoryFamily):
         rows = (signs[..., None] * design[:, None, None])[signs.any(axis=-1)]
         return rows.reshape(len(rows), -1), np.tile(np.arange(design.shape[1]), own.shape[1])
 
+    def _log_odds(self, eta: Array, auxiliary: dict[str, Any]) -> list[Array]:
+        later = (auxiliary[aux.name] for aux in self.auxiliary)
+        return list(np.broadcast_arrays(0.0, eta, *later))
+
     def log_chances(self, eta: Array, **auxiliary: Any) -> Array:
-        each = np.broadcast_arrays(0.0, eta, *(auxiliary[aux.name] for aux in self.auxiliary))
-        return np.moveaxis(special.log_softmax(np.array(each), axis=0), 0, -1)
+        return np.moveaxis(special.log_softmax(self._log_odds(eta, auxiliary), axis=0), 0, -1)
+
+    @np.errstate(over="ignore")
+    def chance(self, number: int, eta: Array, **auxiliary: Any) -> Array:
+        others = self._log_odds(eta, auxiliary)
+        own = others.pop(number)
+        return 1 / sum((np.exp(other - own) for other in others), np.ones(1))
 
     def pymc_log_density(self, pt: Any, y: Array, eta: Any, size: Array, **auxiliary: Any) -> Any:
         own, total = 1.0 * (y == 1) * eta, pt.softplus(eta)

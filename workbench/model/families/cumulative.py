@@ -61,6 +61,10 @@ class Cumulative(CategoryFamily):
         edges = _edges(auxiliary["gaps"])[..., None, :]
         return self._log_between(edges[..., :-1], edges[..., 1:], eta[..., None])
 
+    def chance(self, number: int, eta: Array, **auxiliary: Any) -> Array:
+        edges = _edges(auxiliary["gaps"])[..., None]
+        return np.exp(self._log_between(edges[..., number, :], edges[..., number + 1, :], eta))
+
     def log_likelihood(self, y: Array, eta: Array, size: Array, **auxiliary: Any) -> Array:
         edges, k = _edges(auxiliary["gaps"]), y.astype(int)
         return self._log_between(edges[..., k], edges[..., k + 1], eta)
