@@ -136,3 +136,14 @@ def test_bad_input_gets_its_place_and_a_fix(family, value, keys, words):
     data["y"][3] = value
     with pytest.raises(WorkbenchError, match=words):
         built(spec, data, **keys)
+
+
+@pytest.mark.parametrize("rows", [64, 67])
+@pytest.mark.parametrize("spread", [1, 15, 1000])
+def test_a_bernoulli_total_is_the_sum_over_its_rows(rows, spread):
+    rng = np.random.default_rng(0)
+    y, eta = rng.integers(0, 2, rows), rng.normal(0, spread, (3, rows))
+    for each in (eta, np.abs(eta) * (2 * y - 1), np.tile(43.7 * (1 - 2 * y), (3, 1))):
+        found = family_named("bernoulli").total_log_likelihood(y, each, np.ones(rows))
+        wanted = stats.logistic.logcdf(each * (2 * y - 1)).sum(axis=1)
+        assert found == pytest.approx(wanted, rel=1e-13)

@@ -180,6 +180,10 @@ class Family(ABC):
     def log_likelihood(self, y: Array, eta: Array, size: Array, **auxiliary: Any) -> Array:
         """Each row's log density, with every constant. It must not rely on PyMC."""
 
+    def total_log_likelihood(self, y: Array, eta: Array, size: Array, **auxiliary: Any) -> Array:
+        """Over the rows, which some families can sum more quickly than they can list."""
+        return self.log_likelihood(y, eta, size, **auxiliary).sum(axis=-1)
+
     @abstractmethod
     def cdf(self, y: Array, eta: Array, size: Array, **auxiliary: Any) -> Array: ...
 

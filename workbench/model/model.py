@@ -217,6 +217,12 @@ class Model:
         """Shape (..., rows). For references and analyses; inference has its own."""
         return self.log_likelihood_at(self.named(theta), rows)
 
+    def total_log_likelihood(self, theta: Array, rows: Rows) -> Array:
+        if rows.weights is not None or rows.censoring is not None:
+            return self.log_likelihood(theta, rows).sum(axis=-1)
+        law = self.predict(self.named(theta), rows)
+        return self.family.total_log_likelihood(rows.response, law.eta, law.size, **law.auxiliary)
+
     def log_likelihood_at(
         self, values: NamedDraws, rows: Rows, total: Array | None = None
     ) -> Array:

@@ -86,15 +86,17 @@ def summed_log_likelihood(
     cells = _BLOCK_CELLS // len(model.encoding.responses)
     row_step = max(1, min(len(rows), max(cells // max(len(theta), 1), 2048)))
     step = max(1, cells // row_step)
+    weights = None if np.all(weights == 1) else weights
 
     def over(firsts: Array) -> Array:
         total = np.zeros(len(theta))
         for which in (slice(first, first + row_step) for first in firsts):
             block = rows.take(which)
-            for start in range(0, len(theta), step):
-                values = model.log_likelihood(theta[start : start + step], block)
-                summed = values.sum(axis=-1) if weights is None else values @ weights[which]
-                total[start : start + step] += summed
+            for some in (slice(start, start + step) for start in range(0, len(theta), step)):
+                if weights is None:
+                    total[some] += model.total_log_likelihood(theta[some], block)
+                else:
+                    total[some] += model.log_likelihood(theta[some], block) @ weights[which]
         return total
 
     # The split does not turn on the number of cores, so neither does the rounding.

@@ -34,6 +34,7 @@ from workbench.verify.sampled_reference import find_sampled_reference
 if TYPE_CHECKING:
     from workbench.inference.confirmation import Probe
 
+_FOR_BOTH_PROCESSES = ("arviz_base", "scipy.optimize")
 _FOR_THE_CHECKS = ("arviz_stats.base", "workbench.inference.pymc_engine.plain")
 _APPROXIMATIONS = ("laplace", "advi", "fullrank_advi")
 _POINT_METHODS = ("map", "mle", "erm")
@@ -131,6 +132,8 @@ class _Runner:
         by_engine = {name: asked[name] for name in wanted if METHODS[name].needs_density}
         work = partial(self._by_engine, by_engine)
         is_forked = meanwhile is not None and by_engine and self.model.has_all_rows
+        for module in _FOR_BOTH_PROCESSES if is_forked else ():
+            import_module(module)
         with in_a_fork(work) if is_forked else nullcontext(cache(work)) as finished:
             self.grounds = self._find_exact()
             own = {n: self._answer(n, asked[n]) for n in wanted if n not in by_engine}

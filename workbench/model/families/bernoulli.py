@@ -8,6 +8,8 @@ from scipy import special
 from workbench.arrays import Array
 from workbench.model.families.binomial import Binomial
 
+_IN_A_PRODUCT = 16
+
 
 class Bernoulli(Binomial):
     name = "bernoulli"
@@ -33,6 +35,16 @@ class Bernoulli(Binomial):
         loss = np.asarray(np.minimum(against, 40.0))
         np.log1p(np.exp(loss, out=loss), out=loss)
         return np.negative(np.maximum(loss, against, out=loss), out=loss)
+
+    def total_log_likelihood(self, y: Array, eta: Array, size: Array, **auxiliary: Any) -> Array:
+        """One logarithm serves the product of many rows' 1 / chance, where that cannot overflow."""
+        against = (1 - 2 * y) * eta
+        if len(y) % _IN_A_PRODUCT or not 0 < against.max(initial=0) < 700 / _IN_A_PRODUCT:
+            return super().total_log_likelihood(y, eta, size)
+        np.exp(against, out=against)
+        against += 1
+        products = against.reshape(*against.shape[:-1], _IN_A_PRODUCT, -1).prod(axis=-2)
+        return -np.log(products).sum(axis=-1)
 
     def simulate(
         self, rng: np.random.Generator, eta: Array, size: Array, **auxiliary: Any
