@@ -191,6 +191,9 @@ class Family(ABC):
     def moments(self, eta: Array, size: Array, **auxiliary: Any) -> tuple[Array, Array]:
         """The response's mean and variance; NaN or infinite where they do not exist."""
 
+    def mean(self, eta: Array, size: Array, **auxiliary: Any) -> Array:
+        return self.moments(eta, size, **auxiliary)[0]
+
     @abstractmethod
     def simulate(
         self, rng: np.random.Generator, eta: Array, size: Array, **auxiliary: Any
@@ -247,6 +250,9 @@ class ResponseDistribution:
 
     def moments(self) -> tuple[Array, Array]:
         return self.family.moments(self.eta, self.size, **self.auxiliary)
+
+    def mean(self) -> Array:
+        return self.family.mean(self.eta, self.size, **self.auxiliary)
 
     def scale(self) -> Array:
         return self.family.scale(self.eta, self.size, **self.auxiliary)

@@ -42,9 +42,10 @@ def expected_response(
         assert isinstance(model.family, CategoryFamily)
         law = model.predict(values, rows)
         return model.family.chance(model.data.categories.index(category), law.eta, **law.auxiliary)
-    mean, variance = predict_within_limits(model, values, rows).moments()
+    law = predict_within_limits(model, values, rows)
     if (back := transform_of(model)) is None:
-        return mean
+        return law.mean()
+    mean, variance = law.moments()
     if model.family.normal:
         return back.normal_moments(mean, np.zeros(1), variance)[0]
     return back.invert(mean)
@@ -95,7 +96,7 @@ class Expectation:
     def _at(self, values: NamedDraws, rows: Covariates) -> Array:
         if self._quantity:
             return self._quantity(self._model, values, rows)
-        return predict_within_limits(self._model, values, rows).moments()[0]
+        return predict_within_limits(self._model, values, rows).mean()
 
     def draws(self, rows: Covariates, count: int, rng: np.random.Generator) -> Array:
         """Shape (draws, rows), or (draws, rows, responses)."""

@@ -69,6 +69,13 @@ class Binomial(Family):
         chance = 1 / (1 + odds)
         return size * chance, size * chance * (odds * chance)
 
+    @np.errstate(over="ignore")
+    def mean(self, eta: Array, size: Array, **auxiliary: Any) -> Array:
+        odds = np.negative(eta, out=np.empty(np.shape(eta)))
+        np.exp(odds, out=odds)
+        odds += 1
+        return size / odds
+
     def simulate(
         self, rng: np.random.Generator, eta: Array, size: Array, **auxiliary: Any
     ) -> Array:
