@@ -1,4 +1,4 @@
-"""As `peers`, for each family that has no kernel and that Bambi has too."""
+"""As `peers`, for the families with no kernel, except `betabinomial`, which needs trials."""
 
 import tempfile
 from collections.abc import Iterator

@@ -88,12 +88,13 @@ class Preconditioner:
 
     def at_many(self, density: Density, z: Array) -> tuple[Array, Array]:
         """As `whitened`, at several points."""
-        u, rates = _unwhiten(z, self.centre, self.root, self.stretch), None
+        u = _unwhiten(z, self.centre, self.root, self.stretch)
         if self.shear:
-            u, rates = self.shear.apply(u)
-        values, gradients = density.at_many(u)
-        if self.shear:
-            gradients[:, self.shear.bounded] += rates * (gradients @ self.shear.slopes)
+            moved, rates = self.shear.apply(u)
+            values, gradients = density.at_many(moved)
+            gradients = self.shear.pull_back(gradients, rates)
+        else:
+            values, gradients = density.at_many(u)
         pairs = zip(z, gradients, strict=True)
         in_z = [_whiten_gradient(point, self.root, self.stretch, each) for point, each in pairs]
         return values + self.log_jacobian(z), np.array(in_z)

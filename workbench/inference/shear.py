@@ -36,11 +36,15 @@ class Shear:
         (value, rate), (origin, unit) = self.curve(v), self.curve(self.centre)
         return u + ((value - origin) / unit - (v - self.centre)) @ self.slopes.T, rate / unit - 1
 
+    def pull_back(self, gradient: Array, rates: Array) -> Array:
+        """In place, from the gradient at the moved point to that at the point itself."""
+        gradient[..., self.bounded] += rates * (gradient @ self.slopes)
+        return gradient
+
     def log_density(self, density: Density, u: Array) -> tuple[float, Array]:
         moved, rates = self.apply(u)
         value, gradient = density(moved)
-        gradient[self.bounded] += rates * (gradient @ self.slopes)
-        return value, gradient
+        return value, self.pull_back(gradient, rates)
 
 
 def find_shear(density: Density, centre: Array, root: Array) -> Shear | None:

@@ -20,7 +20,7 @@ from workbench.priors.prior import CoefficientPrior, NormalInverseWishart
 from workbench.reference.wishart import NormalInverseWishartPosterior
 
 _BLOCK_CELLS = 100_000
-_CELLS_A_THREAD, _MOST_THREADS = 2_000_000, 64
+_CELLS_A_TASK, _MOST_TASKS = 2_000_000, 64
 
 
 def noise_sd(model: Model, theta: Array) -> Any:
@@ -100,7 +100,7 @@ def summed_log_likelihood(
         return total
 
     # The split does not turn on the number of cores, so neither does the rounding.
-    parts = min(1 + len(theta) * len(rows) // _CELLS_A_THREAD, _MOST_THREADS)
+    parts = min(1 + len(theta) * len(rows) // _CELLS_A_TASK, _MOST_TASKS)
     with np.errstate(all="ignore"):
         totals = in_threads(over, np.array_split(np.arange(0, len(rows), row_step), parts))
         return np.sum(totals, axis=0)

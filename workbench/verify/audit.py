@@ -80,9 +80,8 @@ def audit(model: Any, trace: Any, *, seed: int, interval: float) -> Audit:
 
 
 def _fitted(foreign: ForeignModel, seed: int) -> Answer:
-    sampler_seed = int(random_stream(seed, "nuts").integers(2**31))
     for target in nuts.TARGETS[:2]:
-        trace = foreign.sample(target, sampler_seed, available_cores())
+        trace = foreign.sample(target, nuts.sampler_seed(seed), available_cores())
         if not trace["sample_stats"]["diverging"].any():
             break
     return replace(_given(foreign, trace), details={"target_accept": target})

@@ -58,7 +58,7 @@ def _by_stand_in(problem: Problem, options: NutsOptions, seed: int) -> Answer | 
     if (cubic := stand_in.cubic(rng)) is None:
         return None
     options = options.model_copy(update={"target_accept": options.target_accept or TARGETS[0]})
-    z, _, found = sampling.sample(cubic, problem.preconditioner.size, options, _own_seed(seed))
+    z, _, found = sampling.sample(cubic, problem.preconditioner.size, options, sampler_seed(seed))
     statistics = statistics_of(found)
     if statistics["diverging"].any() or (correction := stand_in.correct(cubic, z, rng)) is None:
         return None
@@ -78,7 +78,7 @@ def _by_stand_in(problem: Problem, options: NutsOptions, seed: int) -> Answer | 
     )
 
 
-def _own_seed(seed: int) -> int:
+def sampler_seed(seed: int) -> int:
     return int(random_stream(seed, "nuts").integers(2**31))
 
 
@@ -88,7 +88,7 @@ def _sample(problem: Problem, options: NutsOptions, seed: int) -> Draws:
         from workbench.inference.pymc_engine import routines
 
         z, found = routines.sample(
-            problem.density, problem.preconditioner, options, _own_seed(seed), cores
+            problem.density, problem.preconditioner, options, sampler_seed(seed), cores
         )
         thinned, stride = None, 1
     else:
@@ -100,7 +100,7 @@ def _sample(problem: Problem, options: NutsOptions, seed: int) -> Draws:
             problem.whitening.whitened(density),
             problem.whitening.size,
             options,
-            _own_seed(seed),
+            sampler_seed(seed),
             # A function that PyMC compiled has one workspace.
             threads=cores if density.cost > _WORTH_THREADS and density.engine == "kernel" else 1,
             kept=model.common_count if stride > 1 else None,
