@@ -82,8 +82,6 @@ def test_methods_with_no_meaning_say_so():
     horseshoe = multilevel_model("y ~ .", data=DATA, priors={"coefficients": "Horseshoe()"})
     with pytest.raises(NoAnswerError, match="horseshoe the density is infinite"):
         answer_of(horseshoe, "map")
-    with pytest.raises(NoAnswerError, match=r"or ns\(\)"):
-        answer_of(multilevel_model("y ~ s(x)"), "mle")
 
 
 @pytest.mark.parametrize(("slab_df", "has_mean"), [(4, True), (1, False)])

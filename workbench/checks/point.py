@@ -71,11 +71,11 @@ def standard_errors(names: Sequence[str], found: Array, expected: Array) -> Chec
 def log_likelihood(found: float, expected: float) -> Check:
     error = abs(found - expected)
     verdict = grade(error, warn_above=_PASS, fail_above=_FAIL)
-    message = "The log likelihood matches an independent integral over the group effects."
+    message = "The log likelihood matches an independent integral."
     if verdict != "pass":
         message = (
-            f"The log likelihood is {found:.3f}, but an independent integral over the group "
-            f"effects gives {expected:.3f}. Use `nuts`."
+            f"The log likelihood is {found:.3f}, but an independent integral "
+            f"gives {expected:.3f}. Use `nuts`."
         )
     return Check("log_likelihood", verdict, error, _PASS, message)
 
@@ -89,6 +89,19 @@ def group_modes(error: float, name: str) -> Check:
             f"The {name} is {error:.2g} sds from its mode, given the other estimates. Use `nuts`."
         )
     return Check("group_modes", verdict, error, _PASS, message)
+
+
+def shrunk_modes(names: Sequence[str], errors: Array) -> Check:
+    """`errors` are in each one's sds given the other estimates."""
+    j = int(np.argmax(np.nan_to_num(errors, nan=np.inf)))
+    verdict = grade(errors[j], warn_above=_PASS, fail_above=_FAIL)
+    message = "The shrunk coefficients are at their modes, given the other estimates."
+    if verdict != "pass":
+        message = (
+            f"{names[j]} is {errors[j]:.2g} sds from its mode, given the other estimates. "
+            "Use `nuts`."
+        )
+    return Check("shrunk_modes", verdict, float(errors[j]), _PASS, message)
 
 
 def hyperparameters(names: Sequence[str], errors: Array) -> Check:

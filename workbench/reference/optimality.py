@@ -1,7 +1,7 @@
 """How far a point is from meeting the conditions for an optimum, in posterior sds."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 import numpy as np
 from scipy import linalg
@@ -93,8 +93,8 @@ def decrement_from_values(
     return math.inf, None
 
 
-def room_of(model: Model, theta: Array, with_prior: bool) -> Array:
-    """Each parameter's distance from its nearest bound or kink."""
+def room_of(model: Model, theta: Array, with_prior: bool, sds: Collection[str] = ()) -> Array:
+    """Each parameter's distance from its nearest bound or kink. `sds` are further positive ones."""
     auxiliary, room = model.names_of("auxiliary"), np.empty(len(theta))
     vines = {variable.name for term in model.groups for variable in term.vine.values()}
     for j, parameter in enumerate(model.parameters[: len(theta)]):
@@ -103,6 +103,8 @@ def room_of(model: Model, theta: Array, with_prior: bool) -> Array:
             places += model.family.auxiliary_link(parameter.name).domain
         elif parameter.name in model.names_of("group_scale"):
             places += [0.0, 1.0 if parameter.name in vines else math.inf]
+        elif parameter.name in sds:
+            places += [0.0]
         if with_prior and (prior := parameter.prior):
             places += [*prior.support, math.inf if prior.kink is None else prior.kink]
         room[j] = np.abs(theta[j] - places).min()

@@ -47,11 +47,18 @@ _OUTCOMES = {
     "fail": "failed at least one check",
     "unchecked": "could not be checked",
 }
+_RANDOM_EFFECTS = (
+    "For maximum likelihood, the shrunk coefficients were integrated out as Normal random effects."
+)
 
 
 def uses_priors(run: Run) -> bool:
     answered = {name for name, fit in run.fits.items() if not fit.error} or set(run.fits)
     return not answered <= {"mle", "erm"}
+
+
+def _has_mle(run: Run) -> bool:
+    return "mle" in run.fits and not run.fits["mle"].error
 
 
 def model_title(run: Run) -> str:
@@ -73,6 +80,7 @@ def methods_paragraph(run: Run) -> str:
         _model(run),
         *map(_group, run.model.groups),
         *priors,
+        _RANDOM_EFFECTS * bool(run.model.hyperparameters and _has_mle(run)),
         *_fits(run),
         _effects(run),
         _model_checks(run),

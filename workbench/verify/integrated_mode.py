@@ -1,4 +1,4 @@
-"""The checks of an `mle` or a `map` whose group effects are integrated out."""
+"""The checks of an `mle` or a `map` whose random effects are integrated out."""
 
 import numpy as np
 
@@ -7,7 +7,9 @@ from workbench.checks import point as point_checks
 from workbench.fits.estimates import Point
 from workbench.fits.fit import Fit
 from workbench.model.model import Model
+from workbench.model.shrunk import ShrunkSplit
 from workbench.reference.integrand import DeclinedError
+from workbench.reference.marginal_likelihood import MarginalLikelihood
 from workbench.reference.multilevel.optimum import Objective, conditional_sds, integral_near
 from workbench.reference.optimality import NEARLY_INFINITE
 from workbench.reference.peaks import is_log_concave
@@ -24,12 +26,20 @@ def checks_of(fit: Fit, model: Model, *, with_prior: bool) -> list[Check]:
         return [point_checks.optimality(np.inf)]
     with np.errstate(all="ignore"):
         try:
-            integral = integral_near(model, _finite(theta), by_laplace=integration == "laplace")
+            if model.hyperparameters:
+                marginal = MarginalLikelihood(ShrunkSplit(model), _finite(theta))
+                checks = [point_checks.shrunk_modes(*marginal.distances_from_modes(theta))]
+                objective: Objective = marginal
+                theta = theta[marginal.split.kept]
+            else:
+                near = integral_near(model, _finite(theta), by_laplace=integration == "laplace")
+                objective, checks = Objective(model, near, with_prior=with_prior), []
         except DeclinedError as error:
             return [point_checks.unconfirmed("optimality", str(error))]
-        objective = Objective(model, integral, with_prior=with_prior)
-        decrement, errors = objective.decrement(theta)
-        checks = [point_checks.optimality(decrement), _modes(fit, model, integral.modes)]
+        (decrement, errors), integral = objective.decrement(theta), objective.integral
+        checks.insert(0, point_checks.optimality(decrement))
+        if model.groups:
+            checks.append(_modes(fit, model, integral.modes))
         if "log_likelihood" in fit.details:
             own = float(integral.log_likelihood(_finite(theta)[None])[0])
             checks.append(point_checks.log_likelihood(fit.details["log_likelihood"], own))

@@ -268,8 +268,8 @@ def maximum_likelihood(fit: Fit, grounds: Grounds) -> Fit:
 
     assert isinstance(fit.estimate, Point)
     model, found = grounds.model, fit.estimate
-    exact = None if model.groups else exact_mle(model)
-    if model.groups:
+    exact = None if is_hierarchical(model) else exact_mle(model)
+    if is_hierarchical(model):
         checks = _integrated_checks(fit, model, with_prior=False)
     elif exact is None:
         checks = _optimum_checks(model, found, with_prior=False)

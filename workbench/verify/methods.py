@@ -179,6 +179,7 @@ METHODS = {
         "workbench.inference.methods.mle:fit",
         judges.maximum_likelihood,
         with_groups="modes:fit_mle",
+        with_hyperparameters="shrinkage.likelihood:fit_mle",
     ),
     "erm": Method(
         "workbench.verify.erm:fit", judges.by_itself, needs_density=False, refuse=_refuse_erm

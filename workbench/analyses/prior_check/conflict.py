@@ -98,9 +98,7 @@ def check_conflict(
     """Each parameter's test, and the verdict on them all. `fit` is one that used the priors."""
     model = analysis.model
     if learned := model.names_of("hyperparameter"):
-        message = (
-            f"The priors were not set against the data alone, which give {learned[0]} no estimate."
-        )
+        message = f"The priors were not set against the data alone, as they depend on {learned[0]}."
         return [], Check("prior_conflict", "unchecked", None, None, message)
     if isinstance(glm := as_glm(model), str):
         tests = list(_each_by_itself(model, interval_ends(analysis, rng), fit))

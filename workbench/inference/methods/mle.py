@@ -14,21 +14,32 @@ from workbench.inference.least_squares import triangle
 from workbench.inference.optimum import find_mode
 from workbench.inference.problem import Problem
 from workbench.model.glm import Glm, as_glm, design_part
-from workbench.model.identifiability import levelling_off, why_no_mle
+from workbench.model.identifiability import (
+    collinearity,
+    fits_perfectly,
+    levelling_off,
+    separation,
+    why_no_mle,
+)
 from workbench.model.model import Model
+from workbench.model.shrunk import ShrunkSplit
 from workbench.spec.methods import Options
 
 _MOST_CELLS_REFINED = 2_000_000
 
 
 def require_mle(model: Model) -> None:
-    if unseen := model.names_of("hyperparameter"):
-        unpenalised = ", or ns() for a spline with no penalty" * bool(model.encoding.smooths)
-        raise NoAnswerError(
-            f"There is no maximum likelihood estimate: {unseen[0]} is defined by a prior, and the "
-            f"priors play no part. Use `map` or `nuts`{unpenalised}."
-        )
-    _refuse(why_no_mle(design_part(model)))
+    refuse(why_no_mle(design_part(model)))
+
+
+def require_mle_of_the_rest(split: ShrunkSplit) -> None:
+    """The shrunk columns may be collinear or separate the rows, as their prior holds them."""
+    glm = design_part(split.model)
+    every = range(glm.coefficient_count)
+    free = [j for j in every if j in split.kept]
+    refuse(collinearity(glm, free) or separation(glm, free, [False] * len(free)))
+    if {"sigma", "sigma2"} & set(glm.names) and fits_perfectly(glm, every):
+        refuse("the columns can fit the response exactly, so the likelihood may peak at sigma = 0")
 
 
 def fit(problem: Problem, options: Options, seed: int) -> Answer:
@@ -38,7 +49,7 @@ def fit(problem: Problem, options: Options, seed: int) -> Answer:
         return _least_squares(glm)
     optimum = find_mode(problem, with_prior=False)
     if isinstance(glm, str) or model.family.extra_zeros:
-        _refuse(levelling_off(model, optimum.point.theta))
+        refuse(levelling_off(model, optimum.point.theta))
     if (root := optimum.root) is not None and model.gaps:
         root = model.reported(root.T).T  # the cutpoints are linear in theta
     errors = None if root is None else np.linalg.norm(root, axis=1)
@@ -46,7 +57,7 @@ def fit(problem: Problem, options: Options, seed: int) -> Answer:
     return Answer(point, details={"log_likelihood": optimum.value})
 
 
-def _refuse(cause: str | None) -> None:
+def refuse(cause: str | None) -> None:
     if cause:
         raise NoAnswerError(
             f"There is no maximum likelihood estimate: {cause}. A proper prior still gives an "

@@ -27,8 +27,12 @@ class IntegratedDensity:
         self._inside = np.nextafter(lower + _TINY, upper), np.nextafter(upper, lower)
 
     @property
+    def is_quadratic(self) -> bool:
+        return self.conditional.is_quadratic
+
+    @property
     def method(self) -> str:
-        if self.conditional.is_quadratic:
+        if self.is_quadratic:
             return "exact"
         return "laplace" if self.rule.order == 1 else "gauss_hermite"
 
@@ -60,10 +64,19 @@ class IntegratedDensity:
         corners = self.density.corners(self._point(theta, np.zeros(len(self.conditional.places))))
         return corners.weight[: len(theta)], corners.location[: len(theta)]
 
-    def at(self, theta: Array) -> tuple[float, Array, ConditionalMode]:
-        """The log density; the joint density's gradient in u; and the effects' mode."""
+    def at_mode(self, theta: Array) -> tuple[float, Array, ConditionalMode]:
+        """The joint log density at the effects' mode, its gradient in u, and that mode."""
         mode = self.conditional.mode(theta)
         value, gradient = self._smooth(self._point(theta, mode.z))
         if not self.density.target.with_prior:
             value -= (mode.z @ mode.z + len(mode.z) * np.log(2 * np.pi)) / 2
-        return value + self.conditional.log_integral(mode, self.rule), gradient[: len(theta)], mode
+        return value, gradient[: len(theta)], mode
+
+    def at(self, theta: Array) -> tuple[float, Array, ConditionalMode]:
+        """The same, but with the integrated log density."""
+        value, gradient, mode = self.at_mode(theta)
+        return value + self.conditional.log_integral(mode, self.rule), gradient, mode
+
+    def completed(self, theta: Array) -> Array:
+        """The whole theta, with the effects at their mode."""
+        return self.conditional.whole(theta, self.conditional.mode(theta).z)

@@ -14,7 +14,6 @@ from workbench.inference.multilevel.optimum import IntegratedPeak, PeakFinder
 from workbench.inference.multilevel.problem import MultilevelProblem
 from workbench.inference.multilevel.simulation import simulate
 from workbench.inference.multilevel.standardisation import Linearisation
-from workbench.inference.optimum import no_finite_estimate
 from workbench.inference.preconditioner import diagonal_root, log_volume
 from workbench.spec.methods import LaplaceOptions, Options
 
@@ -57,14 +56,8 @@ def fit_laplace(problem: MultilevelProblem, options: LaplaceOptions, seed: int) 
 
 
 def _point(finder: PeakFinder, peak: IntegratedPeak) -> Point:
-    theta, model = finder.theta_at(peak), finder.model
-    names = dict(zip(model.reported_places, model.reported_names, strict=False))
-    for j in np.flatnonzero(np.isinf(theta)).tolist():
-        raise no_finite_estimate(names[j])
-    conditional = finder.integrated.conditional
-    whole = conditional.whole(theta, conditional.mode(finder.theta_of(peak.y)).z)
-    on_boundary = tuple(names[j] for j in finder.on_boundary(peak))
-    return Point(whole, None, on_boundary, finder.is_unbounded(peak))
+    point, whole = finder.point_at(peak), finder.integrated.completed(finder.theta_of(peak.y))
+    return replace(point, theta=np.append(point.theta, whole[len(point.theta) :]))
 
 
 def _described(answer: Answer, finder: PeakFinder) -> Answer:

@@ -8,15 +8,18 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import combinations
-from typing import Literal
+from typing import Any, Literal, Protocol
 
 import numpy as np
 from scipy.optimize import LinearConstraint, minimize
 
 from workbench.arrays import Array
 from workbench.errors import NoAnswerError
+from workbench.fits.estimates import Point
 from workbench.inference.multilevel.integrated import IntegratedDensity
 from workbench.inference.multilevel.problem import MultilevelProblem
+from workbench.inference.optimum import no_finite_estimate
+from workbench.model.model import Model
 from workbench.model.space import BoxSpace
 from workbench.model.terms.group import Group
 
@@ -37,35 +40,46 @@ class IntegratedPeak:
     held: tuple[int, ...] = ()  # the coordinates at an end of their range
 
 
-class PeakFinder:
+class Integrated(Protocol):
+    """As `IntegratedDensity`."""
+
+    model: Model
+    space: BoxSpace
+
+    @property
+    def is_quadratic(self) -> bool: ...
+
+    def at(self, theta: Array, /) -> tuple[float, Array, Any]: ...
+
+    def kinks(self, theta: Array, /) -> tuple[Array, Array]: ...
+
+    def choose_rule(self, theta: Array, /) -> bool: ...
+
+
+class PeakSearch[T: Integrated]:
     """It searches in y, which is u but for two things.
 
     The coefficients keep their own scale, unless the goal is `unconstrained`. And the likelihood's
     group scales are the entries of their Cholesky factors, in which a singular fit is a plain peak.
+    So is a hyperparameter of 0, as one that is an sd is the size of its y.
     """
 
-    def __init__(self, problem: MultilevelProblem, goal: Goal) -> None:
-        density, self.model, self.goal = problem.density, problem.model, goal
-        if goal == "likelihood":
-            density = density.for_optimum(with_prior=False)
-        elif goal == "declared":
-            density = density.without_jacobian()
-        self.integrated = IntegratedDensity(density, problem.conditional)
+    start: Array
+    root: Array  # upper triangular, of the covariance there
+
+    def __init__(self, integrated: T, goal: Goal) -> None:
+        self.integrated, self.model, self.goal = integrated, integrated.model, goal
         self.width, bounds = len(self.model.variables[0].parameters), self.integrated.space.bounds
         self._factored = self.model.groups if goal == "likelihood" else ()
         plain = {self._place(v.name) for term in self._factored for v in term.variables[:-1]}
         plain |= set(range(self.width) if goal != "unconstrained" else ())
+        learned = (self._place(variable.name) for variable in self.model.hyperparameters)
+        self._sizes = [j for j in learned if bounds[j][0] == 0]
+        plain |= set(self._sizes)
         self._space = BoxSpace(
             tuple((-np.inf, np.inf) if j in plain else ends for j, ends in enumerate(bounds))
         )
         self._bounded = [j for j in plain if j < self.width and np.isfinite(bounds[j][0])]
-        linearisation, root = problem.peak
-
-        def y_at(u: Array) -> Array:
-            return self._y_of(problem.common_space.constrain(u))
-
-        self.start = y_at(linearisation.centre)
-        self.root = _derivative(y_at, linearisation.centre, root)
 
     def _place(self, name: str) -> int:
         return self.model.spans[name].start
@@ -83,6 +97,7 @@ class PeakFinder:
 
     def theta_of(self, y: Array) -> Array:
         theta = self._space.constrain(y)
+        theta[self._sizes] = np.abs(theta[self._sizes])
         for term in self._factored:
             (places, entries), factor = self._entries(term), np.zeros((len(term.sds),) * 2)
             factor[entries] = y[places]
@@ -111,7 +126,7 @@ class PeakFinder:
     @property
     def _analytic(self) -> int:
         """How many of the first axes the integral over the effects does not change along."""
-        return self.width * (self.integrated.conditional.is_quadratic and not self._bounded)
+        return self.width * (self.integrated.is_quadratic and not self._bounded)
 
     def _axes(self, held: tuple[int, ...]) -> Array:
         axes = np.delete(self.root, held, axis=1)
@@ -136,7 +151,7 @@ class PeakFinder:
         def slopes(x: Array) -> Array:
             steps = np.eye(len(x))[:, analytic:]
             exact = -loss(x)[1] @ axes[: self.width, :analytic] if analytic else np.empty(0)
-            return np.append(exact, _derivative(lambda at: loss(at)[0], x, steps))
+            return np.append(exact, derivative(lambda at: loss(at)[0], x, steps))
 
         def within(chosen: Array, slack: Array, lower: Array, upper: Array) -> LinearConstraint:
             ends = ((end - y[chosen]) / sds[chosen] for end in (lower, upper))
@@ -166,6 +181,7 @@ class PeakFinder:
 
     def _ends(self, peak: IntegratedPeak) -> Iterator[tuple[list[int], float]]:
         """Coordinates that may reach a boundary together, and their value there."""
+        yield from (([j], 0.0) for j in self._sizes)
         for term in self._factored:
             places, (rows, columns) = self._entries(term)
             for i in range(len(term.sds)):
@@ -201,6 +217,15 @@ class PeakFinder:
             theta[j] = self._space.bounds[j][int(peak.y[j] > self.start[j])]
         return theta
 
+    def point_at(self, peak: IntegratedPeak) -> Point:
+        """Of the common parameters."""
+        theta, model = self.theta_at(peak), self.model
+        names = dict(zip(model.reported_places, model.reported_names, strict=False))
+        for j in np.flatnonzero(np.isinf(theta)).tolist():
+            raise no_finite_estimate(names[j])
+        on_boundary = tuple(names[j] for j in self.on_boundary(peak))
+        return Point(theta, None, on_boundary, self.is_unbounded(peak))
+
     def is_unbounded(self, peak: IntegratedPeak) -> bool:
         far = [j for j in peak.held if self._space.transformed[j]]
         nearer = peak.y.copy()
@@ -230,9 +255,9 @@ class PeakFinder:
         """Of what is reported, by the delta method. NaN for whatever is on a boundary."""
         if (root := self.covariance_root(peak)) is None:
             return None
-        changes = _derivative(lambda y: self.model.reported(self.theta_of(y)), peak.y, root)
+        changes = derivative(lambda y: self.model.reported(self.theta_of(y)), peak.y, root)
         errors = np.linalg.norm(changes, axis=1)[: len(peak.y)]
-        errors[self.on_boundary(peak)] = np.nan
+        errors[np.isin(self.model.reported_places, self.on_boundary(peak))] = np.nan
         return errors
 
     def on_boundary(self, peak: IntegratedPeak) -> Array:
@@ -240,7 +265,24 @@ class PeakFinder:
         return np.flatnonzero((theta[:, None] == self.integrated.space.bounds).any(axis=1))
 
 
-def _derivative(function: Callable[[Array], Array | float], at: Array, directions: Array) -> Array:
+class PeakFinder(PeakSearch[IntegratedDensity]):
+    def __init__(self, problem: MultilevelProblem, goal: Goal) -> None:
+        density = problem.density
+        if goal == "likelihood":
+            density = density.for_optimum(with_prior=False)
+        elif goal == "declared":
+            density = density.without_jacobian()
+        super().__init__(IntegratedDensity(density, problem.conditional), goal)
+        linearisation, root = problem.peak
+
+        def y_at(u: Array) -> Array:
+            return self._y_of(problem.common_space.constrain(u))
+
+        self.start = y_at(linearisation.centre)
+        self.root = derivative(y_at, linearisation.centre, root)
+
+
+def derivative(function: Callable[[Array], Array | float], at: Array, directions: Array) -> Array:
     """One column for each direction, which should be about an sd long."""
     steps = _SLOPE_STEP * directions.T
     return np.transpose([function(at + h) - function(at - h) for h in steps]) / (2 * _SLOPE_STEP)
