@@ -15,8 +15,6 @@ from workbench.fits.summary import interval_ends
 from workbench.model.links import LOG
 from workbench.model.model import Model
 from workbench.model.rows import Covariates, Rows
-from workbench.model.terms import Predictor
-from workbench.model.terms.group import Group
 from workbench.verify.analysis import Analysis
 
 MOST_ROWS = 1500
@@ -117,18 +115,11 @@ def compute(analysis: Analysis) -> FittedCurves | None:
 
 def _typical(model: Model) -> Model:
     """With every group effect at 0, and the median of any known errors as sigma."""
-
-    def common[T](argument: T) -> T:
-        if not isinstance(argument, Predictor):
-            return argument
-        terms = tuple(term for term in argument.terms if not isinstance(term, Group))
-        return replace(argument, terms=terms)
-
-    auxiliary = {name: common(argument) for name, argument in model.auxiliary.items()}
+    auxiliary = dict(model.auxiliary)
     if errors := known_errors(model):
         auxiliary["sigma"] = float(np.median(model.rows.encoded[errors.name]))
     is_plain = not (errors or model.groups)
-    return model if is_plain else replace(model, mean=common(model.mean), auxiliary=auxiliary)
+    return model if is_plain else replace(model.without_groups(), auxiliary=auxiliary)
 
 
 def mean_at(model: Model, theta: Array, rows: Covariates) -> Array:

@@ -193,8 +193,8 @@ GROUP_STATISTICS = {
     "group_noise": GroupStatistic(
         "share of the residuals' size that {g} explains",
         "Some levels are noisier than others, so their intervals are too narrow. Look for a "
-        "missing slope, try another family or transform of the response, or give the noise a "
-        "formula of its own in {g}.",
+        "missing slope, try another family or transform of the response, or let a dispersion "
+        "vary by group, as in sigma ~ (1 | {g}).",
     ),
     "group_slopes": GroupStatistic(
         "share of the residuals that each {g}'s own slope of {x} explains",

@@ -1,6 +1,6 @@
 """A grouping factor's levels and the columns that vary by it, saved and applied to new rows."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate, pairwise
@@ -16,6 +16,16 @@ from workbench.errors import WorkbenchError
 from workbench.spec import limits
 from workbench.spec.formula import GroupTerm
 
+MEAN = ""  # among the names of a family's parameters
+
+
+@dataclass(frozen=True)
+class Target:
+    """The predictor that some effects add to."""
+
+    parameter: str = MEAN
+    prefix: str = ""  # of its coefficients' names, as in `sigma_`
+
 
 @dataclass(frozen=True)
 class Grouping:
@@ -23,6 +33,7 @@ class Grouping:
     cells: Array  # (levels, factors): each level's position among each column's levels
     encodings: tuple[Encoding, ...]  # of the varying columns, one for each term as written
     blocks: tuple[int, ...]  # the sizes of the runs of columns whose effects are correlated
+    targets: tuple[Target, ...] = ()  # one for each encoding, in order; none if all are the mean
 
     @property
     def name(self) -> str:
@@ -36,7 +47,20 @@ class Grouping:
 
     @cached_property
     def columns(self) -> tuple[str, ...]:
-        return tuple(column for encoding in self.encodings for column in encoding.columns)
+        return tuple(target.prefix + name for target, e in self.parts for name in e.columns)
+
+    @cached_property
+    def parts(self) -> list[tuple[Target, Encoding]]:
+        targets = self.targets or [Target()] * len(self.encodings)
+        return list(zip(targets, self.encodings, strict=True))
+
+    @cached_property
+    def column_targets(self) -> tuple[Target, ...]:
+        return tuple(target for target, encoding in self.parts for _ in encoding.columns)
+
+    def columns_of(self, parameter: str) -> slice:
+        own = [j for j, target in enumerate(self.column_targets) if target.parameter == parameter]
+        return slice(own[0], own[-1] + 1) if own else slice(0, 0)
 
     @property
     def inputs(self) -> dict[str, Input]:
@@ -89,11 +113,19 @@ def distinct_rows(cells: Array) -> tuple[Array, Array]:
     return cells[first], places
 
 
-def learn_groupings(dataset: Dataset, reference_levels: Mapping[str, str]) -> tuple[Grouping, ...]:
-    """One for each grouping factor of the dataset's formula, however many terms name it."""
-    by_factor: dict[frozenset[str], list[GroupTerm]] = {}
-    for term in dataset.formula.groups:
-        by_factor.setdefault(frozenset(term.factors), []).append(term)
+def learn_groupings(
+    dataset: Dataset, reference_levels: Mapping[str, str], of_response: Sequence[Target]
+) -> tuple[Grouping, ...]:
+    """One for each grouping factor, however many terms name it.
+
+    `of_response` are the predictors that have the response's formula: several, for categories.
+    """
+    formulas = dict.fromkeys(of_response, dataset.formula)
+    formulas |= {Target(name, f"{name}_"): own for name, own in dataset.formula.auxiliary.items()}
+    by_factor: dict[frozenset[str], list[tuple[Target, GroupTerm]]] = {}
+    for target, formula in formulas.items():
+        for term in formula.groups:
+            by_factor.setdefault(frozenset(term.factors), []).append((target, term))
     found = tuple(_learn(dataset, terms, reference_levels) for terms in by_factor.values())
     if (count := sum(len(g.cells) * len(g.columns) for g in found)) > limits.MOST_GROUP_EFFECTS:
         raise WorkbenchError(
@@ -103,7 +135,10 @@ def learn_groupings(dataset: Dataset, reference_levels: Mapping[str, str]) -> tu
     return found
 
 
-def _learn(dataset: Dataset, terms: list[GroupTerm], references: Mapping[str, str]) -> Grouping:
+def _learn(
+    dataset: Dataset, written: list[tuple[Target, GroupTerm]], references: Mapping[str, str]
+) -> Grouping:
+    targets, terms = zip(*written, strict=True)
     labels = {name: dataset.labels(name) for name in terms[0].factors}
     labels = {name: column.recoded(column.used()) for name, column in labels.items()}
     encodings, blocks = [], list[int]()
@@ -119,6 +154,7 @@ def _learn(dataset: Dataset, terms: list[GroupTerm], references: Mapping[str, st
         distinct_rows(np.column_stack([column.codes for column in labels.values()]))[0],
         tuple(encodings),
         tuple(blocks),
+        targets if any(target.prefix for target in targets) else (),
     )
     place, name, columns = dataset.formula.place, grouping.name, grouping.columns
     if len(columns) > limits.MOST_VARYING_COLUMNS:

@@ -3,21 +3,23 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NoReturn
 
 import numpy as np
 
 from workbench.arrays import Array
 from workbench.data.encoding import Encoding
-from workbench.data.grouping import Grouping
+from workbench.data.grouping import MEAN, Grouping, Target
 from workbench.errors import WorkbenchError, suggest
 from workbench.model.auxiliary_formulas import auxiliary_keys, auxiliary_term
 from workbench.model.family import DEFAULT_WIDTH, Auxiliary, Family, ResponseScale
 from workbench.model.formula_priors import COEFFICIENTS, FormulaPriors
-from workbench.model.group_priors import GROUP_COR, GROUP_SD, group_term, prior_keys
+from workbench.model.group_priors import GROUP_COR, GROUP_SD, group_term, prior_keys, sd_keys
 from workbench.model.learned_priors import SMOOTH_SD, LearnedPriors
 from workbench.model.links import IDENTITY, Link
 from workbench.model.spreads import Spreads
+from workbench.model.terms.group import Group
 from workbench.model.variables import Parameter, Variable
 from workbench.priors.prior import (
     Horseshoe,
@@ -100,16 +102,7 @@ class _Assigner:
             self.known,
             self.direct,
             self.means[: self.width].copy() if at_means else None,
-            groups=tuple(
-                group_term(
-                    grouping,
-                    design,
-                    self._group_sd,
-                    self._lkj(),
-                    lambda: self._linked_scale().spread,
-                )
-                for grouping, design in self.groupings
-            ),
+            groups=tuple(self._group(*each) for each in self.groupings),
             formulas={
                 aux.name: auxiliary_term(aux, *own, self._proper_prior, self._scale().spread)
                 for aux in self.family.auxiliary
@@ -118,11 +111,18 @@ class _Assigner:
             hyperparameters=self._hyperparameters(coefficients),
         )
 
+    def _group(self, grouping: Grouping, design: Array) -> Group:
+        def spread(target: Target) -> float:
+            is_mean = target.parameter == MEAN or self.family.categories
+            return self._linked_scale().spread if is_mean else 1.0
+
+        keys = partial(sd_keys, grouping, is_shared=self.family.categories)
+        targets = enumerate(grouping.column_targets)
+        written = [self._sd(keys(j), may_be_flat=not target.prefix) for j, target in targets]
+        return group_term(grouping, design, written, self._lkj(), spread)
+
     def _hyperparameters(self, coefficients: list[Parameter]) -> tuple[Variable, ...]:
-        sds = {name: self._group_sd(name, SMOOTH_SD) for name in self.learned.smooth_keys[1:]}
-        for name, prior in sds.items():
-            if prior:
-                self._require_proper(name if name in self.keys else SMOOTH_SD, prior)
+        sds = {name: self._sd([name, SMOOTH_SD]) for name in self.learned.smooth_keys[1:]}
         is_scaled = sds or any(isinstance(p.prior, HorseshoePrior) for p in coefficients)
         spread = self._linked_scale().spread if is_scaled else 1.0
         return self.learned.variables(sds, self.sds, spread, self.count)
@@ -149,14 +149,16 @@ class _Assigner:
     def _is_group_key(self, target: str) -> bool:
         return target in self.keys and target not in (*self.encoding.terms, *self.encoding.columns)
 
-    def _group_sd(self, name: str, shared: str = GROUP_SD) -> Prior | None:
-        if (target := next(filter(self._is_group_key, (name, shared)), None)) is None:
+    def _sd(self, targets: Sequence[str], *, may_be_flat: bool = False) -> Prior | None:
+        if (target := next(filter(self._is_group_key, targets), None)) is None:
             return None
         prior = self._distribution(target, (0.0, np.inf))
         if prior.noise_power:
             self._refuse(
                 target, "only a coefficient's scale may depend on sigma, not a group's sd."
             )
+        if not may_be_flat:
+            self._require_proper(target, prior)
         return prior
 
     def _lkj(self) -> Lkj | None:
@@ -182,7 +184,8 @@ class _Assigner:
                 f"the model's own parameters. Write I({column}), or rename the column."
             )
         targets = [*self.encoding.terms, *self.encoding.columns, *own]
-        targets += [key for grouping, _ in self.groupings for key in prior_keys(grouping)]
+        for grouping, _ in self.groupings:
+            targets += prior_keys(grouping, is_shared=self.family.categories)
         targets.insert(0, self.family.direct_name if only_intercept else COEFFICIENTS)
         targets = list(dict.fromkeys([*targets, *self.learned.smooth_keys]))
         named = self.spec.hyperparameters
@@ -219,7 +222,7 @@ class _Assigner:
                 continue
             if target not in auxiliary or target in self.encoding.columns:
                 examples = {"p": "Beta(50, 50)", GROUP_COR: "LKJ(2)", GROUP_SD: "HalfNormal(1)"}
-                is_sd = target == SMOOTH_SD or target.startswith("sd(")
+                is_sd = target.endswith((SMOOTH_SD, GROUP_SD)) or target.startswith("sd(")
                 example = examples.get(GROUP_SD if is_sd else target, "Normal(0, 1)")
                 self._refuse(
                     target, f"{value:g} is a number. Give a distribution, such as {example}."

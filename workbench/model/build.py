@@ -20,7 +20,7 @@ from workbench.data.unused import with_unused
 from workbench.errors import WorkbenchError
 from workbench.model.assign_priors import FurtherParts, assign_priors
 from workbench.model.category_fit import correct_category_defaults
-from workbench.model.category_priors import category_arguments
+from workbench.model.category_priors import category_arguments, response_targets
 from workbench.model.censored_spreads import uncensored_spreads
 from workbench.model.corrected_defaults import correct_defaults
 from workbench.model.corrected_group_defaults import correct_group_defaults
@@ -289,7 +289,8 @@ def assemble(
     offsets: tuple[Offset, ...] = ()
     if dataset:
         raw, levels = encoding.raw(dataset), spec.reference_levels
-        groupings = [(each, each.design_of(raw)) for each in learn_groupings(dataset, levels)]
+        learned = learn_groupings(dataset, levels, response_targets(family, summary.categories))
+        groupings = [(each, each.design_of(raw)) for each in learned]
         others = learn_auxiliary_encodings(dataset, levels)
         formulas = {name: (own, own.design(dataset)) for name, own in others.items()}
         offsets = learn_offsets(dataset, dataset.formula)

@@ -2,29 +2,40 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 
 from workbench.data.encoding import Encoding
+from workbench.data.grouping import MEAN, Target
 from workbench.errors import WorkbenchError
 from workbench.model.centred_prior import baselines, centred_rows, has_origin, with_centred_prior
 from workbench.model.cutpoints import CUTPOINTS, GAPS, gaps_between, mirrored
 from workbench.model.family import DEFAULT_WIDTH, Family, ResponseScale
 from workbench.model.formula_priors import COEFFICIENTS, FormulaPriors
+from workbench.model.horseshoe import LOCAL, coefficient_prior, local_scales
 from workbench.model.model import Argument
 from workbench.model.rough_fit import triangle_of
 from workbench.model.rows import Rows
 from workbench.model.spreads import Spreads
 from workbench.model.terms import Predictor
 from workbench.model.terms.linear import Linear
-from workbench.model.variables import Variable
-from workbench.priors.prior import Horseshoe, Prior, WrittenPrior
+from workbench.model.variables import Parameter, Variable
+from workbench.priors.prior import Horseshoe, HorseshoePrior, Prior, WrittenPrior
 from workbench.spec.schema import Spec
 
 # Several cutpoints share this prior, and a strong predictor or a rare category spreads them out.
 _CUTPOINT_WIDTH = 4 * DEFAULT_WIDTH
 
 type Assign = Callable[[Spec], FormulaPriors]
+
+
+def response_targets(family: Family, categories: tuple[str, ...]) -> list[Target]:
+    """The predictors that have the response's formula."""
+    if not categories or family.ordered:
+        return [Target()]
+    later = (aux.name for aux in family.adapted(family.link, categories).auxiliary)
+    return [Target(p, f"{name}_") for p, name in zip((MEAN, *later), categories[1:], strict=True)]
 
 
 def category_arguments(
@@ -49,25 +60,31 @@ def category_arguments(
     if family.ordered:
         level = Prior("Normal", {"mu": 0.0, "sigma": _CUTPOINT_WIDTH})
         return *fitted(_on_the_intercept(spec), level), {GAPS: gaps_between(len(categories) - 1)}
-    for key in (key for key, prior in spec.priors.items() if isinstance(prior, Horseshoe)):
-        raise WorkbenchError(
-            f"{spec.place('priors', key)}: the categorical family takes no horseshoe. To learn one "
-            "scale for the coefficients, write Normal(0, tau), and give tau a prior."
-        )
-    totals, predictors = np.bincount(rows.response.astype(int), rows.counts), []
-    later = [aux.name for aux in family.adapted(family.link, categories).auxiliary]
-    for k, name in enumerate(categories[1:], 1):
+    horseshoes = {key: prior for key, prior in spec.priors.items() if isinstance(prior, Horseshoe)}
+    for first, key in pairwise(horseshoes):
+        if horseshoes[key] != horseshoes[first]:
+            place = spec.place("priors", key)
+            raise WorkbenchError(
+                f"{place}: a model has one horseshoe. Write it as under {first!r}."
+            )
+    totals, predictors = np.bincount(rows.response.astype(int), rows.counts), {}
+    learned, shrunk = dict[str, Variable](), list[str]()
+    for k, target in enumerate(response_targets(family, categories), 1):
         level = Prior(
             "Normal", {"mu": float(np.log(totals[k] / totals[0])), "sigma": DEFAULT_WIDTH * spread}
         )
-        priors, own = fitted(_for_category(spec, name, categories[1:], encoding), level)
-        predictors.append(_named(own, name, later[k - 2] if k > 1 else None))
-    names = [p.name for each in predictors for p in each.terms[0].variables[0].parameters]
+        priors, own = fitted(_for_category(spec, categories[k], categories[1:], encoding), level)
+        predictors[target.parameter] = _named(own, target, shrunk)
+        learned |= {variable.name: variable for variable in priors.hyperparameters}
+    if shrunk:
+        learned[LOCAL] = local_scales(shrunk)
+    names = [p.name for each in predictors.values() for p in each.terms[0].variables[0].parameters]
     for name in (name for name in names if len(set(names)) < len(names) and names.count(name) > 1):
         raise WorkbenchError(
             f"{spec.place('formula')}: two coefficients would be named {name!r}. Rename a column."
         )
-    return priors, predictors[0], dict(zip(later, predictors[1:], strict=True))
+    priors, mean = replace(priors, hyperparameters=tuple(learned.values())), predictors.pop(MEAN)
+    return priors, mean, {**predictors}
 
 
 def _on_the_intercept(spec: Spec) -> dict[str, WrittenPrior]:
@@ -122,12 +139,19 @@ def _with_defaults(
     return replace(variable, parameters=tuple(parameters))
 
 
-def _named(predictor: Predictor, category: str, auxiliary: str | None) -> Predictor:
-    term = predictor.terms[0]
+def _named(predictor: Predictor, target: Target, shrunk: list[str]) -> Predictor:
+    """`shrunk` gains the coefficients that are under the horseshoe, which the categories share."""
+    term, auxiliary = predictor.terms[0], target.parameter
     assert isinstance(term, Linear)
-    parameters = tuple(
-        replace(p, name=f"{category}_{p.name}") for p in term.coefficients.parameters
-    )
+
+    def renamed(parameter: Parameter) -> Parameter:
+        parameter = replace(parameter, name=target.prefix + parameter.name)
+        if not isinstance(parameter.prior, HorseshoePrior):
+            return parameter
+        shrunk.append(parameter.name)
+        return replace(parameter, prior=coefficient_prior(len(shrunk) - 1))
+
+    parameters = tuple(map(renamed, term.coefficients.parameters))
     prefix = f"{auxiliary}_" if auxiliary else ""
     variable = replace(
         term.coefficients,

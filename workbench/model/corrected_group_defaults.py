@@ -31,7 +31,7 @@ _FAR_BELOW_ERRORS = 3.0
 def correct_group_defaults(model: Model) -> Model:
     model = _widened_to_errors(model)
     for term in model.groups:
-        if any(variable.parameters[0].is_default for variable in term.variables):
+        if term.mean_width and any(v.parameters[0].is_default for v in term.variables):
             with np.errstate(all="ignore"):
                 if rough := _rough_covariance(model, term):
                     model = model.with_variables(_corrected(term, *rough))
@@ -70,7 +70,7 @@ def _widened_to_errors(model: Model) -> Model:
 
 def _corrected(term: Group, covariance: Array, reliability: Array) -> Iterator[Variable]:
     sds, count = np.sqrt(np.diag(covariance)), len(term.levels) - 1
-    for variable, sd, share in zip(term.sds, sds, reliability, strict=True):
+    for variable, sd, share in zip(term.sds, sds, reliability, strict=False):
         if variable.parameters[0].is_default and (prior := variable.parameters[0].prior):
             ratio, error = sd * prior.arguments["lam"], 1 / (share * math.sqrt(2 * count))
             is_moved = ratio * error > _ROUGH_MOVE or ratio > _FAR_ABOVE
@@ -82,7 +82,7 @@ def _corrected(term: Group, covariance: Array, reliability: Array) -> Iterator[V
     errors = (1 - seen**2) / ((1 - r**2) * dimming * math.sqrt(count))
     is_clear = np.abs(np.arctanh(seen)) * math.sqrt(max(count - 2, 0)) > _CLEAR
     is_moved = is_clear & (2 * np.abs(r) * errors > _ROUGH_MOVE)
-    blocks = {term.grouping.block_of(i) for i, j in term.vine if is_moved[i, j]}
+    blocks = {term.grouping.block_of(i) for i, j in term.vine if i < len(sds) and is_moved[i, j]}
     for (i, j), variable in term.vine.items():
         if variable.parameters[0].is_default and term.grouping.block_of(i) in blocks:
             yield _with_prior(variable, vine_prior(Lkj(1.0), term.grouping, i, j))
@@ -99,7 +99,7 @@ def _rough_covariance(model: Model, term: Group) -> tuple[Array, Array] | None:
     """
     from scipy.sparse import csr_array
 
-    rng, width = np.random.default_rng(0), len(term.columns)
+    rng, width = np.random.default_rng(0), term.mean_width
     chosen = rng.permutation(len(term.levels)) < _MOST_LEVELS
     rows = model.rows.take(chosen[term.codes(model.rows.encoded[term.name])]).sample(
         _MOST_ROWS, rng
@@ -112,7 +112,7 @@ def _rough_covariance(model: Model, term: Group) -> tuple[Array, Array] | None:
     values |= {GAPS: values[GAPS] / 10} if model.gaps else {}  # as the working response has them
     design, offset = linearised(plain, rows, values)
     x = linalg.orth(design / np.linalg.norm(design, axis=0).clip(1e-300)) * math.sqrt(len(y))
-    z = rows.encoded[term.name][:, 1:]
+    z = rows.encoded[term.name][:, 1 : 1 + width]
     units = np.sqrt(np.mean(z**2, axis=0)).clip(1e-300)
     z, members = z / units, csr_array((np.ones(len(y)), (codes, np.arange(len(y)))))
     is_linear = model.mean.link is IDENTITY and model.family.link is IDENTITY

@@ -7,11 +7,13 @@ from itertools import combinations
 import numpy as np
 
 from workbench.arrays import Array
+from workbench.data.grouping import MEAN
 from workbench.errors import WorkbenchError
 from workbench.model.group_propriety import require_group_posterior
 from workbench.model.model import Model
 from workbench.model.terms import Predictor
 from workbench.model.terms.group import Group
+from workbench.model.terms.linear import Linear
 from workbench.model.variables import Variable
 from workbench.spec.expressions import names_in, quote_name
 from workbench.spec.formula import parse_factor
@@ -60,26 +62,37 @@ def _has_noise(model: Model) -> bool:
 
 
 def _problems(model: Model, term: Group) -> Iterator[str]:
-    name, levels, codes = term.factor_name, term.levels, _codes(model, term)
+    name, levels = term.factor_name, term.levels
     if len(levels) < 2:
         yield (
             f"{name!r} has only one level, {levels[0]!r}, in the rows used, so there is no "
             "variation between groups to learn. Remove its term."
         )
-    if _has_noise(model) and len(levels) == model.row_count:
+    if _has_noise(model) and term.mean_width and len(levels) == model.row_count:
         yield (
             f"{name!r} has a level for every row, so its effects cannot be told from the noise. "
             "Remove its term or, if each row's error is known, give that column as `se`."
         )
-    if "Intercept" not in term.columns:
-        return
-    for slope in _constant_slopes(model, term):
+    with_intercept = (target for target, own in term.grouping.parts if own.has_intercept)
+    for target in dict.fromkeys(with_intercept):
+        yield from _redundancies(model, term, target.parameter)
+
+
+def _redundancies(model: Model, term: Group, parameter: str) -> Iterator[str]:
+    """What repeats the intercept that varies in this parameter's predictor."""
+    name, codes, linear = (
+        term.factor_name,
+        _codes(model, term),
+        model.predictors[parameter].terms[0],
+    )
+    assert isinstance(linear, Linear)
+    for slope in _constant_slopes(model, term, parameter):
         yield (
             f"{slope} never varies within a level of {name!r}, so no group has a slope of its own "
             f"to learn. Take it out of the group term, and keep it outside, as in {slope} + "
             f"(1 | {name})."
         )
-    for block in model.encoding.blocks if term.name in (t.name for t in model.mean.terms) else ():
+    for block in linear.encoding.blocks:
         if any(factor.levels is None for factor in block):
             continue
         fixed = [names_in(parse_factor(factor.source))[0] for factor in block]
@@ -96,11 +109,11 @@ def _problems(model: Model, term: Group) -> Iterator[str]:
             )
 
 
-def _constant_slopes(model: Model, term: Group) -> Iterator[str]:
+def _constant_slopes(model: Model, term: Group, parameter: str = MEAN) -> Iterator[str]:
     """The varying terms, as written, that have one value in each level."""
     design, codes, start = model.rows.encoded[term.name][:, 1:], _codes(model, term), 0
-    for encoding in term.grouping.encodings:
-        for label, columns in encoding.terms.items():
+    for target, encoding in term.grouping.parts:
+        for label, columns in encoding.terms.items() if target.parameter == parameter else ():
             if label != "Intercept" and _is_decided_by(design[:, np.add(columns, start)], codes):
                 yield label
         start += len(encoding.columns)
@@ -120,9 +133,9 @@ def _warnings(model: Model, term: Group) -> Iterator[str]:
             f"{name!r} has a level for every row, and one outcome says little of how much levels "
             "vary. So its sd comes from the prior, and inflates the coefficients. Remove its term."
         )
-    if _has_noise(model) and count * len(term.columns) >= model.row_count:
+    if _has_noise(model) and count * term.mean_width >= model.row_count:
         yield (
-            f"{name!r} has {count * len(term.columns):,} effects and there are {model.row_count:,} "
+            f"{name!r} has {count * term.mean_width:,} effects and there are {model.row_count:,} "
             "rows, so their sds are hard to tell from the noise, and lean on the priors. Let fewer "
             "slopes vary."
         )

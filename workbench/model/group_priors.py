@@ -1,11 +1,11 @@
 """The variables of a group term, each with its written or default prior."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from workbench.arrays import Array
-from workbench.data.grouping import Grouping
+from workbench.data.grouping import Grouping, Target
 from workbench.model.family import exponential_with_mean
 from workbench.model.terms.group import Group
 from workbench.model.variables import Parameter, Variable
@@ -19,40 +19,46 @@ _STANDARD_NORMAL = Prior("Normal", {"mu": 0.0, "sigma": 1.0})
 _FAR_ORIGIN = 3.0
 
 
-def prior_keys(grouping: Grouping) -> list[str]:
-    sds = [grouping.entry_name((i, i)) for i in range(len(grouping.columns))]
-    return [GROUP_SD, *sds, *[GROUP_COR] * (max(grouping.blocks) > 1)]
+def sd_keys(grouping: Grouping, column: int, *, is_shared: bool = False) -> list[str]:
+    """Those that can give an sd its prior, its own first. Categories share the plain ones."""
+    name, prefix = grouping.entry_name((column, column)), grouping.column_targets[column].prefix
+    return [name, prefix + GROUP_SD, *[name.replace(prefix, "", 1), GROUP_SD] * is_shared]
+
+
+def prior_keys(grouping: Grouping, *, is_shared: bool = False) -> list[str]:
+    each = (sd_keys(grouping, i, is_shared=is_shared) for i in range(len(grouping.columns)))
+    return [*(key for keys in each for key in keys), *[GROUP_COR] * (max(grouping.blocks) > 1)]
 
 
 def group_term(
     grouping: Grouping,
     design: Array,
-    written_sd: Callable[[str], Prior | None],
+    written: Sequence[Prior | None],
     written_lkj: Lkj | None,
-    spread: Callable[[], float],
+    spread: Callable[[Target], float],
 ) -> Group:
-    """`design` holds the varying columns, and `spread` gives the response's on the link's scale."""
+    """`design` and `written` are by column, and `spread` gives a predictor's on its own scale."""
     means, sds = design.mean(axis=0), design.std(axis=0, ddof=min(1, len(design) - 1))
     is_constant = np.ptp(design, axis=0) == 0
     units = np.where(is_constant, np.where(means == 0, 1, np.abs(means)), sds)
-    written = [written_sd(grouping.entry_name((i, i))) for i in range(len(units))]
-    first = grouping.spans[0]
-    is_far = (np.abs(means) > _FAR_ORIGIN * units) & np.isin(np.arange(len(units)), first)
-    is_free = written_lkj is None and written[0] is None
-    is_centred = is_free and grouping.encodings[0].has_intercept and is_far.any()
-    parameters = []
+    centres, parameters = np.zeros(len(units)), []
+    for target, encoding in dict(reversed(grouping.parts)).items():  # each predictor's first term
+        first = grouping.block_of(grouping.columns_of(target.parameter).start)
+        if encoding.has_intercept and written_lkj is None and written[first[0]] is None:
+            centres[first] = (means * (np.abs(means) > _FAR_ORIGIN * units))[first]
     for i, j in grouping.entries:
         name = grouping.entry_name((i, j))
         if i == j:
-            prior = written[i] or exponential_with_mean(spread() / float(units[i]))
-            name += " at the means" if is_centred and i == 0 else ""
+            block, target = grouping.block_of(i), grouping.column_targets[i]
+            prior = written[i] or exponential_with_mean(spread(target) / float(units[i]))
+            name += " at the means" if i == block[0] and centres[block].any() else ""
             parameters.append(Parameter(name, prior, is_default=written[i] is None))
         else:
             prior = vine_prior(written_lkj or _DEFAULT_LKJ, grouping, i, j)
             parameters.append(Parameter(f"vine_{name}", prior, is_default=written_lkj is None))
     scales = (Variable.scalar(parameter, "group_scale") for parameter in parameters)
-    centres = means * is_far if is_centred else None
-    return Group(f"({grouping.name})", (*scales, latent_of(grouping)), grouping, centres)
+    variables = (*scales, latent_of(grouping))
+    return Group(f"({grouping.name})", variables, grouping, centres if centres.any() else None)
 
 
 def vine_prior(lkj: Lkj, grouping: Grouping, i: int, j: int) -> Prior:
@@ -81,8 +87,6 @@ def described_group_priors(term: Group) -> dict[str, str]:
     described, lkj = {}, lkj_of(term)
     for variable, (_, j) in zip(term.variables, term.grouping.entries, strict=False):
         text = str(lkj.get(variable.name, variable.parameters[0].prior))
-        is_moved = term.centres is not None and j == 0
-        described[term.reported_names[variable.name]] = (
-            text + " at the predictors' means" * is_moved
-        )
+        text += " at the predictors' means" * term.is_centred(j)
+        described[term.reported_names[variable.name]] = text
     return described

@@ -7,21 +7,24 @@ import numpy as np
 from workbench.arrays import Array, random_stream
 from workbench.errors import WorkbenchError
 from workbench.model.identifiability import VANISH_AT_ZERO
-from workbench.model.links import IDENTITY
+from workbench.model.links import IDENTITY, LOG
 from workbench.model.model import Model
 from workbench.model.rows import Rows
 from workbench.model.terms.group import Group
 from workbench.model.terms.linear import Linear
+from workbench.model.terms.offset import total_offset
 from workbench.model.variables import Variable
 
 _GLANCE_ROWS = 2_000
 _EXACT = 1e-9  # of the response's spread
 _MOST_STEPS = 300
+_DISPERSIONS = ("sigma", "alpha", "kappa")
 
 
 def require_group_posterior(model: Model, place: Callable[..., str]) -> None:
-    terms = [term for term in model.mean.terms if isinstance(term, Group)]
-    for term in terms:
+    terms = [term for term in model.groups if term.mean_width]
+    for term in model.groups:
+        _require_scatter(model, term, place)
         for j, sd in enumerate(term.sds):
             if (prior := sd.parameters[0].prior) and not prior.kind.proper:
                 _require_enough_levels(model, term, j, place)
@@ -35,6 +38,32 @@ def require_group_posterior(model: Model, place: Callable[..., str]) -> None:
             "each group, keep one row of each and remove the group term. Otherwise give sigma as a "
             "number under priors."
         )
+
+
+def _require_scatter(model: Model, term: Group, place: Callable[..., str]) -> None:
+    """A level that is fitted exactly gains more from a vanishing noise than an sd's prior costs."""
+    name = next((p for p in _DISPERSIONS if term.grouping.columns_of(p).stop), None)
+    if name is None or model.family.discrete:
+        return
+    rows, link = model.rows, LOG if model.family.direct_is_linked else model.mean.link
+    with np.errstate(all="ignore"):
+        y = link.apply(rows.response) - total_offset(model.mean, rows.encoded)
+    own = (rows.encoded[t.name][:, 1 : 1 + t.mean_width] for t in model.groups)
+    design, codes = np.hstack([rows.design, *own]), term.codes(rows.encoded[term.name])
+    seen = np.flatnonzero(np.isfinite(y) & (rows.censoring is None or rows.censoring == 0))
+    seen = seen[np.argsort(codes[seen], kind="stable")]
+    for which in np.split(seen, np.flatnonzero(np.diff(codes[seen])) + 1):
+        solution, _, rank, _ = np.linalg.lstsq(design[which], y[which])
+        misses = np.abs(design[which] @ solution - y[which])
+        if rows.counts[which].sum() >= rank + 1 and np.all(
+            misses <= 1e-12 * np.abs(y[which]).max()
+        ):
+            raise WorkbenchError(
+                f"{place('formula')}: the rows where {term.factor_name} is "
+                f"{term.levels[codes[which[0]]]!r} can be fitted exactly, as when values tie. "
+                f"With its own {name} that level would have no noise, so there is no posterior. "
+                f"Leave it out with `subset`, or take the group term out of the formula for {name}."
+            )
 
 
 def _fixed_columns(model: Model, rows: Rows, *, only_flat: bool = False) -> Array:

@@ -21,6 +21,12 @@ def coefficient_prior(index: int) -> HorseshoePrior:
     return HorseshoePrior("Normal", {"mu": 0.0, "sigma": 1.0}, parents, index)
 
 
+def local_scales(names: Sequence[str]) -> Variable:
+    each = Prior("HalfCauchy", {"beta": 1.0})
+    local = tuple(Parameter(f"{LOCAL}[{name}]", each) for name in names)
+    return Variable(LOCAL, local, "latent", {"horseshoe_coefficient": tuple(names)})
+
+
 def horseshoe_variables(
     written: Horseshoe, names: Sequence[str], sds: Array, spread: float, rows: float, place: str
 ) -> tuple[Variable, ...]:
@@ -37,11 +43,9 @@ def horseshoe_variables(
     slab, shape = written.slab_scale or DEFAULT_WIDTH * spread / np.median(sds), written.slab_df / 2
     on_scale = Parameter(GLOBAL, Prior("HalfCauchy", {"beta": scale}), not written.global_scale)
     on_slab = Prior("InverseGamma", {"alpha": shape, "beta": float(shape * slab**2)})
-    each = Prior("HalfCauchy", {"beta": 1.0})
-    local = tuple(Parameter(f"{LOCAL}[{name}]", each) for name in names)
     return (
         Variable.scalar(on_scale, "hyperparameter"),
-        Variable(LOCAL, local, "latent", {"horseshoe_coefficient": tuple(names)}),
+        local_scales(names),
         Variable.scalar(Parameter(SLAB, on_slab, not written.slab_scale), "latent"),
     )
 

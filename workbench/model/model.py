@@ -11,10 +11,12 @@ from graphlib import TopologicalSorter
 from typing import Any, Self
 
 import numpy as np
+from scipy import linalg
 
 from workbench.arrays import Array
 from workbench.data.dataset import DataSummary
 from workbench.data.encoding import Encoding
+from workbench.data.grouping import MEAN
 from workbench.data.training import Input
 from workbench.formatting import format_number
 from workbench.model.cutpoints import CUTPOINTS, GAPS, cutpoint_names, cutpoint_prior
@@ -65,8 +67,7 @@ class Model:
 
     @cached_property
     def terms(self) -> tuple[Term, ...]:
-        others = (value for value in self.auxiliary.values() if isinstance(value, Predictor))
-        return tuple(term for predictor in (self.mean, *others) for term in predictor.terms)
+        return tuple(term for predictor in self.predictors.values() for term in predictor.terms)
 
     @cached_property
     def inputs(self) -> dict[str, Input]:
@@ -80,6 +81,37 @@ class Model:
     @cached_property
     def groups(self) -> tuple[Group, ...]:
         return tuple(term for term in self.terms if isinstance(term, Group))
+
+    @cached_property
+    def predictors(self) -> dict[str, Predictor]:
+        """By parameter, with the mean's first."""
+        others = {k: v for k, v in self.auxiliary.items() if isinstance(v, Predictor)}
+        return {MEAN: self.mean, **others}
+
+    @cached_property
+    def coupled(self) -> tuple[str, ...]:
+        """The predictors in which a hierarchy's solvers expand the likelihood.
+
+        That is the mean's alone, unless group effects or categories call for them all.
+        """
+        if self.family.categories or any(term.grouping.targets for term in self.groups):
+            return tuple(name for name, each in self.predictors.items() if each.terms[0].variables)
+        return (MEAN,)
+
+    @cached_property
+    def coupled_count(self) -> int:
+        """How many coefficients those have. They are the first in theta."""
+        return sum(len(self.predictors[p].terms[0].variables[0].parameters) for p in self.coupled)
+
+    def coupled_design(self) -> Array:
+        """Of those coefficients, as (coupled, rows, coefficients)."""
+        designs = [self.rows.encoded[self.predictors[p].terms[0].name] for p in self.coupled]
+        whole = linalg.block_diag(*designs) if len(designs) > 1 else designs[0]
+        return whole.reshape(len(designs), len(self.rows), -1)
+
+    def targets_of(self, term: Group) -> list[int]:
+        """For each of its columns, the place among `coupled` of the predictor that it adds to."""
+        return [self.coupled.index(target.parameter) for target in term.grouping.column_targets]
 
     @property
     def is_thinned(self) -> bool:
@@ -199,16 +231,46 @@ class Model:
                 values["sigma"] = np.sqrt(values["sigma2"])
         return values
 
+    def total(
+        self, parameter: str, values: NamedDraws, rows: Covariates, *, with_groups: bool = True
+    ) -> Array:
+        """The sum of a predictor's terms, on its link's scale."""
+        own = (t for t in self.predictors[parameter].terms if not isinstance(t, Group))
+        parts = [term.evaluate(values, rows.encoded[term.name]) for term in own]
+        for term in self.groups if with_groups else ():
+            if term.grouping.columns_of(parameter).stop:
+                parts.append(term.evaluate(values, rows.encoded[term.name], parameter))
+        return sum(parts[1:], parts[0])
+
+    def totals(self, values: NamedDraws, rows: Covariates, *, with_groups: bool = True) -> Array:
+        """Of the `coupled` predictors, as (..., coupled, rows)."""
+        each = [self.total(name, values, rows, with_groups=with_groups) for name in self.coupled]
+        return np.stack(np.broadcast_arrays(*each), axis=-2) if each[1:] else each[0][..., None, :]
+
     def predict(
         self, values: NamedDraws, rows: Covariates, total: Array | None = None
     ) -> ResponseDistribution:
         """The response's distribution at each draw and row. `total` replaces the mean's terms."""
-        eta = self.mean.evaluate(values, rows.encoded) if total is None else total
-        eta = self.mean.link.to(self.family.link, eta)
+        return self._predict(values, rows, {} if total is None else {MEAN: total})
+
+    def predict_at(
+        self, values: NamedDraws, rows: Covariates, totals: Array
+    ) -> ResponseDistribution:
+        """With these in place of `totals`."""
+        given = {name: totals[..., k, :] for k, name in enumerate(self.coupled)}
+        return self._predict(values, rows, given)
+
+    def _predict(
+        self, values: NamedDraws, rows: Covariates, given: Mapping[str, Array]
+    ) -> ResponseDistribution:
+        totals = {
+            p: given[p] if p in given else self.total(p, values, rows) for p in self.predictors
+        }
+        eta = self.mean.link.to(self.family.link, totals[MEAN])
         auxiliary: dict[str, Any] = dict(self.known)
         for name, argument in self.auxiliary.items():
             if isinstance(argument, Predictor):
-                auxiliary[name] = argument.link.invert(argument.evaluate(values, rows.encoded))
+                auxiliary[name] = argument.link.invert(totals[name])
             elif isinstance(argument, Variable):
                 auxiliary[name] = values[name] if argument.dims else values[name][..., None]
         return ResponseDistribution(self.family, eta, rows.size, auxiliary)
@@ -227,8 +289,11 @@ class Model:
         self, values: NamedDraws, rows: Rows, total: Array | None = None
     ) -> Array:
         """Each row's part of the log joint density, with arguments as for `predict`."""
-        each = self.predict(values, rows, total).log_probability(rows.response, rows.censoring)
-        return each if rows.weights is None else each * rows.weights
+        return _counted(self.predict(values, rows, total), rows)
+
+    def log_likelihood_of(self, values: NamedDraws, rows: Rows, totals: Array) -> Array:
+        """The same, with arguments as for `predict_at`."""
+        return _counted(self.predict_at(values, rows, totals), rows)
 
     def described_priors(self) -> dict[str, str]:
         """Every prior in words, the defaults included, and the values that are known."""
@@ -320,3 +385,8 @@ class Model:
             auxiliary={name: changed(argument) for name, argument in self.auxiliary.items()},
             hyperparameters=swapped(self.hyperparameters),
         )
+
+
+def _counted(law: ResponseDistribution, rows: Rows) -> Array:
+    each = law.log_probability(rows.response, rows.censoring)
+    return each if rows.weights is None else each * rows.weights

@@ -96,10 +96,11 @@ def _require_categories(spec: Spec, family: Family, formula: Formula) -> None:
         raise WorkbenchError(
             f"{place}: the cutpoints already take the intercept's place. Remove the 0 or -1."
         )
-    elif not family.ordered and (formula.groups or formula.offsets):
+    elif not family.ordered and formula.offsets:
         raise WorkbenchError(
-            f"{place}: the categorical family takes no group terms or offsets. Use the column as a "
-            "predictor, or `family: cumulative` if the categories have an order."
+            f"{place}: an offset adds to one predictor, and the categorical family has one for "
+            "each category. Use the column as a predictor, or `family: cumulative` if the "
+            "categories have an order."
         )
 
 

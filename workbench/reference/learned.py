@@ -20,7 +20,7 @@ class LearnedNormals:
 
     def __init__(self, model: Model) -> None:
         alike: dict[str, list[int]] = {}
-        for j, parameter in enumerate(model.variables[0].parameters):
+        for j, parameter in enumerate(model.parameters[: model.coupled_count]):
             prior = parameter.prior
             if prior and is_learned(parameter) and prior.location is not None and prior.kind.scale:
                 alike.setdefault(str(prior), []).extend([j] * math.isinf(prior.support[0]))
@@ -47,7 +47,7 @@ class LearnedNormals:
 
 def under_horseshoe(model: Model) -> Array:
     """The coefficients' places, in the order of their local scales."""
-    priors = (parameter.prior for parameter in model.variables[0].parameters)
+    priors = (parameter.prior for parameter in model.parameters[: model.coupled_count])
     return np.flatnonzero([isinstance(prior, HorseshoePrior) for prior in priors])
 
 

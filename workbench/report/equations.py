@@ -7,6 +7,7 @@ from itertools import groupby
 from markupsafe import Markup, escape
 
 from workbench.analyses.parameters import known_errors
+from workbench.data.grouping import MEAN
 from workbench.formatting import counted, format_number, typeset
 from workbench.model.cutpoints import cutpoint_prior
 from workbench.model.group_priors import lkj_of
@@ -103,7 +104,7 @@ def _of_categories(model: Model) -> list[Equation]:
             Equation(eta, "=", _sum(model, model.mean) or escape("0")),
         ]
     left = Markup("log(P({0} = <i>k</i>) / P({0} = {1}))").format(y, breakable(names[0]))
-    return [Equation(left, "=", _products(model), "with each category k's own β, ")]
+    return [Equation(left, "=", _sum(model, model.mean), "with each category k's own terms, ")]
 
 
 def _of_numbers(model: Model) -> list[Equation]:
@@ -139,6 +140,9 @@ def _effect(model: Model, term: Group, column: int, level: Markup) -> Markup:
     number = f"{column + (not term.grouping.encodings[0].has_intercept)}, " * (
         len(term.columns) > 1
     )
+    if model.family.categories and not model.gaps:
+        count = term.grouping.columns_of(MEAN).stop
+        number = _variable("k") + f", {column % count}" * (count > 1) + ", "
     return _variable(_EFFECT_LETTERS[position % len(_EFFECT_LETTERS)], number + level)
 
 
@@ -151,12 +155,17 @@ def _populations(model: Model, term: Group) -> list[Equation]:
         if len(span) > 1:
             left, right = Markup("({})").format(left), Markup("MvNormal(0, Σ)")
         covariance = "; Σ has the sds and correlations below" * (len(span) > 1)
+        if model.family.categories and not model.gaps:
+            covariance += f"; k is {term.grouping.column_targets[span[0]].prefix[:-1]}"
         lines.append(Equation(left, "∼", right, note + covariance))
     return lines
 
 
 def _sum(model: Model, predictor: Predictor) -> Markup:
-    return Markup(" + ").join(filter(None, (_term(model, predictor, t) for t in predictor.terms)))
+    parameter = next(name for name, each in model.predictors.items() if each is predictor)
+    parts = [_term(model, predictor, t) for t in predictor.terms if not isinstance(t, Group)]
+    parts += [_group_part(model, term, parameter) for term in model.groups]
+    return Markup(" + ").join(filter(None, parts))
 
 
 def _term(model: Model, predictor: Predictor, term: Term) -> Markup:
@@ -171,14 +180,17 @@ def _term(model: Model, predictor: Predictor, term: Term) -> Markup:
             for p, name in pairs
         ]
         return Markup(" + ").join(products[:_MOST_TERMS] + ["…"] * (len(products) > _MOST_TERMS))
-    if not isinstance(term, Group):
-        return _column(term.source if isinstance(term, Offset) else term.name)
+    return _column(term.source if isinstance(term, Offset) else term.name)
+
+
+def _group_part(model: Model, term: Group, parameter: str) -> Markup:
+    names = [name for encoding in term.grouping.encodings for name in encoding.columns]
     level = Markup("{}[<i>i</i>]").format(breakable(term.factor_name))
     return Markup(" + ").join(
         Markup('<span class="term">{}{}</span>').format(
             _effect(model, term, j, level), "" if name == "Intercept" else " " + _column(name)
         )
-        for j, name in enumerate(term.columns)
+        for j, name in list(enumerate(names))[term.grouping.columns_of(parameter)]
     )
 
 

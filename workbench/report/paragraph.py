@@ -112,8 +112,11 @@ def _model(run: Run) -> str:
 
 
 def _group(term: Group) -> str:
-    names = ["the intercept" if c == "Intercept" else f"the slope of {c}" for c in term.columns]
+    of_mean, others = term.columns[: term.mean_width], term.columns[term.mean_width :]
+    names = ["the intercept" if c == "Intercept" else f"the slope of {c}" for c in of_mean]
+    names += others
     kind = "correlated " if term.vine else "independent " * (len(names) > 1)
+    kind = "partly correlated " if term.vine and len(term.grouping.blocks) > 1 else kind
     return (
         f"We let {listed(names)} vary over the {len(term.levels):,} levels of {term.factor_name}, "
         f"with {kind}Normal effects."

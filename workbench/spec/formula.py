@@ -75,17 +75,22 @@ class Formula:
     @property
     def every_factor(self) -> tuple[Expression, ...]:
         """With the responses, the offsets, and the factors of the `parts`."""
-        others = (factor for part in self.parts for factor in part.every_factor)
+        others = (factor for part in self.parts for factor in (*part.factors, *part.offsets))
         return (*self.responses, *self.factors, *self.offsets, *others)
+
+    @property
+    def every_group(self) -> tuple[GroupTerm, ...]:
+        """With those of the other parameters' formulas."""
+        return (*self.groups, *(g for other in self.auxiliary.values() for g in other.groups))
 
     @property
     def parts(self) -> tuple[Formula, ...]:
         """What varies by each group, and the formulas of the other parameters."""
-        return (*(group.varying for group in self.groups), *self.auxiliary.values())
+        return (*(group.varying for group in self.every_group), *self.auxiliary.values())
 
     @property
     def grouping_columns(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(name for group in self.groups for name in group.factors))
+        return tuple(dict.fromkeys(name for group in self.every_group for name in group.factors))
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -206,7 +211,7 @@ class _FormulaParser(Parser):
         for response in responses:
             grouped = (
                 (response,) in group.varying.terms or str(response) in group.factors
-                for group in groups
+                for group in chain(groups, *(other.groups for other in auxiliary.values()))
             )
             in_others = ((response,) in other.terms for other in auxiliary.values())
             if (response,) in terms or any(grouped) or any(in_others):
@@ -221,7 +226,7 @@ class _FormulaParser(Parser):
             raise self.error("the formula has no intercept and no terms. Write ~ 1, or add a term.")
         text = self.text
         if self._has_dot and not open_ended:
-            right = " + ".join([self._source(terms, offsets), *(group.source for group in groups)])
+            right = self._source(terms, offsets, groups)
             text = " + ".join(response.source for response in responses) + " ~ " + right
             text = "; ".join([text, *map(str, auxiliary.values())])
         parts = terms, self._has_intercept, open_ended, groups, offsets, auxiliary
@@ -241,15 +246,11 @@ class _FormulaParser(Parser):
             terms, offsets = self._expanded(self._sum()), tuple(self._offsets)
             if name in found:
                 raise self.error(f"{name} has two formulas. Keep one.")
-            if self._groups:
-                raise self.error(
-                    f"only the response's formula can have group terms, and that of {name} has "
-                    f"{self._groups[0].source}. Write C({self._groups[0].factors[0]}) instead."
-                )
             if self._has_dot or not (terms or self._has_intercept):
                 raise self.error(f"name the terms of {name}, as in {name} ~ x.")
-            text = f"{name} ~ {self._source(terms, offsets)}"
-            found[name] = Formula(text, self.place, (), terms, self._has_intercept, offsets=offsets)
+            text = f"{name} ~ {self._source(terms, offsets, self._groups)}"
+            parts = terms, self._has_intercept, False, tuple(self._groups), offsets
+            found[name] = Formula(text, self.place, (), *parts)
         self._has_intercept, self._has_dot = outer
         return found
 
@@ -278,10 +279,16 @@ class _FormulaParser(Parser):
                 )
         return terms
 
-    def _source(self, terms: Sequence[Term], offsets: Sequence[Expression] = ()) -> str:
+    def _source(
+        self,
+        terms: Sequence[Term],
+        offsets: Sequence[Expression] = (),
+        groups: Sequence[GroupTerm] = (),
+    ) -> str:
         sources = [":".join(factor.source for factor in term) for term in terms]
         sources += [f"offset({offset.parts[0].source})" for offset in offsets]
-        return " + ".join(sources if self._has_intercept else ["0", *sources]) or "1"
+        fixed = " + ".join(sources if self._has_intercept else ["0", *sources]) or "1"
+        return " + ".join([fixed, *(group.source for group in groups)])
 
     def _is_at_group_term(self) -> bool:
         depth = 0

@@ -12,7 +12,7 @@ from workbench.analyses.comparison.surrogate import Surrogate
 from workbench.data.bases import Basis
 from workbench.data.dataset import DataSummary
 from workbench.data.encoding import Encoding, Factor
-from workbench.data.grouping import Grouping
+from workbench.data.grouping import Grouping, Target
 from workbench.data.training import Input
 from workbench.fits.estimates import Draws, Lattice, Point, SimulatedDraws
 from workbench.fits.fit import Fit, Reference
@@ -119,7 +119,12 @@ _GROUP = record(
     Group,
     **_EVERY_TERM,
     grouping=record(
-        Grouping, factors=dict_of(_TUPLE), cells=ARRAY, encodings=tuple_of(_ENCODING), blocks=_TUPLE
+        Grouping,
+        factors=dict_of(_TUPLE),
+        cells=ARRAY,
+        encodings=tuple_of(_ENCODING),
+        blocks=_TUPLE,
+        targets=tuple_of(record(Target, parameter=PLAIN, prefix=PLAIN)),
     ),
     centres=optional(ARRAY),
 )

@@ -18,6 +18,7 @@ from workbench.model.model import Model
 from workbench.model.rows import Rows
 from workbench.model.terms.group import Group
 from workbench.model.variables import NamedDraws
+from workbench.reference.multilevel.levels import Quadratics
 
 _POINTS = {1: 21, 2: 9, 3: 5}  # of Gauss-Hermite on each axis, by the number of axes
 _RANDOM_PAIRS = 50  # with more axes
@@ -103,7 +104,7 @@ class Integrator:
 
 
 class _Block:
-    """Rows whose predictor is `base + loadings @ z`, for standard Normal z, at each draw."""
+    """Rows whose `Model.totals` are `base + loadings @ z`, for standard Normal z, at each draw."""
 
     def __init__(
         self,
@@ -114,21 +115,22 @@ class _Block:
         rng: np.random.Generator,
     ) -> None:
         self.model, self.values, self.rows, self.rng = model, values, rows, rng
-        total = model.mean.evaluate(values, rows.encoded)
+        total = model.totals(values, rows)
         loadings, drawn = [np.empty((*total.shape, 0))], [np.empty((len(total), 0))]
         for term, levels in own:
             encoded = rows.encoded[term.name]
-            each = encoded[:, 1:] @ term.factor(values)
+            adds_to = np.eye(len(model.coupled))[:, None, model.targets_of(term)]
+            each = (encoded[:, 1:] @ term.factor(values))[:, None] * adds_to
             loadings += [each * (term.codes(encoded) == level)[:, None] for level in levels]
             drawn += [values[term.latent.name][:, level] for level in levels]
-        self.loadings, self.drawn = np.concatenate(loadings, axis=2), np.hstack(drawn)
-        self.base = total - np.matvec(self.loadings, self.drawn)
+        self.loadings, self.drawn = np.concatenate(loadings, axis=-1), np.hstack(drawn)
+        self.base = total - np.matvec(self.loadings, self.drawn[:, None])
 
     def _total(self, z: Array) -> Array:
-        return self.base + np.matvec(self.loadings, z)
+        return self.base + np.matvec(self.loadings, z[:, None])
 
     def _each(self, total: Array) -> Array:
-        return self.model.log_likelihood_at(self.values, self.rows, total)
+        return self.model.log_likelihood_of(self.values, self.rows, total)
 
     def _height(self, z: Array, count: int) -> Array:
         found = self._each(self._total(z))[..., :count].sum(axis=-1) - np.sum(z * z, axis=-1) / 2
@@ -136,25 +138,27 @@ class _Block:
 
     def _mode(self, count: int) -> tuple[Array, Array, bool]:
         """By Newton's method: the mode, its precision, and whether the density is Normal."""
-        z, loadings, first = self.drawn, self.loadings[:, :count], np.empty(0)
-        h = _DIFFERENCE * np.linalg.norm(self.loadings, axis=2)
-        h[h == 0] = 1
+        z, loadings, first = self.drawn, self.loadings[:, :, :count], np.empty(0)
+        h = _DIFFERENCE * np.linalg.norm(self.loadings, axis=-1)
+        h[h == 0] = _DIFFERENCE
         for _ in range(_MOST_STEPS):
-            low, middle, high = (self._each(self._total(z) + side * h) for side in (-1, 0, 1))
-            slope, curvature = (high - low) / (2 * h), np.abs(2 * middle - low - high) / h**2
+            near = Quadratics.around(self._each, self._total(z), h)
+            curvature = near.upright()
             first = first if first.size else curvature
-            precision = (loadings * curvature[:, :count, None]).mT @ loadings + np.eye(z.shape[1])
-            gradient = np.vecmat(slope[:, :count], loadings) - z
+            weighted = np.einsum("dabr,dbrz->darz", curvature[..., :count], loadings)
+            precision = (weighted.mT @ loadings).sum(axis=1) + np.eye(z.shape[1])
+            gradient = np.vecmat(near.slopes[..., :count], loadings).sum(axis=1) - z
             step = np.linalg.solve(precision, gradient[..., None])[..., 0]
             if not (is_moving := np.vecdot(step, gradient) > _SETTLED).any():
                 break
-            now = middle[:, :count].sum(axis=1) - np.sum(z * z, axis=1) / 2
+            now = near.heights[:, :count].sum(axis=1) - np.sum(z * z, axis=1) / 2
             for _ in range(_MOST_STEPS):
                 if not (is_worse := is_moving & (self._height(z + step, count) < now)).any():
                     break
                 step[is_worse] /= 4
             z = z + step
-        return z, precision, np.allclose(curvature * h**2, first * h**2, 1e-4, 1e-14)
+        now, before = (each[:, 0] * h**2 for each in (curvature, first))
+        return z, precision, h.shape[1] == 1 and np.allclose(now, before, 1e-4, 1e-14)
 
     def integral(self, count: int, widening: float) -> tuple[Array, Array]:
         """The log density of the first `count` rows, and the last row's mean given them."""
@@ -166,8 +170,8 @@ class _Block:
         for node, log_weight in zip(nodes, log_weights, strict=True):
             z = mode + widening * np.vecmat(node, root)
             heights.append(self._height(z, count) + np.sum(node**2, axis=-1) / 2 + log_weight)
-            total = self.base[:, -1:] + np.matvec(self.loadings[:, -1:], z)
-            means.append(self.model.predict(self.values, last, total).moments()[0][:, 0])
+            total = self.base[..., -1:] + np.matvec(self.loadings[:, :, -1:], z[:, None])
+            means.append(self.model.predict_at(self.values, last, total).moments()[0][:, 0])
         log_volume = np.log(widening * np.diagonal(root, axis1=1, axis2=2)).sum(axis=1)
         mean = np.sum(special.softmax(heights, axis=0) * means, axis=0)
         return special.logsumexp(heights, axis=0) + log_volume, mean

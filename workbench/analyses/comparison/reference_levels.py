@@ -115,7 +115,7 @@ def _recoded(fitted: ComparedFit, term: Linear, rows: Rows, recoding: Recoding) 
     model, spec = fitted.model.with_rows(rows), fitted.spec
     if not any(parameter.is_default for parameter in term.coefficients.parameters):
         return model
-    of_groups = {key for each in model.groups for key in prior_keys(each.grouping)}
+    of_groups = {key for each in model.groups for key in prior_keys(each.grouping, is_shared=True)}
     priors = {key: prior for key, prior in spec.priors.items() if key not in of_groups}
     linear = replace(rows, encoded={term.name: encoded[term.name]})
     plain = assemble(

@@ -96,7 +96,7 @@ def _require_separable(spec: Spec, dataset: Dataset, by: str) -> None:
             "own prior. Give the strength as a number, such as Ridge(1)."
         )
     formula = dataset.formula
-    if formula.groups:
+    if formula.every_group:
         raise WorkbenchError(
             f"{spec.place('by')}: `by: {by}` fits each group apart, and takes no group terms. "
             f"Remove it, and put {by} in the formula or choose one of its levels with `subset`."

@@ -13,7 +13,6 @@ from workbench.arrays import Array, random_stream
 from workbench.fits.estimates import Point, affordable_draws
 from workbench.fits.fit import Fit
 from workbench.model.model import Model
-from workbench.model.terms.group import Group
 from workbench.verify.analysis import Analysis
 
 _DRAWS = 2000
@@ -23,7 +22,7 @@ _DRAWS_IN_CHECKS = 1000
 @dataclass(frozen=True)
 class Multilevel:
     fit: Fit
-    shares: VarianceShares
+    shares: VarianceShares | None  # None unless some effects add to a single mean
     factors: tuple[RankedLevels, ...]
     curves: GroupCurves | None  # None if no number varies within the groups
     statistics: tuple[CheckedStatistic, ...]  # none for a point fit
@@ -31,7 +30,7 @@ class Multilevel:
 
 def compute(analysis: Analysis) -> Multilevel | None:
     model, fit = analysis.model, analysis.best
-    terms = [term for term in model.mean.terms if isinstance(term, Group)]
+    terms, of_mean = model.groups, [term for term in model.groups if term.mean_width]
     if not terms or fit is None or fit.estimate is None or fit.verdict == "fail":
         return None
     rng, is_point = random_stream(analysis.seed, "multilevel"), isinstance(fit.estimate, Point)
@@ -41,12 +40,12 @@ def compute(analysis: Analysis) -> Multilevel | None:
         ranked_levels(model, term, fit, theta, centre, analysis.interval) for term in terms
     )
     theta_few = theta[:: -(-len(theta) // _DRAWS_IN_CHECKS)]
-    widest = max(factors, key=lambda factor: len(factor.term.columns))
+    widest = max(factors, key=lambda factor: factor.term.mean_width)
     return Multilevel(
         fit,
-        variance_shares(model, terms, theta, analysis.interval, rng),
+        variance_shares(model, of_mean, theta, analysis.interval, rng) if of_mean else None,
         factors,
-        group_curves(model, widest, theta_few, centre, analysis.interval, rng),
+        group_curves(model, widest, theta_few, centre, analysis.interval, rng) if of_mean else None,
         () if is_point else group_checks(model, terms, theta_few, rng),
     )
 

@@ -92,6 +92,7 @@ def _between(
     expected = {name: compute(fresh) for name, compute in shapes.items()}
     for j, column in enumerate(term.columns[:_MOST_COLUMNS]):
         noun = "intercepts" if column == "Intercept" else f"slopes of {column}"
+        noun = noun if j < term.mean_width else f"effects on {column}"
         words = {"g": factor, "effects": f"{noun} by {factor}"}
         for name, compute in shapes.items():
             observed, subject = compute(effects[..., j]), f"{column} | {factor}"
@@ -137,7 +138,8 @@ def _within(
 ) -> Iterator[_Discrepancy]:
     rows = model.rows.take(_whole_groups(term.codes(model.rows.encoded[term.name]), rng))
     _, starts, codes, sizes = np.unique(term.codes(rows.encoded[term.name]), True, True, True)
-    if len(sizes) < 2 or rows.weights is not None:
+    is_unordered = model.family.categories and not model.family.ordered
+    if len(sizes) < 2 or rows.weights is not None or is_unordered:
         return
     source = "the data" if len(rows) == model.row_count else f"a sample of {len(rows):,} rows"
     predictive, factor = model.predict(model.named(theta), rows), term.factor_name

@@ -1,6 +1,7 @@
 """A factor's levels in order of their effects, and what some of them would say by themselves."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from workbench.fits.fit import Fit
 from workbench.fits.summary import interval_ends
 from workbench.model.model import Model
 from workbench.model.terms.group import Group
+from workbench.reference.multilevel.levels import Quadratics
 
 MOST_NAMED, AT_EACH_END = 30, 10
 _MOST_RANKS = 200
@@ -54,7 +56,7 @@ def ranked_levels(
         places = np.r_[places[:AT_EACH_END], middle, places[-AT_EACH_END:]]
     named, ranks = order[places[::-1], 0], spread_over(np.arange(count), _MOST_RANKS)
     leaders, means, own = {}, None, _own_effects(model, term, named, centre)
-    if len(term.columns) == 1 and len(theta) > 1:
+    if len(term.columns) == term.mean_width == 1 and len(theta) > 1:
         highest = model.named(theta)[term.latent.name][..., 0].argmax(axis=1)
         chances = np.bincount(highest, minlength=count) / len(theta)
         leaders = {term.levels[k]: float(chances[k]) for k in np.argsort(-chances)[:2]}
@@ -91,33 +93,35 @@ def _own_effects(model: Model, term: Group, named: Array, centre: Array) -> Arra
     places[named] = np.arange(len(named))
     codes = places[term.codes(model.rows.encoded[term.name])]
     rows, codes, values = model.rows.take(codes >= 0), codes[codes >= 0], model.named(centre)
-    design, total = rows.encoded[term.name][:, 1:], model.mean.evaluate(values, rows.encoded)
+    design, total = rows.encoded[term.name][:, 1:], model.totals(values, rows)
     lengths = np.sqrt(np.mean(design**2, axis=0))
     lengths[lengths == 0] = 1
     noise = model.predict(values, rows).auxiliary.get("sigma", 1.0)
-    design, unit = design / lengths, float(np.median(noise))
+    units, targets = np.ones((len(total), 1)), model.targets_of(term)
+    units[0] = np.median(noise)
+    steps = units[targets, 0] / lengths
+    design = design * steps * np.eye(len(total))[:, None, targets]  # by predictor, row and column
 
     def by_level(weights: Array) -> Array:
-        return np.stack([np.bincount(codes, weights * z, len(named)) for z in design.T], axis=-1)
+        each = np.einsum("kr,krc->cr", weights, design)
+        return np.stack([np.bincount(codes, own, len(named)) for own in each], axis=-1)
 
     moves = np.zeros((len(named), len(lengths)))
+    heights = partial(model.log_likelihood_of, values, rows)
+    is_quadratic = model.family.normal and len(total) == 1
     for _ in range(_NEWTON_STEPS):
-        at = total + unit * np.einsum("rc,rc->r", design, moves[codes])
-        low, here, high = (
-            model.log_likelihood_at(values, rows, at + h * unit)
-            for h in (-_DIFFERENCE, 0, _DIFFERENCE)
-        )
-        # In size, so that the outliers of a heavy-tailed family cannot turn a step downhill.
-        bend = np.nan_to_num(np.abs(low - 2 * here + high)) / _DIFFERENCE**2
-        information = np.stack([by_level(bend * z) for z in design.T], axis=-1)
-        score = by_level(np.nan_to_num(high - low) / (2 * _DIFFERENCE))
+        at = total + np.einsum("krc,rc->kr", design, moves[codes])
+        near = Quadratics.around(heights, at, _DIFFERENCE * units)
+        weighted = np.einsum("abr,brc->car", np.nan_to_num(near.upright()), design)
+        information = np.stack(list(map(by_level, weighted)), axis=-1)
+        score = by_level(np.nan_to_num(near.slopes))
         step = (np.linalg.pinv(information, 1e-10) @ score[..., None])[..., 0]
         reach = np.abs(step).max(axis=1)
-        longest = _LONGEST_STEP + np.abs(moves).max(axis=1) * model.family.normal
+        longest = _LONGEST_STEP + np.abs(moves).max(axis=1) * is_quadratic
         moves += step / np.maximum(reach / longest, 1)[:, None]
         if reach.max() < _CONVERGED:
             break
     # Where the likelihood rises for ever, the steps go on until it is flat to within rounding.
     is_found = (reach < 100 * _CONVERGED) & (np.linalg.eigvalsh(information)[:, 0] > 1e-5)
-    own = term.effects(values)[named] + (unit * moves / lengths) @ term.uncentring.T
+    own = term.effects(values)[named] + (moves * steps) @ term.uncentring.T
     return np.where(is_found[:, None], own, np.nan)

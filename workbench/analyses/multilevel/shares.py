@@ -41,7 +41,8 @@ def variance_shares(
     precision = np.nan_to_num(precision, posinf=0).mean(axis=1)
     ratios = []
     for term in terms:
-        design, root = model.rows.encoded[term.name][:, 1:], term.factor(values)
+        design = model.rows.encoded[term.name][:, 1 : 1 + term.mean_width]
+        root = term.factor(values)[:, : term.mean_width]
         squares = design.T @ design / len(design)
         ratios.append(precision * np.einsum("dik,ij,djk->d", root, squares, root))
     shares = np.column_stack([*ratios, np.ones(len(theta))])

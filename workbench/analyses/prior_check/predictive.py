@@ -7,6 +7,7 @@ import numpy as np
 
 from workbench.analyses.replicates import DATA_SETS_SHOWN, Ecdfs, Frequencies, StatisticHistogram
 from workbench.arrays import Array
+from workbench.data.grouping import MEAN
 from workbench.formatting import first_few, format_value, significant
 from workbench.model.assign_priors import DEFAULT_WIDTH
 from workbench.model.family import NOISE, Family, ResponseScale
@@ -218,7 +219,8 @@ def _mean_effects(
     for term in model.mean.terms:
         encoded = simulation.rows.encoded[term.name]
         if isinstance(term, Group):
-            for sd, column in zip(term.sds, encoded[:, 1:].T, strict=True):
+            own = term.grouping.columns_of(MEAN)
+            for sd, column in zip(term.sds[own], encoded[:, 1:].T[own], strict=True):
                 effects[sd.name] = float(
                     _size(values[sd.name], _ONE_SD) * np.sqrt(np.mean(column**2))
                 )

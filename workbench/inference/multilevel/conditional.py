@@ -1,15 +1,15 @@
 """The group effects given the other parameters: their mode, and the integral over them."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
-from itertools import product
+from itertools import combinations, product
 
 import numpy as np
 from scipy import special
 
 from workbench.arrays import Array
-from workbench.inference.multilevel.elimination import Elimination, FactorDesign
+from workbench.inference.multilevel.elimination import Elimination, FactorDesign, concave
 from workbench.model.links import IDENTITY
 from workbench.model.model import Model
 from workbench.model.variables import NamedDraws
@@ -25,8 +25,8 @@ class ConditionalMode:
     values: NamedDraws
     designs: list[FactorDesign]  # of the latent z, so each is times its Cholesky factor
     z: Array  # the largest factor's first
-    total: Array  # of the mean's terms
-    weights: Array  # minus each row's curvature in the total
+    total: Array  # as `Model.totals`
+    weights: Array  # minus each row's curvature in those
     precision: Elimination
 
 
@@ -40,10 +40,8 @@ class Conditional:
         # Where each entry of `z` lies in theta.
         self.places = np.concatenate([np.arange(span.start, span.stop) for span in self.spans])
         self._codes = [term.codes(model.rows.encoded[term.name]) for term in self.terms]
-        others = tuple(t for t in model.mean.terms if t.name not in {g.name for g in self.terms})
-        self._fixed = replace(model.mean, terms=others)
         self._z = np.zeros(len(self.places))
-        self._is_quadratic: bool | None = None
+        self._is_quadratic: bool | None = False if model.coupled[1:] else None
 
     def whole(self, common: Array, z: Array) -> Array:
         found = np.append(common, z)
@@ -51,24 +49,34 @@ class Conditional:
         return found
 
     def fixed_total(self, values: NamedDraws) -> Array:
-        return self._fixed.evaluate(values, self.model.rows.encoded)
+        return self.model.totals(values, self.model.rows, with_groups=False)
 
-    def unit(self, values: NamedDraws, total: Array) -> Array | float:
-        """A change in the total that a row would notice."""
+    def unit(self, values: NamedDraws, total: Array) -> Array:
+        """A change in each total that a row would notice."""
         if self.model.mean.link is not IDENTITY:
-            return 1.0
-        predicted = self.model.predict(values, self.model.rows, total)
-        return predicted.auxiliary.get("sigma", predicted.scale())
+            return np.ones((len(total), 1))
+        predicted = self.model.predict_at(values, self.model.rows, total)
+        own = np.atleast_1d(predicted.auxiliary.get("sigma", predicted.scale()))
+        return np.vstack([own, np.ones((len(total) - 1, len(own)))])
 
     def _rows(self, values: NamedDraws, total: Array) -> Array:
-        return self.model.log_likelihood_at(values, self.model.rows, total)
+        return self.model.log_likelihood_of(values, self.model.rows, total)
 
     def derivatives(self, values: NamedDraws, total: Array) -> tuple[Array, Array]:
-        """Each row's slope in the total, and minus its curvature."""
+        """Each row's slopes in the totals, and minus its curvatures."""
         step = self.unit(values, total) * (1.0 if self._is_quadratic else _STEP)
-        around = self._rows(values, total + np.arange(-2.0, 3.0)[:, None] * step)
-        slopes, weights = _STENCIL @ (around - around[2])
-        return slopes / step, weights / np.square(step)
+        axes = np.eye(len(total))[..., None]
+
+        def along(direction: Array) -> Array:
+            moves = np.arange(-2.0, 3.0)[:, None, None] * (direction * step)
+            around = self._rows(values, total + moves)
+            return _STENCIL @ (around - around[2])
+
+        slopes, own = np.stack(list(map(along, axes)), axis=1)
+        weights = axes * own
+        for a, b in combinations(range(len(total)), 2):
+            weights[a, b] = weights[b, a] = (along(axes[a] + axes[b])[1] - own[a] - own[b]) / 2
+        return slopes / step, weights / (step * step[:, None])
 
     @property
     def is_quadratic(self) -> bool:
@@ -84,6 +92,8 @@ class Conditional:
                 codes,
                 encoded[term.name][:, 1:] @ term.factor(values),
                 len(term.levels),
+                self.model.targets_of(term),
+                len(self.model.coupled),
             )
             for term, codes in zip(self.terms, self._codes, strict=True)
         ]
@@ -96,7 +106,8 @@ class Conditional:
             )
 
         def at(z: Array) -> tuple[float, Array, Array]:
-            total = sum(map(FactorDesign.times, designs, np.split(z, ends)), fixed)
+            pairs = zip(designs, np.split(z, ends), strict=True)
+            total = sum((d.times(own.reshape(d.level_count, -1)) for d, own in pairs), fixed)
             height = self._rows(values, total).sum() - z @ z / 2
             return float(np.nan_to_num(height, nan=-np.inf)), z, total
 
@@ -109,7 +120,7 @@ class Conditional:
             try:
                 precision = Elimination(designs, weights)
             except np.linalg.LinAlgError:  # heavy tails curve upwards at an outlier
-                precision = Elimination(designs, np.maximum(weights, 0))
+                precision = Elimination(designs, concave(weights))
             gradient = np.concatenate([design.sums(slopes).ravel() for design in designs]) - z
             step = precision.solve(gradient)
             gain = float(gradient @ step)
@@ -137,8 +148,7 @@ class Conditional:
         batch = max(_CELLS_AT_ONCE // design.columns.size, 1)
         for start in range(0, len(nodes), batch):
             moves = np.einsum("nc,lcd->nld", nodes[start : start + batch], spread)
-            shifts = np.einsum("nrc,rc->nr", moves[:, design.codes], design.columns)
-            rises = self._rows(mode.values, mode.total + shifts) - peak
+            rises = self._rows(mode.values, mode.total + design.times(moves)) - peak
             by_level = np.array([np.bincount(design.codes, r, design.level_count) for r in rises])
             by_level -= np.einsum("nlc,nlc->nl", moves, modes + moves / 2)
             terms = np.nan_to_num(by_level, nan=-np.inf) + log_weights[start : start + batch, None]

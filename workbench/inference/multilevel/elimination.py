@@ -18,32 +18,53 @@ from workbench.spec.limits import MOST_CROSSED_EFFECTS
 
 @dataclass(frozen=True)
 class FactorDesign:
-    """One factor's columns of Z, as a level and a few values for each row."""
+    """One factor's columns of Z, as a level and a few values for each row.
+
+    Each column adds to one predictor, so the rows' values are (predictors, rows), and their weights
+    (predictors, predictors, rows).
+    """
 
     name: str
     codes: Array
     columns: Array
     level_count: int
+    targets: list[int]  # each column's predictor
+    predictor_count: int
 
     @property
     def size(self) -> int:
         return self.level_count * self.columns.shape[1]
 
     def times(self, effects: Array) -> Array:
-        by_level = effects.reshape(self.level_count, -1)
-        return np.einsum("rc,rc->r", self.columns, by_level[self.codes])
+        """Z effects, which have the shape (..., levels, columns)."""
+        found = np.zeros((*effects.shape[:-2], self.predictor_count, len(self.codes)))
+        for j, k in enumerate(self.targets):
+            found[..., k, :] += effects[..., j].take(self.codes, axis=-1) * self.columns[:, j]
+        return found
 
     def sums(self, values: Array) -> Array:
         """Zᵀ values, with shape (levels, columns)."""
-        totals = [np.bincount(self.codes, c * values, self.level_count) for c in self.columns.T]
-        return np.column_stack(totals)
+        each = (column * values[k] for column, k in zip(self.columns.T, self.targets, strict=True))
+        return np.column_stack([np.bincount(self.codes, own, self.level_count) for own in each])
 
-    def matrix(self, weights: Array | float = 1.0) -> sparse.csr_array:
-        count, width = self.columns.shape
-        places = self.codes[:, None] * width + np.arange(width)
-        values = (self.columns.T * weights).T
-        parts = values.ravel(), places.ravel(), np.arange(count + 1) * width
-        return sparse.csr_array(parts, shape=(count, self.size))
+    def matrix(self, weights: Array | None = None) -> sparse.csr_array:
+        """W Z, with the rows once for each predictor."""
+        weights = np.eye(self.predictor_count)[..., None] if weights is None else weights
+        values, width = weights[:, self.targets].mT * self.columns, self.columns.shape[1]
+        places = np.tile(self.codes[:, None] * width + np.arange(width), (len(values), 1))
+        parts = values.ravel(), places.ravel(), np.arange(len(places) + 1) * width
+        return sparse.csr_array(parts, shape=(len(places), self.size))
+
+
+def concave(weights: Array) -> Array:
+    """With no negative eigenvalue in any row. A positive diagonal stays as it is."""
+    if len(weights) == 1:
+        return np.maximum(weights, 0)
+    own, identity = np.maximum(np.diagonal(weights), 0), np.eye(len(weights))
+    units = np.sqrt(own[:, None] * own[..., None])
+    links = np.divide(weights.T, units, out=np.zeros(units.shape), where=units > 0) * (1 - identity)
+    excess = np.maximum(-np.linalg.eigvalsh(links)[:, :1, None], 1)
+    return (units * (identity + links / excess)).T
 
 
 def block_diagonal(blocks: Array) -> sparse.csr_array:
@@ -92,12 +113,14 @@ class Elimination:
     def __init__(self, designs: list[FactorDesign], weights: Array) -> None:
         first, *others = designs
         width = first.columns.shape[1]
-        blocks = np.stack([first.sums(weights * c) for c in first.columns.T], -1) + np.eye(width)
+        pairs = zip(first.targets, first.columns.T, strict=True)
+        blocks = np.stack([first.sums(weights[k] * c) for k, c in pairs], -1) + np.eye(width)
         rest = coupling = None
         if others:
             later = sparse.hstack([design.matrix() for design in others], format="csr")
             coupling = (first.matrix(weights).T @ later).tocsr()
-            rest = (later.T * weights) @ later + sparse.eye_array(later.shape[1])
+            weighted = sparse.hstack([design.matrix(weights) for design in others], format="csr")
+            rest = later.T @ weighted + sparse.eye_array(later.shape[1])
         self.pivots = [Pivot(blocks, None, coupling)]
         for design in others:
             last = self.pivots[-1]

@@ -91,12 +91,12 @@ class MultilevelProblem(Problem):
             values = model.named(space.constrain(start.u))
             total = self.conditional.fixed_total(values)
             slopes, weights = self.conditional.derivatives(values, total)
-            noise = np.mean(self.conditional.unit(values, total))
-            spread = max(float(np.std(slopes) / np.abs(weights).mean()), float(noise))
+            noise = np.mean(self.conditional.unit(values, total)[0])
+            spread = max(float(np.std(slopes[0]) / np.abs(weights[0, 0]).mean()), float(noise))
         for term in model.groups:
             sizes = np.sqrt(np.mean(model.rows.encoded[term.name][:, 1:] ** 2, axis=0))
-            for sd, size in zip(term.sds, sizes, strict=True):
-                j, value = model.spans[sd.name].start, spread / (size or 1)
+            for sd, size, target in zip(term.sds, sizes, model.targets_of(term), strict=True):
+                j, value = model.spans[sd.name].start, (1.0 if target else spread) / (size or 1)
                 start.u[j] = inside(value, value / 2, *space.bounds[j])
             for variable in term.variables[:-1]:
                 j = model.spans[variable.name].start

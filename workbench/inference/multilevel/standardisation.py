@@ -23,6 +23,7 @@ from workbench.inference.multilevel.elimination import (
     FactorDesign,
     Pivot,
     block_diagonal,
+    concave,
 )
 from workbench.inference.newton import rounding_noise
 from workbench.inference.preconditioner import LogDensity
@@ -150,7 +151,7 @@ class Linearisation:
         self.conditional, self.space, self.centre = conditional, space, centre
         self.theta = space.constrain(centre)
         self.mode: ConditionalMode = conditional.mode(self.theta)
-        self.weights = np.maximum(self.mode.weights, 0)
+        self.weights = concave(self.mode.weights)
         is_concave = np.array_equal(self.weights, self.mode.weights)
         self.precision = (
             self.mode.precision if is_concave else Elimination(self.mode.designs, self.weights)
@@ -180,19 +181,20 @@ class Linearisation:
         for j in map(model.names.index, model.names_of("auxiliary")):
             nudged = self.space.constrain(self.centre + 0.01 * np.eye(count)[j])
             weights = conditional.derivatives(model.named(nudged), self.mode.total)[1]
-            noise[j] = np.log(self.weights.sum() / np.maximum(weights, 0).sum()) / 0.01
+            noise[j] = np.log(self.weights[0, 0].sum() / np.maximum(weights[0, 0], 0).sum()) / 0.01
         slopes = self.space.push_forward(self.centre, np.eye(count))
         sds = [model.spans[sd.name].start for term in conditional.terms for sd in term.sds]
         return np.nan_to_num(np.vstack([noise, 2 * slopes[sds] / self.theta[sds, None]]))
 
     def _cross(self, designs: list[FactorDesign], weights: Array, columns: Array) -> Array:
         """Zᵀ W columns."""
-        parts = [np.concatenate([d.sums(weights * c).ravel() for d in designs]) for c in columns.T]
+        weighted = (np.einsum("abr,rb->ar", weights, column) for column in columns.T)
+        parts = [np.concatenate([d.sums(each).ravel() for d in designs]) for each in weighted]
         return np.column_stack(parts)
 
     def _terms(self, *, widen: bool) -> list[_Effects]:
         conditional, model, mode = self.conditional, self.conditional.model, self.mode
-        design, found, start = model.rows.design, [], 0
+        design, found, start = model.coupled_design(), [], 0
         on_coefficients = self.precision.reduced(self._cross(mode.designs, self.weights, design))
         at_centre = conditional.whole(self.theta, mode.z)
         for term, span, pivot, dense in zip(
@@ -211,7 +213,7 @@ class Linearisation:
                     sparse_part = own @ pivot.solve(sparse_part)
             parts = [dense] if sparse_part is None else [dense, sparse_part]
             coupling = -sparse.hstack(list(map(sparse.csr_array, parts)), format="csr")
-            places = np.append(np.arange(design.shape[1]), conditional.places[start:])
+            places = np.append(np.arange(model.coupled_count), conditional.places[start:])
             coupling = sparse.csr_array(
                 (coupling.data, places[coupling.indices], coupling.indptr),
                 shape=(len(dense), len(at_centre)),
@@ -228,15 +230,16 @@ class Linearisation:
 
     def _stretch(self, root: Array) -> tuple[Array, Array]:
         """A variance is nearly a sum of shares of the noise's and the groups'. Nudge each."""
-        mode, width = self.mode, self.conditional.model.rows.design.shape[1]
+        mode, width = self.mode, self.conditional.model.coupled_count
         axes = root[:width, :width]
-        columns = self.conditional.model.rows.design @ axes
+        columns = self.conditional.model.coupled_design() @ axes
 
         def precisions(
             designs: list[FactorDesign], weights: Array, found: Elimination
         ) -> tuple[Array, Array]:
             cross = self._cross(designs, weights, columns)
-            of_coefficients = (columns.T * weights) @ columns - cross.T @ found.solve(cross)
+            weighted = np.einsum("abr,brc->arc", weights, columns)
+            of_coefficients = (columns.mT @ weighted).sum(axis=0) - cross.T @ found.solve(cross)
             own = [np.trace(p.blocks, axis1=1, axis2=2) - p.blocks.shape[1] for p in found.pivots]
             return of_coefficients, np.array([each.mean() for each in own])
 

@@ -8,6 +8,7 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
+from workbench.data.grouping import MEAN
 from workbench.model.cutpoints import GAPS, cutpoint_prior, log_orders
 from workbench.model.layout import BARTLETT_BELOW, BARTLETT_DIAGONAL, ROW, Layout, VariableBlock
 from workbench.model.links import IDENTITY
@@ -159,13 +160,16 @@ def add_likelihood(
         term: hold(name, rows.encoded[term], dims) for term, (name, dims) in layout.terms.items()
     }
 
-    def total(predictor: Predictor) -> Tensor:
-        first, *others = (t.to_pymc(pt, values, encoded[t.name]) for t in predictor.terms)
+    def total(parameter: str) -> Tensor:
+        terms = model.predictors[parameter].terms
+        first, *others = (t.to_pymc(pt, values, encoded[t.name]) for t in terms)
+        for term in model.groups if parameter != MEAN else ():
+            others.append(term.to_pymc(pt, values, encoded[term.name], parameter))
         return sum(others, first)
 
-    eta = model.mean.link.pymc_to(pt, family.link, total(model.mean))
+    eta = model.mean.link.pymc_to(pt, family.link, total(MEAN))
     auxiliary = values | {
-        name: argument.link.pymc_to(pt, IDENTITY, total(argument))
+        name: argument.link.pymc_to(pt, IDENTITY, total(name))
         for name, argument in model.auxiliary.items()
         if isinstance(argument, Predictor)
     }

@@ -15,7 +15,7 @@ import numpy as np
 
 from workbench.arrays import Array
 from workbench.data.evaluation import RawColumns
-from workbench.data.grouping import Grouping
+from workbench.data.grouping import MEAN, Grouping
 from workbench.data.training import Input
 from workbench.model.terms import Term
 from workbench.model.variables import NamedDraws, Variable
@@ -30,7 +30,9 @@ POPULATION = -1  # the code of a row that has no effect of this factor
 class Group(Term):
     """Every term of one grouping factor. An encoded row is its level's code, then its columns.
 
-    The variables are each block's sds and vine entries, all scalars, and last the latent `z`.
+    The variables are each block's sds and vine entries, all scalars, and last the latent `z`. It
+    is listed among the mean's terms, though some blocks may add to other parameters' predictors:
+    a level's effects are fitted, integrated out and reported together.
     """
 
     grouping: Grouping
@@ -49,6 +51,11 @@ class Group(Term):
     @property
     def columns(self) -> tuple[str, ...]:
         return self.grouping.columns
+
+    @property
+    def mean_width(self) -> int:
+        """How many of the first columns add to the mean of a response that has one predictor."""
+        return sum(not target.prefix for target in self.grouping.column_targets)
 
     @property
     def latent(self) -> Variable:
@@ -107,8 +114,13 @@ class Group(Term):
         """The matrix that takes effects on the encoded columns to those on the formula's."""
         matrix = np.eye(len(self.columns))
         if self.centres is not None:
-            matrix[0] -= self.centres
+            for span in self.grouping.spans:
+                matrix[span[0], span] -= self.centres[span]
         return matrix
+
+    def is_centred(self, column: int) -> bool:
+        """Whether it is an intercept whose priors hold at other columns' means."""
+        return bool(np.count_nonzero(self.uncentring[column]) > 1)
 
     def effects(self, values: NamedDraws) -> Array:
         """Each level's departure from the common coefficients, as (..., levels, columns)."""
@@ -139,24 +151,27 @@ class Group(Term):
             total = total + np.log(2) + (power * np.log(4 * share * (1 - share)) if power else 0)
         return total
 
-    def evaluate(self, values: NamedDraws, encoded: Array) -> Array:
+    def evaluate(self, values: NamedDraws, encoded: Array, parameter: str = MEAN) -> Array:
         """For rows of new levels, the latent values must have been lengthened to cover them."""
-        latent, codes, root = values[self.latent.name], self.codes(encoded), self.factor(values).mT
-        design = encoded[:, 1:] * (codes != POPULATION)[:, None]
+        own, codes = self.grouping.columns_of(parameter), self.codes(encoded)
+        latent, root = values[self.latent.name][..., own], self.factor(values).mT[..., own, own]
+        design = encoded[:, 1:][:, own] * (codes != POPULATION)[:, None]
         if len(codes) < latent.shape[-2]:
             effects = latent[..., codes, :] @ root
         else:
             effects = (latent @ root)[..., codes, :]
         return np.einsum("...rc,rc->...r", effects, design)
 
-    def to_pymc(self, pt: Any, values: Mapping[str, Any], encoded: Any) -> Any:
+    def to_pymc(
+        self, pt: Any, values: Mapping[str, Any], encoded: Any, parameter: str = MEAN
+    ) -> Any:
         latent, codes = values[self.latent.name], encoded[:, 0].astype("int64")
         parts = []
-        for i, sd in enumerate(self.sds):
+        for i, sd in list(enumerate(self.sds))[self.grouping.columns_of(parameter)]:
             mixed, left = 0.0, 1.0
             for j in (j for row, j in self.vine if row == i):
                 partial = 2 * values[self.vine[i, j].name] - 1
                 mixed, left = mixed + left * partial * latent[:, j], left * pt.sqrt(1 - partial**2)
             effects = values[sd.name] * (mixed + left * latent[:, i])
             parts.append(effects[codes] * encoded[:, 1 + i])
-        return sum(parts[1:], parts[0])
+        return sum(parts[1:], parts[0]) if parts else 0.0

@@ -23,7 +23,13 @@ from workbench.reference.importance.mixture import Mixture
 from workbench.reference.integrand import row_work
 from workbench.reference.learned import move_local_scales, under_horseshoe
 from workbench.reference.multilevel.joint import JointNormal, factoring_work
-from workbench.reference.multilevel.levels import LevelNormal, Quadratics, times, why_not_grouped
+from workbench.reference.multilevel.levels import (
+    LevelNormal,
+    Quadratics,
+    difference_passes,
+    times,
+    why_not_grouped,
+)
 from workbench.reference.multilevel.transport import find_transports
 
 # In rows' log likelihoods: in all, and of a sweep whose time is still mostly Python's.
@@ -35,13 +41,14 @@ _FREEDOM = 10.0  # of the Student t that proposes a level's effects
 _FRESH_SHARE = 0.8  # of proposals. The others are short steps, which free a stuck chain.
 _ACCEPTANCE = np.array([0.2, 0.35, 0.35])  # for the scales, the coefficients and the rest
 _RIVAL = 8.0  # in log mass, below the best peak
-_POINTS_TO_WARP = 300
+_POINTS_TO_WARP, _SWEEPS_A_REFIT = 300, 10
 _BRIDGE_POINTS, _LARGEST_EVIDENCE_ERROR = 1000, 0.2
 
 
 def _sweep_work(model: Model) -> float:
     """For one chain."""
     passes = 3 + sum(1 + len(term.columns) / 2 for term in model.groups)
+    passes += (difference_passes(model) - 3) / _SWEEPS_A_REFIT
     return model.row_count * row_work(model) * passes + 2 * factoring_work(model)
 
 
@@ -53,7 +60,7 @@ def why_not(model: Model) -> str | None:
     """As a clause to follow "because"."""
     if reason := why_not_grouped(model):
         return reason
-    unbounded = ~model.space.transformed[: len(model.variables[0].parameters)]
+    unbounded = ~model.space.transformed[: model.coupled_count]
     if model.common_count - unbounded.sum() > _MOST_SCALES:
         return f"there are more than {_MOST_SCALES} sds, correlations and other such parameters"
     if _affordable_sweeps(model, 4) < _LEAST_DRAWS:
@@ -209,14 +216,14 @@ class _Chains:
             standard = np.sqrt(1 - strides**2) * now + strides * noise
             tried = centre + normal.spread(standard)
             total = others + levels.total(times(root, tried))
-            heights = model.log_likelihood_at(values, model.rows, total)
+            heights = model.log_likelihood_of(values, model.rows, total)
             gain = levels.sums(heights - self.heights) + np.sum(z**2 - tried**2, axis=0) / 2
             gain += power / 2 * np.log((_FREEDOM + np.sum(standard**2, axis=0)) / before)
             moves = gain > -rng.standard_exponential(gain.shape)
             moved = np.moveaxis(np.where(moves, tried, z), 0, -1).reshape(len(moves), -1)
             self.theta[:, model.spans[levels.term.latent.name]] = moved
             rows = moves.take(levels.codes, axis=-1)
-            self.total = np.where(rows, total, self.total)
+            self.total = np.where(rows[:, None], total, self.total)
             self.heights = np.where(rows, heights, self.heights)
 
 
@@ -227,5 +234,5 @@ def _averaged(seen: list[Quadratics], noise: Array) -> Quadratics:
     """
     fields = zip(*(vars(each).values() for each in seen), strict=True)
     total, heights, slopes, curvatures, step = map(np.concatenate, fields)
-    parts = total, heights, slopes * noise[:, None] ** 2, curvatures * noise[:, None] ** 2, step
+    parts = total, heights, (slopes.T * noise**2).T, (curvatures.T * noise**2).T, step
     return Quadratics(*(part.mean(axis=0, keepdims=True) for part in parts))

@@ -15,7 +15,7 @@ from workbench.reference.multilevel.gaussian.integrated import (
     GaussianLikelihood,
     integrated_likelihood,
 )
-from workbench.reference.multilevel.levels import common_model, why_not_grouped
+from workbench.reference.multilevel.levels import common_model, difference_passes, why_not_grouped
 from workbench.reference.multilevel.one_factor import (
     LevelIntegrals,
     LevelRule,
@@ -29,7 +29,7 @@ from workbench.reference.peaks.search import PeakSearch, start_among
 _MOST_COLUMNS, _MOST_COMMON = 4, 40
 # In rows' log likelihoods, for one point of the common parameters.
 _CHEAP_POINT, _DEAREST_POINT = 1.5e5, 1e6
-_MODE_PASSES, _ROWS_A_MICROSECOND = 6, 40
+_MODE_STEPS, _ROWS_A_MICROSECOND = 2, 40
 _LATTICES, _SCALES = (5, 8, 13, 21, 34, 55, 89, 144, 233, 377), (0.6, 0.85, 1.2)
 # The variance of a log likelihood's estimate: in all, and for the average level.
 _MOST_NOISE, _MOST_LEVEL_NOISE = 0.15, 1e-3
@@ -38,7 +38,7 @@ _WORK_ON_EFFECTS, _LEAST_WHOLE_DRAWS = 1.2e7, 2000
 
 
 def _point_work(model: Model, nodes: int) -> float:
-    return model.row_count * row_work(model) * (nodes + _MODE_PASSES)
+    return model.row_count * row_work(model) * (nodes + _MODE_STEPS * difference_passes(model))
 
 
 def gaussian_work(gaussian: GaussianLikelihood) -> float:

@@ -9,6 +9,7 @@ from scipy.linalg import blas, lapack
 
 from workbench.arrays import Array
 from workbench.model.model import Model
+from workbench.model.terms.group import Group
 from workbench.model.variables import NamedDraws
 from workbench.reference.multilevel.levels import LevelNormal, Levels, Quadratics, largest_first
 
@@ -19,32 +20,46 @@ _OPERATIONS_A_ROW = 200  # of dense algebra, that take as long as one row's log 
 def factoring_work(model: Model) -> float:
     """In rows' log likelihoods."""
     first, *others = [len(term.latent.parameters) for term in largest_first(model)] or [1]
-    rest = sum(others) + len(model.variables[0].parameters)
+    rest = sum(others) + model.coupled_count
     reach = min(rest, rest - sum(others) + len(others) * model.row_count / first)
     return (rest**3 / 6 + 100 * rest**2 + 4 * first * reach**2) / _OPERATIONS_A_ROW
+
+
+def _stacked_design(model: Model, term: Group) -> sparse.csr_array:
+    design = term.design(model.rows.encoded[term.name]).tocoo()
+    rows = (
+        design.row
+        + len(model.rows) * np.array(model.targets_of(term))[design.col % len(term.columns)]
+    )
+    shape = len(model.coupled) * len(model.rows), design.shape[1]
+    return sparse.csr_array((design.data, (rows, design.col)), shape=shape)
 
 
 class JointSystem:
     """The sums over the rows, which hold for any scales.
 
     A vector of it is each z, as in `places`, and then a coefficient for each column of `free`.
+    The designs hold the rows once for each of the model's coupled predictors.
     """
 
     def __init__(self, model: Model, free: Array | None = None) -> None:
-        self.model, encoded, terms = model, model.rows.encoded, largest_first(model)
+        self.model, terms = model, largest_first(model)
         self.levels, self.others = Levels(model, terms[0]) if terms else None, terms[1:]
         self.count, self.width = terms[0].latent.shape if terms else (0, 1)
         self.split = self.count * self.width
         self.places = np.r_[np.zeros(0, int), *(model.spans[term.latent.name] for term in terms)]
-        none = sparse.csr_array((len(model.rows), 0))
-        first, *blocks = [term.design(encoded[term.name]) for term in terms] or [none]
+        none = sparse.csr_array((len(model.coupled) * len(model.rows), 0))
+        first, *blocks = [_stacked_design(model, term) for term in terms] or [none]
         self.first = first.T.tocsr()
         blocks.append(none if free is None else sparse.csr_array(free))
         self.rest = sparse.hstack(blocks, format="csr")
 
     def weigh(self, weights: Array, slopes: Array) -> None:
         """`slopes` are those where the vector is 0."""
-        weighted, levels = sparse.diags_array(weights) @ self.rest, self.levels
+        matrix = sparse.block_array(
+            [list(map(sparse.diags_array, row)) for row in weights], format="csr"
+        )
+        weighted, levels, slopes = matrix @ self.rest, self.levels, slopes.ravel()
         self.information = levels.information(weights[None]) if levels else np.zeros((1, 1, 1, 0))
         self.rest_information, cross = (self.rest.T @ weighted).toarray(), self.first @ weighted
         self.cross = cross.toarray() if cross.nnz >= _DENSE_ENOUGH * np.prod(cross.shape) else cross
@@ -160,10 +175,10 @@ def laplace(system: JointSystem, theta: Array, tolerance: float) -> tuple[float,
     """The log likelihood by Laplace's method, and `theta` with z moved to its mode."""
     model, places = system.model, system.places
     theta, best, height, step = theta.copy(), np.zeros(len(places)), -np.inf, None
-    fixed = model.without_groups().mean.evaluate(model.named(theta), model.rows.encoded)
+    fixed = model.totals(model.named(theta), model.rows, with_groups=False)
     for _ in range(100):
         z, values = theta[places], model.named(theta[None])
-        near = Quadratics.at(model, values, model.mean.evaluate(values, model.rows.encoded), step)
+        near = Quadratics.at(model, values, model.totals(values, model.rows), step)
         found, step = float(near.heights.sum() - z @ z / 2), near.step
         if not (found > height - 1e-3 and np.isfinite(near.curvatures).all()):
             theta[places] = (z + best) / 2
@@ -174,7 +189,7 @@ def laplace(system: JointSystem, theta: Array, tolerance: float) -> tuple[float,
             break
         best, height, theta[places] = z, found, normal.at(np.zeros((1, len(z))))[0]
         if np.abs(normal.standardise(z[None])).max() < tolerance:
-            if np.any(near.curvatures < 0):
+            if np.any(near.curvatures != near.weights):
                 system.weigh(near.curvatures[0], near.slopes[0])
                 normal = JointNormal(system, values, system.score[None], np.ones(1))
             return height + float(normal.log_volume[0]), theta

@@ -4,7 +4,10 @@ A level's small vectors and matrices have their entries on the first axes, as (c
 since NumPy's own linear algebra is slow on a million tiny matrices.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import Self
 
 import numpy as np
 
@@ -20,10 +23,9 @@ _STEP = 0.01  # of the length over which a row's log likelihood bends
 
 def why_not_grouped(model: Model) -> str | None:
     """As a clause to follow "because"."""
-    known = {term.latent.name for term in model.mean.terms if isinstance(term, Group)}
-    known |= {LOCAL, SLAB}
+    known = {LOCAL, SLAB, *(term.latent.name for term in model.groups)}
     others = [v.name for v in model.variables if v.role == "latent" and v.name not in known]
-    return f"{others[0]} is latent, but is no group effect on the mean" if others else None
+    return f"{others[0]} is latent, but is no group effect" if others else None
 
 
 def common_model(model: Model) -> Model:
@@ -44,33 +46,79 @@ def in_level_order(model: Model) -> Model:
 
 @dataclass(frozen=True)
 class Quadratics:
-    """Each row's log likelihood near a total of the mean's terms. The rows are the last axis."""
+    """Each row's log likelihood near some `Model.totals`. The rows are the last axis."""
 
-    total: Array
+    total: Array  # (..., coupled, rows), as are the slopes
     heights: Array
     slopes: Array
-    curvatures: Array  # positive where it is concave
+    curvatures: Array  # (..., coupled, coupled, rows); positive definite where it is concave
     step: Array  # that suits the next differences
 
     @classmethod
+    def around(cls, heights_at: Callable[[Array], Array], total: Array, step: Array) -> Self:
+        """By central differences, with this step in each predictor."""
+        count, heights = total.shape[-2], heights_at(total)
+        slopes, bends = np.empty(total.shape), np.empty((*total.shape[:-1], count, total.shape[-1]))
+        for a, b in ((i, j) for i in range(count) for j in range(i, -1, -1)):
+            move = step * np.isin(range(count), (a, b))[:, None] if count > 1 else step
+            below, above = heights_at(total - move), heights_at(total + move)
+            bend = 2 * heights - below - above
+            if a == b:
+                slopes[..., a, :] = above - below
+            else:
+                bend = (bend - bends[..., a, a, :] - bends[..., b, b, :]) / 2
+            bends[..., a, b, :] = bends[..., b, a, :] = bend
+        slopes /= 2 * step
+        bends /= step[..., None, :] * step[..., None, :, :]
+        return cls(total, heights, slopes, bends, step)
+
+    @classmethod
     def at(cls, model: Model, values: NamedDraws, total: Array, step: Array | None) -> "Quadratics":
-        has_units = model.mean.link is IDENTITY
+        has_units = np.arange(len(model.coupled))[:, None] < (model.mean.link is IDENTITY)
         if step is None:
-            step = np.array([_STEP * ((has_units and model.rows.response.std()) or 1)])
-        totals = np.stack([total - step, total, total + step])
-        below, heights, above = model.log_likelihood_at(values, model.rows, totals)
-        bends = 2 * heights - below - above
-        change = _STEP / np.sqrt(np.abs(bends).mean(axis=-1, keepdims=True))
-        suited = step * np.clip(np.nan_to_num(change, nan=0), 1 / 30, 30)
-        suited = suited if has_units else np.minimum(suited, _STEP)
-        return cls(total, heights, (above - below) / (2 * step), bends / step**2, suited)
+            step = _STEP * np.where(has_units, model.rows.response.std() or 1, 1)
+        near = cls.around(partial(model.log_likelihood_of, values, model.rows), total, step)
+        bends = np.abs(_diagonal(near.curvatures)).mean(axis=-1, keepdims=True)
+        suited = step * np.clip(np.nan_to_num(_STEP / step / np.sqrt(bends), nan=0), 1 / 30, 30)
+        return replace(near, step=np.where(has_units, suited, np.minimum(suited, _STEP)))
 
     @property
     def weights(self) -> Array:
-        return np.maximum(self.curvatures, 0)
+        """The curvatures, made concave by cutting them back."""
+        return self._concave(np.maximum(_diagonal(self.curvatures), 0))
+
+    def upright(self) -> Array:
+        """The same by turning them over, so that an outlier of a heavy tail still damps a step."""
+        return self._concave(np.abs(_diagonal(self.curvatures)))
+
+    def _concave(self, diagonal: Array) -> Array:
+        """The links between predictors shrink until no eigenvalue is negative."""
+        if (count := diagonal.shape[-2]) == 1:
+            return diagonal[..., None, :]
+        units = np.sqrt(diagonal[..., None, :] * diagonal[..., None, :, :])
+        identity = np.eye(count)[..., None]
+        links = np.divide(self.curvatures, units, out=np.zeros(units.shape), where=units > 0)
+        links = np.nan_to_num(links * (1 - identity), posinf=0, neginf=0)
+        # Two of Gershgorin's bounds on the links' eigenvalues. The first suits a multinomial.
+        roots = np.sqrt(diagonal)
+        sums = np.sum(np.abs(links) * roots[..., None, :, :], axis=-2)
+        excess = np.divide(sums, roots, out=np.zeros(sums.shape), where=roots > 0).max(axis=-2)
+        excess = np.minimum(excess, np.abs(links).sum(axis=-2).max(axis=-2))
+        return units * (identity + links / np.maximum(excess, 1)[..., None, None, :])
 
     def slopes_at(self, total: Array) -> Array:
-        return self.slopes + self.weights * (self.total - total)
+        weights, gaps = self.weights, self.total - total
+        each = (weights[..., k, :] * gaps[..., k : k + 1, :] for k in range(gaps.shape[-2]))
+        return sum(each, self.slopes)
+
+
+def _diagonal(curvatures: Array) -> Array:
+    return np.einsum("...aar->...ar", curvatures)
+
+
+def difference_passes(model: Model) -> int:
+    """How often `Quadratics` evaluates the rows."""
+    return len(model.coupled) * (len(model.coupled) + 1) + 1
 
 
 class Levels:
@@ -80,6 +128,7 @@ class Levels:
         encoded = model.rows.encoded[term.name]
         self.term, self.codes, self.columns = term, term.codes(encoded), encoded[:, 1:].T.copy()
         self.count, self.width = term.latent.shape
+        self.targets, self._predictors = model.targets_of(term), len(model.coupled)
         order = np.argsort(self.codes, kind="stable")
         self._order = None if np.all(np.diff(self.codes) >= 0) else order
         self._present, self._starts = np.unique(self.codes[order], return_index=True)
@@ -91,15 +140,18 @@ class Levels:
         return found
 
     def score(self, slopes: Array) -> Array:
-        return np.stack([self.sums(slopes * column) for column in self.columns])
+        pairs = zip(self.targets, self.columns, strict=True)
+        return np.stack([self.sums(slopes[..., k, :] * column) for k, column in pairs])
 
     def information(self, weights: Array) -> Array:
-        return np.stack([self.score(weights * column) for column in self.columns])
+        pairs = zip(self.targets, self.columns, strict=True)
+        return np.stack([self.score(weights[..., k, :] * column) for k, column in pairs])
 
     def total(self, effects: Array) -> Array:
-        pairs = zip(effects, self.columns, strict=True)
-        first, *others = (own.take(self.codes, axis=-1) * column for own, column in pairs)
-        return sum(others, first)
+        found = np.zeros((*effects.shape[1:-1], self._predictors, len(self.codes)))
+        for own, k, column in zip(effects, self.targets, self.columns, strict=True):
+            found[..., k, :] += own.take(self.codes, axis=-1) * column
+        return found
 
     def root(self, values: NamedDraws) -> Array:
         """The matrix that takes z to the effects, as (column, column, point, 1)."""

@@ -87,7 +87,7 @@ class LevelIntegrals:
 
     def _fixed(self, theta: Array) -> tuple[dict[str, Array], Array]:
         values = self.common.named(theta)
-        return values, self.common.mean.evaluate(values, self.model.rows.encoded)
+        return values, self.model.totals(values, self.model.rows, with_groups=False)
 
     def modes(self, theta: Array, tolerance: float, most_steps: int) -> tuple[Array, LevelNormal]:
         """By Newton's method. A level's step is halved whenever its density falls."""
@@ -135,7 +135,7 @@ class LevelIntegrals:
             step = max(_BLOCK_CELLS // fixed.size, 1)
             for some in (slice(k, k + step) for k in range(0, rule.count, step)):
                 total = fixed + levels.total(times(normal.root, z[:, some]))
-                parts[some] += levels.sums(self.model.log_likelihood_at(values, rows, total))
+                parts[some] += levels.sums(self.model.log_likelihood_of(values, rows, total))
             yield z, np.where(parts < np.inf, parts, -np.inf)
 
     def by_level(self, theta: Array, rule: LevelRule) -> Iterator[Array]:

@@ -19,6 +19,7 @@ from workbench.reference.multilevel.levels import (
     Levels,
     Quadratics,
     common_model,
+    difference_passes,
     why_not_grouped,
 )
 from workbench.reference.multilevel.one_factor import LevelIntegrals, gauss_hermite
@@ -30,7 +31,7 @@ _MOST_WORK = 5e9  # in rows' log likelihoods
 _STEP, _MODE_TOLERANCE = 0.05, 1e-6  # in sds
 _ORDERS = (3, 5, 7, 11, 17, 25, 39, 59, 89, 135)
 _SETTLED, _ROUGH = 2e-4, 5e-3  # the change in log likelihood from one order to the next
-_MODE_PASSES, _LAPLACE_PASSES = 12, 60
+_MODE_STEPS, _LAPLACE_STEPS = 4, 20
 _WORK_A_CALL = 2e5
 _STEPS_A_SEARCH = 60
 _TOO_LONG = "integrating the group effects out again would take too long"
@@ -54,7 +55,11 @@ def integral_near(model: Model, theta: Array, *, by_laplace: bool) -> Integral:
             raise DeclinedError(_TOO_LONG)
         return Integral(gaussian.log_likelihood, gaussian.completed(theta[None])[0], work)
     if by_laplace or len(model.groups) > 1:
-        work = _LAPLACE_PASSES * rows + 4 * factoring_work(model) + _WORK_A_CALL
+        work = (
+            _LAPLACE_STEPS * difference_passes(model) * rows
+            + 4 * factoring_work(model)
+            + _WORK_A_CALL
+        )
         if points * work > _MOST_WORK:
             raise DeclinedError(_TOO_LONG)
         system = JointSystem(model)
@@ -69,7 +74,7 @@ def integral_near(model: Model, theta: Array, *, by_laplace: bool) -> Integral:
     integrals.anchor_at(theta)
     z = integrals.modes(theta[None], _MODE_TOLERANCE, 100)[0]
     for order in _ORDERS:
-        work = rows * (order**width + _MODE_PASSES)
+        work = rows * (order**width + _MODE_STEPS * difference_passes(model))
         if change < _SETTLED or points * work > _MOST_WORK:
             break
         rule = gauss_hermite(order, width, _MODE_TOLERANCE)
@@ -156,7 +161,7 @@ class Objective:
 def conditional_sds(model: Model, theta: Array) -> dict[str, Array]:
     """Of each factor's effects given all else, as (levels, columns)."""
     values, found, step = model.named(theta[None]), {}, None
-    total = model.mean.evaluate(values, model.rows.encoded)
+    total = model.totals(values, model.rows)
     for _ in range(3):
         step = (near := Quadratics.at(model, values, total, step)).step
     for term in model.groups:

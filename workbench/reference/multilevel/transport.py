@@ -43,12 +43,12 @@ def find_transports(model: Model) -> list[tuple["Transport", Peak]]:
 
 
 def _starts(model: Model) -> Iterator[tuple[Array, Array]]:
-    """Values of theta, each with a root of the covariance of the mean's coefficients."""
+    """Values of theta, each with a root of the covariance of the coupled coefficients."""
     typical, theta = typical_values(model), np.zeros(len(model.names))
     for name, value in typical.items():
         theta[model.spans[name]] = value
     integrand = integrand_of(common_model(given_hyperparameters(model, typical)))
-    most, count = 1 if is_log_concave(model) else None, len(model.variables[0].parameters)
+    most, count = 1 if is_log_concave(model) else None, model.coupled_count
     for position, root in islice(starts.following_data_or_priors(integrand), most):
         theta[: len(position)] = integrand.theta_of_z(position[None])[0]
         yield theta.copy(), root[:count]
@@ -131,12 +131,13 @@ class Transport:
         steps = np.zeros((len(self.own), len(self.steps)))
         steps[self.is_free] = self.steps
         self.prior = self._fixed_prior(steps[:, self.plain])
-        linear = self.model.rows.encoded[self.model.mean.terms[0].name]
-        self.system = JointSystem(self.model, linear @ steps[: self.count])
-        fixed = self.common.mean.evaluate(self.common.named(self.origin), self.model.rows.encoded)
+        model, linear = self.model, self.model.coupled_design()
+        self.system = JointSystem(model, np.concatenate(linear @ steps[: self.count]))
+        fixed = model.totals(self.common.named(self.origin), model.rows, with_groups=False)
         self.system.weigh(near.weights[0], near.slopes_at(fixed)[0])
         self.held = np.flatnonzero(~self.is_free[: self.count])
-        self.lost = self.system.lost_score(near.weights.T * linear[:, self.held])
+        changes = np.einsum("abr,brh->arh", near.weights[0], linear[..., self.held])
+        self.lost = self.system.lost_score(np.vstack(changes))
         self.factors = [(levels, levels.information(near.weights)) for levels in self.levels]
         self._log_constant = np.linalg.slogdet(self.steps)[1] + len(self.steps) * LOG_2PI / 2
 
@@ -195,10 +196,10 @@ class Transport:
         return theta
 
     def rows_at(self, theta: Array) -> tuple[Array, Array]:
-        """Each row's total of the mean's terms, and its log likelihood."""
+        """Each row's totals, and its log likelihood."""
         model, values = self.model, self.model.named(theta)
-        total = model.mean.evaluate(values, model.rows.encoded)
-        return total, model.log_likelihood_at(values, model.rows, total)
+        total = model.totals(values, model.rows)
+        return total, model.log_likelihood_of(values, model.rows, total)
 
     def log_weights(
         self, theta: Array, outer: Array, normal: JointNormal, standard: Array, heights: Array

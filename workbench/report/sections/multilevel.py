@@ -7,6 +7,7 @@ import numpy as np
 from workbench.analyses.multilevel import Multilevel
 from workbench.analyses.multilevel.curves import GroupCurve, GroupCurves
 from workbench.analyses.multilevel.levels import AT_EACH_END, RankedLevels
+from workbench.analyses.multilevel.shares import VarianceShares
 from workbench.analyses.parameters import central_value, known_errors
 from workbench.exhibits import (
     Block,
@@ -22,6 +23,7 @@ from workbench.exhibits import (
 from workbench.formatting import counted, listed, percent
 from workbench.model.links import IDENTITY
 from workbench.model.model import Model
+from workbench.model.terms.group import Group
 from workbench.report.sections.replicates import statistics_figure
 from workbench.verdicts import verdict_of
 from workbench.verify.analysis import Analysis
@@ -34,7 +36,8 @@ _ZERO = np.zeros(1)
 def describe(analysis: Analysis, found: Multilevel) -> Study:
     model, level = analysis.model, percent(analysis.interval)
     checks = tuple(statistic.check for statistic in found.statistics)
-    blocks: list[Block] = [_meaning(model, found), _share_table(found, level)]
+    blocks: list[Block] = [_meaning(model, found)]
+    blocks += [_share_table(found, found.shares, level)] if found.shares else []
     for factor in found.factors:
         if len(factor.named) < len(factor.term.levels):
             blocks.append(_ranked_figure(model, factor, level))
@@ -57,12 +60,12 @@ def describe(analysis: Analysis, found: Multilevel) -> Study:
         "verdict": verdict_of(checks),
         "method": found.fit.method,
         "scale": model.mean.link.name,
-        "variance_shares": asdict(found.shares),
+        "variance_shares": found.shares and asdict(found.shares),
         "checks": [asdict(check) for check in checks],
     }
     # With no predictor, the levels are what the model is about.
     ranking = "" if _has_predictors(model) else _leaders(found.factors[0])
-    findings = tuple(filter(None, (ranking, _finding(model, found, level))))
+    findings = tuple(filter(None, (ranking, _finding(model, found.shares, level))))
     return Study({"multilevel": results}, tuple(sections), findings, checks)
 
 
@@ -84,14 +87,16 @@ def _whole_percent(share: float) -> str:
     return f"{100 * share:.{0 if 0.01 <= share <= 0.99 else 1}f}%"
 
 
-def _finding(model: Model, found: Multilevel, level: str) -> str:
+def _finding(model: Model, shares: VarianceShares | None, level: str) -> str:
+    if shares is None:
+        return ""
     parts = []
-    for name, share in found.shares.groups.items():
+    for name, share in shares.groups.items():
         parts.append(f"{name} for about {_whole_percent(central_value(share))}")
         if "lower" in share:
             ends = " to ".join(_whole_percent(share[end]) for end in ("lower", "upper"))
             parts[-1] += f" ({f'{level} interval ' * (len(parts) == 1)}{ends})"
-    name = next(iter(found.shares.groups))
+    name = next(iter(shares.groups))
     parts[0] = f"{name} accounts{parts[0].removeprefix(name)}"
     # The noise shrinks as a row's trials or exposure grow.
     row = f", in a row with the average {model.size_column}" if model.size_column else ""
@@ -116,11 +121,15 @@ def _leaders(found: RankedLevels) -> str:
 
 
 def _meaning(model: Model, found: Multilevel) -> str:
+    scale = " on its own link's scale" if model.coupled[1:] else _on_scale(model)
     text = (
-        f"A level's effect is its departure from the common coefficient{_on_scale(model)}, here "
-        f"from the {found.fit.method} fit. The table divides up {_variance(model)}."
+        f"A level's effect is its departure from the common coefficient{scale}, here from the "
+        f"{found.fit.method} fit."
     )
-    if any(factor.term.columns != ("Intercept",) for factor in found.factors):
+    if found.shares is None:
+        return text
+    text += f" The table divides up {_variance(model)}."
+    if any(c != "Intercept" for t in model.groups for c in t.columns[: t.mean_width]):
         text += " With a varying slope a factor's variance differs by row, so this is its average."
     if known_errors(model):
         text += " The noise is that of a row of average precision, much as in I²."
@@ -134,9 +143,9 @@ def _meaning(model: Model, found: Multilevel) -> str:
     return text
 
 
-def _share_table(found: Multilevel, level: str) -> ReportTable:
-    shares = [*found.shares.groups.items(), ("noise within the groups", found.shares.noise)]
-    counts = [*(len(factor.term.levels) for factor in found.factors), None]
+def _share_table(found: Multilevel, parts: VarianceShares, level: str) -> ReportTable:
+    shares = [*parts.groups.items(), ("noise within the groups", parts.noise)]
+    counts = [*(len(f.term.levels) for f in found.factors if f.term.mean_width), None]
     rows: list[tuple[Cell, ...]] = []
     for (name, share), count in zip(shares, counts, strict=True):
         values = (100 * value for key, value in share.items() if key != "sd")
@@ -145,10 +154,13 @@ def _share_table(found: Multilevel, level: str) -> ReportTable:
     return ReportTable("The share of variance at each level", header[: len(rows[0])], tuple(rows))
 
 
-def _axis(model: Model, column: str) -> str:
-    subject = "intercept" if column == "Intercept" else f"slope of {column}"
-    link = model.mean.link
-    return f"effect on the {subject}" + ("" if link is IDENTITY else f" ({link.name})")
+def _axis(model: Model, term: Group, j: int) -> str:
+    column, target = term.columns[j], term.grouping.column_targets[j]
+    subject = "the intercept" if column == "Intercept" else f"the slope of {column}"
+    link = model.mean.link if model.family.categories else model.predictors[target.parameter].link
+    return f"effect on {column if target.prefix else subject}" + (
+        "" if link is IDENTITY else f" ({link.name})"
+    )
 
 
 def _how_many(count: int) -> str:
@@ -171,7 +183,7 @@ def _standing_out(found: RankedLevels, level: str) -> str:
 
 def _ranked_figure(model: Model, found: RankedLevels, level: str) -> Figure:
     term, ranks, panels = found.term, found.ranks, []
-    for j, column in enumerate(term.columns[:_MOST_COLUMNS]):
+    for j in range(len(term.columns[:_MOST_COLUMNS])):
         mean, *others = found.by_rank[..., j]
         low, high = others[1:] or (None, None)
         series = (
@@ -179,7 +191,7 @@ def _ranked_figure(model: Model, found: RankedLevels, level: str) -> Figure:
             Series("points", ranks, mean, low, high, colour="simulated"),
             Series("line", ranks, mean, colour="posterior"),
         )
-        panels.append(Panel(series, f"rank of {term.factor_name}", _axis(model, column)))
+        panels.append(Panel(series, f"rank of {term.factor_name}", _axis(model, term, j)))
     caption = (
         "The levels run from the lowest effect to the highest, each with its interval. Where "
         f"intervals overlap much, the order is mostly chance. {_standing_out(found, level)}"
@@ -203,7 +215,7 @@ def _pooling_figure(model: Model, found: RankedLevels, level: str) -> Figure:
     term, heights, panels = found.term, np.arange(len(found.named), dtype=float), []
     names = tuple(term.levels[code] for code in found.named)
     label = "pooled" + f", with its {level} interval" * (len(found.pooled) > 1)
-    for j, column in enumerate(term.columns[:_MOST_COLUMNS]):
+    for j in range(len(term.columns[:_MOST_COLUMNS])):
         mean, *others = found.pooled[..., j]
         low, high = others[1:] or (mean, mean)
         series = (
@@ -211,7 +223,7 @@ def _pooling_figure(model: Model, found: RankedLevels, level: str) -> Figure:
             Series("intervals", mean, heights, low, high, label, "posterior"),
             Series("points", found.own[:, j], heights - 0.25, label="from its own rows", colour=1),
         )
-        panels.append(Panel(series, _axis(model, column), y_categories=names))
+        panels.append(Panel(series, _axis(model, term, j), y_categories=names))
     caption = (
         "Pooling draws each level's own estimate towards the others, and the further the less its "
         "rows say. "
