@@ -200,7 +200,7 @@ def test_separated_categories_have_no_estimate(family):
         ({"family": "poisson"}, "`levels` is for `family: cumulative`"),
         ({"formula": "y ~ 0 + x"}, "Remove the 0"),
         ({"formula": "I(x > 0) ~ g"}, "not a plain column"),
-        ({"formula": "y ~ (1 | g)", "family": "categorical"}, "no group terms"),
+        ({"formula": "y ~ offset(x)", "family": "categorical"}, "one for each category"),
         ({"priors": {"Intercept": "Normal(0, 1)"}}, "has no intercept"),
         ({"priors": {"cutpoints": "HalfNormal(1)"}}, "does not suit the cutpoints"),
     ],

@@ -171,7 +171,7 @@ def test_what_streaming_would_lose_is_refused(keys):
         ("count ~ x + offset(t)", {"family": "poisson"}, r"write offset\(log\(t\)\)"),
         ("y ~ x", {"link": "probit"}, "link identity or log, not 'probit'"),
         (["y ~ x", "zi ~ x"], {}, "no such parameter.* sigma"),
-        (["y ~ x", "sigma ~ (1 | g)"], {}, "only the response's formula can have group terms"),
+        (["y ~ x", "sigma ~ g + (1 | g)"], {}, "g already gives each level"),
         (["y ~ x", "sigma ~ x"], {"priors": {"sigma": 1}}, "sigma_Intercept"),
         (["y ~ x", "sigma ~ x"], {"priors": {"x": "Ridge(1)"}}, "sigma has a formula"),
         ("y ~ factor(g)", {}, r"Write C\(x\)"),

@@ -204,8 +204,9 @@ def _narrowed(fit: Fit, grounds: Grounds) -> bool:
         return False
     model = grounds.model
     names = model.names if model.family.multivariate else model.names_of("coefficient")
+    reported = names[bool(model.gaps) :]  # an ordinal model's intercept is not
     return len(names) > 1 and any(
-        fit.parameters[n]["sd"] < 0.85 * width(grounds.standard.marginals[n]) for n in names
+        fit.parameters[n]["sd"] < 0.85 * width(grounds.standard.marginals[n]) for n in reported
     )
 
 
