@@ -11,7 +11,7 @@ from statsmodels.miscmodels.ordinal_model import OrderedModel
 
 import workbench
 from tests.families import assert_pymc_agrees, built, ordinal, simulated
-from tests.support import column, fits_of, text_of
+from tests.support import check_named, column, fits_of, text_of
 from workbench.analyses import default_priors
 from workbench.errors import WorkbenchError
 from workbench.fits.estimates import Point
@@ -36,7 +36,10 @@ DATA = NUMBERED | {"y": WORDS[NUMBERED["y"].astype(int)], "g": np.tile(["a", "b"
 ORDINAL = SPEC | {"levels": WORDS.tolist()}
 
 
-@pytest.mark.parametrize(("link", "law"), [("logit", stats.logistic), ("probit", stats.norm)])
+@pytest.mark.parametrize(
+    ("link", "law"),
+    [("logit", stats.logistic), ("probit", stats.norm), ("cloglog", stats.gumbel_l)],
+)
 def test_the_density_is_that_of_sorted_cutpoints(link, law):
     priors = {"x": "Normal(0, 1)", "cutpoints": "StudentT(4, 1, 3)"}
     model, theta = built(ORDINAL, DATA, link=link, priors=priors), np.array([0.7, 0.4, 1.1, 0.6])
@@ -46,7 +49,7 @@ def test_the_density_is_that_of_sorted_cutpoints(link, law):
     wanted = ordinal(slope * DATA["x"], cutpoints, law).logpmf(NUMBERED["y"]).sum()
     wanted += stats.norm.logpdf(slope) + stats.t(4, 1, 3).logpdf(cutpoints).sum()
     assert log_joint(model, theta) == pytest.approx(wanted + math.log(math.factorial(3)))
-    assert_pymc_agrees(model, [theta, theta * [25, 1, 1, 1]])
+    assert_pymc_agrees(model, [theta, theta * [3 if link == "cloglog" else 25, 1, 1, 1]])
     assert confirm(model, probe(Problem(model))).density_error < 1e-8
 
 
@@ -251,3 +254,9 @@ def test_an_empty_category_of_an_ordered_column_draws_a_warning():
     (warning,) = built(SPEC, frame).data.warnings
     assert "No row has y = fair" in warning
     assert built(ORDINAL, frame).data.warnings == ()
+
+
+def test_a_mean_field_fit_that_is_too_narrow_is_told_why():
+    data = DATA | {"x": DATA["x"] + 5}
+    fit = fits_of(data=data, **ORDINAL, methods=["advi"])["advi"]
+    assert "ignores the correlation" in check_named(fit, "sds").message

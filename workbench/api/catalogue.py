@@ -39,6 +39,7 @@ CATALOGUE = {
     "updating": CatalogueRow(),
     "model_fit": CatalogueRow(),
     "clustering": CatalogueRow(),
+    "clipping": CatalogueRow(),
     "fitted_curves": CatalogueRow(),
     "prior_check": CatalogueRow(refits=True),
     "default_priors": CatalogueRow(),

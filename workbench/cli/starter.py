@@ -15,7 +15,6 @@ from workbench.model.build import build_model
 from workbench.model.cutpoints import CUTPOINTS
 from workbench.model.families import NAMES
 from workbench.model.group_priors import GROUP_COR
-from workbench.model.links import IDENTITY
 from workbench.model.model import Model
 from workbench.model.terms.linear import Linear
 from workbench.quiet import quiet
@@ -114,7 +113,7 @@ def _coefficient_meaning(model: Model, *, is_intercept: bool) -> str:
         return "its part of a joint prior, which no column's origin or unit changes"
     if not is_intercept:
         link = model.mean.link
-        unit = "sds" if link is IDENTITY else f"on the {link.name} scale"
+        unit = "sds" if link.has_units else f"on the {link.name} scale"
         return f"wide enough for one sd of the predictor to move the prediction by 2.5 {unit}"
     if any(variable.centre is not None for variable in model.variables):
         return "on the prediction at the predictors' means; one you write is on Intercept itself"

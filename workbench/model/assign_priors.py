@@ -17,7 +17,7 @@ from workbench.model.family import DEFAULT_WIDTH, Auxiliary, Family, ResponseSca
 from workbench.model.formula_priors import COEFFICIENTS, FormulaPriors
 from workbench.model.group_priors import GROUP_COR, GROUP_SD, group_term, prior_keys, sd_keys
 from workbench.model.learned_priors import SMOOTH_SD, LearnedPriors
-from workbench.model.links import IDENTITY, Link
+from workbench.model.links import IDENTITY, LOG, Link
 from workbench.model.spreads import Spreads
 from workbench.model.terms.group import Group
 from workbench.model.variables import Parameter, Variable
@@ -253,11 +253,15 @@ class _Assigner:
         )
 
     def _linked_scale(self) -> ResponseScale:
-        """Only a log link on Normal noise changes the scale by much."""
         scale = self._scale()
-        if self.link.domain == self.family.link.domain:
+        if self.link.resembles(self.family.link):
             return scale
-        return ResponseScale(math.log(max(scale.centre, scale.spread / self.count**0.5)), 1.0)
+        if not self.link.is_clipped:  # Normal noise around an exponential
+            return ResponseScale(math.log(max(scale.centre, scale.spread / self.count**0.5)), 1.0)
+        if self.family.link is LOG:
+            return ResponseScale(mean := math.exp(scale.centre), mean * scale.spread)
+        rate = (self.means[self.width] + 0.5 / self.count) / (self.means[-1] + 1 / self.count)
+        return ResponseScale(float(self.link.apply(rate)), 0.5 if self.link.has_units else 1.0)
 
     def _coefficient(self, j: int) -> Parameter:
         column = self.encoding.columns[j]
@@ -286,7 +290,8 @@ class _Assigner:
             return Parameter(name, self._with_known_noise(target, prior), penalty=written)
         prior = self._distribution(target, self.family.link.domain if self.direct else None)
         may_level_off = self.family.extra_zeros or self.family.categories or self.spec.censored
-        if may_level_off or self.link.domain != self.family.link.domain:
+        falls_quickly = self.link.is_clipped and not self.family.auxiliary and self.family.discrete
+        if may_level_off or not (self.link.resembles(self.family.link) or falls_quickly):
             self._require_proper(target, prior)
         has_tail = self.family.link is not IDENTITY and not self.family.discrete
         if self.direct and has_tail and not prior.kind.proper:

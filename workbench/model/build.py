@@ -348,11 +348,13 @@ def assemble(
         require_posterior(plain, spec.place)
         return correct_defaults(plain, spreads)
 
-    if link.domain == family.link.domain and not categories:
+    if link.resembles(family.link) and not categories:
         model = at_typical_values(checked, model)
+    elif link.is_clipped:  # the rows bound the same directions as under the family's own link
+        require_posterior(model, spec.place)
     model = replace(model, warnings=model.warnings + identifier_warnings(model))
     if link is not family.link:
-        model = replace(model, mean=replace(model.mean, link_name=link.name))
+        model = replace(model, mean=replace(model.mean, link_name=link.key))
     if not (dataset and (errors or priors.groups or offsets or formulas or categories)):
         return model
     model = with_default_level_moved(model, spreads, shift) if shift else model

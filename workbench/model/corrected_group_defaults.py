@@ -10,9 +10,10 @@ from scipy import linalg
 from workbench.arrays import Array
 from workbench.formatting import significant
 from workbench.model.cutpoints import GAPS
-from workbench.model.family import NOISE, exponential_with_mean
+from workbench.model.family import exponential_with_mean
+from workbench.model.group_checks import has_noise
 from workbench.model.group_priors import vine_prior
-from workbench.model.links import IDENTITY
+from workbench.model.links import IDENTITY, LOG
 from workbench.model.model import Model
 from workbench.model.rough_fit import linearised
 from workbench.model.terms.group import Group
@@ -31,7 +32,8 @@ _FAR_BELOW_ERRORS = 3.0
 def correct_group_defaults(model: Model) -> Model:
     model = _widened_to_errors(model)
     for term in model.groups:
-        if term.mean_width and any(v.parameters[0].is_default for v in term.variables):
+        is_default = any(variable.parameters[0].is_default for variable in term.variables)
+        if is_default and term.mean_width and not model.mean.link.is_clipped:
             with np.errstate(all="ignore"):
                 if rough := _rough_covariance(model, term):
                     model = model.with_variables(_corrected(term, *rough))
@@ -110,6 +112,9 @@ def _rough_covariance(model: Model, term: Group) -> tuple[Array, Array] | None:
         return None
     values = plain.named(np.full(len(plain.names), 10.0))
     values |= {GAPS: values[GAPS] / 10} if model.gaps else {}  # as the working response has them
+    values |= {v.name: 0 * values[v.name] for v in plain.variables if v.role == "coefficient"}
+    for aux in (aux for aux in model.family.auxiliary if aux.link is not LOG):
+        values |= {aux.name: np.array(aux.typical)}
     design, offset = linearised(plain, rows, values)
     x = linalg.orth(design / np.linalg.norm(design, axis=0).clip(1e-300)) * math.sqrt(len(y))
     z = rows.encoded[term.name][:, 1 : 1 + width]
@@ -121,7 +126,7 @@ def _rough_covariance(model: Model, term: Group) -> tuple[Array, Array] | None:
     spread = float((y - offset).std()) if is_linear else 1.0
     if not spread > 0:
         return None
-    has_free_noise = isinstance(model.auxiliary.get(NOISE.name), Variable)
+    has_free_noise = has_noise(model)
     noise = spread if has_free_noise else plain.predict(values, rows).scale()
     covariance = spread**2 * np.eye(width)
     for _ in range(_STEPS):

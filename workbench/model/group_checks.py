@@ -54,7 +54,7 @@ def _is_decided_by(values: Array, codes: Array) -> bool:
     return np.array_equal(of_level[codes], values)
 
 
-def _has_noise(model: Model) -> bool:
+def has_noise(model: Model) -> bool:
     noise = model.auxiliary.get("sigma")
     if isinstance(noise, Predictor):
         return any(term.variables for term in noise.terms)
@@ -68,7 +68,7 @@ def _problems(model: Model, term: Group) -> Iterator[str]:
             f"{name!r} has only one level, {levels[0]!r}, in the rows used, so there is no "
             "variation between groups to learn. Remove its term."
         )
-    if _has_noise(model) and term.mean_width and len(levels) == model.row_count:
+    if has_noise(model) and term.mean_width and len(levels) == model.row_count:
         yield (
             f"{name!r} has a level for every row, so its effects cannot be told from the noise. "
             "Remove its term or, if each row's error is known, give that column as `se`."
@@ -133,7 +133,7 @@ def _warnings(model: Model, term: Group) -> Iterator[str]:
             f"{name!r} has a level for every row, and one outcome says little of how much levels "
             "vary. So its sd comes from the prior, and inflates the coefficients. Remove its term."
         )
-    if _has_noise(model) and count * term.mean_width >= model.row_count:
+    if has_noise(model) and count * term.mean_width >= model.row_count:
         yield (
             f"{name!r} has {count * term.mean_width:,} effects and there are {model.row_count:,} "
             "rows, so their sds are hard to tell from the noise, and lean on the priors. Let fewer "

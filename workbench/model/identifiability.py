@@ -282,14 +282,15 @@ def levelling_off(model: Model, theta: Array) -> str | None:
 
         names = [parameter.name for parameter in variable.parameters]
         lengths = np.linalg.norm(design, axis=0)
+        unit = predictor.link.unit(design @ values[variable.name])
         if len(_null_space(root := np.linalg.qr(design, mode="r"))):
             return f"the columns of {_listed(names)} are collinear"
         axes = np.linalg.inv(root)
         # A row's scores along the axes all follow its own sensitivity, which this measures.
-        scores = np.array([moved(axis / np.abs(design @ axis).max()) for axis in axes.T])
+        scores = np.array([moved(unit * axis / np.abs(design @ axis).max()) for axis in axes.T])
         weights = np.nan_to_num(np.abs(scores).max(axis=0), nan=1.0).clip(max=1)
         weakest = axes @ np.linalg.eigh((design @ axes).T * weights @ (design @ axes))[1][:, 0]
-        weakest *= _FAR_PUSH / np.abs(design @ weakest).max()
+        weakest *= unit * _FAR_PUSH / np.abs(design @ weakest).max()
         if max(moved(weakest).sum(), moved(-weakest).sum()) > -_NO_FALL:
             sizes = np.abs(weakest) * lengths
             open_ended = np.array(names)[sizes > 1e-3 * sizes.max()].tolist()

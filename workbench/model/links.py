@@ -11,6 +11,8 @@ from scipy import special
 from workbench.arrays import Array
 from workbench.priors.table import POSITIVE, REAL, UNIT
 
+_EDGE = 1e30  # as a log or log odds, infinite in all but that 0 times it is 0
+
 
 @dataclass(frozen=True)
 class Link:
@@ -22,22 +24,43 @@ class Link:
     invert: Callable[[Array], Array]
     pymc_apply: Callable[[Any, Any], Any] | None
     pymc_invert: Callable[[Any, Any], Any] | None
-    # Straight to the log odds, since the probability in between would round to 1.
-    log_odds: Callable[[Array], Array] | None = None
-    pymc_log_odds: Callable[[Any, Any], Any] | None = None
+    # Straight to the family's own link, since a probability in between would round to 1.
+    to_family: Callable[[Array], Array] | None = None
+    pymc_to_family: Callable[[Any, Any], Any] | None = None
+    # It can overshoot the domain, and the mean then stays at the edge. So every draw of the prior
+    # and every new row has a distribution, and a row that the edge cannot give rules the draw out.
+    is_clipped: bool = False
+
+    @property
+    def key(self) -> str:
+        """In `LINKS`, and so in a saved run."""
+        return f"{self.name} up to {self.domain[1]:g}" if self.is_clipped else self.name
+
+    @property
+    def has_units(self) -> bool:
+        """Whether the predictor is in those of the response."""
+        return self.name == "identity"
+
+    def resembles(self, other: "Link") -> bool:
+        """Whether priors and starts that suit the one suit the other."""
+        return self.domain == other.domain and self.is_clipped == other.is_clipped
+
+    def unit(self, eta: Array) -> float:
+        """A change in the predictor that a mean near these would notice, if it has a range."""
+        return float(np.abs(eta).mean() or 1) if self.has_units and self.is_clipped else 1.0
 
     def to(self, other: "Link", eta: Array) -> Array:
         """From this link's scale to the other's."""
         if other is self:
             return eta
         with np.errstate(divide="ignore"):
-            return self.log_odds(eta) if self.log_odds else other.apply(self.invert(eta))
+            return self.to_family(eta) if self.to_family else other.apply(self.invert(eta))
 
     def pymc_to(self, pt: Any, other: "Link", eta: Any) -> Any:
         if other is self:
             return eta
-        if self.pymc_log_odds:
-            return self.pymc_log_odds(pt, eta)
+        if self.pymc_to_family:
+            return self.pymc_to_family(pt, eta)
         assert other.pymc_apply
         assert self.pymc_invert
         return other.pymc_apply(pt, self.pymc_invert(pt, eta))
@@ -90,4 +113,33 @@ CLOGLOG = Link(
     _pymc_cloglog_log_odds,
 )
 
-LINKS = {link.name: link for link in (IDENTITY, LOG, LOGIT, PROBIT, CLOGLOG)}
+
+def _log_or_edge(xp: Any, x: Any) -> Any:
+    """`xp` is NumPy, or `pytensor.tensor`."""
+    return xp.where(x > 0, xp.log(xp.where(x > 0, x, 1.0)), -_EDGE)
+
+
+def _clipped(link: Link, domain: tuple[float, float], to_family: Callable[[Any, Any], Any]) -> Link:
+    return Link(
+        link.name,
+        domain,
+        link.apply,
+        lambda eta: np.clip(link.invert(eta), *domain),
+        None,
+        None,
+        lambda eta: to_family(np, eta),
+        to_family,
+        is_clipped=True,
+    )
+
+
+POSITIVE_IDENTITY = _clipped(IDENTITY, POSITIVE, _log_or_edge)
+UNIT_IDENTITY = _clipped(
+    IDENTITY, UNIT, lambda xp, x: _log_or_edge(xp, x) - _log_or_edge(xp, 1 - x)
+)
+UNIT_LOG = _clipped(LOG, UNIT, lambda xp, x: x - _log_or_edge(xp, -xp.expm1(xp.minimum(x, 0))))
+
+LINKS = {
+    link.key: link
+    for link in (IDENTITY, LOG, LOGIT, PROBIT, CLOGLOG, POSITIVE_IDENTITY, UNIT_IDENTITY, UNIT_LOG)
+}

@@ -173,7 +173,11 @@ def rough_fit(
     is_additive = family.link is IDENTITY and model.mean.link is IDENTITY
     for _ in range(_MOST_STEPS):
         linear, before = design @ coefficients, [auxiliary[aux.name] for aux in free]
-        h = 0.03 * at(linear + offset).scale() if is_additive else 1e-3
+        h = (
+            0.03 * at(linear + offset).scale()
+            if is_additive
+            else 1e-3 * model.mean.link.unit(linear + offset)
+        )
         low, middle, high = (fits(linear + offset + s * h) for s in (-1, 0, 1))
         # An outlier's negative curvature counts as positive, which keeps each step uphill.
         weights = (np.abs(2 * middle - low - high) + 1e-30) / h**2

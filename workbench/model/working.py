@@ -33,7 +33,12 @@ def working_response(family: Family, mean: Predictor, rows: Rows) -> tuple[Array
     """The family's, on the scale of the mean's link and less its offsets. None for y itself."""
     y, link = rows.response, mean.link
     working = family.working_response(y, rows.size)
-    if link is not family.link and link is not IDENTITY:
+    if link.is_clipped:  # level, as a slope could take some row out of range
+        level = link.apply((y.sum() + 0.5 * family.discrete) / (rows.size.sum() + family.discrete))
+        ends = link.to(family.link, level * (1 + np.array([-1e-9, 1e-9])))
+        weights = (family.working_response(link.invert(level) * rows.size, rows.size) or (y,))[-1]
+        working = np.full(len(y), level), weights * (np.diff(ends) / (2e-9 * level)) ** 2
+    elif link is not family.link and link is not IDENTITY:
         if working is None:  # Normal noise around an exponential
             positive = np.maximum(y, 0.01 * np.abs(y).mean())
             working = np.log(positive), positive**2

@@ -12,7 +12,6 @@ from workbench.formatting import counted, format_number, typeset
 from workbench.model.cutpoints import cutpoint_prior
 from workbench.model.group_priors import lkj_of
 from workbench.model.hyperparameters import is_learned
-from workbench.model.links import IDENTITY
 from workbench.model.model import Model
 from workbench.model.terms import Predictor, Term
 from workbench.model.terms.group import Group
@@ -129,8 +128,9 @@ def _of_numbers(model: Model) -> list[Equation]:
     lines = [Equation(left, "∼", template.format(mean=mean, size=size), note)]
     for symbol, predictor in predictors.items():
         link = predictor.link
-        left = symbol if link is IDENTITY else Markup("{}({})").format(link.name, symbol)
+        left = symbol if link.has_units else Markup("{}({})").format(link.name, symbol)
         note = "known" * (predictor.terms[0] is known_errors(model))
+        note += "or the end of its range, if that is passed" * link.is_clipped
         lines.append(Equation(left, "=", _sum(model, predictor), note))
     return lines
 

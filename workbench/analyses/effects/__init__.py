@@ -78,7 +78,7 @@ def compute(analysis: Analysis) -> Effects | None:
 
 def _ratios(model: Model, fit: Fit) -> dict[str, tuple[float, ...]]:
     """Quantiles carry over from a coefficient to its exponential, where a mean does not."""
-    if model.mean.link not in (LOG, LOGIT):
+    if model.mean.link.name not in (LOG.name, LOGIT.name):
         return {}
     terms = model.terms if model.family.categories else model.mean.terms
     linear = (term for term in terms if isinstance(term, Linear))

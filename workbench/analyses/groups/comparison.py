@@ -16,7 +16,6 @@ from workbench.analyses.questions.answers import exact_error
 from workbench.arrays import Array, random_stream
 from workbench.fits.estimates import Draws
 from workbench.fits.marginals import Sampled
-from workbench.model.links import IDENTITY
 from workbench.model.model import Model
 from workbench.verdicts import Check, Verdict, grade, worst
 
@@ -156,7 +155,7 @@ class _ParameterByGroup:
     @cached_property
     def has_ratio_scale(self) -> bool:
         is_coefficient = self.name in self.model.names_of("coefficient")
-        return not is_coefficient or self.model.mean.link == IDENTITY
+        return not is_coefficient or self.model.mean.link.has_units
 
     def aligned(self, which: Sequence[int]) -> tuple[list[Array], bool]:
         """These groups' draws cut to one shape, chains in order; and if all are independent."""

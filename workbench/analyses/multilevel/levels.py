@@ -98,7 +98,7 @@ def _own_effects(model: Model, term: Group, named: Array, centre: Array) -> Arra
     lengths[lengths == 0] = 1
     noise = model.predict(values, rows).auxiliary.get("sigma", 1.0)
     units, targets = np.ones((len(total), 1)), model.targets_of(term)
-    units[0] = np.median(noise)
+    units[0] = np.median(noise) * model.mean.link.unit(total[0])
     steps = units[targets, 0] / lengths
     design = design * steps * np.eye(len(total))[:, None, targets]  # by predictor, row and column
 

@@ -34,7 +34,7 @@ def variance_shares(
 ) -> VarianceShares:
     values, rows = model.named(theta), model.rows.sample(_MOST_CELLS // len(theta), rng)
     total = model.mean.evaluate(values, rows.encoded)
-    step = _STEP * (1 + _STEP * np.abs(total))
+    step = _STEP * (model.mean.link.unit(total) + _STEP * np.abs(total))
     low, high = (model.predict(values, rows, total + h).moments()[0] for h in (-step, step))
     precision = ((high - low) / (2 * step)) ** 2 / model.predict(values, rows, total).moments()[1]
     # A row of no trials, or of infinite variance, has none.

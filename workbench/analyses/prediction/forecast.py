@@ -167,7 +167,9 @@ class Forecaster:
         found = Predictive(
             mean, epistemic, aleatoric, centre, spread, cdf, quantile, if_normal, family.link
         )
-        is_unbounded = is_new and family.link.domain == (0, np.inf)
+        is_unbounded = (
+            is_new and family.link.domain == (0, np.inf) and not self.model.mean.link.has_units
+        )
         if is_unbounded and np.any(epistemic > count * (_ROUGH_MEAN * centre) ** 2):
             caveat = (
                 "Groups differ so much that a new one's mean and sd rest on a few extreme draws, "

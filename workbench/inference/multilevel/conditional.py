@@ -54,7 +54,7 @@ class Conditional:
     def unit(self, values: NamedDraws, total: Array) -> Array:
         """A change in each total that a row would notice."""
         if self.model.mean.link is not IDENTITY:
-            return np.ones((len(total), 1))
+            return np.vstack([self.model.mean.link.unit(total[0]), np.ones((len(total) - 1, 1))])
         predicted = self.model.predict_at(values, self.model.rows, total)
         own = np.atleast_1d(predicted.auxiliary.get("sigma", predicted.scale()))
         return np.vstack([own, np.ones((len(total) - 1, len(own)))])

@@ -87,6 +87,9 @@ class MultilevelProblem(Problem):
         """The fit that ignores the groups, and sds large enough to account for its residuals."""
         model, space, start = self.model, self.common_space, find_starts(without_effects)[0]
         spread = 1.0
+        if model.mean.link.is_clipped:
+            total = self.conditional.fixed_total(model.named(space.constrain(start.u)))
+            spread = model.mean.link.unit(total[0]) / 10
         if model.mean.link is IDENTITY:
             values = model.named(space.constrain(start.u))
             total = self.conditional.fixed_total(values)

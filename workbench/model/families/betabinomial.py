@@ -9,6 +9,7 @@ from workbench.arrays import Array
 from workbench.model.families.beta import pymc_shapes, shapes
 from workbench.model.families.binomial import Binomial
 from workbench.model.family import log_normal_shape
+from workbench.model.links import CLOGLOG, PROBIT
 
 _PRECISION = log_normal_shape(
     "kappa",
@@ -50,6 +51,7 @@ class BetaBinomial(Binomial):
     title = "beta-binomial"
     equation = "BetaBinomial({size}, mean {mean}, precision κ)"
     pymc_name = "BetaBinomial"
+    other_links = (PROBIT, CLOGLOG)  # a beta's mean cannot be 0 or 1
     auxiliary = (_PRECISION,)
     statistics = ("total", "dispersion", "zeros", "maximum", "curvature")
     remedies: ClassVar = {}

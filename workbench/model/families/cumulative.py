@@ -1,4 +1,4 @@
-"""Ordered categories: P(y ≤ k) = F(cutpoint[k] - η), with F logistic or Normal.
+"""Ordered categories: P(y ≤ k) = F(cutpoint[k] - η), with F the inverse of the link.
 
 Here `eta` has an intercept, which is minus the first cutpoint, and `gaps` lead on to the others.
 So the model is fitted like any regression, and the cutpoints cannot cross.
@@ -12,7 +12,7 @@ from scipy import special
 
 from workbench.arrays import Array
 from workbench.model.category_family import CategoryFamily
-from workbench.model.links import PROBIT, Link
+from workbench.model.links import CLOGLOG, PROBIT, Link
 
 _FAR = 1e9  # on the link's scale, as good as infinite
 
@@ -28,12 +28,12 @@ class Cumulative(CategoryFamily):
     name = "cumulative"
     title = "ordinal"
     equation = "Ordinal({mean}, cutpoints)"
-    other_links = (PROBIT,)
+    other_links = (PROBIT, CLOGLOG)
     ordered = True
     statistics: ClassVar[tuple[str, ...]] = ("parallel_slopes", "curvature")
 
     def adapted(self, link: Link, categories: tuple[str, ...]) -> "Cumulative":
-        return _adapted(link is PROBIT, len(categories))
+        return _adapted(link, len(categories))
 
     def working_response(self, y: Array, size: Array) -> tuple[Array, Array]:
         return y - 0.5, np.full(len(y), 0.3)  # as if every gap were 1
@@ -80,13 +80,14 @@ class Cumulative(CategoryFamily):
         width = pt.dot(1.0 * (y[:, None] == np.arange(1, self.count - 1)), pt.log1mexp(-gaps))
         return width - pt.softplus(eta - upper) - pt.softplus(lower - eta)
 
+    def _pymc_tails(self, pt: Any, x: Any) -> tuple[Any, Any]:
+        """F(x) and 1 - F(x)."""
+        return pt.sigmoid(x), pt.sigmoid(-x)
+
     def pymc_arguments(self, pt: Any, eta: Any, size: Any, **auxiliary: Any) -> dict[str, Any]:
         # As `pm.OrderedLogistic`, whose differences of F lose every digit in the upper tail.
         x = pt.concatenate([[0.0], pt.cumsum(auxiliary["gaps"])]) - eta[:, None]
-        below, above = (
-            pt.erfc(-each / np.sqrt(2)) / 2 if self.link is PROBIT else pt.sigmoid(each)
-            for each in (x, -x)
-        )
+        below, above = self._pymc_tails(pt, x)
         between = pt.where(x[:, 1:] < 0, below[:, 1:] - below[:, :-1], above[:, :-1] - above[:, 1:])
         return {"p": pt.concatenate([below[:, :1], between, above[:, -1:]], axis=1)}
 
@@ -106,10 +107,33 @@ class CumulativeProbit(Cumulative):
         scale = pt.where(lower + upper > 0, 1.0, -1.0) / np.sqrt(2)
         return pt.log(abs(pt.erfc(scale * lower) - pt.erfc(scale * upper)) / 2)
 
+    def _pymc_tails(self, pt: Any, x: Any) -> tuple[Any, Any]:
+        return pt.erfc(-x / np.sqrt(2)) / 2, pt.erfc(x / np.sqrt(2)) / 2
+
+
+class CumulativeCloglog(Cumulative):
+    """Proportional hazards, with the categories as intervals of time."""
+
+    title = "ordinal cloglog"
+    link = CLOGLOG
+
+    @np.errstate(divide="ignore", invalid="ignore", over="ignore")
+    def _log_between(self, lower: Array, upper: Array, eta: Array) -> Array:
+        hazard = np.exp(upper - eta) * -np.expm1(lower - upper)
+        return np.log(-np.expm1(-hazard)) - np.exp(lower - eta)
+
+    def pymc_log_density(self, pt: Any, y: Array, eta: Any, size: Array, **auxiliary: Any) -> Any:
+        lower, upper = self._pymc_edges(pt, y, auxiliary["gaps"])
+        hazard = pt.exp(pt.minimum(upper - eta, 50.0)) * -pt.expm1(lower - upper)
+        return pt.log(-pt.expm1(-hazard)) - pt.exp(lower - eta)
+
+    def _pymc_tails(self, pt: Any, x: Any) -> tuple[Any, Any]:
+        return -pt.expm1(-pt.exp(x)), pt.exp(-pt.exp(x))
+
 
 @cache
-def _adapted(is_probit: bool, count: int) -> Cumulative:
-    return (CumulativeProbit if is_probit else Cumulative)(count)
+def _adapted(link: Link, count: int) -> Cumulative:
+    return {PROBIT: CumulativeProbit, CLOGLOG: CumulativeCloglog}.get(link, Cumulative)(count)
 
 
 FAMILY = Cumulative()

@@ -8,7 +8,7 @@ from scipy import special
 
 from workbench.arrays import Array
 from workbench.model.family import Auxiliary, Family, ResponseScale, log_normal_shape, not_positive
-from workbench.model.links import LOG
+from workbench.model.links import LOG, POSITIVE_IDENTITY
 from workbench.priors.prior import Prior
 
 _SHAPE = log_normal_shape(
@@ -22,6 +22,7 @@ class Gamma(Family):
     equation = "Gamma(shape α, mean {mean})"
     pymc_name = "Gamma"
     link = LOG
+    other_links = (POSITIVE_IDENTITY,)
     auxiliary: ClassVar[tuple[Auxiliary, ...]] = (_SHAPE,)
     statistics: ClassVar[tuple[str, ...]] = (
         "spread",

@@ -8,7 +8,7 @@ from scipy import special
 
 from workbench.arrays import Array
 from workbench.model.family import Family, ResponseScale, not_counts
-from workbench.model.links import LOG
+from workbench.model.links import LOG, POSITIVE_IDENTITY
 from workbench.priors.prior import Prior
 
 # NumPy refuses larger rates, which only an absurd prior draw reaches.
@@ -21,6 +21,7 @@ class Poisson(Family):
     equation = "Poisson({size} {mean})"
     pymc_name = "Poisson"
     link = LOG
+    other_links = (POSITIVE_IDENTITY,)
     mean_title = "rate"
     size_key = "exposure"
     discrete = True

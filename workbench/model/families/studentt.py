@@ -8,7 +8,7 @@ from scipy import special
 
 from workbench.arrays import Array
 from workbench.model.family import NOISE, Auxiliary, Family
-from workbench.model.links import IDENTITY
+from workbench.model.links import IDENTITY, LOG
 from workbench.priors.prior import Prior
 
 _DEGREES_OF_FREEDOM = Auxiliary(
@@ -25,6 +25,7 @@ class StudentT(Family):
     equation = "StudentT(ν, {mean}, σ)"
     pymc_name = "StudentT"
     link = IDENTITY
+    other_links = (LOG,)
     mean_title = "centre"  # it need not have a mean
     robust = True
     auxiliary = (NOISE, _DEGREES_OF_FREEDOM)

@@ -6,7 +6,7 @@ strong and non-centred where they are weak. That Normal only proposes, so it nee
 """
 
 import math
-from dataclasses import replace
+from dataclasses import fields, replace
 from functools import partial
 
 import numpy as np
@@ -232,7 +232,7 @@ def _averaged(seen: list[Quadratics], noise: Array) -> Quadratics:
 
     `noise` is each one's sigma over that at which the average is to hold.
     """
-    fields = zip(*(vars(each).values() for each in seen), strict=True)
-    total, heights, slopes, curvatures, step = map(np.concatenate, fields)
+    stacked = (np.concatenate([getattr(each, f.name) for each in seen]) for f in fields(Quadratics))
+    total, heights, slopes, curvatures, step = stacked
     parts = total, heights, (slopes.T * noise**2).T, (curvatures.T * noise**2).T, step
     return Quadratics(*(part.mean(axis=0, keepdims=True) for part in parts))

@@ -33,6 +33,7 @@ _MODE_STEPS, _ROWS_A_MICROSECOND = 2, 40
 _LATTICES, _SCALES = (5, 8, 13, 21, 34, 55, 89, 144, 233, 377), (0.6, 0.85, 1.2)
 # The variance of a log likelihood's estimate: in all, and for the average level.
 _MOST_NOISE, _MOST_LEVEL_NOISE = 0.15, 1e-3
+_DEPTH_OF_BUMPS = 1000.0
 _PROBES, _ENOUGH_LEVELS = 8, 10
 _WORK_ON_EFFECTS, _LEAST_WHOLE_DRAWS = 1.2e7, 2000
 
@@ -83,10 +84,14 @@ def _with_likelihood(integrand: Integrand, log_likelihood: LogDensity) -> None:
 
 
 def find_peaks(
-    integrand: Integrand, hints: Iterable[Array], settle: Callable[[Array], None]
+    integrand: Integrand,
+    hints: Iterable[Array],
+    settle: Callable[[Array], None],
+    depth: float = math.inf,
 ) -> PeakSearch:
     """`settle` is told the best point so far."""
     search, count = PeakSearch(integrand.at_z, most_climbs=40), len(integrand.bounds)
+    search.depth = depth
     hinted = [start_among(integrand.z_of_theta(hint[:, :count])) for hint in hints]
     for start in (*starts.following_data_or_priors(integrand), *hinted):
         search.climb_from(*start)
@@ -130,7 +135,9 @@ def _by_levels(
     width = integrals.levels.width
     smooth = gauss_hermite({1: 5, 2: 3}.get(width, 1), width, tolerance=0.03)
     _with_likelihood(integrand, partial(integrals.log_likelihood, rule=smooth))
-    search = find_peaks(integrand, hints, integrals.anchor_at)
+    # Where dispersions differ by many powers of ten, the levels' modes are rough, and make bumps.
+    depth = _DEPTH_OF_BUMPS if model.coupled[1:] else math.inf
+    search = find_peaks(integrand, hints, integrals.anchor_at, depth)
     rule = _quiet_lattice(integrals, integrand.theta_of_z(_around(search.peaks[0], rng)), rng)
     _with_likelihood(integrand, partial(integrals.log_likelihood, rule=rule))
     work = _point_work(model, rule.count)

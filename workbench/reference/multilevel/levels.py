@@ -6,14 +6,13 @@ since NumPy's own linear algebra is slow on a million tiny matrices.
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
 
 from workbench.arrays import Array
 from workbench.model.horseshoe import LOCAL, SLAB
-from workbench.model.links import IDENTITY
 from workbench.model.model import Model
 from workbench.model.terms.group import Group
 from workbench.model.variables import NamedDraws
@@ -58,9 +57,10 @@ class Quadratics:
     def around(cls, heights_at: Callable[[Array], Array], total: Array, step: Array) -> Self:
         """By central differences, with this step in each predictor."""
         count, heights = total.shape[-2], heights_at(total)
+        axes = np.eye(count)[..., None]
         slopes, bends = np.empty(total.shape), np.empty((*total.shape[:-1], count, total.shape[-1]))
         for a, b in ((i, j) for i in range(count) for j in range(i, -1, -1)):
-            move = step * np.isin(range(count), (a, b))[:, None] if count > 1 else step
+            move = step * np.maximum(axes[a], axes[b])
             below, above = heights_at(total - move), heights_at(total + move)
             bend = 2 * heights - below - above
             if a == b:
@@ -74,7 +74,7 @@ class Quadratics:
 
     @classmethod
     def at(cls, model: Model, values: NamedDraws, total: Array, step: Array | None) -> "Quadratics":
-        has_units = np.arange(len(model.coupled))[:, None] < (model.mean.link is IDENTITY)
+        has_units = np.arange(len(model.coupled))[:, None] < model.mean.link.has_units
         if step is None:
             step = _STEP * np.where(has_units, model.rows.response.std() or 1, 1)
         near = cls.around(partial(model.log_likelihood_of, values, model.rows), total, step)
@@ -82,7 +82,7 @@ class Quadratics:
         suited = step * np.clip(np.nan_to_num(_STEP / step / np.sqrt(bends), nan=0), 1 / 30, 30)
         return replace(near, step=np.where(has_units, suited, np.minimum(suited, _STEP)))
 
-    @property
+    @cached_property
     def weights(self) -> Array:
         """The curvatures, made concave by cutting them back."""
         return self._concave(np.maximum(_diagonal(self.curvatures), 0))

@@ -79,7 +79,8 @@ def is_log_concave(model: Model) -> bool:
     """In the coefficients, whatever the other parameters are."""
     coefficients = model.variables[0].parameters
     concave = all(p.prior is None or p.prior.kind.log_concave for p in coefficients)
-    return concave and not model.family.robust
+    is_bent = not (model.direct or model.mean.link.resembles(model.family.link))
+    return concave and not (model.family.robust or is_bent)
 
 
 def has_one_peak(model: Model) -> bool:

@@ -29,6 +29,7 @@ class PeakSearch:
     ) -> None:
         self.density, self.shortcut, self.climbs_left = density, shortcut, most_climbs
         self.peaks: list[Peak] = []  # the heaviest first
+        self.depth = math.inf  # below a peak, past which a bump on one of its lines is no start
         self.is_complete = True  # false once a start has been left untried
 
     @property
@@ -119,4 +120,5 @@ class PeakSearch:
         points = peak.position + np.outer(distances, peak.root @ in_sds / sd)
         heights = np.r_[np.inf, self.density(points), np.inf]
         tops = (heights[1:-1] > heights[:-2]) & (heights[1:-1] > heights[2:])
+        tops &= heights[1:-1] > peak.height - self.depth
         return points[tops & (np.abs(distances) > 1)]

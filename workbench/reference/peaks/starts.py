@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from workbench.arrays import Array, random_stream
-from workbench.model.links import LOG, LOGIT
+from workbench.model.links import IDENTITY, LOG, LOGIT
 from workbench.model.model import Model
 from workbench.model.terms import Predictor
 from workbench.model.terms.offset import total_offset
@@ -91,6 +91,10 @@ def _working_rows(integrand: Integrand) -> Array:
     link = family.link if integrand.model.direct else mean.link
     if family.categories:  # the first against the rest
         y, weights = np.where(y > 0, 0.75, 0.25), weights / 5
+    elif link.is_clipped:  # no slopes, so that every row's mean is possible
+        rate = (y.sum() + family.discrete / 2) / (rows.size.sum() + family.discrete)
+        y, variance = np.full(len(y), rate), rate if family.discrete else rate**2
+        weights = rows.size / (variance if link.has_units else 1 / rate)
     elif family.discrete and family.link is LOGIT:
         y = (y + 0.5) / (rows.size + 1)
         weights = rows.size * y * (1 - y)
@@ -98,7 +102,7 @@ def _working_rows(integrand: Integrand) -> Array:
         y = (y + 0.5) / rows.size
     elif link is LOG and (y <= 0).any():
         y, weights = np.where(y > 0, y, np.abs(y).mean() or 1), np.where(y > 0, 1, 1e-6)
-    if link is LOG and family.normal:
+    if link is LOG and family.link is IDENTITY:
         weights = weights * y**2
     response = link.apply(y) - total_offset(mean, rows.encoded)
     weights = weights * integrand.weights * rows.counts

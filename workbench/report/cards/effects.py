@@ -113,11 +113,13 @@ def _outcome(run: Run) -> tuple[str, float | None]:
     if model.family.ordered and link == "logit":
         return f"the odds of a higher {response}", 1.0
     if model.family.ordered:
-        return f"the probit of a higher {response}", None
+        return f"the {link} score for a higher {response}", None
     if link == "logit" and model.family.mean_title != "probability":
         return f"the odds of the {model.family.mean_title} of {response}", 1.0
     if link == "logit":
         return f"the odds of {success_event(model, run.spec)}", 1.0
+    if model.mean.link.is_clipped:
+        return outcome_words(model, run.spec), None if link == "identity" else 1.0
     if link in ("probit", "cloglog"):
         return f"the {link} of {outcome_words(model, run.spec)}", None
     if link == "log" and not model.family.proportional:

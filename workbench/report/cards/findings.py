@@ -169,7 +169,7 @@ def _subject(run: Run) -> str:
     response, title = model.encoding.responses[0], model.family.mean_title
     if run.best is None and model.family.link is not IDENTITY:
         return "The intercept of the score"
-    if model.mean.link is not IDENTITY and not model.groups:
+    if not model.mean.link.has_units and not model.groups:
         title = "log odds" if model.mean.link is LOGIT else f"{model.mean.link.name} {title}"
     typical = " in a typical group" * bool(model.groups)
     if model.family.link is LOGIT and model.family.discrete:

@@ -147,6 +147,7 @@ def _ratios_table(
     if not ratios:
         return None
     name = "Odds ratio" if model.mean.link.name == "logit" else "Ratio of means"
+    name = "Risk ratio" if model.mean.link.is_clipped else name
     name = "Rate ratio" if model.family.size_key == "exposure" else name
     if model.family.categories:
         first = model.data.categories[0]

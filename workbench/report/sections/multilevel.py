@@ -75,7 +75,7 @@ def _has_predictors(model: Model) -> bool:
 
 def _on_scale(model: Model) -> str:
     link = model.mean.link
-    return "" if link is IDENTITY else f" on the {link.name} scale"
+    return "" if link.has_units else f" on the {link.name} scale"
 
 
 def _variance(model: Model) -> str:
@@ -159,7 +159,7 @@ def _axis(model: Model, term: Group, j: int) -> str:
     subject = "the intercept" if column == "Intercept" else f"the slope of {column}"
     link = model.mean.link if model.family.categories else model.predictors[target.parameter].link
     return f"effect on {column if target.prefix else subject}" + (
-        "" if link is IDENTITY else f" ({link.name})"
+        "" if link.has_units else f" ({link.name})"
     )
 
 
