@@ -57,7 +57,7 @@ def example(family, more=""):
     if family == "gaussian":
         y = rng.normal(first, np.exp(second))
     elif family == "categorical":
-        y = np.argmax([0 * first, first, second] + rng.gumbel(size=(3, len(G))), axis=0)
+        y = np.argmax(rng.gumbel([0 * first, first, second]), axis=0)
     else:
         y = rng.poisson(np.exp(first)) * (rng.random(len(G)) > special.expit(second))
     spec = {"family": family, "formula": [f"y ~ x + (1 | g){more}", *MODELS[family][1]]}
@@ -201,7 +201,7 @@ def test_a_varying_slope_beside_a_formula_for_sigma_keeps_a_wide_enough_default(
 def test_a_level_whose_values_tie_cannot_have_its_own_noise():
     spec, data = example("gaussian")
     data["y"][G == 3] = 4.0
-    with pytest.raises(WorkbenchError, match="where g is '3' can be fitted exactly.*`subset`"):
+    with pytest.raises(WorkbenchError, match=r"where g is '3' can be fitted exactly.*`subset`"):
         built(spec, data)
 
 

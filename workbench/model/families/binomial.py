@@ -7,7 +7,7 @@ from scipy import special
 
 from workbench.arrays import Array
 from workbench.model.family import Family, ResponseScale, not_counts
-from workbench.model.links import CLOGLOG, LOGIT, PROBIT, UNIT_IDENTITY, UNIT_LOG
+from workbench.model.links import CLOGLOG, LOGIT, PROBIT, UNIT_IDENTITY, UNIT_LOG, Link
 from workbench.priors.prior import Prior
 
 
@@ -17,7 +17,7 @@ class Binomial(Family):
     equation = "Binomial({size}, {mean})"
     pymc_name = "Binomial"
     link = LOGIT
-    other_links = (PROBIT, CLOGLOG, UNIT_LOG, UNIT_IDENTITY)
+    other_links: ClassVar[tuple[Link, ...]] = (PROBIT, CLOGLOG, UNIT_LOG, UNIT_IDENTITY)
     direct_name = "p"
     mean_title = "probability"
     size_key: ClassVar[str | None] = "trials"
