@@ -44,6 +44,11 @@ class Problem:
         return self._asked == "pymc"
 
     @property
+    def is_wide(self) -> bool:
+        """Whether NUTS needs the swaps of `shrinkage/wide.py`."""
+        return False
+
+    @property
     def whitening(self) -> Whitening:
         """For a sampler."""
         return self.preconditioner

@@ -67,7 +67,7 @@ class _Recorder:
         return np.array([by_draws[draws[:: self._stride].tobytes()] for draws in z])
 
 
-def _initial_point(log_density: LogDensity, size: int, seed: int | None) -> Array:
+def initial_point(log_density: LogDensity, size: int, seed: int | None) -> Array:
     """Wider than the posterior, so that R-hat can see chains that fail to meet."""
     z = np.random.default_rng(seed).uniform(-2, 2, size)
     for _ in range(20):
@@ -116,7 +116,7 @@ def _sample_nutpie(
         [np.dtype(np.float64)],
         [(recorder.kept,)],
         ["z"],
-        make_initial_point_fn=partial(_initial_point, log_density, recorder.size),
+        make_initial_point_fn=partial(initial_point, log_density, recorder.size),
     )
     # The blocking call would turn Ctrl-C into a short trace that looks complete.
     sampler = nutpie.sample(
@@ -152,7 +152,7 @@ def _sample_pymc(
     import pymc as pm
 
     from workbench.inference.kernels.wrapped import as_pymc
-    from workbench.inference.pymc_engine import INTERPRETED, pymc_settings
+    from workbench.inference.pymc_engine import MERGED, pymc_settings
 
     each, done = options.tune + options.draws, [0]
 
@@ -160,7 +160,7 @@ def _sample_pymc(
         done[0] += 1
         advance(done[0])
 
-    compiling = {"mode": INTERPRETED}
+    compiling = {"mode": MERGED}
     with pymc_settings(), as_pymc(log_density, size):
         step = pm.NUTS(
             scaling=np.ones(size),
@@ -176,7 +176,7 @@ def _sample_pymc(
             step=step,
             nuts_sampler="pymc",
             initvals=[
-                {"z": _initial_point(log_density, size, seed + c)} for c in range(options.chains)
+                {"z": initial_point(log_density, size, seed + c)} for c in range(options.chains)
             ],
             random_seed=seed,
             progressbar=False,

@@ -20,6 +20,7 @@ from workbench.model.hyperparameters import typical_values
 from workbench.model.model import Model
 from workbench.model.variables import Variable
 from workbench.reference.chains import ChainPlan, run_chains
+from workbench.reference.column_moves import ColumnMoves
 from workbench.reference.learned import log_scale_prior, move_local_scales, under_horseshoe
 
 _MOST_WORK, _WORK_A_SWEEP, _WORK_A_CHAIN = 2e12, 3e7, 1.5e6  # floating-point operations
@@ -128,6 +129,10 @@ class _WideChains:
             if (prior := coefficients.parameters[j].prior) and prior.distribution == "Normal":
                 mu, sigma = prior.arguments["mu"], prior.arguments["sigma"]
                 self.priors[row, [row, -1]] = 1 / sigma, mu / sigma
+        self.column_moves = None
+        if len(self.shrunk) > len(rows):
+            first = self.priors[0, [0, -1]]
+            self.column_moves = ColumnMoves(model, self.shrunk, self.wide, first, rng)
         self.theta = np.zeros((count, len(model.names)))
         self.offset = model.mean.evaluate(model.named(self.theta[0]), rows.encoded)
         for name, value in typical_values(model).items():
@@ -221,6 +226,11 @@ class _WideChains:
         left -= np.sqrt(now.noise) * normal(left.shape)
         pulls = [lapack.dpotrs(*pair, lower=True)[0] for pair in zip(now.lower, left, strict=True)]
         shrunk += now.variances * (pulls @ self.wide)
-        self.linear = np.stack([shrunk @ self.wide.T, plain @ self.narrow.T], axis=1)
         self.theta[:, self.shrunk], self.theta[:, self.plain] = shrunk, plain
+        if self.column_moves:
+            self.column_moves(
+                self.theta, self.offset + shrunk @ self.wide.T + plain @ self.narrow.T
+            )
+            shrunk, plain = self.theta[:, self.shrunk], self.theta[:, self.plain]
+        self.linear = np.stack([shrunk @ self.wide.T, plain @ self.narrow.T], axis=1)
         self.theta[:, 0] -= self.theta[:, : self.width] @ self.centre

@@ -76,7 +76,7 @@ def _libraries(fit: Fit) -> set[str]:
 
 
 def _sampler(fit: Fit) -> str | None:
-    return fit.options.get("sampler") if fit.method == "nuts" else None
+    return (fit.options | fit.details).get("sampler") if fit.method == "nuts" else None
 
 
 def _was_compared_with_pymc(fit: Fit) -> bool:

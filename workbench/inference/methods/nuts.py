@@ -1,6 +1,7 @@
 """The No-U-Turn sampler on the whitened density, by nutpie or by PyMC's own implementation."""
 
-from typing import Any
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -14,6 +15,9 @@ from workbench.inference.stand_in import StandIn
 from workbench.spec.methods import NutsOptions
 from workbench.verdicts import Check
 
+if TYPE_CHECKING:
+    from workbench.inference.shrinkage.wide import WideSampler
+
 TARGETS = (0.8, 0.95, 0.995)
 # In multiplications: a run that took more than about a minute is not redone unasked.
 _COST_OF_A_CALL, _MOST_WORK_TO_REDO = 100_000, 3e11
@@ -21,6 +25,10 @@ _LONG_RUN = 100_000  # gradients
 # Below this many multiplications, threads spend longer on the GIL than they save.
 _WORTH_THREADS = 30_000
 _OTHER_MODE_SHARE = 0.01
+_SWAPPED = (
+    "With more columns than rows, one can stand in for another. So PyMC's NUTS ran, and Metropolis "
+    "steps swapped coefficients between columns after each trajectory."
+)
 _SHARED_STATISTICS = ("diverging", "energy", "n_steps", "step_size")
 _NUTPIE_NAMES = {
     "tree_depth": "depth",
@@ -35,19 +43,27 @@ def fit(problem: Problem, options: NutsOptions, seed: int) -> Answer:
     if answer := _by_stand_in(problem, options, seed):
         return answer
     notes: tuple[str, ...] = ()
-    targets = [target for target in TARGETS if target >= problem.least_target]
+    details: dict[str, Any] = {}
+    sample, least, overhead = partial(_sample, problem), problem.least_target, _COST_OF_A_CALL
+    asks_for_nutpie = "sampler" in options.model_fields_set and options.sampler == "nutpie"
+    if problem.is_wide and not asks_for_nutpie:
+        from workbench.inference.shrinkage.wide import WideSampler
+
+        wide, notes, details = WideSampler(problem), (_SWAPPED,), {"sampler": "pymc"}
+        sample, least, overhead = partial(_sample_wide, wide), wide.least_target, wide.step_cost
+    targets = [target for target in TARGETS if target >= least]
     for target in [options.target_accept] if options.target_accept else targets:
-        draws = _sample(problem, options.model_copy(update={"target_accept": target}), seed)
+        draws = sample(options.model_copy(update={"target_accept": target}), seed)
         statistics = draws.sampler_statistics
-        work = float(statistics["n_steps"].sum()) * (problem.density.cost + _COST_OF_A_CALL)
+        work = float(statistics["n_steps"].sum()) * (problem.density.cost + overhead)
         if not statistics["diverging"].any() or work > _MOST_WORK_TO_REDO:
             break
     if not options.target_accept and target != targets[0]:
-        notes = (
+        notes += (
             f"Some trajectories diverged at first, so the sampler was run again with smaller "
             f"steps (`target_accept: {target}`). Only that run is reported.",
         )
-    return Answer(draws, _other_modes(problem), notes, details={"target_accept": target})
+    return Answer(draws, _other_modes(problem), notes, details={"target_accept": target} | details)
 
 
 def _by_stand_in(problem: Problem, options: NutsOptions, seed: int) -> Answer | None:
@@ -80,6 +96,11 @@ def _by_stand_in(problem: Problem, options: NutsOptions, seed: int) -> Answer | 
 
 def sampler_seed(seed: int) -> int:
     return int(random_stream(seed, "nuts").integers(2**31))
+
+
+def _sample_wide(sampler: "WideSampler", options: NutsOptions, seed: int) -> Draws:
+    theta, found = sampler.sample(options, sampler_seed(seed))
+    return Draws(theta, statistics_of(found))
 
 
 def _sample(problem: Problem, options: NutsOptions, seed: int) -> Draws:

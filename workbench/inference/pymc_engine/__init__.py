@@ -12,6 +12,8 @@ from pytensor.graph.rewriting.db import RewriteDatabaseQuery
 # log(1 - p) loses every digit once the log odds pass about 36.
 STABILISING = RewriteDatabaseQuery(include=["stabilize"])
 INTERPRETED = Mode(linker="py", optimizer=STABILISING)
+# For a density that is computed elsewhere, which would otherwise be called again for its gradient.
+MERGED = Mode(linker="py", optimizer="fast_compile")
 
 _LOCK = threading.RLock()
 

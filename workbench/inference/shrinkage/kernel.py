@@ -40,28 +40,26 @@ class ShrinkageDensity(Density):
 
     def __init__(self, model: Model, scales: PriorScales, base: Density, forms: list[Form]) -> None:
         super().__init__(model)
-        self._scales, self._base = scales, base
+        self._scales, self.base = scales, base
         # The base's cost includes a dense whitening, which many shrunk coefficients do without.
         self.cost = base.cost - len(scales.shrunk) ** 2 * (len(scales.shrunk) > MOST_DENSE)
-        self._table = np.zeros((len(forms), priors.COLUMNS))
-        self._table[:, : len(Form._fields)] = forms
+        self.table = np.zeros((len(forms), priors.COLUMNS))
+        self.table[:, : len(Form._fields)] = forms
         supports = [model.parameters[j].support for j in scales.learned]
-        self._table[:, [priors.LOWER, priors.UPPER]] = supports
+        self.table[:, [priors.LOWER, priors.UPPER]] = supports
         self._prepare()
 
     def _prepare(self) -> None:
         assert (self.target.jacobian, self.target.with_prior) == (True, True)
-        self._base = self._base.with_slopes(self.target.kinks[self._scales.ordinary])
-        self._table = self._table.copy()
-        self._table[:, priors.KINK] = self.target.kinks[self._scales.learned]
+        self.base = self.base.with_slopes(self.target.kinks[self._scales.ordinary])
+        self.table = self.table.copy()
+        self.table[:, priors.KINK] = self.target.kinks[self._scales.learned]
 
     def __call__(self, u: Array) -> tuple[float, Array]:
         scales, gradient, unused = self._scales, np.empty(len(u)), np.zeros((2, 1))
-        value, gradient[scales.ordinary] = self._base(u[scales.ordinary])
-        work = priors.link(u[scales.learned], self._table, unused[0])
-        own, gradient[scales.learned] = priors.add_priors(
-            work, self._table, 0.0, 0, unused[1], True
-        )
+        value, gradient[scales.ordinary] = self.base(u[scales.ordinary])
+        work = priors.link(u[scales.learned], self.table, unused[0])
+        own, gradient[scales.learned] = priors.add_priors(work, self.table, 0.0, 0, unused[1], True)
         locations, precisions, pull = scales.at(u)
         offsets = u[scales.shrunk] - locations
         slopes = offsets * precisions

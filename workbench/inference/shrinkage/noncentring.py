@@ -96,10 +96,22 @@ class Noncentring:
         target += precisions * (u[shrunk] - locations)
         return cls(scales, information, target, u, rates, free, shear)
 
+    def weight(self, v: Array) -> float:
+        return np.exp(self.rates @ (v[: len(self.rates)] - self.centre[: len(self.rates)]))
+
+    def measure(self, u: Array) -> Array:
+        """The v that `place` takes to u, where the coefficients are placed one by one."""
+        shrunk, (locations, precisions, _) = self.scales.shrunk, self.scales.at(u)
+        v, weight = u.copy(), self.weight(u)
+        roots = np.sqrt(weight * self.information + precisions)
+        v[shrunk] = roots * u[shrunk] - (weight * self.target + precisions * locations) / roots
+        v[self.free] -= self.shear @ (u[shrunk] - self.centre[shrunk])
+        return v
+
     def place(self, v: Array) -> tuple[Array, float, Callable[[Array], None]]:
         """u, the log Jacobian, and what turns a gradient in u into the whole one in v."""
         shrunk, (locations, precisions, pull_scales) = self.scales.shrunk, self.scales.at(v)
-        weight = np.exp(self.rates @ (v[: len(self.rates)] - self.centre[: len(self.rates)]))
+        weight = self.weight(v)
         is_dense, precision = self.information.ndim == 2, weight * self.information
         precision.ravel()[:: len(shrunk) * is_dense + 1] += precisions
         target = weight * self.target + precisions * locations

@@ -20,6 +20,7 @@ from workbench.inference.shrinkage.whitening import ShrinkageWhitening
 from workbench.inference.starts import find_starts
 from workbench.model.hyperparameters import given_hyperparameters, typical_values, with_priors
 from workbench.model.model import Model
+from workbench.model.terms import Predictor
 from workbench.priors.prior import Prior
 
 _MOST_ROUNDS, _SETTLED = 5, 1.0  # the last in sds
@@ -38,6 +39,18 @@ class ShrinkageProblem(Problem):
     def density(self) -> Density:
         kernel = self._asked == "auto" and shrinkage_kernel(self.model, self.scales)
         return kernel or density_of(self.model, "pymc")
+
+    @cached_property
+    def is_wide(self) -> bool:
+        """A Gaussian or logistic regression whose one learned prior is a horseshoe on few rows."""
+        model, count = self.model, len(self.scales.shrunk)
+        return (
+            self.has_local_scales
+            and len(self.learned) - 2 == count > max(model.row_count, MOST_DENSE)
+            and model.family_name in ("gaussian", "bernoulli", "binomial")
+            and not (model.groups or isinstance(model.auxiliary.get("sigma"), Predictor))
+            and self.engine == "kernel"
+        )
 
     @property
     def uses_pymc_routines(self) -> bool:
@@ -94,6 +107,9 @@ class ShrinkageProblem(Problem):
         noncentring = Noncentring.around(
             self.scales, held, u.copy(), inverse[:, :width], rates, model.row_count
         )
+        if self.is_wide and not model.family.normal:
+            # So many columns come near to separating the rows, which then say far less than here.
+            noncentring = replace(noncentring, information=noncentring.information / 10)
         turned, free = np.setdiff1d(np.arange(model.common_count), shrunk), noncentring.free
         basis = np.diag(np.pad(sds, (0, model.common_count - count), constant_values=0.3))
         basis[np.ix_(free, free)] = np.linalg.inv(np.linalg.qr(inverse[:, free], mode="r"))

@@ -11,6 +11,7 @@ from workbench.inference.density import Density
 from workbench.inference.multilevel.standardisation import Standardisation
 from workbench.inference.newton import rounding_noise
 from workbench.inference.preconditioner import LogDensity
+from workbench.inference.shrinkage.fused import fused
 from workbench.inference.shrinkage.noncentring import Noncentring
 
 
@@ -44,6 +45,10 @@ class ShrinkageWhitening:
         return self.basis[self.turned]
 
     @cached_property
+    def _inverse_block(self) -> Array:
+        return np.linalg.inv(self._block)
+
+    @cached_property
     def rounding_noise(self) -> float:
         return rounding_noise(self.centre, self.basis)
 
@@ -70,12 +75,18 @@ class ShrinkageWhitening:
         """`x` may stop short of the group effects, and then so does the result."""
         return np.apply_along_axis(lambda point: self._place(point)[0], -1, x)
 
+    def whiten(self, u: Array) -> Array:
+        """The inverse of `unwhiten`, for one point, with no group effects."""
+        x = self.noncentring.measure(u) - self.origin
+        x[self.turned] = self._inverse_block @ x[self.turned]
+        return x
+
     def log_jacobian(self, x: Array) -> Array:
         return np.array([self._place(point)[1] for point in x])
 
     def of_v(self, density: LogDensity) -> LogDensity:
         if self.effects is None:
-            return self.noncentring.of(density)
+            return fused(self.noncentring, density) or self.noncentring.of(density)
         whole: Any = {}
 
         def given_hyperparameters(part: Array) -> tuple[float, Array]:
