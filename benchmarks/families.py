@@ -1,4 +1,4 @@
-"""As `peers`, for the families with no kernel, except `betabinomial`, which needs trials."""
+"""As `peers`, for the families with no kernel."""
 
 import tempfile
 from collections.abc import Iterator
@@ -11,7 +11,7 @@ from scipy.special import expit
 from benchmarks import peers
 from benchmarks.jobs import Job
 
-_ROWS = 500
+_ROWS, _TRIALS = 500, 12
 
 
 def _responses(eta: np.ndarray, rng: np.random.Generator) -> dict[str, np.ndarray]:
@@ -31,6 +31,7 @@ def _responses(eta: np.ndarray, rng: np.random.Generator) -> dict[str, np.ndarra
         "hurdle_lognormal": is_kept * lognormal,
         "cumulative": grades,
         "categorical": np.array(list("abcd"))[grades],
+        "betabinomial": rng.binomial(_TRIALS, rng.beta(10 * expit(eta), 10 * expit(-eta))),
     }
 
 
@@ -39,5 +40,6 @@ def measure() -> Iterator[tuple[str, str]]:
     x = pd.DataFrame(rng.normal(size=(_ROWS, 3))).add_prefix("x")
     with tempfile.TemporaryDirectory() as name:
         for family, y in _responses(x.to_numpy() @ [0.5, -0.3, 0.1], rng).items():
-            job = Job.saved(family, family, None, x.assign(y=y), Path(name))
+            frame = x.assign(y=y, trials=_TRIALS)
+            job = Job.saved(family, family, "y ~ x0 + x1 + x2", frame, Path(name))
             yield from peers.compare(job, Path(name))

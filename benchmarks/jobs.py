@@ -25,4 +25,6 @@ class Job:
 
     @property
     def spec(self) -> dict[str, str]:
-        return {"family": self.family, "formula": self.formula, "data": self.path}
+        """A family with trials takes them from the column `trials`."""
+        trials = {"trials": "trials"} if self.family in ("binomial", "betabinomial") else {}
+        return {"family": self.family, "formula": self.formula, "data": self.path, **trials}

@@ -14,8 +14,10 @@ import pandas as pd
 
 peer, family, path, formula, draws = sys.argv[1:]
 data = pd.read_csv(path)
+response, _, terms = map(str.strip, formula.partition("~"))
+if family in ("binomial", "beta_binomial"):
+    formula = f"p({response}, trials) ~ {terms}"
 if family == "cumulative":
-    response = formula.partition("~")[0].strip()
     data[response] = pd.Categorical(data[response], ordered=True)
 sampling = {"draws": int(draws), "chains": 4, "cores": os.cpu_count(), "random_seed": 1}
 sampling |= {"progressbar": False} | ({"tune": int(draws)} if int(draws) < 100 else {})

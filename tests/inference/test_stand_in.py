@@ -7,7 +7,8 @@ import pytest
 import statsmodels.api as sm
 from scipy import special, stats
 
-from tests.support import check_named, column, fits_of
+import workbench
+from tests.support import check_named, column, fits_of, text_of
 from workbench.inference.problem import Problem
 from workbench.inference.stand_in import Cubic, StandIn
 from workbench.model.build import build_model
@@ -133,3 +134,8 @@ def test_a_family_with_no_kernel_takes_the_cubic_on_a_few_hundred_rows():
     assert np.all(np.abs(column(fit, "mean") - grid @ weights) < 5 * column(fit, "mcse_mean"))
     sds = np.sqrt(np.diag(np.cov(grid, aweights=weights, ddof=0)))
     np.testing.assert_allclose(column(fit, "sd"), sds, rtol=5 / np.sqrt(2 * 1500))
+
+
+def test_the_methods_paragraph_says_that_the_chains_ran_on_the_cubic(tmp_path):
+    result = workbench.run(spec_of("poisson", methods="nuts"), data=data_of("poisson"))
+    assert "run on a cubic expansion" in text_of(result.report(tmp_path / "r.html").read_text())

@@ -233,7 +233,10 @@ def _method(fit: Fit) -> str:
     chains, draws, _ = fit.estimate.theta.shape
     if fit.method == "importance":
         return f"{text} with {chains * draws:,} resampled draws"
-    return f"{text} with {counted(chains, 'chain')} of {draws:,} draws"
+    text += f" with {counted(chains, 'chain')} of {draws:,} draws"
+    if "stand_in" in fit.details:
+        text += ", run on a cubic expansion of the log density and resampled against every row"
+    return text
 
 
 def _fits(run: Run) -> list[str]:

@@ -3,7 +3,6 @@
 from typing import Any, ClassVar
 
 import numpy as np
-from scipy import special
 
 from workbench.arrays import Array
 from workbench.model.families.binomial import Binomial
@@ -49,7 +48,7 @@ class Bernoulli(Binomial):
     def simulate(
         self, rng: np.random.Generator, eta: Array, size: Array, **auxiliary: Any
     ) -> Array:
-        return (rng.random(np.shape(eta)) < special.expit(eta)).astype(float)
+        return (rng.random(np.shape(eta)) < self.mean(eta, np.ones(1))).astype(float)
 
 
 FAMILY = Bernoulli()
