@@ -1,15 +1,16 @@
 """A model split as a mixed model is: coefficients that are random effects, and all the rest."""
 
-from collections.abc import Iterable
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
 from workbench.arrays import Array
+from workbench.data.grouping import MEAN
 from workbench.model.hyperparameters import is_learned
 from workbench.model.model import Model
-from workbench.model.terms import Predictor, Term
+from workbench.model.terms import Term
 from workbench.model.terms.offset import Offset
 from workbench.model.variables import Variable
 from workbench.priors.prior import Prior
@@ -21,7 +22,6 @@ class ShrunkSplit:
     Attributes:
         shrunk: The places in theta of the coefficients that have those priors.
         kept: Those of the other common parameters, which are the theta of `fixed`.
-        predictors: By the family's argument. The mean's key is empty.
         scales: The hyperparameters that are an sd. Any other is a mean.
     """
 
@@ -29,7 +29,6 @@ class ShrunkSplit:
         self.model, learned = model, list(map(is_learned, model.parameters[: model.common_count]))
         is_shrunk = learned & (np.arange(len(learned)) < len(model.names_of("coefficient")))
         self.shrunk, self.kept = np.flatnonzero(is_shrunk), np.flatnonzero(~is_shrunk)
-        self.predictors = _predictors(model)
         self._alike: dict[str, tuple[Prior, list[int]]] = {}
         for i, j in enumerate(self.shrunk):
             prior = model.parameters[j].prior
@@ -43,7 +42,7 @@ class ShrunkSplit:
         """Without the shrunk coefficients and their columns."""
         model, encoded = self.model, dict(self.model.rows.encoded)
         variables = list[Variable]()
-        for predictor in self.predictors.values():
+        for predictor in model.predictors.values():
             term = predictor.terms[0]
             for variable in term.variables:
                 own = np.flatnonzero([not is_learned(p) for p in variable.parameters])
@@ -57,23 +56,17 @@ class ShrunkSplit:
         """Whether every linear term of `fixed` still has one, as most analyses assume."""
         return all(variable.parameters for variable in self.fixed.variables)
 
-    def with_terms(self, model: Model, terms: Iterable[tuple[Term, ...]]) -> Model:
-        """With these terms for each of the predictors in turn."""
-        pairs = zip(self.predictors.items(), terms, strict=True)
-        new = {key: replace(predictor, terms=own) for (key, predictor), own in pairs}
-        others = {key: new.get(key, argument) for key, argument in model.auxiliary.items()}
-        return replace(model, mean=new[""], auxiliary=others)
-
     def given_shrunk(self, theta: Array) -> tuple[Model, Array]:
         """`fixed`, with the shrunk part of each predictor as an offset, and its own whole theta."""
-        fixed, part = self.fixed, np.delete(theta, self.shrunk)
-        terms, encoded = [], dict(fixed.rows.encoded)
-        rests = _predictors(fixed).values()
-        for k, (whole, rest) in enumerate(zip(self.predictors.values(), rests, strict=True)):
-            total = whole.evaluate(self.model.named(theta), self.model.rows.encoded)
-            encoded[f"shrunk {k}"] = total - rest.evaluate(fixed.named(part), encoded)
-            terms.append((*rest.terms, Offset(f"shrunk {k}", (), "", {})))
-        return self.with_terms(fixed, terms).with_rows(replace(fixed.rows, encoded=encoded)), part
+        model, fixed, part = self.model, self.fixed, np.delete(theta, self.shrunk)
+        terms, encoded = {}, dict(fixed.rows.encoded)
+        for key, predictor in fixed.predictors.items():
+            whole = model.total(key, model.named(theta), model.rows)
+            encoded[name := f"shrunk {key}"] = whole - fixed.total(
+                key, fixed.named(part), fixed.rows
+            )
+            terms[key] = (*predictor.terms, Offset(name, (), "", {}))
+        return with_terms(fixed, terms).with_rows(replace(fixed.rows, encoded=encoded)), part
 
     def normals(self, kept: Array) -> tuple[Array, Array]:
         """Each shrunk coefficient's prior mean and sd."""
@@ -90,9 +83,11 @@ class ShrunkSplit:
         return theta
 
 
-def _predictors(model: Model) -> dict[str, Predictor]:
-    others = {key: own for key, own in model.auxiliary.items() if isinstance(own, Predictor)}
-    return {"": model.mean, **others}
+def with_terms(model: Model, terms: Mapping[str, tuple[Term, ...]]) -> Model:
+    """With these in place of each predictor's."""
+    new = {key: replace(predictor, terms=terms[key]) for key, predictor in model.predictors.items()}
+    others = {key: new.get(key, argument) for key, argument in model.auxiliary.items()}
+    return replace(model, mean=new[MEAN], auxiliary=others)
 
 
 def _part(variable: Variable, own: Array) -> Variable:

@@ -15,7 +15,8 @@ from scipy.sparse.linalg import splu
 
 from workbench.arrays import Array
 from workbench.model.links import IDENTITY
-from workbench.model.shrunk import ShrunkSplit
+from workbench.model.model import Model
+from workbench.model.shrunk import ShrunkSplit, with_terms
 from workbench.model.terms.group import Group
 from workbench.model.terms.offset import Offset
 from workbench.model.variables import NamedDraws
@@ -43,23 +44,15 @@ class _Laplace:
 
     def __init__(self, split: ShrunkSplit, theta: Array) -> None:
         self.split, model, rows = split, split.model, len(split.model.rows)
-        self.predictors = list(split.predictors.values())
-        count, every = len(self.predictors), np.arange(model.common_count)
+        count, every = len(model.predictors), np.arange(model.common_count)
         design = np.zeros((count, rows, model.common_count))
-        for own, predictor in zip(design, self.predictors, strict=True):
+        for own, predictor in zip(design, model.predictors.values(), strict=True):
             for variable in (term := predictor.terms[0]).variables:
                 own[:, every[model.spans[variable.name]]] = model.rows.encoded[term.name]
         self.design = design[..., split.shrunk]
-        self.groups = [
-            (term, sparse.kron(np.eye(count, 1, -k), term.design(model.rows.encoded[term.name])))
-            for k, predictor in enumerate(self.predictors)
-            for term in predictor.terms
-            if isinstance(term, Group)
-        ]
+        self.groups = [(term, _stacked_design(model, term)) for term in model.groups]
         # With an offset as each predictor's only term, the totals can be set at will.
-        self.bare_terms = [f"total {k}" for k in range(count)]
-        offsets = ((Offset(name, (), "", {}),) for name in self.bare_terms)
-        self.bare = split.with_terms(model, offsets)
+        self.bare = with_terms(model, {key: (Offset(key, (), "", {}),) for key in model.predictors})
         self.pairs, axes = list(combinations(range(count), 2)), np.eye(count)
         moves = np.vstack([axes, *(axes[i] + axes[j] for i, j in self.pairs)])
         self.stencil = np.vstack([np.zeros(count), moves, -moves]).T[..., None]
@@ -71,7 +64,7 @@ class _Laplace:
     def _choose_steps(self, theta: Array) -> None:
         model = self.split.model
         values = model.named(np.pad(theta, (0, len(model.names) - len(theta))))
-        totals = np.array([p.evaluate(values, model.rows.encoded) for p in self.predictors])
+        totals = np.array([model.total(key, values, model.rows) for key in model.predictors])
         longest = np.full(len(totals), _ROW_STEP)
         longest[0] *= (model.mean.link is IDENTITY and model.rows.response.std()) or 1
         self.steps = longest
@@ -83,7 +76,7 @@ class _Laplace:
         """The log likelihood, and each row's slopes and negative Hessian."""
         count, steps = len(totals), self.steps[:, None]
         tried = totals[:, None] + steps[..., None] * self.stencil
-        around = zip(self.bare_terms, tried, strict=True)
+        around = zip(self.bare.predictors, tried, strict=True)
         heights = self.bare.log_likelihood_at(values, replace(self.bare.rows, encoded=dict(around)))
         ahead, behind = np.split(heights[0] - heights[1:], 2)
         bends, weights = ahead + behind, np.empty((count, *totals.shape))
@@ -101,7 +94,7 @@ class _Laplace:
     def mode(self, kept: Array) -> _Mode | None:
         model, columns = self.split.model, self.design * self.split.normals(kept)[1]
         values = model.named(self.whole(kept, np.zeros(len(self.start))))
-        fixed = np.array([p.evaluate(values, model.rows.encoded) for p in self.predictors])
+        fixed = np.array([model.total(key, values, model.rows) for key in model.predictors])
         width, loadings = columns.shape[-1], None
         if self.groups:
             blocks = [
@@ -130,6 +123,13 @@ class _Laplace:
                 return is_peak and _Mode(found - log_determinant / 2, standard + step, precision)
             best, height, standard = standard, found, standard + step
         return None
+
+
+def _stacked_design(model: Model, term: Group) -> sparse.csr_array:
+    """Z, with each column in the rows of the predictor that it adds to."""
+    design = term.design(model.rows.encoded[term.name])
+    targets = np.tile([own.parameter for own in term.grouping.column_targets], len(term.levels))
+    return sparse.vstack([design * (targets == key) for key in model.predictors], format="csr")
 
 
 def _newton(
@@ -166,7 +166,7 @@ class MarginalLikelihood(Objective):
     """A function of the theta of `split.fixed`. It is made near all the common parameters."""
 
     def __init__(self, split: ShrunkSplit, theta: Array) -> None:
-        model, width, count = split.model, len(split.shrunk), len(split.predictors)
+        model, width, count = split.model, len(split.shrunk), len(split.model.predictors)
         work = model.row_count * (row_work(model) * (1 + count + count**2))
         work += (model.row_count * count + width) * width**2 / _OPERATIONS_A_ROW + _WORK_A_CALL
         work += 4 * factoring_work(model) + 4 * _WORK_A_CALL if model.groups else 0

@@ -11,9 +11,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
+from workbench.analyses.comparison.horseshoe import Standardised, WarpedNormal, affordable_draws
 from workbench.arrays import Array
 from workbench.errors import NoAnswerError
 from workbench.fits.normal import NormalApproximation
+from workbench.model.horseshoe import LOCAL
 from workbench.model.model import Model
 from workbench.reference.density import log_prior, summed_log_likelihood
 from workbench.reference.statistics import condensed_rows, triangle
@@ -22,6 +24,7 @@ from workbench.verdicts import Check, grade
 _MOST_CELLS = 1_000_000_000  # distinct rows × values of theta
 _LEAST_DRAWS, _MOST_DRAWS = 400, 20_000
 _LEAST_EFFICIENCY = 0.1  # of plain importance sampling, for it to serve as a check
+_ASKEW = 1.5  # in log evidence
 _WARN_ERROR, _FAIL_ERROR = 0.1, 0.3
 _WARN_ERRORS_APART, _FAIL_ERRORS_APART = 4.0, 6.0
 
@@ -32,6 +35,13 @@ class BridgeEstimate:
     error: float
 
 
+@dataclass(frozen=True)
+class _Half:
+    best: BridgeEstimate
+    askew: list[BridgeEstimate]  # by bridges that lean to either side
+    log_weights: Array  # of the proposal's own draws
+
+
 def bridge_sample(
     model: Model, theta: Array, rng: np.random.Generator
 ) -> tuple[BridgeEstimate, tuple[Check, ...]]:
@@ -39,7 +49,10 @@ def bridge_sample(
     rows, weights = condensed_rows(model)
     chains, length, width = theta.shape
     most = min(max(_MOST_CELLS // (2 * len(rows)), _LEAST_DRAWS), _MOST_DRAWS)
-    u = model.space.unconstrain(theta[:, :: math.ceil(chains * length / most)])
+    if is_horseshoe := LOCAL in model.spans:
+        most = min(most, affordable_draws(model))
+    theta = theta[:, :: math.ceil(chains * length / most)]
+    u = model.space.unconstrain(theta)
     half = u.shape[1] // 2
     if chains * half <= 2 * width or half < 4 or not np.isfinite(u).all():
         raise NoAnswerError(
@@ -53,31 +66,51 @@ def bridge_sample(
         total += summed_log_likelihood(model, values, rows, weights)
         return np.where(np.isnan(total), -np.inf, total)
 
-    early, late = u[:, :half], u[:, half : 2 * half]
-    (a, weights_a), (b, weights_b) = (
-        _bridge(log_joint, *halves, rng) for halves in ((early, late), (late, early))
-    )
+    density: Callable[[Array], Array] = log_joint
+    propose = _normal_proposal
+    with np.errstate(all="ignore"):
+        if is_horseshoe:
+            standardised = Standardised(model, flat := theta.reshape(-1, width))
+            u = standardised.points(flat).reshape(u.shape)
+            density, propose = standardised.log_joint, standardised.proposal
+        early, late = u[:, :half], u[:, half : 2 * half]
+        a, b = (
+            _bridge(density, propose(fitting.reshape(-1, width)), draws, rng)
+            for fitting, draws in ((early, late), (late, early))
+        )
     # Each half shapes the other's proposal, so their errors are not taken to be independent.
-    estimate = BridgeEstimate((a.value + b.value) / 2, (a.error + b.error) / 2)
-    return estimate, (_precision(estimate), _agreement(estimate, a, b, np.r_[weights_a, weights_b]))
+    estimate = BridgeEstimate((a.best.value + b.best.value) / 2, (a.best.error + b.best.error) / 2)
+    if is_horseshoe and not estimate.error <= _FAIL_ERROR:  # and then the error is understated too
+        raise NoAnswerError(
+            f"Under this horseshoe, bridge sampling has an error above {_FAIL_ERROR} in the log "
+            "evidence. Raise `draws`, or compare by leave-one-out."
+        )
+    if not math.isfinite(estimate.value + estimate.error):
+        raise NoAnswerError("The draws are too far from a Normal for bridge sampling.")
+    return estimate, (_precision(estimate), _agreement(estimate, a, b))
+
+
+def _normal_proposal(points: Array) -> WarpedNormal:
+    mean = points.mean(axis=0)
+    root = triangle(points - mean).T / math.sqrt(len(points) - 1)
+    if not np.all(np.diagonal(root) > 0):
+        raise NoAnswerError("The draws do not move in every direction. Fix the sampler's faults.")
+    return WarpedNormal([], NormalApproximation(mean, root))
 
 
 def _bridge(
-    log_joint: Callable[[Array], Array], fitting: Array, draws: Array, rng: np.random.Generator
-) -> tuple[BridgeEstimate, Array]:
-    """Also returns the log importance weights of the proposal's own draws."""
+    log_joint: Callable[[Array], Array],
+    proposal: WarpedNormal,
+    draws: Array,
+    rng: np.random.Generator,
+) -> _Half:
     from arviz_stats.base import array_stats
     from scipy.optimize import brentq
 
-    fitting, flat = (values.reshape(-1, values.shape[-1]) for values in (fitting, draws))
-    mean = fitting.mean(axis=0)
-    proposal = NormalApproximation(mean, triangle(fitting - mean).T / math.sqrt(len(fitting) - 1))
-    if not np.all(np.diagonal(proposal.root) > 0):
-        raise NoAnswerError("The draws do not move in every direction. Fix the sampler's faults.")
-    z = rng.standard_normal(flat.shape)
-    proposed = log_joint(proposal.at(z)) - proposal.log_density(z)
-    drawn = log_joint(flat) - proposal.log_density(
-        np.linalg.solve(proposal.root, (flat - mean).T).T
+    flat = draws.reshape(-1, draws.shape[-1])
+    proposed, drawn = (
+        log_joint(points) - proposal.log_density(points)
+        for points in (proposal.sample(len(flat), rng), flat)
     )
     if not (np.isfinite(drawn).all() and np.isfinite(proposed).any()):
         raise NoAnswerError("The density is not finite at the draws. Fix the sampler's faults.")
@@ -89,13 +122,17 @@ def _bridge(
         return float(np.subtract(*terms(log_evidence)).mean())
 
     seen = np.r_[drawn, proposed[np.isfinite(proposed)]]
-    value = brentq(imbalance, seen.min() - 50, seen.max() + 50, maxiter=2000)
-    from_proposal, from_draws = terms(value)
-    effective = min(
-        float(array_stats.ess(from_draws.reshape(draws.shape[:2]), method="mean")), len(z)
-    )
-    variance = from_proposal.var() / len(z) + from_draws.var() / effective
-    return BridgeEstimate(value, float(np.sqrt(variance) / from_draws.mean())), proposed
+    balanced = brentq(imbalance, seen.min() - 50, seen.max() + 50, maxiter=2000)
+
+    def bridged(at: float) -> BridgeEstimate:
+        from_proposal, from_draws = terms(at)
+        means = from_proposal.mean(), from_draws.mean()
+        chains = from_draws.reshape(draws.shape[:2]) / means[1]
+        effective = min(float(array_stats.ess(chains, method="mean")), len(flat))
+        variance = np.var(from_proposal / means[0]) / len(flat) + chains.var() / effective
+        return BridgeEstimate(at + float(np.log(means[0] / means[1])), float(np.sqrt(variance)))
+
+    return _Half(bridged(balanced), [bridged(balanced + s) for s in (-_ASKEW, _ASKEW)], proposed)
 
 
 def _precision(estimate: BridgeEstimate) -> Check:
@@ -105,12 +142,17 @@ def _precision(estimate: BridgeEstimate) -> Check:
     return Check("evidence_error", verdict, estimate.error, _WARN_ERROR, message + advice)
 
 
-def _agreement(
-    estimate: BridgeEstimate, a: BridgeEstimate, b: BridgeEstimate, log_weights: Array
-) -> Check:
-    """Plain importance sampling is right even if the draws are not from the posterior."""
-    apart = abs(a.value - b.value) / math.hypot(a.error, b.error)
-    subject = "The two halves of the draws"
+def _agreement(estimate: BridgeEstimate, a: _Half, b: _Half) -> Check:
+    """Every bridge gives the same answer only if the draws are from the posterior (Bennett, 1976).
+
+    Plain importance sampling is right even if they are not.
+    """
+    pairs = [(a.best, b.best), *((half.best, other) for half in (a, b) for other in half.askew)]
+    apart = max(abs(x.value - y.value) / math.hypot(x.error, y.error) for x, y in pairs)
+    subject, log_weights = (
+        "Several bridges on each half of the draws",
+        np.r_[a.log_weights, b.log_weights],
+    )
     squares = float(np.sum(special.softmax(log_weights) ** 2))
     if 1 / squares >= _LEAST_EFFICIENCY * len(log_weights):
         plain = special.logsumexp(log_weights, b=1 / len(log_weights))

@@ -53,5 +53,6 @@ def _require_one_peak(problem: ShrinkageProblem) -> None:
     if problem.has_local_scales:
         raise NoAnswerError(
             "Under a horseshoe the density is infinite wherever a coefficient is 0, so its modes "
-            "say nothing. Use `nuts`, or `Lasso(auto)` for one sparse estimate."
+            "say nothing, and each coefficient has a scale of its own that the rows cannot pin "
+            "down. Use `nuts`, or `Lasso(auto)` for one sparse estimate."
         )

@@ -229,7 +229,8 @@ def _about_predictors(run: Run, best: Fit, slopes: list[EstimateRow]) -> Finding
         else:
             details.append(f"{effect.claim}.")
     if not only.has_interval:
-        if zeros := sum(row.value == 0 for row in slopes):
+        # A smooth's weights are no terms, and are all 0 where it is straight.
+        if zeros := sum(row.value == 0 for row in slopes) * (not model.encoding.smooths):
             details.append(
                 f"The fit keeps {len(slopes) - zeros:,} of {counted(len(slopes), 'term')}."
             )
