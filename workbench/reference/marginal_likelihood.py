@@ -6,7 +6,6 @@ predictor. For a Gaussian mean that is exact.
 
 import math
 from dataclasses import dataclass, replace
-from itertools import combinations
 
 import numpy as np
 from scipy import sparse
@@ -14,14 +13,12 @@ from scipy.linalg import lapack
 from scipy.sparse.linalg import splu
 
 from workbench.arrays import Array
-from workbench.model.links import IDENTITY
-from workbench.model.model import Model
 from workbench.model.shrunk import ShrunkSplit, with_terms
-from workbench.model.terms.group import Group
 from workbench.model.terms.offset import Offset
 from workbench.model.variables import NamedDraws
 from workbench.reference.integrand import DeclinedError, row_work
-from workbench.reference.multilevel.joint import factoring_work
+from workbench.reference.multilevel.joint import factoring_work, stacked_design
+from workbench.reference.multilevel.levels import Quadratics
 from workbench.reference.multilevel.optimum import Integral, Objective
 from workbench.reference.optimality import decrement_from_values, room_of
 
@@ -50,12 +47,11 @@ class _Laplace:
             for variable in (term := predictor.terms[0]).variables:
                 own[:, every[model.spans[variable.name]]] = model.rows.encoded[term.name]
         self.design = design[..., split.shrunk]
-        self.groups = [(term, _stacked_design(model, term)) for term in model.groups]
+        self.groups = [
+            (term, stacked_design(model, term, model.predictors)) for term in model.groups
+        ]
         # With an offset as each predictor's only term, the totals can be set at will.
         self.bare = with_terms(model, {key: (Offset(key, (), "", {}),) for key in model.predictors})
-        self.pairs, axes = list(combinations(range(count), 2)), np.eye(count)
-        moves = np.vstack([axes, *(axes[i] + axes[j] for i, j in self.pairs)])
-        self.stencil = np.vstack([np.zeros(count), moves, -moves]).T[..., None]
         means, sds = split.normals(theta[split.kept])
         self.start = np.zeros(len(model.names) - len(split.kept))
         self.start[: len(sds)] = np.where(sds > 0, (theta[split.shrunk] - means) / sds, 0)
@@ -66,25 +62,18 @@ class _Laplace:
         values = model.named(np.pad(theta, (0, len(model.names) - len(theta))))
         totals = np.array([model.total(key, values, model.rows) for key in model.predictors])
         longest = np.full(len(totals), _ROW_STEP)
-        longest[0] *= (model.mean.link is IDENTITY and model.rows.response.std()) or 1
+        longest[0] *= (model.mean.link.has_units and model.rows.response.std()) or 1
         self.steps = longest
         for _ in range(3):
-            bends = np.abs(np.diagonal(self._rows(values, totals)[2])).mean(axis=0)
+            bends = np.abs(np.diagonal(self._rows(values, totals).curvatures)).mean(axis=0)
             self.steps = np.fmin(_ROW_STEP / np.sqrt(bends), longest)
 
-    def _rows(self, values: NamedDraws, totals: Array) -> tuple[float, Array, Array]:
-        """The log likelihood, and each row's slopes and negative Hessian."""
-        count, steps = len(totals), self.steps[:, None]
-        tried = totals[:, None] + steps[..., None] * self.stencil
-        around = zip(self.bare.predictors, tried, strict=True)
-        heights = self.bare.log_likelihood_at(values, replace(self.bare.rows, encoded=dict(around)))
-        ahead, behind = np.split(heights[0] - heights[1:], 2)
-        bends, weights = ahead + behind, np.empty((count, *totals.shape))
-        weights[range(count), range(count)] = bends[:count]
-        for (i, j), both in zip(self.pairs, bends[count:], strict=True):
-            weights[i, j] = weights[j, i] = (both - bends[i] - bends[j]) / 2
-        slopes = (behind - ahead)[:count] / (2 * steps)
-        return float(heights[0].sum()), slopes, weights / steps / steps[..., None]
+    def _rows(self, values: NamedDraws, totals: Array) -> Quadratics:
+        def heights(at: Array) -> Array:
+            encoded = dict(zip(self.bare.predictors, at, strict=True))
+            return self.bare.log_likelihood_at(values, replace(self.bare.rows, encoded=encoded))
+
+        return Quadratics.around(heights, totals, self.steps[:, None])
 
     def whole(self, kept: Array, standard: Array) -> Array:
         means, sds = self.split.normals(kept)
@@ -107,29 +96,21 @@ class _Laplace:
             totals = fixed + columns @ standard[:width]
             if loadings is not None:
                 totals += (loadings @ standard[width:]).reshape(totals.shape)
-            found, slopes, weights = self._rows(values, totals)
-            found -= float(standard @ standard) / 2
-            if not (found > height - 1e-6 and np.isfinite(weights).all()):
+            near = self._rows(values, totals)
+            found = float(near.heights.sum() - standard @ standard / 2)
+            if not (found > height - 1e-6 and np.isfinite(near.curvatures).all()):
                 standard = (standard + best) / 2
                 continue
-            solved = is_peak = _newton(columns, loadings, standard, slopes, weights)
-            if not solved:
-                sizes, axes = np.linalg.eigh(weights.T)
-                concave = (axes * sizes.clip(0)[:, None] @ axes.mT).T
-                if not (solved := _newton(columns, loadings, standard, slopes, concave)):
-                    break
+            solved = is_peak = _newton(columns, loadings, standard, near.slopes, near.curvatures)
+            if not (
+                solved := solved or _newton(columns, loadings, standard, near.slopes, near.weights)
+            ):
+                break
             step, gain, log_determinant, precision = solved
             if gain < _SETTLED or (gain < 1e-8 and found <= height):
                 return is_peak and _Mode(found - log_determinant / 2, standard + step, precision)
             best, height, standard = standard, found, standard + step
         return None
-
-
-def _stacked_design(model: Model, term: Group) -> sparse.csr_array:
-    """Z, with each column in the rows of the predictor that it adds to."""
-    design = term.design(model.rows.encoded[term.name])
-    targets = np.tile([own.parameter for own in term.grouping.column_targets], len(term.levels))
-    return sparse.vstack([design * (targets == key) for key in model.predictors], format="csr")
 
 
 def _newton(

@@ -56,7 +56,7 @@ class Integrated(Protocol):
     def choose_rule(self, theta: Array, /) -> bool: ...
 
 
-class PeakSearch[T: Integrated]:
+class IntegratedSearch[T: Integrated]:
     """It searches in y, which is u but for two things.
 
     The coefficients keep their own scale, unless the goal is `unconstrained`. And the likelihood's
@@ -265,7 +265,7 @@ class PeakSearch[T: Integrated]:
         return np.flatnonzero((theta[:, None] == self.integrated.space.bounds).any(axis=1))
 
 
-class PeakFinder(PeakSearch[IntegratedDensity]):
+class PeakFinder(IntegratedSearch[IntegratedDensity]):
     def __init__(self, problem: MultilevelProblem, goal: Goal) -> None:
         density = problem.density
         if goal == "likelihood":

@@ -8,7 +8,7 @@ from workbench.arrays import Array
 from workbench.errors import NoAnswerError
 from workbench.fits.fit import Answer
 from workbench.inference.methods.mle import refuse, require_mle_of_the_rest
-from workbench.inference.multilevel.optimum import IntegratedPeak, PeakSearch, derivative
+from workbench.inference.multilevel.optimum import IntegratedPeak, IntegratedSearch, derivative
 from workbench.inference.shrinkage.integrated import ShrunkIntegral
 from workbench.inference.shrinkage.problem import ShrinkageProblem
 from workbench.model.hyperparameters import is_learned
@@ -70,7 +70,7 @@ def _why_not_random_effects(model: Model) -> str | None:
     return None
 
 
-class _Search(PeakSearch[ShrunkIntegral]):
+class _Search(IntegratedSearch[ShrunkIntegral]):
     """From the posterior's peak."""
 
     def __init__(self, problem: ShrinkageProblem, split: ShrunkSplit) -> None:

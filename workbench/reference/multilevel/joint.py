@@ -3,6 +3,8 @@
 The largest factor is eliminated level by level. What remains, the rest, is one dense matrix.
 """
 
+from collections.abc import Iterable
+
 import numpy as np
 from scipy import sparse
 from scipy.linalg import blas, lapack
@@ -25,14 +27,13 @@ def factoring_work(model: Model) -> float:
     return (rest**3 / 6 + 100 * rest**2 + 4 * first * reach**2) / _OPERATIONS_A_ROW
 
 
-def _stacked_design(model: Model, term: Group) -> sparse.csr_array:
-    design = term.design(model.rows.encoded[term.name]).tocoo()
-    rows = (
-        design.row
-        + len(model.rows) * np.array(model.targets_of(term))[design.col % len(term.columns)]
-    )
-    shape = len(model.coupled) * len(model.rows), design.shape[1]
-    return sparse.csr_array((design.data, (rows, design.col)), shape=shape)
+def stacked_design(model: Model, term: Group, parameters: Iterable[str]) -> sparse.csr_array:
+    """Z once for each of these predictors, with only the columns that add to it."""
+    design = term.design(model.rows.encoded[term.name])
+    targets = np.tile([own.parameter for own in term.grouping.column_targets], len(term.levels))
+    found = sparse.vstack([design * (targets == name) for name in parameters], format="csr")
+    found.eliminate_zeros()
+    return found
 
 
 class JointSystem:
@@ -49,7 +50,7 @@ class JointSystem:
         self.split = self.count * self.width
         self.places = np.r_[np.zeros(0, int), *(model.spans[term.latent.name] for term in terms)]
         none = sparse.csr_array((len(model.coupled) * len(model.rows), 0))
-        first, *blocks = [_stacked_design(model, term) for term in terms] or [none]
+        first, *blocks = [stacked_design(model, term, model.coupled) for term in terms] or [none]
         self.first = first.T.tocsr()
         blocks.append(none if free is None else sparse.csr_array(free))
         self.rest = sparse.hstack(blocks, format="csr")
