@@ -5,7 +5,8 @@ import pytest
 from scipy import special, stats
 
 from tests.inference.test_multilevel import answer_of, by_differences
-from workbench.inference.shrinkage import noncentring, problem
+from workbench.inference.methods import nuts
+from workbench.inference.shrinkage import noncentring, problem, wide
 from workbench.inference.shrinkage.collapsed import Collapsed
 from workbench.inference.shrinkage.fused import fused
 from workbench.inference.shrinkage.swaps import Swaps
@@ -13,6 +14,7 @@ from workbench.model.build import build_model
 from workbench.reference.column_moves import ColumnMoves
 from workbench.reference.density import log_joint
 from workbench.spec.load import load_spec
+from workbench.spec.methods import NutsOptions
 from workbench.verify.methods import problem_for
 
 Y = np.array([0, 2, 0, 1, 2])
@@ -117,13 +119,14 @@ def test_moves_between_columns_keep_the_posterior(family, sampler):
         after = model.space.constrain([swaps(u, rng) for u in model.space.unconstrain(before)])
     else:
         moves = ColumnMoves(model, np.arange(1, 7), X, np.array([1, 0.2]), rng)
-        moves(after, after[:, :1] + after[:, 1:7] @ X.T)
+        for _ in range(5):
+            moves(after, after[:, :1] + after[:, 1:7] @ X.T)
     assert np.mean(after[:, 1] != before[:, 1]) > 0.2
 
     def features(theta):
         sds = ((theta[:, 7:8] * theta[:, 8:14]) ** -2 + 1 / theta[:, 14:]) ** -0.5
         sizes = np.abs(np.hstack([theta[:, :7], theta[:, 1:7] / sds, np.log(theta[:, 7:14])]))
-        return np.hstack([theta[:, :7], sizes])
+        return np.hstack([theta[:, :7], sizes, np.sort(sizes[:, 1:7])])
 
     changes = features(after) - features(before)
     assert np.all(np.abs(changes.mean(axis=0)) <= 4 * stats.sem(changes))
@@ -144,3 +147,21 @@ def test_each_chain_shares_an_effect_between_twin_columns(family, method):
     assert len(theta) == 300
     assert np.mean(is_first[1:] != is_first[:-1]) > 0.2
     assert is_first.mean() == pytest.approx(0.5, abs=4 * np.sqrt(0.25 * 4 / 300))
+
+
+@pytest.mark.parametrize(
+    ("written", "draws", "sampler"),
+    [((), 30, "pymc"), (("draws",), 10, "pymc"), (("sampler",), 10, None)],
+)
+def test_too_few_draws_are_added_to_unless_the_spec_says_otherwise(
+    written, draws, sampler, monkeypatch
+):
+    monkeypatch.setattr(wide, "_MORE_DRAWS", 10)
+    monkeypatch.setattr(wide, "_MOST_DRAWS", 30)
+    options = NutsOptions.model_construct(
+        set(written), draws=10, tune=10, chains=2, target_accept=0.8, max_treedepth=3
+    )
+    answer = nuts.fit(problem_of(model_of("binomial")), options, 0)
+    assert answer.estimate.theta.shape[:2] == (2, draws)
+    assert answer.estimate.sampler_statistics["tree_depth"].shape == (2, draws)
+    assert answer.details.get("sampler") == sampler
