@@ -1,7 +1,6 @@
 import contextlib
 from dataclasses import replace
 from fractions import Fraction
-from functools import partial
 
 import formulaic
 import numpy as np
@@ -12,6 +11,7 @@ from hypothesis import strategies as st
 
 from workbench.data.encoding import learn_encoding
 from workbench.data.new_rows import columns_at, read_new_rows
+from workbench.data.training import Input
 from workbench.errors import WorkbenchError
 from workbench.model.jacobian import response_log_jacobian
 
@@ -33,8 +33,8 @@ def design_of(encoding, columns):
     return encoding.design_of(replace(columns, bases=encoding.bases))
 
 
-def encode_new(encoding, table, numbers=()):
-    return read_new_rows(table, encoding.inputs, numbers, partial(design_of, encoding))
+def new_design(encoding, table):
+    return design_of(encoding, read_new_rows(table, encoding.inputs).columns)
 
 
 @pytest.fixture(scope="session")
@@ -195,14 +195,15 @@ def test_too_wide_a_design_is_refused_before_it_is_built(encode):
 def test_new_rows_use_the_training_encoding(encode, read):
     encoding, _ = encode("y ~ scale(x) + g + C(k)")
     table = read("G;X;k;n\nc;2,5;10,0;7\nb;;2;8\nB;9;2;9\n")
-    new = encode_new(encoding, table, numbers=["n", "absent"])
+    new = read_new_rows(table, encoding.inputs | {"n": Input()})
     scaled = (np.array([2.5, 9]) - FRAME.x.mean()) / FRAME.x.std()
-    np.testing.assert_allclose(new.design, [[1, scaled[0], 0, 1, 1], [1, scaled[1], 1, 0, 0]])
+    expected = [[1, scaled[0], 0, 1, 1], [1, scaled[1], 1, 0, 0]]
+    np.testing.assert_allclose(design_of(encoding, new.columns), expected)
     assert new.valid.tolist() == [True, False, True]
     assert new.extrapolated.tolist() == [False, False, True]
-    assert {name: values.tolist() for name, values in new.numbers.items()} == {"n": [7, 9]}
+    assert new.columns.column("n").tolist() == [7, 9]
     assert len(new.warnings) == 3
-    assert encode_new(encoding, read("g,x,k\nNA,1,2\n")).design.shape == (0, 5)
+    assert new_design(encoding, read("g,x,k\nNA,1,2\n")).shape == (0, 5)
 
 
 @pytest.mark.parametrize(
@@ -216,13 +217,13 @@ def test_new_rows_use_the_training_encoding(encode, read):
 )
 def test_bad_new_rows(encode, read, content, message):
     with pytest.raises(WorkbenchError, match=message):
-        encode_new(encode("y ~ x + g")[0], read(content))
+        new_design(encode("y ~ x + g")[0], read(content))
 
 
 def test_new_dates_follow_the_training_format(encode, read):
     encoding, _ = encode("y ~ d", "y,d\n1,13/01/1970\n2,14/02/1970\n")
     for day in ("01/02/1970", "1970-02-01"):
-        assert encode_new(encoding, read(f"d\n{day}\n")).design.tolist() == [[1, 31]]
+        assert new_design(encoding, read(f"d\n{day}\n")).tolist() == [[1, 31]]
 
 
 factors = st.recursive(
@@ -245,4 +246,4 @@ def test_any_formula_gives_a_finite_design_or_a_refusal(encode, read, right):
         encoding, dataset = encode(f"y ~ {right}")
         design = encoding.design(dataset)
         assert np.isfinite(design).all()
-        np.testing.assert_array_equal(encode_new(encoding, read(FRAME)).design, design)
+        np.testing.assert_array_equal(new_design(encoding, read(FRAME)), design)

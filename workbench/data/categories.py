@@ -59,13 +59,12 @@ def with_categories(
     note = f"Each category of {name!r} is set against {levels[0]!r}."
     if ordered:
         note = f"The order of {name!r} is {' < '.join(levels)}."
-    summary = replace(dataset.summary, categories=levels, notes=(*dataset.summary.notes, note))
     declared = table.cells(name).texts if ordered and table.cells(name).ranked else ()
     if not written and (empty := [level for level in declared if level not in used]):
         warning = (
             f"No row has {name} = {first_few(empty, 8)}, so that is left out of the categories, "
             "and the cutpoints are numbered without it. To confirm, list the others as `levels`."
         )
-        summary = replace(summary, warnings=(*summary.warnings, warning))
+        dataset = dataset.noted(warnings=[warning])
     columns = dataset.columns | {name: labels.recoded(levels).codes.astype(float)}
-    return replace(dataset, columns=columns, summary=summary)
+    return replace(dataset, columns=columns).noted(note, categories=levels)

@@ -21,6 +21,9 @@ MOST_DOCUMENT_CELLS = 50_000_000  # of workbooks and JSON, which are read whole
 _FEW_LEVELS = 16  # a pass for each is faster than bincount, which copies the codes twice
 _POWERS = np.array([float(10**power) for power in range(60)])
 
+# Of a `subset`: the chunks in which a column holds a quoted text, by both; and the rows undecided.
+type Tally = dict[tuple[str, str], int]
+
 
 @dataclass(frozen=True)
 class Cells:
@@ -238,6 +241,7 @@ class Table:
     conventions: Conventions = field(default_factory=Conventions)
     index: tuple[str, ...] = ()  # columns that label the rows, which '.' leaves out
     ids: Array | None = None  # after `subset`, each row's position in `places`
+    tally: Tally = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.places if self.ids is None else self.ids)

@@ -7,7 +7,7 @@ import numpy as np
 
 from workbench.arrays import Array
 from workbench.data.dataset import Dataset
-from workbench.data.evaluation import RawColumns
+from workbench.data.evaluation import RawColumns, require_labels
 from workbench.data.labels import Labels
 from workbench.errors import WorkbenchError
 from workbench.formatting import format_value
@@ -25,13 +25,6 @@ def parse_indicator(text: str, place: str) -> Condition:
     )
 
 
-def _noted(dataset: Dataset, note: str, *, is_warning: bool = False) -> Dataset:
-    summary = dataset.summary
-    if is_warning:
-        return replace(dataset, summary=replace(summary, warnings=(*summary.warnings, note)))
-    return replace(dataset, summary=replace(summary, notes=(*summary.notes, note)))
-
-
 def with_weights(dataset: Dataset, column: str, place: str) -> Dataset:
     """A row of weight 0 is left out, so that nothing is learned from it."""
     weights = dataset.numbers(column)
@@ -44,31 +37,24 @@ def with_weights(dataset: Dataset, column: str, place: str) -> Dataset:
         raise WorkbenchError(f"{place}: {column} is 0 in every row. Name another column.")
     dataset, total = replace(dataset, weights=weights), format_value(float(weights.sum()), 1)
     if zeros := int(np.count_nonzero(weights == 0)):
-        dataset, summary = dataset.take(weights > 0), dataset.summary
+        dataset, excluded = dataset.take(weights > 0), dataset.summary.excluded + zeros
         levels = {name: c.used() for name, c in dataset.columns.items() if isinstance(c, Labels)}
-        summary = replace(summary, used=len(dataset), excluded=summary.excluded + zeros)
-        dataset = replace(dataset.with_levels(levels), summary=summary)
-        dataset = _noted(dataset, f"Rows with {column} = 0 are excluded: {zeros:,} of them.")
+        note = f"Rows with {column} = 0 are excluded: {zeros:,} of them."
+        dataset = dataset.with_levels(levels).noted(note, used=len(dataset), excluded=excluded)
     note = f"Each row counts {column} times, which makes {total} observations."
     if np.all(weights == np.round(weights)):
-        return _noted(dataset, note)
-    return _noted(
-        dataset,
+        return dataset.noted(note)
+    warning = (
         f"{note} Some weights are not whole numbers. The intervals are as narrow as that many "
         "observations would make them, which is not right for survey weights. For known "
-        "precisions, use `se` or a formula for sigma.",
-        is_warning=True,
+        "precisions, use `se` or a formula for sigma."
     )
+    return dataset.noted(warnings=[warning])
 
 
 def _holds(dataset: Dataset, condition: Condition) -> Array:
     expression = condition.expression
-    for name, text in text_comparisons(expression):
-        if not isinstance(dataset.column(name), Labels):
-            raise WorkbenchError(
-                f"{condition.place}: {name!r} is compared with text, and also used as numbers. "
-                f"Remove the quotes round {text!r}."
-            )
+    require_labels(expression, dataset.is_label, condition.place)
     for name in set(names_in(expression)) - dict(text_comparisons(expression)).keys():
         dataset.numbers(name)  # which refuses labels
     values = RawColumns(len(dataset), dataset.column, dataset.place, {}).values(expression)
@@ -96,9 +82,8 @@ def with_censoring(dataset: Dataset, conditions: Mapping[str, Condition], place:
             f"{holds.sum():,} of {len(dataset):,} rows with {written}"
             f"{' = 1' * (written.kind == 'name')}."
         )
-        if not holds.any():
-            note = f"{condition.place}: no row has {written}, so it censors none. Check it."
-        dataset = _noted(dataset, note, is_warning=not holds.any())
+        warning = f"{condition.place}: no row has {written}, so it censors none. Check it."
+        dataset = dataset.noted(note) if holds.any() else dataset.noted(warnings=[warning])
     if censoring.all():
         tests = " or ".join(str(condition.expression) for condition in conditions.values())
         raise WorkbenchError(

@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 
 from workbench.arrays import Array
-from workbench.data.cells import Cells, Places, Table, folded
+from workbench.data.cells import Cells, Places, Table, Tally, folded
 from workbench.data.cleaning.column_types import MARK_NAMES
 from workbench.data.cleaning.request import Request
-from workbench.data.cleaning.subset import Tally, keep_rows, subset_request, subset_warnings
+from workbench.data.cleaning.subset import keep_rows, subset_request, subset_warnings
 from workbench.data.cleaning.survey import Survey, survey_columns
 from workbench.data.labels import Column, Labels, group_gap_warnings, level_warnings, read_column
 from workbench.data.readers.body import marked_row_warnings
@@ -80,6 +80,9 @@ class Dataset:
             )
         return column
 
+    def is_label(self, name: str) -> bool:
+        return isinstance(self.column(name), Labels)
+
     def labels(self, name: str) -> Labels:
         return Labels.of(self.column(name))
 
@@ -97,6 +100,12 @@ class Dataset:
     def place(self, index: int) -> str:
         return self.places.describe(int(self.ids[index]))
 
+    def noted(self, *notes: str, warnings: Sequence[str] = (), **facts: Any) -> Dataset:
+        """With more in its summary."""
+        said = tuple(dict.fromkeys([*self.summary.warnings, *warnings]))
+        summary = replace(self.summary, notes=self.summary.notes + notes, warnings=said, **facts)
+        return replace(self, summary=summary)
+
 
 def take_rows(column: Column, rows: Array | slice) -> Column:
     return Labels(column.levels, column.codes[rows]) if isinstance(column, Labels) else column[rows]
@@ -110,12 +119,8 @@ def gaps_in(column: Column) -> Array:
 class Findings:
     """What cleaning found, in a form that merges across chunks."""
 
-    used: int
-    dropped: int
-    excluded: int
     gaps: dict[str, int]
     levels: dict[str, dict[str, int]]  # the complete rows at each level of each column
-    warnings: tuple[str, ...]
     outliers: dict[str, str]  # for each column, the first warning
     subset_tally: Tally
 
@@ -130,18 +135,15 @@ def select_rows(table: Table, formula: Formula, **choices: Any) -> Dataset:
     """
     request = Request(formula, **choices)
     subset = subset_request(request, table)
-    table, tally = keep_rows(table, subset.surveyed(survey_columns(table, subset.roles), table))
+    table = keep_rows(table, subset.surveyed(survey_columns(table, subset.roles), table))
     request = request.resolved(table, request.empty_columns(table))
     request = request.surveyed(surveys := survey_columns(table, request.roles), table)
-    dataset, findings = clean_rows(table, request, tally, 1)
-    dataset = dataset.with_levels(findings.used_levels())
-    summary = replace(dataset.summary, checksum=checksum(dataset.columns))
-    return replace(dataset, summary=complete_summary(summary, request, surveys, findings))
+    dataset, findings = clean_rows(table, request, 1)
+    dataset = dataset.with_levels(findings.used_levels()).noted(checksum=checksum(dataset.columns))
+    return with_summary(dataset, request, surveys, findings)
 
 
-def clean_rows(
-    table: Table, request: Request, tally: Tally, share: float = 0
-) -> tuple[Dataset, Findings]:
+def clean_rows(table: Table, request: Request, share: float = 0) -> tuple[Dataset, Findings]:
     """The complete rows of a table, or of one chunk of it. The summary is not yet complete.
 
     They are screened for outliers if they have a `share` of the false alarms.
@@ -167,19 +169,16 @@ def clean_rows(
         )
     ids = np.flatnonzero(~incomplete)
     numeric = {name: c for name, c in columns.items() if not isinstance(c, Labels)}
-    outliers = request.screen(table, numeric, ids, share) if request.screen and share else {}
+    doubts = request.screen(table, numeric, ids, share) if request.screen and share else {}
     if by_column:
         columns = {name: take_rows(column, ids) for name, column in columns.items()}
     levels = {name: c.counts() for name, c in columns.items() if isinstance(c, Labels)}
-    counts = len(ids), len(table) - len(ids), len(table.places) - len(table)
-    findings = Findings(*counts, by_column, levels, tuple(warnings), outliers, tally)
-    summary = DataSummary(table.origin, len(ids), findings.dropped, "", table.detected)
+    summary = DataSummary(table.origin, len(ids), len(table) - len(ids), "", table.detected)
+    summary = replace(summary, warnings=tuple(warnings), excluded=len(table.places) - len(table))
     dates = {name: r.style for name, r in request.readings.items() if r.kind == "date"}
     ids = ids if table.ids is None else table.ids[ids]
-    rows = Dataset(
-        request.formula, columns, ids, table.places, summary, dates, None, bool(outliers)
-    )
-    return rows, findings
+    rows = Dataset(request.formula, columns, ids, table.places, summary, dates, None, bool(doubts))
+    return rows, Findings(by_column, levels, doubts, table.tally)
 
 
 def checksum(columns: Mapping[str, Column]) -> str:
@@ -198,62 +197,60 @@ def checksum(columns: Mapping[str, Column]) -> str:
     return digest.hexdigest()
 
 
-def complete_summary(
-    summary: DataSummary, request: Request, surveys: Mapping[str, Survey], findings: Findings
-) -> DataSummary:
+def with_summary(
+    dataset: Dataset, request: Request, surveys: Mapping[str, Survey], findings: Findings
+) -> Dataset:
     """Make the checks that need all the rows, and say how the data was read."""
+    summary, subset, readings = dataset.summary, request.subset, request.readings
     gaps = ", ".join(f"{name!r}: {n:,}" for name, n in Counter(findings.gaps).most_common(10))
-    subset, kept, readings = request.subset, findings.used + findings.dropped, request.readings
-    if subset and findings.excluded and not kept:
+    origin, detected, kept = summary.origin, summary.detected, summary.used + summary.dropped
+    if subset and summary.excluded and not kept:
         raise WorkbenchError(
-            f"{subset.place}: none of the {findings.excluded:,} rows of {summary.origin} has "
+            f"{subset.place}: none of the {summary.excluded:,} rows of {origin} has "
             f"{subset.expression}. Check the condition, and the spelling of any text in it."
         )
-    if not findings.used:
+    if not summary.used:
         cause = f"every row has a missing value ({gaps})" if gaps else "it has no rows of data"
         fix = "Fill them in, or leave that column out." if gaps else "Add rows below the header."
-        message = f"{summary.origin}: no rows to fit, because {cause}. {fix}"
-        raise WorkbenchError(" ".join([message, *findings.warnings[:2]]))
+        message = f"{origin}: no rows to fit, because {cause}. {fix}"
+        raise WorkbenchError(" ".join([message, *summary.warnings[:2]]))
     notes = [note for reading in readings.values() for note in reading.notes]
-    warnings = [*findings.warnings, *findings.outliers.values()]
-    warnings += [warning for reading in readings.values() for warning in reading.warnings]
+    warnings = [*findings.outliers.values(), *(w for r in readings.values() for w in r.warnings)]
     if subset:
         notes.append(
-            f"Only rows with {subset.expression} are used, which excludes {findings.excluded:,} "
-            f"of {kept + findings.excluded:,}."
+            f"Only rows with {subset.expression} are used, which excludes {summary.excluded:,} "
+            f"of {kept + summary.excluded:,}."
         )
         warnings += subset_warnings(subset, findings.subset_tally)
-    if findings.dropped:
+    if summary.dropped:
         warnings.append(
-            f"Dropped {findings.dropped:,} of {kept:,} rows for missing values ({gaps})."
+            f"Dropped {summary.dropped:,} of {kept:,} rows for missing values ({gaps})."
         )
     fewest = _IDENTIFIER_LEVELS_OF_TOTALS if request.numbers else _IDENTIFIER_LEVELS
     for name, used in findings.used_levels().items():
-        many = len(used) >= max(fewest, _IDENTIFIER_SHARE * findings.used)
+        many = len(used) >= max(fewest, _IDENTIFIER_SHARE * summary.used)
         if many and request.roles[name] == "any":
             raise WorkbenchError(
-                f"{summary.origin}: column {name!r} has {len(used):,} different values in "
-                f"{findings.used:,} rows, such as {used[0][:80]!r}, so it looks like an "
+                f"{origin}: column {name!r} has {len(used):,} different values in "
+                f"{summary.used:,} rows, such as {used[0][:80]!r}, so it looks like an "
                 f"identifier. Leave it out (with '.', write . - {quote_name(name)}). If it names "
                 f"groups, write (1 | {quote_name(name)}) to pool their effects, or "
                 f"C({quote_name(name)}) to fit each one alone."
             )
         warnings += level_warnings(name, used)
-        if findings.dropped and (lost := sorted(findings.levels[name].keys() - set(used))):
+        if summary.dropped and (lost := sorted(findings.levels[name].keys() - set(used))):
             listed = ", ".join(map(repr, lost[:MOST_LISTED]))
             warnings.append(
                 f"In {name!r}, no complete row is left for {listed}, so there is no result."
             )
     styles = {name: MARK_NAMES[r.style] for name, r in readings.items() if r.kind == "number"}
     marks = {mark for name, mark in styles.items() if surveys[name].count(".", ",", "ambiguous")}
-    if not marks and summary.detected.get("format") == "text":
+    if not marks and detected.get("format") == "text":
         marks = set(styles.values())
     binary = (readings[name] for name, role in request.roles.items() if role == "binary")
-    return replace(
-        summary,
-        detected=summary.detected | ({"decimal mark": " / ".join(sorted(marks))} if marks else {}),
-        notes=tuple(notes),
-        warnings=tuple(dict.fromkeys(warnings)),
+    return dataset.noted(
+        *notes,
+        warnings=warnings,
+        detected=detected | ({"decimal mark": " / ".join(sorted(marks))} if marks else {}),
         outcomes={text: value for reading in binary for text, value in reading.coding.items()},
-        excluded=findings.excluded,
     )

@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from workbench.arrays import Array
 from workbench.data.bases import Basis
 from workbench.data.cells import number_text
-from workbench.data.labels import Column, Labels, match_level, match_levels, same_level
-from workbench.data.smooths import smooth_columns
+from workbench.data.labels import Column, Labels, match_levels, same_level
 from workbench.data.splines import spline_columns
 from workbench.errors import WorkbenchError, suggest
 from workbench.spec.expressions import Expression, evaluate, names_in, text_comparisons
@@ -27,6 +27,28 @@ _OTHERWISE = "Look for a division by zero or an overflow, and change the row or 
 
 def needs_basis(node: Expression) -> bool:
     return is_call(node, *LEARNED) and not (node.value == "poly" and poly_settings(node)[1])
+
+
+def evaluated(expression: Expression, column: Callable[[str], Column], watch: Any) -> Array:
+    """As `evaluate`, with each level spelt as the expression quotes it, and NaN for a gap."""
+    inputs = {}
+    for name in names_in(expression):
+        if isinstance(values := column(name), Labels):
+            quoted = (text for other, text in text_comparisons(expression) if other == name)
+            respelt = {same_level(text, values.levels): text for text in quoted}
+            levels = [respelt.get(level, level) for level in values.levels]
+            values = np.array([*levels, np.nan], object)[values.codes]
+        inputs[name] = values
+    return evaluate(expression, inputs, watch)
+
+
+def require_labels(expression: Expression, is_label: Callable[[str], bool], place: str) -> None:
+    for name, text in text_comparisons(expression):
+        if not is_label(name):
+            raise WorkbenchError(
+                f"{place}: {expression} compares {name!r} with text, but it is also used as "
+                f"numbers. Remove the quotes round {text!r}."
+            )
 
 
 @dataclass(frozen=True)
@@ -47,44 +69,26 @@ class RawColumns:
         if labels.levels == levels:
             return labels.codes
         codes = labels.recoded(levels).codes
-        if new:
-            unknown, places = np.unique(labels.codes[codes < 0], return_inverse=True)
-            found = match_levels([labels.levels[code] for code in unknown], levels)
-            found[found < 0] = len(levels) + np.arange(np.count_nonzero(found < 0))
-            codes[codes < 0] = found[places]
-            return codes
-        for code in np.unique(labels.codes[codes < 0]):
-            text, rows = labels.levels[code], labels.codes == code
-            if (level := match_level(text, levels)) is None:
-                raise WorkbenchError(
-                    f"{self.place(int(rows.argmax()))}: {text!r} in column {name!r} is a level "
-                    f"that the model was not fitted on. {suggest(text, levels)}"
-                )
-            codes[rows] = levels.index(level)
+        unknown, places = np.unique(labels.codes[codes < 0], return_inverse=True)
+        found = match_levels([labels.levels[code] for code in unknown], levels)
+        for code in () if new else unknown[found < 0]:
+            raise WorkbenchError(
+                f"{self.place(int(np.argmax(labels.codes == code)))}: {labels.levels[code]!r} in "
+                f"column {name!r} is a level that the model was not fitted on. "
+                f"{suggest(labels.levels[code], levels)}"
+            )
+        found[found < 0] = len(levels) + np.arange(np.count_nonzero(found < 0))
+        codes[codes < 0] = found[places]
         return codes
 
     def values(self, expression: Expression) -> Array:
         """One float for each row, or one row of floats for poly() or a spline."""
-        if expression.kind == "name":
-            return self._input(expression.value).astype(float, copy=False)
-        inputs = {name: self._input(name) for name in names_in(expression)}
-        for name, text in text_comparisons(expression):
-            if (same := same_level(text, self.labels(name).levels)) != text:
-                inputs[name] = np.where(inputs[name] == same, text, inputs[name])
-        values = evaluate(expression, inputs, self._finish).astype(float, copy=False)
+        values = evaluated(expression, self.column, self._finish).astype(float, copy=False)
         return values if values.ndim else np.full(self.count, values)
 
-    def _input(self, name: str) -> Array:
-        column = self.column(name)
-        if isinstance(column, Labels):
-            return np.array(column.levels, dtype=object)[column.codes]
-        return column
-
     def _finish(self, node: Expression, operands: list[Array], result: Array) -> Array:
-        if is_call(node, *SPLINES):
-            result = spline_columns(node, self.bases[node.source].knots, np.asarray(result, float))
-        elif is_call(node, SMOOTH):
-            result = smooth_columns(self.bases[node.source], np.asarray(result, float))
+        if is_call(node, *SPLINES, SMOOTH):
+            result = spline_columns(node, self.bases[node.source], np.asarray(result, float))
         elif needs_basis(node):
             result = getattr(self.bases[node.source], node.value)(np.asarray(result, float))
         elif is_call(node, "poly"):

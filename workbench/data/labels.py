@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import unicodedata
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -60,31 +61,27 @@ def sorted_levels(levels: Iterable[str]) -> tuple[str, ...]:
     return tuple(level for _, level in sorted(zip(values, ordered, strict=True)))
 
 
-def match_level(text: str, levels: Sequence[str]) -> str | None:
-    """The level that `text` means: the same, or the only one alike in case, padding or value."""
-    if text in levels:
-        return text
-    alike = [level for level in levels if folded(level) == folded(text)]
-    if not alike and (spelt := spellings.read_number(text)):
-        alike = [level for level in levels if spellings.read_number(level) == spelt]
-        alike = alike or [level for level in levels if level == number_text(spelt.value)]
-    return alike[0] if len(alike) == 1 else None
-
-
 def match_levels(texts: Sequence[str], levels: Sequence[str]) -> Array:
-    """As `match_level`, for thousands of each: every text's position in `levels`, or -1."""
+    """Each text's position in `levels`: the same, or the only one alike in case, padding or value.
 
-    def spellings_of(text: str) -> set[object]:
-        spelt = spellings.read_number(text)
-        return {folded(text), *([spelt, number_text(spelt.value)] if spelt else [])}
-
-    alike: dict[object, dict[str, int]] = {}
+    It is -1 for a text that means none of them.
+    """
+    known = defaultdict[object, list[int]](list)
     for code, level in enumerate(levels if texts else ()):
-        for key in spellings_of(level):
-            alike.setdefault(key, {})[level] = code
-    near = [{k: v for key in spellings_of(t) for k, v in alike.get(key, {}).items()} for t in texts]
-    pairs = zip(texts, near, strict=True)
-    return np.array([own.get(match_level(t, list(own)) or "", -1) for t, own in pairs], np.intp)
+        for key in ((level,), folded(level), spellings.read_number(level)):
+            known[key].append(code)
+
+    def find(text: str) -> int:
+        spelt = spellings.read_number(text)
+        keys = [(text,), folded(text), *([spelt, (number_text(spelt.value),)] if spelt else [])]
+        alike = next(filter(None, map(known.get, keys)), [])
+        return alike[0] if len(alike) == 1 else -1
+
+    return np.array([*map(find, texts)], np.intp)
+
+
+def match_level(text: str, levels: Sequence[str]) -> str | None:
+    return text if text in levels else [*levels, None][match_levels([text], levels)[0]]
 
 
 def same_level(text: str, levels: tuple[str, ...]) -> str:

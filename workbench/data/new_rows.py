@@ -1,7 +1,8 @@
 """Rows to predict for, read in the way that the training rows were."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,15 +18,13 @@ from workbench.data.training import Input
 from workbench.errors import WorkbenchError
 
 
-@dataclass(frozen=True)
-class NewRows[Design]:
-    """`design` and `numbers` cover the valid rows; the two masks cover all the rows."""
+class NewRows(NamedTuple):
+    """`columns` cover the valid rows; the two masks cover all the rows."""
 
-    design: Design
+    columns: RawColumns
     valid: Array
     extrapolated: Array
-    numbers: dict[str, Array]
-    warnings: tuple[str, ...]
+    warnings: list[str]
 
 
 def read_inputs(table: Table, inputs: Mapping[str, Input]) -> tuple[dict[str, Column], list[str]]:
@@ -78,16 +77,10 @@ def columns_at(values: Mapping[str, object], inputs: Mapping[str, Input]) -> Raw
     return RawColumns(count, read_inputs(table, undated)[0].__getitem__, places.describe, {})
 
 
-def read_new_rows[Design](
-    table: Table,
-    inputs: Mapping[str, Input],
-    numbers: Sequence[str],
-    design: Callable[[RawColumns], Design],
-) -> NewRows[Design]:
+def read_new_rows(table: Table, inputs: Mapping[str, Input]) -> NewRows:
     if not len(table):
         raise WorkbenchError(f"{table.origin}: no rows to predict for. Add rows below the header.")
-    extras = {name: Input() for name in numbers if table.has(name)}
-    columns, warnings = read_inputs(table, extras | dict(inputs))
+    columns, warnings = read_inputs(table, inputs)
     valid = np.ones(len(table), bool)
     for name, column in columns.items():
         if (gaps := gaps_in(column)).any():
@@ -111,21 +104,12 @@ def read_new_rows[Design](
     kept = {name: take_rows(column, ids) for name, column in columns.items()}
     rows = RawColumns(len(ids), kept.__getitem__, lambda i: table.place(int(ids[i])), {})
     for name, seen in inputs.items():
-        if seen.levels and not seen.groups:
-            kept[name] = _matched(rows, name, seen.levels, warnings)
-        elif seen.levels:
+        if seen.levels:
             warnings += _respelt(rows, name, seen.levels)
-    given = {name: np.asarray(kept[name]) for name in extras}
-    return NewRows(design(rows), valid, extrapolated, given, tuple(warnings))
-
-
-def _matched(rows: RawColumns, name: str, levels: tuple[str, ...], warnings: list[str]) -> Column:
-    """The column under the training levels, which also refuses any other level."""
-    codes = rows.codes(name, levels)
-    if not isinstance(column := rows.column(name), Labels):
-        return column
-    warnings += _respelt(rows, name, levels)
-    return Labels(levels, codes)
+        if seen.levels and not seen.groups:
+            codes = rows.codes(name, seen.levels)  # which refuses any other level
+            kept[name] = Labels(seen.levels, codes) if seen.low is None else kept[name]
+    return NewRows(rows, valid, extrapolated, warnings)
 
 
 def _respelt(rows: RawColumns, name: str, levels: tuple[str, ...]) -> list[str]:

@@ -20,7 +20,7 @@ from workbench.arrays import random_stream
 from workbench.cluster import map_tasks
 from workbench.data.cells import Table
 from workbench.data.cleaning.request import Request
-from workbench.data.cleaning.subset import Tally, keep_rows, subset_request
+from workbench.data.cleaning.subset import keep_rows, subset_request
 from workbench.data.cleaning.survey import Survey, survey_columns
 from workbench.data.dataset import (
     MOST_LISTED,
@@ -29,12 +29,11 @@ from workbench.data.dataset import (
     Findings,
     checksum,
     clean_rows,
-    complete_summary,
+    with_summary,
 )
 from workbench.data.encoding import MOST_COLUMNS, Encoding, build_encoding
 from workbench.data.labels import sorted_levels
-from workbench.data.merging import merged
-from workbench.data.sampling import Sample
+from workbench.data.merging import Sample, merged
 from workbench.data.sources import COMPRESSED, DataFile, find_sources
 from workbench.data.table import Part, Source, locate, open_source
 from workbench.data.training import Training, learn_bases, summarised
@@ -85,7 +84,7 @@ class Chunks:
     request: Request
 
     def fold(self, work: Callable[..., Any], names: Iterable[str], merge: Any = merged) -> Any:
-        """Merge, in file order, the results of `work(table, tally, position)` on each chunk."""
+        """Merge, in file order, the results of `work(table, position)` on each chunk."""
         task = partial(_fold_part, work, merge, self.subset, list(names))
         return reduce(merge, map_tasks(task, enumerate(self.source), self.scheduler))
 
@@ -98,7 +97,7 @@ class Chunks:
         return self.fold(work, self.request.roles, partial(_join, merge))[0]
 
 
-def _kept(subset: Request, names: Iterable[str], part: Part) -> Iterator[tuple[Table, Tally]]:
+def _kept(subset: Request, names: Iterable[str], part: Part) -> Iterator[Table]:
     for table in part([*names, *subset.readings]):
         yield keep_rows(table, subset)
         gc.collect(1)  # it counts objects, not bytes, so cycles would pile up whole chunks
@@ -107,14 +106,12 @@ def _kept(subset: Request, names: Iterable[str], part: Part) -> Iterator[tuple[T
 def _fold_part(work: Any, merge: Any, subset: Request, names: list[str], numbered: Any) -> Any:
     number, part = numbered
     chunks = enumerate(_kept(subset, names, part))
-    return reduce(merge, (work(*chunk, (number, index)) for index, chunk in chunks))
+    return reduce(merge, (work(chunk, (number, index)) for index, chunk in chunks))
 
 
-def _summarise(
-    request: Request, summarise: Any, table: Table, tally: Tally, _: object
-) -> list[Any]:
+def _summarise(request: Request, summarise: Any, table: Table, _: object) -> list[Any]:
     """Nothing, if the chunk has no complete rows."""
-    return [summarise(rows)] if len(rows := clean_rows(table, request, tally)[0]) else []
+    return [summarise(rows)] if len(rows := clean_rows(table, request)[0]) else []
 
 
 def _join[T](merge: Callable[[T, T], T], first: list[T], later: list[T]) -> list[T]:
@@ -131,60 +128,46 @@ class Stream(Chunks):
         """Each chunk that has rows, read here, with ids that count from the start of the data."""
         start = 0
         for part in self.source:
-            for table, tally in _kept(self.subset, self.request.roles, part):
-                if len(rows := clean_rows(table, self.request, tally)[0]):
+            for table in _kept(self.subset, self.request.roles, part):
+                if len(rows := clean_rows(table, self.request)[0]):
                     yield replace(rows, ids=rows.ids + start, places=self.sample.places)
                 start += len(table.places)
 
 
 @dataclass(frozen=True)
-class Contents:
-    """What the complete rows hold, under the readings that were tried."""
-
-    findings: Findings
-    training: Training
-    sample: Sample
-    detected: tuple[tuple[str, str], ...]
-    checksums: list[str]
-
-
-@dataclass(frozen=True)
 class Scan:
+    """What the columns hold, and then the complete rows under the readings that were tried."""
+
     surveys: dict[str, Survey]
     filled: frozenset[str]  # of the columns that seemed empty
-    contents: Contents | None = None
+    detected: tuple[tuple[str, str], ...]
     fault: WorkbenchError | None = None  # it stands only if the readings prove right
+    findings: Findings | None = None
+    training: Training | None = None
+    sample: Sample | None = None
+    checksums: list[str] | None = None
 
 
 def _scan(
-    request: Request,
-    empty: Sequence[str],
-    seed: int,
-    sample_rows: int,
-    table: Table,
-    tally: Tally,
-    position: tuple[int, int],
+    request: Request, empty: Sequence[str], seed: int, size: int, table: Table, at: tuple[int, int]
 ) -> Scan:
-    filled = frozenset(name for name in empty if not table.cells(name).is_empty())
-    scan, (part, chunk) = Scan(survey_columns(table, request.roles), filled), position
+    filled, (part, chunk) = frozenset(n for n in empty if not table.cells(n).is_empty()), at
+    scan = Scan(survey_columns(table, request.roles), filled, tuple(table.detected.items()))
     if not request.readings:
         return scan
     try:
         # The shares have a finite sum, so false alarms do not mount up with the chunks.
-        rows, findings = clean_rows(table, request, tally, 1 / ((part + 1) * (chunk + 1)) ** 2)
-        training = summarised({}, rows)
+        rows, findings = clean_rows(table, request, 1 / ((part + 1) * (chunk + 1)) ** 2)
+        scan = replace(scan, findings=findings, training=summarised({}, rows))
     except WorkbenchError as fault:
         return replace(scan, fault=fault.with_traceback(None))
-    keys = random_stream(seed, f"sample {part}.{chunk}").random(len(rows))
-    sample = Sample.of(sample_rows, rows, keys)
-    checksums = [checksum(rows.columns)] if len(rows) else []
-    contents = Contents(findings, training, sample, tuple(table.detected.items()), checksums)
-    return replace(scan, contents=contents)
+    sample = Sample.of(size, rows, random_stream(seed, f"sample {part}.{chunk}").random(len(rows)))
+    return replace(scan, sample=sample, checksums=[checksum(rows.columns)] if len(rows) else [])
 
 
 def _merge_scans(origin: str, first: Scan, later: Scan) -> Scan:
     scan = merged(first, later)
-    for name, levels in scan.contents.training.levels.items() if scan.contents else ():
+    for name, levels in scan.training.levels.items() if scan.training else ():
         if len(levels) > MOST_COLUMNS:
             raise WorkbenchError(
                 f"{origin}: column {name!r} has more than {MOST_COLUMNS:,} different values, such "
@@ -214,7 +197,7 @@ def open_stream(
     if roles := (subset := subset_request(asked, first)).roles:
         surveys = chunks.fold(partial(_scan, subset, (), seed, 0), roles).surveys
         chunks = replace(chunks, subset=subset.surveyed(surveys, first))
-    first, _ = keep_rows(first, chunks.subset)
+    first = keep_rows(first, chunks.subset)
     empty, request = asked.empty_columns(first), None
     while True:
         if request is None:
@@ -231,25 +214,25 @@ def open_stream(
             break
     if scan.fault:
         raise scan.fault
-    chunks = replace(chunks, request=request)
-    return _stream_of(chunks, scan.surveys, scan.contents, reference_levels or {})
+    return _stream_of(replace(chunks, request=request), scan, reference_levels or {})
 
 
-def _stream_of(
-    chunks: Chunks, surveys: dict[str, Survey], contents: Contents, references: Mapping[str, str]
-) -> Stream:
-    found, sums, source = contents.findings, contents.checksums, chunks.source
+def _stream_of(chunks: Chunks, scan: Scan, references: Mapping[str, str]) -> Stream:
+    found, sums, source = scan.findings, scan.checksums or [], chunks.source
+    assert found
+    assert scan.training
+    assert scan.sample
     for name, counts in found.levels.items():
-        if surveys[name].unordered or not surveys[name].declared:
+        if scan.surveys[name].unordered or not scan.surveys[name].declared:
             found.levels[name] = {level: counts[level] for level in sorted_levels(counts)}
-    found, used = replace(found, warnings=found.warnings[:MOST_LISTED]), found.used_levels()
+    rows, used = scan.sample.rows, found.used_levels()
     digest = sums[0] if len(sums) == 1 else hashlib.sha256("".join(sums).encode()).hexdigest()
-    detected = source.detected(contents.detected)
-    summary = DataSummary(source.origin, found.used, found.dropped, digest, detected)
-    summary = complete_summary(summary, chunks.request, surveys, found)
-    sample = replace(contents.sample.rows, summary=summary).with_levels(used)
-    levels = {n: used.get(n) or sorted_levels(seen) for n, seen in contents.training.levels.items()}
-    training = replace(contents.training, levels=levels)
+    summary = replace(rows.summary, origin=source.origin, detected=source.detected(scan.detected))
+    summary = replace(summary, checksum=digest, warnings=summary.warnings[:MOST_LISTED])
+    sample = replace(rows, summary=summary).with_levels(used)
+    sample = with_summary(sample, chunks.request, scan.surveys, found)
+    levels = {n: used.get(n) or sorted_levels(seen) for n, seen in scan.training.levels.items()}
+    training = replace(scan.training, levels=levels)
     bases = learn_bases(sample, training, lambda b: chunks.reduce(partial(summarised, b), merged))
     encoding = build_encoding(sample, training, bases, references)
-    return Stream(**vars(chunks), encoding=encoding, summary=summary, sample=sample)
+    return Stream(**vars(chunks), encoding=encoding, summary=sample.summary, sample=sample)

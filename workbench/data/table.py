@@ -41,7 +41,7 @@ class Source:
 
     def __iter__(self) -> Iterator[Part]:
         if self.table is not None:
-            yield partial(_given, self.table)
+            yield partial(_whole, partial(replace, self.table), self.spec)
         for file in self.files:
             spec = self.spec.model_copy(update={"format": self.spec.format or file.format()})
             reader = import_module(f"workbench.data.readers.{_READERS[str(spec.format)]}")
@@ -59,18 +59,11 @@ class Source:
         return {key: " / ".join(found[:5]) for key, found in values.items()} | files
 
 
-def _given(table: Table, _needed: object) -> list[Table]:
-    return [table]
-
-
 def _whole(read: Callable[[], Table], spec: DataSpec, _needed: object) -> list[Table]:
-    return [_with_conventions(read(), spec)]
-
-
-def _with_conventions(table: Table, spec: DataSpec) -> Table:
     """Numbers stored as text in one column can settle the decimal mark of another."""
+    table = read()
     seen = decimal_shown(cells.texts[:RECORDS_EXAMINED] for cells in table.columns)
-    return replace(table, conventions=Conventions.of(spec, seen))
+    return [replace(table, conventions=Conventions.of(spec, seen))]
 
 
 def locate(spec: DataSpec, folder: Path, replacement: object) -> tuple[str, Path] | None:
@@ -82,19 +75,18 @@ def locate(spec: DataSpec, folder: Path, replacement: object) -> tuple[str, Path
 
 def open_source(spec: DataSpec, folder: Path, replacement: object, names: Sequence[str]) -> Source:
     """`replacement` stands in for the spec's data; as a path it starts at the current folder."""
+    options = spec.model_copy(update={"columns": None, "frame": None})  # which parts carry
     if (location := locate(spec, folder, replacement)) is not None:
         files = find_sources(*location)
         origin = files[0].origin if len(files) == 1 else Path(location[0]).name or location[0]
-        return Source(
-            origin, spec.model_copy(update={"columns": None, "frame": None}), names, files
-        )
+        return Source(origin, options, names, files)
     if (frame := spec.frame if replacement is None else replacement) is not None:
         table = table_of_object(frame)
     elif spec.columns is not None:
         table = table_of_columns(spec.columns.items(), "data.columns")
     else:
         raise WorkbenchError("data: none is given. Add data: FILE to the spec, or use --data FILE.")
-    return Source(table.origin, spec, table=_with_conventions(table, spec))
+    return Source(table.origin, options, table=table)
 
 
 def read_table(

@@ -24,11 +24,10 @@ def with_times(dataset: Dataset, table: Table, column: str, place: str) -> Datas
             f"{place}: column {name!r} has fewer than two different values, so it cannot put the "
             "rows in order. Name a column of times or dates, or remove `order`."
         )
-    warnings = dataset.summary.warnings + reading.warnings
+    warnings = reading.warnings
     if gaps := int(np.isnan(times).sum()):
         warnings += (
             f"Column {name!r} has no value in {gaps:,} of {len(ids):,} rows. They are fitted, but "
             "left out of the checks on order.",
         )
-    summary = replace(dataset.summary, warnings=tuple(dict.fromkeys(warnings)))
-    return replace(dataset, times=times, summary=summary)
+    return replace(dataset, times=times).noted(warnings=warnings)

@@ -9,10 +9,9 @@ import numpy as np
 
 from workbench.data.bases import Basis, Moments
 from workbench.data.dataset import Dataset
-from workbench.data.evaluation import RawColumns, needs_basis
+from workbench.data.evaluation import RawColumns, needs_basis, require_labels
 from workbench.data.labels import Labels
-from workbench.data.smooths import learn_smooth
-from workbench.data.splines import choose_knots
+from workbench.data.splines import learn_spline
 from workbench.errors import WorkbenchError
 from workbench.spec.expressions import Expression, names_in, text_comparisons
 from workbench.spec.formula import SMOOTH, SPLINES, Formula, is_call, poly_settings
@@ -79,14 +78,8 @@ def observe(dataset: Dataset, bases: Mapping[str, Basis]) -> Training:
                 low, high, mean = float(column.min()), float(column.max()), float(column.mean())
             extents[name] = Extent(len(column), low, high, mean)
     for factor in formula.responses + formula.factors:
-        compared = dict(text_comparisons(factor))
-        for name, text in compared.items():
-            if not isinstance(dataset.column(name), Labels):
-                raise WorkbenchError(
-                    f"{formula.place}: {factor} compares {name!r} with text, but the formula also "
-                    f"uses it as numbers. Remove the quotes round {text!r}."
-                )
-        for name in names_in(factor) if is_call(factor, "C") else compared:
+        require_labels(factor, dataset.is_label, formula.place)
+        for name in names_in(factor) if is_call(factor, "C") else dict(text_comparisons(factor)):
             levels[name] = dataset.labels(name).used()
     moments = {
         call.source: Moments.of(rows.values(call.parts[0]), _degree(call))
@@ -123,12 +116,7 @@ def learn_bases(
                 )
             if call.value in (*SPLINES, SMOOTH):  # whose rows are never streamed
                 rows = RawColumns(len(dataset), dataset.column, dataset.place, bases)
-                values = rows.values(call.parts[0])
-                bases[call.source] = (
-                    learn_smooth(call, basis, values, origin)
-                    if call.value == SMOOTH
-                    else replace(basis, knots=choose_knots(call, values, origin))
-                )
+                bases[call.source] = learn_spline(call, basis, rows.values(call.parts[0]), origin)
             if call.value == "poly" and distinct <= _degree(call):
                 raise WorkbenchError(
                     f"{origin}: {call} needs {_degree(call) + 1} different values, but "

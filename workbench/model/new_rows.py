@@ -109,26 +109,27 @@ def encode_table(
             f"{table.origin} has no column {column!r}, which gives each row's "
             f"{model.family.size_key}. Add it; a column of ones predicts for one unit."
         )
-    numbers, given = [column] if column else [], _needed(model, table, groups, has_noise)
-    new = read_new_rows(table, given, numbers, lambda raw: _encoded(model, raw, given, groups))
-    size = new.numbers[column] if column else np.full(new.valid.sum(), model.fixed_size or 1.0)
+    given = _needed(model, table, groups, has_noise)
+    new = read_new_rows(table, ({column: Input()} if column else {}) | given)
+    design, fixed = _encoded(model, new.columns, given, groups), model.fixed_size or 1.0
+    size = np.asarray(new.columns.column(column)) if column else np.full(new.columns.count, fixed)
 
     def refuse(name: str | None, values: Array, broken: Array, rule: str) -> None:
         for row in np.flatnonzero(broken)[:1]:
-            place = table.places.describe(int(np.flatnonzero(new.valid)[row]))
+            place = new.columns.place(row)
             raise WorkbenchError(f"{place}: {name} is {values[row]:.12g}, but {rule}.")
 
     for broken, rule in model.family.invalid_rows(np.zeros(len(size)), size) if column else ():
         refuse(column, size, broken, rule.format(y="the response", size=column))
     if has_noise and (name := error_column(model)):
-        refuse(name, new.design["se"], new.design["se"] <= 0, "a standard error must be above 0")
+        refuse(name, design["se"], design["se"] <= 0, "a standard error must be above 0")
     warnings, unseen = list(new.warnings), np.zeros((len(model.groups), len(table)), bool)
     for term, own in zip(model.groups, unseen, strict=True):
-        own[new.valid] = term.codes(new.design[term.name]) >= len(term.levels)
+        own[new.valid] = term.codes(design[term.name]) >= len(term.levels)
         if groups == "known" and own.any():
             warnings.append(
                 f"{term.factor_name!r} has a level that the model was not fitted on in "
                 f"{count_rows(table, own)}. It is predicted as a new group."
             )
-    rows, new_group = Covariates(new.design, size), unseen.any(axis=0) if model.groups else None
+    rows, new_group = Covariates(design, size), unseen.any(axis=0) if model.groups else None
     return EncodedTable(rows, new.valid, new.extrapolated, tuple(warnings), new_group)

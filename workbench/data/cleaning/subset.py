@@ -6,15 +6,12 @@ from functools import reduce
 import numpy as np
 
 from workbench.arrays import Array
-from workbench.data.cells import Table
+from workbench.data.cells import Table, Tally
 from workbench.data.cleaning.request import Request, roles_in
+from workbench.data.evaluation import evaluated, require_labels
 from workbench.data.labels import Labels, read_column, same_level
-from workbench.errors import WorkbenchError
-from workbench.spec.expressions import Expression, evaluate, text_comparisons
+from workbench.spec.expressions import Expression, text_comparisons
 from workbench.spec.formula import Condition
-
-# The chunks in which a column holds a quoted text, by both; and the rows left undecided.
-type Tally = dict[tuple[str, str], int]
 
 _UNDECIDED = ("", "")
 
@@ -26,35 +23,25 @@ def subset_request(request: Request, table: Table) -> Request:
     roles = roles_in([condition.expression])
     for name in roles:
         table.match(name, condition.place)
-    for name, text in text_comparisons(condition.expression):
-        if roles[name] != "label":
-            raise WorkbenchError(
-                f"{condition.place}: {name!r} is compared with text, and also used as numbers. "
-                f"Remove the quotes round {text!r}."
-            )
+    require_labels(condition.expression, lambda name: roles[name] == "label", condition.place)
     return replace(request, roles=roles)
 
 
-def keep_rows(table: Table, request: Request) -> tuple[Table, Tally]:
+def keep_rows(table: Table, request: Request) -> Table:
     """The rows of which the condition is true, given its own `request`."""
     if not request.subset:
-        return table, {}
-    values, tally, expression = {}, {_UNDECIDED: 0}, request.subset.expression
-    for name, reading in request.readings.items():
-        column, _ = read_column(table, name, reading)
-        if isinstance(column, Labels):
-            quoted = [text for other, text in text_comparisons(expression) if other == name]
-            respelt = {same_level(text, column.levels): text for text in quoted}
-            levels = [respelt.get(level, level) for level in column.levels]
-            tally |= {(name, text): int(text in levels) for text in quoted}
-            column = np.array([*levels, np.nan], object)[column.codes]
-        values[name] = column
-    truth = evaluate(expression, values, _three_valued)
-    tally[_UNDECIDED] = int(np.isnan(truth).sum())
+        return table
+    readings, expression = request.readings, request.subset.expression
+    values = {name: read_column(table, name, reading)[0] for name, reading in readings.items()}
+    truth = evaluated(expression, values.__getitem__, _three_valued)
+    tally = {_UNDECIDED: int(np.isnan(truth).sum())}
+    for name, text in text_comparisons(expression):
+        levels = Labels.of(values[name]).levels
+        tally[name, text] = int(same_level(text, levels) in levels)
     ids = np.flatnonzero(truth == 1)
     columns = tuple(cells.take(ids) for cells in table.columns)
-    found = (warning for reading in request.readings.values() for warning in reading.warnings)
-    return replace(table, columns=columns, ids=ids, warnings=(*table.warnings, *found)), tally
+    warnings = (*table.warnings, *(text for each in readings.values() for text in each.warnings))
+    return replace(table, columns=columns, ids=ids, warnings=warnings, tally=tally)
 
 
 def _three_valued(node: Expression, operands: list[Array], result: Array) -> Array:

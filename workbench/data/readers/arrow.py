@@ -43,7 +43,7 @@ def _matching(strings: pa.Array, pattern: str, *, nulls: bool = True) -> Array:
 
 
 def _where(flags: pa.Array) -> Array:
-    return _to_numpy(pc.indices_nonzero(flags), np.int64, 0)
+    return np.from_dlpack(pc.indices_nonzero(flags)).astype(np.int64)
 
 
 def with_rows_replaced(
@@ -92,9 +92,9 @@ def cells_of_text(strings: pa.Array, conventions: Conventions, padded: bool) -> 
     # As a label, 1.10 is not 1.1.
     rows = _where(pc.ends_with(plain, "0"))
     ends = plain.take(indices(rows))
-    points = _to_numpy(pc.find_substring(ends, "."), np.int32, -1)
+    points = _to_numpy(pc.find_substring(ends, "."))
     decimals = np.zeros(len(numbers), np.int8)
-    decimals[rows] = (_to_numpy(pc.binary_length(ends), np.int32, 0) - points - 1) * (points >= 0)
+    decimals[rows] = (_to_numpy(pc.binary_length(ends)) - points - 1) * (points >= 0)
     decimals[rows[_where(pc.match_like(ends, "%e%", ignore_case=True))]] = 0
     return Cells(numbers, gaps.codes, gaps.texts, decimals if decimals.any() else None)
 
@@ -108,26 +108,20 @@ def _cast(strings: pa.Array) -> Array | None:
 
 
 def _floats(array: pa.Array) -> Array:
-    return _to_numpy(pc.cast(array, pa.float64(), safe=False), np.float64, np.nan)
+    return _to_numpy(pc.cast(array, pa.float64(), safe=False), np.nan)
 
 
-def _to_numpy(array: pa.Array, dtype: type, fill: float) -> Array:
+def _to_numpy(array: pa.Array, fill: float = -1) -> Array:
     """As Array.to_numpy, which imports pandas; the copy lets Arrow reuse its memory."""
-    if not len(array):
-        return np.empty(0, dtype)
-    validity, data = array.buffers()
-    span = slice(array.offset, array.offset + len(array))
-    values: Array = np.frombuffer(data, dtype, span.stop)[span].copy()
-    if array.null_count:
-        valid = np.unpackbits(np.frombuffer(validity, np.uint8), bitorder="little")
-        values[valid[span] == 0] = fill
+    present = np.from_dlpack(array.drop_null())
+    values = np.full(len(array), fill, present.dtype)
+    values[_where(array.is_valid()) if array.null_count else slice(None)] = present
     return values
 
 
 def _texts(strings: pa.Array) -> Cells:
     encoded = pc.dictionary_encode(strings)
-    codes = _to_numpy(encoded.indices, np.int32, -1)
-    return Cells(codes=codes, texts=tuple(encoded.dictionary.to_pylist()))
+    return Cells(codes=_to_numpy(encoded.indices), texts=tuple(encoded.dictionary.to_pylist()))
 
 
 def cells_of_arrow(array: pa.Array | pa.ChunkedArray, field: pa.Field | None = None) -> Cells:
@@ -141,7 +135,7 @@ def cells_of_arrow(array: pa.Array | pa.ChunkedArray, field: pa.Field | None = N
         if unordered or not pa.types.is_dictionary(kind):
             return replace(cells_of_arrow(array), declared=True, unordered=True)
     if pa.types.is_dictionary(kind):
-        codes = _to_numpy(array.indices.cast(pa.int32()), np.int32, -1)
+        codes = _to_numpy(array.indices.cast(pa.int32()))
         return categorical(cells_of_arrow(array.dictionary), codes, kind.ordered)
     if pa.types.is_integer(kind) or pa.types.is_floating(kind):
         numbers = _floats(array)

@@ -32,13 +32,13 @@ _SOURCE = re.compile(r"(?:sources?|notes?|quelle|generated|exported)\b.*:|©", r
 
 
 def tidy_rows(
-    records: Sequence[TextRow], header: Header, unit: str, *, last: bool = True
+    records: Sequence[TextRow], header: Header, last: bool = True
 ) -> tuple[list[TextRow], list[str]]:
     """The rows of data, all of the header's width, and warnings about what was left out."""
-    width, spaced = len(header.names), header.separator == " "
-    records, warnings = _unstacked(records, header, unit)
+    width, spaced, unit = len(header.names), header.separator == " ", header.unit
+    records, warnings = _unstacked(records, header)
     if last:
-        warnings += _remove_footer(records, header, unit) + _summary_warnings(records, unit)
+        warnings += _remove_footer(records, header) + _summary_warnings(records, unit)
     # In a single column, an empty line is a missing value, unless every other line is empty.
     keep_blanks = width == 1 and any(filled(a) and filled(b) for a, b in pairwise(records))
     rows, short, commented = [], [], []
@@ -60,9 +60,7 @@ def tidy_rows(
             )
         if any(header.names[len(cells) :]):
             short.append(line)
-        rows.append(
-            record if len(cells) == width else TextRow(line, (cells + [""] * width)[:width])
-        )
+        rows.append(TextRow(line, (cells + [""] * width)[:width]))
     if short:
         warnings.append(
             f"{unit} {short[0]}: fewer cells than the header ({len(short):,} such rows). "
@@ -76,9 +74,7 @@ def tidy_rows(
     return rows, warnings
 
 
-def _unstacked(
-    records: Sequence[TextRow], header: Header, unit: str
-) -> tuple[list[TextRow], list[str]]:
+def _unstacked(records: Sequence[TextRow], header: Header) -> tuple[list[TextRow], list[str]]:
     """Where the header comes again, leave it out, with the titles and totals that lie above it."""
     names = [folded(name) for name in header.names[header.row_names :]]
     position, name = max(enumerate(names), key=lambda pair: bool(pair[1]))
@@ -90,13 +86,13 @@ def _unstacked(
         if likely and names_of(record) == names:
             while kept and len(names) > 1 and _is_title(kept[-1], record, header):
                 titles += [title] if filled(title := kept.pop()) else []
-            warnings += _remove_footer(kept, header, unit)
+            warnings += _remove_footer(kept, header)
         elif record.cells not in subheaders:
             kept.append(record)
     if titles:
         line, cells = min(titles)
         warnings.append(
-            f"{unit} {line}: left out, as a title above a repeat of the header "
+            f"{header.unit} {line}: left out, as a title above a repeat of the header "
             f"({''.join(cells)[:60]!r}; {len(titles):,} such rows). The blocks are read as one "
             "table: to tell them apart, add a column."
         )
@@ -141,7 +137,7 @@ def _holds_data(record: TextRow) -> bool:
     return not _is_remark(record.cells[0], True) or any(map(is_value, record.cells[1:]))
 
 
-def _remove_footer(records: list[TextRow], header: Header, unit: str) -> list[str]:
+def _remove_footer(records: list[TextRow], header: Header) -> list[str]:
     warnings, columns = [], sum(map(bool, header.names))
     while records:
         record = records[-1]
@@ -151,7 +147,7 @@ def _remove_footer(records: list[TextRow], header: Header, unit: str) -> list[st
             if not (earlier and _is_footer(record, texts, earlier, columns, records[-2])):
                 break
             warnings.append(
-                f"{unit} {record.line}: left out, as it looks like a total or a note "
+                f"{header.unit} {record.line}: left out, as it looks like a total or a note "
                 f"below the table ({texts[0][:60]!r})."
             )
         elif is_comment(record) and filled(record) >= columns > 1 and _holds_data(record):
@@ -187,9 +183,8 @@ def marked_row_warnings(table: Table) -> list[str]:
     marked = [text.startswith("#") and not spellings.is_numeric_gap(text) for text in cells.texts]
     totals = [_TOTAL.fullmatch(text.strip()) is not None for text in cells.texts]
     for flags, what in ((marked, "is commented out"), (totals, "sums up other rows")):
-        if any(flags) and 0 < 2 * (rows := np.array([*flags, False])[cells.codes]).sum() < len(
-            rows
-        ):
+        rows = np.array([*flags, False])[cells.codes] if any(flags) else np.zeros(0)
+        if 0 < 2 * rows.sum() < len(rows):
             row = int(rows.argmax())
             warnings.append(
                 f"{table.place(row)}: the row that starts {cells.text_at(row)[:60]!r} is read as "

@@ -54,7 +54,7 @@ def table_of_columns(
     if not (columns := list(columns)):
         raise WorkbenchError(f"{origin}: there are no columns. Give at least one.")
     names = tuple(clean_name(name) for name, _ in columns)
-    cells = tuple(_cells(name, values, origin) for name, values in columns)
+    cells = tuple(cells_of(name, values, origin) for name, values in columns)
     for name, column in zip(names, cells, strict=True):
         if len(column) != len(cells[0]):
             raise WorkbenchError(
@@ -72,7 +72,7 @@ def table_of_columns(
     return Table(origin, names, cells, places, index=tuple(map(clean_name, index)))
 
 
-def _cells(name: object, values: Any, origin: str) -> Cells:
+def cells_of(name: object, values: Any, origin: str) -> Cells:
     if isinstance(values, Cells):
         return values
     if type(values).__module__.startswith(("pyarrow", "polars")):

@@ -1,21 +1,15 @@
 """Finding the row of column names among the titles and comments at the top of a table."""
 
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
+from typing import Any
 
 from workbench.data import spellings
-from workbench.data.cells import Cells, Conventions, Places, Table, clean_name, folded
-from workbench.data.readers.records import (
-    TextRow,
-    filled,
-    is_comment,
-    is_rule,
-    is_value,
-    names_of,
-    usual_width,
-)
+from workbench.data.cells import Cells, Places, Table, clean_name, folded
+from workbench.data.readers.records import TextRow, filled, is_comment, is_rule, is_value, names_of
 from workbench.spec.data_spec import SEPARATORS
 
 _UNIT = re.compile(
@@ -29,45 +23,27 @@ _SIGNED_NAME = re.compile(r"#|(?:# of|%) .*")
 class Header:
     """`names` has one entry for each cell of a row; `line` is the last line above the rows."""
 
+    unit: str  # what a row's number follows, as in "a.csv, line"
     names: tuple[str, ...]
     line: int
     skipped: int
     separator: str
     row_names: bool
-    subheaders: tuple[TextRow, ...]  # units, or a survey's questions
-    passed_over: tuple[int, ...]  # the lines above the header that look like rows of data
-    by_name: bool  # only the columns sought tell it from a title above it
+    subheaders: list[TextRow]  # units, or a survey's questions
+    warnings: list[str]
 
     def table(
-        self,
-        origin: str,
-        unit: str,
-        columns: Sequence[Cells],
-        lines: Sequence[int],
-        detected: dict[str, str],
-        warnings: Sequence[str],
-        conventions: Conventions,
+        self, origin: str, columns: Sequence[Cells], lines: Any, said: list[str], **detected: str
     ) -> Table:
         """The table of the rows below, with what the user should know of the header."""
-        found = {"skipped lines": str(self.skipped)} if self.skipped else {}
-        found |= {"row names": "first column"} if self.row_names else {}
-        named = f"{unit} {self.skipped + 1}: taken for the header, as it names the columns used."
-        own = [named] * self.by_name + [
-            f"{unit} {line}: left out, as it holds units or descriptions "
-            f"({', '.join(filter(str.strip, cells))[:80]})."
-            for line, cells in self.subheaders
-        ]
-        if len(above := self.passed_over) > 1:
-            own.append(
-                f"{unit} {above[0]}: {len(above):,} rows of values lie above the header, and are "
-                "left out. If they belong to the table, give them the same header."
-            )
-        places, said = Places.of(unit, lines), (*own, *warnings)
-        return Table(origin, self.names, (*columns,), places, detected | found, said, conventions)
+        detected |= {"skipped lines": str(self.skipped)} if self.skipped else {}
+        detected |= {"row names": "first column"} if self.row_names else {}
+        places = Places.of(self.unit, lines)
+        return Table(origin, self.names, (*columns,), places, detected, (*self.warnings, *said))
 
 
 def find_header(
-    tops: Mapping[str, Sequence[TextRow]], names: Sequence[str], *, fixed: bool
+    tops: Mapping[str, Sequence[TextRow]], names: Sequence[str], unit: str, fixed: bool
 ) -> Header | None:
     """From the first rows, as split by each separator in order of preference.
 
@@ -76,11 +52,19 @@ def find_header(
     """
     found = []
     for separator, top in tops.items():
-        if header := _header(top, separator, names, fixed):
+        if header := _header(top, separator, names, unit, fixed):
             rows = [r for r in top if r.line > header.line and filled(r) and not is_comment(r)]
             regular = _regularity(header, rows) if separator in SEPARATORS else -1
             found.append((_held(header.names, names), regular, header))
     return max(found, key=lambda entry: entry[:2])[2] if found else None
+
+
+def _usual_width(records: Sequence[TextRow]) -> int:
+    """The commonest number of cells, going by the rows that hold values if there are any."""
+    with_values = [record for record in records if any(map(is_value, record.cells))]
+    counts = Counter(len(record.cells) for record in with_values or records)
+    widths = Counter(len(record.cells) for record in records)
+    return max(counts, key=lambda width: (counts[width], widths[width], width), default=0)
 
 
 def _held(cells: Sequence[str], names: Sequence[str]) -> int:
@@ -90,7 +74,7 @@ def _held(cells: Sequence[str], names: Sequence[str]) -> int:
 
 def _regularity(header: Header, rows: Sequence[TextRow]) -> float:
     """Least for a single column, even one whose values hold the separator, as 1,5 does."""
-    width, spaced = usual_width(rows) or len(header.names), header.separator == " "
+    width, spaced = _usual_width(rows) or len(header.names), header.separator == " "
     own = len(header.names)
     fit = [len(r.cells) == (own if spaced else width) and not any(r.cells[own:]) for r in rows]
     share = sum(fit) / (len(fit) or 1)
@@ -105,14 +89,14 @@ def _regularity(header: Header, rows: Sequence[TextRow]) -> float:
 
 
 def _header(
-    top: Sequence[TextRow], separator: str, names: Sequence[str], fixed: bool
+    top: Sequence[TextRow], separator: str, names: Sequence[str], unit: str, fixed: bool
 ) -> Header | None:
     spaced, candidates = separator == " ", [r for r in top if filled(r) and not is_rule(r)]
     if not (rows := [record for record in candidates if not is_comment(record)]):
         return None
     chosen, likeliest = [candidates[0]] * 2 if fixed else _choose(candidates, rows, names, spaced)
     rows = [record for record in rows if record.line > chosen.line]
-    cells = _unsigned(chosen, spaced, width := usual_width(rows))
+    cells = _unsigned(chosen, spaced, width := _usual_width(rows))
     below = [record for record in rows if len(record.cells) == width]
     numeric = [c for c in range(width) if _holds_values([r.cells[c] for r in below])]
     subheaders = [r for r in candidates if r.line > chosen.line][:1]
@@ -123,23 +107,27 @@ def _header(
     last = [chosen, *subheaders][-1]
     later = (record.line for record in top if record.line > last.line and not is_rule(record))
     adjacent = chosen.line == likeliest.line + 1 and len(numeric) == 1 < width
-    return Header(
-        names=("",) * row_names + tuple(map(clean_name, cells)),
-        line=next(later, last.line + 1 + "".join(last.cells).count("\n")) - 1,
-        skipped=chosen.line - 1,
-        separator=separator,
-        row_names=row_names,
-        subheaders=tuple(subheaders),
-        passed_over=tuple(r.line for r in top if r.line < chosen.line and _is_row(r)),
-        by_name=chosen.line > likeliest.line and (adjacent or not numeric),
-    )
+    named = f"{unit} {chosen.line}: taken for the header, as it names the columns used."
+    warnings = [named] * (chosen.line > likeliest.line and (adjacent or not numeric)) + [
+        f"{unit} {line}: left out, as it holds units or descriptions "
+        f"({', '.join(filter(str.strip, texts))[:80]})."
+        for line, texts in subheaders
+    ]
+    if len(above := [r.line for r in top if r.line < chosen.line and _is_row(r)]) > 1:
+        warnings.append(
+            f"{unit} {above[0]}: {len(above):,} rows of values lie above the header, and are "
+            "left out. If they belong to the table, give them the same header."
+        )
+    own = ("",) * row_names + tuple(map(clean_name, cells))
+    end = next(later, last.line + 1 + "".join(last.cells).count("\n")) - 1
+    return Header(unit, own, end, chosen.line - 1, separator, row_names, subheaders, warnings)
 
 
 def _choose(
     candidates: Sequence[TextRow], rows: Sequence[TextRow], names: Sequence[str], spaced: bool
 ) -> tuple[TextRow, TextRow]:
     """The header, and the row that it would be by its looks alone."""
-    width = usual_width(rows)
+    width = _usual_width(rows)
     regular = (row.cells for row in rows if len(row.cells) == width)
     in_use = {c for cells in regular for c, cell in enumerate(cells) if cell.strip()}
 

@@ -1,7 +1,6 @@
 """Rows of text cells: what each looks like, and which sheet holds the table."""
 
 import re
-from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 from typing import NamedTuple
@@ -41,14 +40,6 @@ def is_value(text: str) -> bool:
 
 def names_of(record: TextRow) -> list[str]:
     return [folded(clean_name(cell)) for cell in record.cells]
-
-
-def usual_width(records: Sequence[TextRow]) -> int:
-    """The commonest number of cells, going by the rows that hold values if there are any."""
-    with_values = [record for record in records if any(map(is_value, record.cells))]
-    counts = Counter(len(record.cells) for record in with_values or records)
-    widths = Counter(len(record.cells) for record in records)
-    return max(counts, key=lambda width: (counts[width], widths[width], width), default=0)
 
 
 def choose_sheet(

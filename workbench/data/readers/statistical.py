@@ -3,10 +3,10 @@
 import io
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 from workbench.data.cells import Cells, Table, cell_text
-from workbench.data.readers.frames import table_of_columns
+from workbench.data.readers.frames import cells_of, table_of_columns
 from workbench.data.readers.records import choose_sheet
 from workbench.data.sources import DataFile
 from workbench.errors import WorkbenchError
@@ -17,9 +17,8 @@ _NAMES = {"stata": "Stata", "spss": "SPSS", "r": "R"}
 _DAYS = {"secs": 1 / 86_400, "mins": 1 / 1440, "hours": 1 / 24, "days": 1, "weeks": 7}
 
 
-class _Frame(NamedTuple):
-    columns: Any
-    value_labels: Mapping[str, Mapping[Any, str]]
+class _Frame(dict[str, Any]):
+    """The columns of a data frame, as opposed to those of any other list of R's."""
 
 
 def read(file: DataFile, spec: DataSpec, names: Sequence[str]) -> Table:
@@ -30,13 +29,11 @@ def read(file: DataFile, spec: DataSpec, names: Sequence[str]) -> Table:
         raise WorkbenchError(f"{origin} holds no data frame. Save one in it, or write it as CSV.")
     visible = dict.fromkeys(frames, True)
     title, warnings = choose_sheet(
-        visible, lambda name: list(map(str, frames[name].columns)), origin, spec.sheet, names
+        visible, lambda name: list(map(str, frames[name])), origin, spec.sheet, names
     )
-    frame, labels = frames[title]
-    table = table_of_columns(frame.items(), origin)
-    columns = (_labelled(c, labels.get(n, {})) for n, c in zip(frame, table.columns, strict=True))
+    table = table_of_columns(frames[title].items(), origin)
     detected = {"format": kind} | ({"data frame": title} if title else {})
-    return replace(table, columns=tuple(columns), detected=detected, warnings=tuple(warnings))
+    return replace(table, detected=detected, warnings=tuple(warnings))
 
 
 def _read_labelled(data: bytes, kind: str) -> dict[str, _Frame]:
@@ -44,7 +41,8 @@ def _read_labelled(data: bytes, kind: str) -> dict[str, _Frame]:
 
     read = pyreadstat.read_dta if kind == "Stata" else pyreadstat.read_sav
     frame, metadata = read(io.BytesIO(data))
-    return {"": _Frame(frame, metadata.variable_value_labels)}
+    labels = metadata.variable_value_labels
+    return {"": _Frame((n, _labelled(values, labels.get(n, {}))) for n, values in frame.items())}
 
 
 def _read_r(data: bytes) -> dict[str, _Frame]:
@@ -52,31 +50,27 @@ def _read_r(data: bytes) -> dict[str, _Frame]:
     import pandas as pd
     import rdata
 
-    found: dict[int, Mapping[Any, str]] = {}
-
     def labelled(values: Any, attributes: Any) -> Any:
-        if (labels := attributes.get("labels")) is not None:
-            names = labels[labels.dims[0]].to_numpy()
-            found[id(values)] = dict(zip(labels.to_numpy().tolist(), names.tolist(), strict=True))
-        return values
-
-    def data_frame(columns: Any, _: Any) -> _Frame:
-        return _Frame(columns, {name: found.pop(id(c), {}) for name, c in columns.items()})
+        if (labels := attributes.get("labels")) is None:
+            return values
+        names = labels[labels.dims[0]].to_numpy().tolist()
+        return _labelled(values, dict(zip(labels.to_numpy().tolist(), names, strict=True)))
 
     classes = rdata.conversion.DEFAULT_CLASS_MAP | {
-        "data.frame": data_frame,
+        "data.frame": lambda columns, _: _Frame(columns),
         "haven_labelled": labelled,
         "Date": lambda days, _: pd.to_datetime(days, unit="D"),
         "POSIXct": lambda seconds, _: pd.to_datetime(seconds, unit="s"),
         "difftime": lambda span, attributes: span * _DAYS[attributes["units"][0]],
     }
     held = rdata.conversion.convert(rdata.parser.parse_data(data), classes)
-    objects = held if isinstance(held, dict) else {"": held}
+    objects = held if type(held) is dict else {"": held}
     return {str(name): value for name, value in objects.items() if isinstance(value, _Frame)}
 
 
-def _labelled(cells: Cells, labels: Mapping[Any, str]) -> Cells:
+def _labelled(values: Any, labels: Mapping[Any, str]) -> Cells:
     """Categorical if every value has a label. Otherwise labels mark codes among real numbers."""
+    cells = cells_of("", values, "")
     if not labels or cells.codes is not None:
         return cells
     levels = (spelt := cells.as_text()).texts

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import takewhile
 
@@ -21,6 +22,9 @@ VECTORISED_FROM_BYTES = 200_000  # below this, importing pyarrow.compute costs m
 
 _HEAD_BYTES = 2**20
 
+# The header, the conventions, and whether a separator ends the rows but not the header.
+type _Layout = tuple[Header, Conventions, bool]
+
 
 def parts(file: DataFile, spec: DataSpec, names: Sequence[str]) -> Iterator[Part]:
     """Each part carries its bytes."""
@@ -28,13 +32,10 @@ def parts(file: DataFile, spec: DataSpec, names: Sequence[str]) -> Iterator[Part
     with file.open() as stream:
         for block in read_blocks(stream, spec.encoding, file.origin):
             layout = layout or _find_layout(block.data, file.origin, spec, names)
-            yield partial(_parse, block, file.origin, *layout)
+            yield partial(_parse, block, file.origin, layout)
 
 
-def _find_layout(
-    head: bytes, origin: str, spec: DataSpec, names: Sequence[str]
-) -> tuple[Header, Conventions, bool]:
-    """The header, the conventions, and whether a separator ends the rows but not the header."""
+def _find_layout(head: bytes, origin: str, spec: DataSpec, names: Sequence[str]) -> _Layout:
     skip, given = spec.skip, spec.separator_sign
     if len(head) > _HEAD_BYTES and skip is None:
         head = head[: head.rfind(b"\n", 0, _HEAD_BYTES) + 1] or head
@@ -50,7 +51,7 @@ def _find_layout(
     # These reach as far as they can be split: a fault is reported when the rows are read.
     grids = {sign: split(head, start + 1, sign, 1) for sign in signs}
     tops = {sign: grid.records()[:RECORDS_EXAMINED] for sign, grid in grids.items()}
-    if not (header := find_header(tops, names, fixed=skip is not None)):
+    if not (header := find_header(tops, names, f"{origin}, line", skip is not None)):
         grids[signs[-1]].require_closed(origin)
         raise WorkbenchError(
             f"{origin} is empty{f' after line {skip}' if skip else ''}. It needs a row of column "
@@ -62,15 +63,9 @@ def _find_layout(
     return header, conventions, records[-1].cells[width:] == [""]
 
 
-def _parse(
-    block: TextBlock,
-    origin: str,
-    header: Header,
-    conventions: Conventions,
-    trailing: bool,
-    _needed: object,
-) -> list[Table]:
-    sign, unit, width = header.separator, f"{origin}, line", len(header.names)
+def _parse(block: TextBlock, origin: str, layout: _Layout, _needed: object) -> list[Table]:
+    header, conventions, trailing = layout
+    sign, width = header.separator, len(header.names)
     above = max(header.line + 1 - block.first_line, 0)
     data = b"".join(block.data.split(b"\n", above)[above:])
     if trailing and data.count(end := f"{sign}\n".encode()) == data.count(b"\n"):
@@ -78,14 +73,14 @@ def _parse(
     grid = split(data, block.first_line + above, sign, width)
     grid.require_closed(origin)
     if len(data) < VECTORISED_FROM_BYTES:
-        rows, warnings = tidy_rows(grid.records(), header, unit, last=block.last)
+        rows, warnings = tidy_rows(grid.records(), header, block.last)
         lines: Sequence[int] = [row.line for row in rows]
         columns = [Cells.of_texts(row.cells[c] for row in rows) for c in range(width)]
     else:
         from workbench.data.readers import arrow
 
         unusual = arrow.unusual_rows(grid, header.names)
-        rows, warnings = tidy_rows(grid.records(unusual), header, unit, last=block.last)
+        rows, warnings = tidy_rows(grid.records(unusual), header, block.last)
         strings, lines = arrow.with_rows_replaced(grid, unusual, rows)
         columns = [arrow.cells_of_text(c, conventions, b" " in data) for c in strings]
     if header.row_names and above and not data.lstrip().startswith(b'"'):
@@ -95,5 +90,5 @@ def _parse(
         )
     named = (SEPARATORS | {NO_SEPARATOR: "none"}).get(sign, sign)
     detected = {"format": "text", "encoding": block.encoding, "separator": named}
-    warnings = [*block.warnings, *warnings]
-    return [header.table(origin, unit, columns, lines, detected, warnings, conventions)]
+    table = header.table(origin, columns, lines, [*block.warnings, *warnings], **detected)
+    return [replace(table, conventions=conventions)]

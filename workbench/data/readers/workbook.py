@@ -11,7 +11,7 @@ from xml.etree import ElementTree
 
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
-from workbench.data.cells import Cells, Conventions, Table, cell_text, check_size
+from workbench.data.cells import Cells, Table, cell_text, check_size
 from workbench.data.readers.body import tidy_rows
 from workbench.data.readers.header import find_header
 from workbench.data.readers.records import RECORDS_EXAMINED, TextRow, choose_sheet
@@ -46,14 +46,12 @@ def read(file: DataFile, spec: DataSpec, names: Sequence[str]) -> Table:
         title, warnings = choose_sheet(visible, top_cells, origin, spec.sheet, names)
         values, hidden, uncalculated = sheet(title)
     records = [TextRow(n, [*map(_name_text, r)]) for n, r in values.items() if n > (spec.skip or 0)]
-    if not (
-        header := find_header({"": records[:RECORDS_EXAMINED]}, names, fixed=spec.skip is not None)
-    ):
+    unit, top = f"{origin}, sheet {title!r}, row", records[:RECORDS_EXAMINED]
+    if not (header := find_header({"": top}, names, unit, spec.skip is not None)):
         raise WorkbenchError(
             f"{origin}: the sheet {title!r} is empty. Set the data option sheet to another."
         )
-    unit = f"{origin}, sheet {title!r}, row"
-    rows, left_out = tidy_rows([r for r in records if r.line > header.line], header, unit)
+    rows, left_out = tidy_rows([r for r in records if r.line > header.line], header)
     lines = [row.line for row in rows]
     if unseen := sorted(hidden.intersection(lines)):
         warnings.append(
@@ -61,8 +59,8 @@ def read(file: DataFile, spec: DataSpec, names: Sequence[str]) -> Table:
             "such rows). To leave rows out, delete them or use `subset`."
         )
     columns = [Cells.of_values(values[n][c] for n in lines) for c in range(len(header.names))]
-    detected, warnings = {"format": "Excel", "sheet": title}, warnings + uncalculated + left_out
-    return header.table(origin, unit, columns, lines, detected, warnings, Conventions())
+    warnings += uncalculated + left_out
+    return header.table(origin, columns, lines, warnings, format="Excel", sheet=title)
 
 
 def _name_text(value: Any) -> str:
