@@ -93,3 +93,14 @@ def test_a_spike_with_long_tails_keeps_its_mean_if_the_slab_gives_it_one(slab_df
     fit = Fit("nuts", Draws(theta), summarise(model, Draws(theta), 0.95))
     judged = sampler(fit, Grounds(model, Reference("none", ""), None, 0.95))
     assert np.isfinite(judged.parameters["x1"]["mean"]) == has_mean
+
+
+def test_a_horseshoe_that_can_fit_every_row_is_not_centred_on_no_noise():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(30, 50))
+    y = x[:, :4] @ [3, -2, 2, 1.5] + rng.normal(size=30)
+    data = {f"x{j}": own for j, own in enumerate(x.T)} | {"y": y}
+    model = multilevel_model("y ~ .", data=data, priors={"coefficients": "Horseshoe()"})
+    with np.errstate(all="ignore"):
+        origin = problem_for(model, "auto")().whitening.origin
+    assert np.exp(origin[model.spans["sigma"]]) > 0.01  # the noise's sd is 1

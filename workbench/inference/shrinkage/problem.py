@@ -131,10 +131,14 @@ class ShrinkageProblem(Problem):
         model, of_v = self.model, rough.of_v(self.density.rounded())
         signs = random_stream(0, "latents").choice([-1.0, 1.0], rough.size)
         signs[rough.turned] = signs[self.learned] = 0.0
+        # A horseshoe can fit few rows exactly. The other coefficients narrow with sigma, and
+        # without their volume the climb would take it to 0.
+        rates, volume = rough.noncentring.rates, np.zeros(rough.size)
+        volume[: len(rates)] = -rates / 2 * len(rough.noncentring.free) * self.has_local_scales
 
         def paired(v: Array) -> tuple[float, Array]:
             (a, in_a), (b, in_b) = of_v(v + signs), of_v(v - signs)
-            return (a + b) / 2, (in_a + in_b) / 2
+            return (a + b) / 2 + float(volume @ v), (in_a + in_b) / 2 + volume
 
         origin, count = rough.origin.copy(), model.common_count
         if self.has_local_scales:
