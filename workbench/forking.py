@@ -31,7 +31,7 @@ def in_a_fork[R](function: Callable[[], R]) -> Iterator[Callable[[], R]]:
 
     def result() -> R:
         with suppress(EOFError, OSError), progress.relayed() as show:
-            while isinstance(message := ours.recv(), progress.Report):
+            while isinstance(message := ours.recv(), progress.Update):
                 show(message)
             return message
         return function()

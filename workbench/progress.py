@@ -9,13 +9,13 @@ if TYPE_CHECKING:
     from rich.progress import Progress
 
 
-class Report(NamedTuple):
+class Update(NamedTuple):
     description: str
     total: int | None
     done: int
 
 
-_recipient: ContextVar[Callable[[Report], None] | None] = ContextVar("recipient", default=None)
+_recipient: ContextVar[Callable[[Update], None] | None] = ContextVar("recipient", default=None)
 _display: ContextVar["Progress | None"] = ContextVar("progress", default=None)
 
 
@@ -51,8 +51,8 @@ def shown_on_terminal(enabled: bool = True) -> Iterator[None]:
 def task(description: str, total: int | None = None) -> Iterator[Callable[[int], None]]:
     """Yield a function that takes the number of steps done so far."""
     if (send := _recipient.get()) is not None:
-        send(Report(description, total, 0))
-        yield lambda done: send(Report(description, total, done))
+        send(Update(description, total, 0))
+        yield lambda done: send(Update(description, total, done))
     elif (display := _display.get()) is None:
         yield lambda done: None
     else:
@@ -63,18 +63,18 @@ def task(description: str, total: int | None = None) -> Iterator[Callable[[int],
             display.remove_task(identifier)
 
 
-def report_to(send: Callable[[Report], None]) -> None:
+def report_to(send: Callable[[Update], None]) -> None:
     """For a forked process, which must leave the terminal to its parent."""
     _recipient.set(send)
 
 
 @contextmanager
-def relayed() -> Iterator[Callable[[Report], None]]:
+def relayed() -> Iterator[Callable[[Update], None]]:
     """Yield a function that shows another process's latest report."""
     with ExitStack() as shown:
         latest: dict[str, Callable[[int], None]] = {}
 
-        def show(report: Report) -> None:
+        def show(report: Update) -> None:
             if report.description not in latest:
                 shown.close()
                 latest.clear()

@@ -4,7 +4,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from workbench.errors import WorkbenchError
-from workbench.spec.formula import chosen_reference, parse_factor, parse_formula
+from workbench.spec.factors import chosen_reference, parse_factor
+from workbench.spec.formula import parse_formula
 
 quick = settings(derandomize=True, deadline=None, max_examples=200, database=None)
 

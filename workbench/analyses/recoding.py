@@ -12,7 +12,7 @@ from workbench.data.labels import Column, Labels
 from workbench.data.training import Input
 from workbench.errors import WorkbenchError
 from workbench.spec.expressions import names_in
-from workbench.spec.formula import parse_factor
+from workbench.spec.factors import parse_factor
 
 _MOST_COLUMNS, _MOST_LEVELS = 300, 12
 _ROWS_PER_COLUMN = 30

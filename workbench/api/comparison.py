@@ -30,7 +30,7 @@ from workbench.model.model import Model
 from workbench.quiet import quiet
 from workbench.report.sections.comparison import describe
 from workbench.report.sections.comparison.loo import loo_results
-from workbench.spec.formula import parse_factor
+from workbench.spec.factors import parse_factor
 from workbench.spec.load import load_spec
 from workbench.store.record import Run, StudyRun, versions
 from workbench.verdicts import verdict_of

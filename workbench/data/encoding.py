@@ -21,16 +21,16 @@ from workbench.data.labels import match_level, same_level
 from workbench.data.training import Input, Training, learn_bases, observe
 from workbench.errors import WorkbenchError, suggest
 from workbench.spec.expressions import Expression, names_in, text_comparisons
-from workbench.spec.formula import (
+from workbench.spec.factors import (
     EXPANSIONS,
     SMOOTH,
-    Formula,
     chosen_reference,
     column_count,
     factor_name,
     is_call,
     parse_factor,
 )
+from workbench.spec.formula import Formula
 
 MOST_COLUMNS = 5_000
 MOST_CELLS = 1_000_000_000

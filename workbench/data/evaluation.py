@@ -13,7 +13,7 @@ from workbench.data.labels import Column, Labels, match_levels, same_level
 from workbench.data.splines import spline_columns
 from workbench.errors import WorkbenchError, suggest
 from workbench.spec.expressions import Expression, evaluate, names_in, text_comparisons
-from workbench.spec.formula import LEARNED, SMOOTH, SPLINES, is_call, poly_settings
+from workbench.spec.factors import LEARNED, SMOOTH, SPLINES, is_call, poly_settings
 
 _ABOVE_ZERO = "It needs values above zero: correct or remove the row, or use log1p() or a shift."
 _DOMAINS = {

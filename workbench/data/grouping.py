@@ -20,7 +20,7 @@ MEAN = ""  # among the names of a family's parameters
 
 
 @dataclass(frozen=True)
-class Target:
+class EffectTarget:
     """The predictor that some effects add to."""
 
     parameter: str = MEAN
@@ -33,7 +33,9 @@ class Grouping:
     cells: Array  # (levels, factors): each level's position among each column's levels
     encodings: tuple[Encoding, ...]  # of the varying columns, one for each term as written
     blocks: tuple[int, ...]  # the sizes of the runs of columns whose effects are correlated
-    targets: tuple[Target, ...] = ()  # one for each encoding, in order; none if all are the mean
+    targets: tuple[
+        EffectTarget, ...
+    ] = ()  # one for each encoding, in order; none if all are the mean
 
     @property
     def name(self) -> str:
@@ -50,12 +52,12 @@ class Grouping:
         return tuple(target.prefix + name for target, e in self.parts for name in e.columns)
 
     @cached_property
-    def parts(self) -> list[tuple[Target, Encoding]]:
-        targets = self.targets or [Target()] * len(self.encodings)
+    def parts(self) -> list[tuple[EffectTarget, Encoding]]:
+        targets = self.targets or [EffectTarget()] * len(self.encodings)
         return list(zip(targets, self.encodings, strict=True))
 
     @cached_property
-    def column_targets(self) -> tuple[Target, ...]:
+    def column_targets(self) -> tuple[EffectTarget, ...]:
         return tuple(target for target, encoding in self.parts for _ in encoding.columns)
 
     def columns_of(self, parameter: str) -> slice:
@@ -114,15 +116,17 @@ def distinct_rows(cells: Array) -> tuple[Array, Array]:
 
 
 def learn_groupings(
-    dataset: Dataset, reference_levels: Mapping[str, str], of_response: Sequence[Target]
+    dataset: Dataset, reference_levels: Mapping[str, str], of_response: Sequence[EffectTarget]
 ) -> tuple[Grouping, ...]:
     """One for each grouping factor, however many terms name it.
 
     `of_response` are the predictors that have the response's formula: several, for categories.
     """
     formulas = dict.fromkeys(of_response, dataset.formula)
-    formulas |= {Target(name, f"{name}_"): own for name, own in dataset.formula.auxiliary.items()}
-    by_factor: dict[frozenset[str], list[tuple[Target, GroupTerm]]] = {}
+    formulas |= {
+        EffectTarget(name, f"{name}_"): own for name, own in dataset.formula.auxiliary.items()
+    }
+    by_factor: dict[frozenset[str], list[tuple[EffectTarget, GroupTerm]]] = {}
     for target, formula in formulas.items():
         for term in formula.groups:
             by_factor.setdefault(frozenset(term.factors), []).append((target, term))
@@ -136,7 +140,7 @@ def learn_groupings(
 
 
 def _learn(
-    dataset: Dataset, written: list[tuple[Target, GroupTerm]], references: Mapping[str, str]
+    dataset: Dataset, written: list[tuple[EffectTarget, GroupTerm]], references: Mapping[str, str]
 ) -> Grouping:
     targets, terms = zip(*written, strict=True)
     labels = {name: dataset.labels(name) for name in terms[0].factors}

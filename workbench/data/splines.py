@@ -15,7 +15,7 @@ from workbench.arrays import Array
 from workbench.data.bases import Basis
 from workbench.errors import WorkbenchError
 from workbench.spec.expressions import Expression
-from workbench.spec.formula import LEAST_KNOTS, SMOOTH, column_count, spline_settings
+from workbench.spec.factors import LEAST_KNOTS, SMOOTH, column_count, spline_settings
 
 
 def learn_spline(call: Expression, basis: Basis, values: Array, origin: str) -> Basis:

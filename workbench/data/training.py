@@ -14,7 +14,8 @@ from workbench.data.labels import Labels
 from workbench.data.splines import learn_spline
 from workbench.errors import WorkbenchError
 from workbench.spec.expressions import Expression, names_in, text_comparisons
-from workbench.spec.formula import SMOOTH, SPLINES, Formula, is_call, poly_settings
+from workbench.spec.factors import SMOOTH, SPLINES, is_call, poly_settings
+from workbench.spec.formula import Formula
 
 
 @dataclass(frozen=True)

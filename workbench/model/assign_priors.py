@@ -10,7 +10,7 @@ import numpy as np
 
 from workbench.arrays import Array
 from workbench.data.encoding import Encoding
-from workbench.data.grouping import MEAN, Grouping, Target
+from workbench.data.grouping import MEAN, EffectTarget, Grouping
 from workbench.errors import WorkbenchError, suggest
 from workbench.model.auxiliary_formulas import auxiliary_keys, auxiliary_term
 from workbench.model.family import DEFAULT_WIDTH, Auxiliary, Family, ResponseScale
@@ -112,7 +112,7 @@ class _Assigner:
         )
 
     def _group(self, grouping: Grouping, design: Array) -> Group:
-        def spread(target: Target) -> float:
+        def spread(target: EffectTarget) -> float:
             is_mean = target.parameter == MEAN or self.family.categories
             return self._linked_scale().spread if is_mean else 1.0
 

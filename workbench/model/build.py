@@ -44,15 +44,8 @@ from workbench.model.terms.offset import Offset
 from workbench.outliers.screening import outlier_warnings, screened_rows
 from workbench.priors.prior import Horseshoe
 from workbench.spec.expressions import names_in, quote_name
-from workbench.spec.formula import (
-    SMOOTH,
-    SPLINES,
-    Condition,
-    Formula,
-    is_call,
-    parse_condition,
-    parse_formula,
-)
+from workbench.spec.factors import SMOOTH, SPLINES, is_call
+from workbench.spec.formula import Condition, Formula, parse_condition, parse_formula
 from workbench.spec.schema import DataSpec, Spec
 
 if TYPE_CHECKING:

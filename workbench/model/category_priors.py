@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 from workbench.data.encoding import Encoding
-from workbench.data.grouping import MEAN, Target
+from workbench.data.grouping import MEAN, EffectTarget
 from workbench.errors import WorkbenchError
 from workbench.model.centred_prior import baselines, centred_rows, has_origin, with_centred_prior
 from workbench.model.cutpoints import CUTPOINTS, GAPS, gaps_between, mirrored
@@ -30,12 +30,14 @@ _CUTPOINT_WIDTH = 4 * DEFAULT_WIDTH
 type Assign = Callable[[Spec], FormulaPriors]
 
 
-def response_targets(family: Family, categories: tuple[str, ...]) -> list[Target]:
+def response_targets(family: Family, categories: tuple[str, ...]) -> list[EffectTarget]:
     """The predictors that have the response's formula."""
     if not categories or family.ordered:
-        return [Target()]
+        return [EffectTarget()]
     later = (aux.name for aux in family.adapted(family.link, categories).auxiliary)
-    return [Target(p, f"{name}_") for p, name in zip((MEAN, *later), categories[1:], strict=True)]
+    return [
+        EffectTarget(p, f"{name}_") for p, name in zip((MEAN, *later), categories[1:], strict=True)
+    ]
 
 
 def category_arguments(
@@ -139,7 +141,7 @@ def _with_defaults(
     return replace(variable, parameters=tuple(parameters))
 
 
-def _named(predictor: Predictor, target: Target, shrunk: list[str]) -> Predictor:
+def _named(predictor: Predictor, target: EffectTarget, shrunk: list[str]) -> Predictor:
     """`shrunk` gains the coefficients that are under the horseshoe, which the categories share."""
     term, auxiliary = predictor.terms[0], target.parameter
     assert isinstance(term, Linear)

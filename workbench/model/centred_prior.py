@@ -19,7 +19,7 @@ from workbench.model.spreads import Spreads
 from workbench.model.variables import Variable
 from workbench.priors.prior import CoefficientPrior, Prior
 from workbench.spec.expressions import names_in
-from workbench.spec.formula import parse_factor
+from workbench.spec.factors import parse_factor
 
 _RIDGE, _DEPENDENT_BELOW = 1e-14, 1e-11  # on unit columns
 

@@ -16,7 +16,7 @@ from workbench.model.terms.group import Group
 from workbench.model.terms.linear import Linear
 from workbench.model.variables import Variable
 from workbench.spec.expressions import names_in, quote_name
-from workbench.spec.formula import parse_factor
+from workbench.spec.factors import parse_factor
 
 FEW_LEVELS = 5
 _IDENTIFIER = re.compile(

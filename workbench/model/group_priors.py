@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from workbench.arrays import Array
-from workbench.data.grouping import Grouping, Target
+from workbench.data.grouping import EffectTarget, Grouping
 from workbench.model.family import exponential_with_mean
 from workbench.model.terms.group import Group
 from workbench.model.variables import Parameter, Variable
@@ -35,7 +35,7 @@ def group_term(
     design: Array,
     written: Sequence[Prior | None],
     written_lkj: Lkj | None,
-    spread: Callable[[Target], float],
+    spread: Callable[[EffectTarget], float],
 ) -> Group:
     """`design` and `written` are by column, and `spread` gives a predictor's on its own scale."""
     means, sds = design.mean(axis=0), design.std(axis=0, ddof=min(1, len(design) - 1))

@@ -9,7 +9,7 @@ from workbench.data.dataset import Dataset
 from workbench.data.encoding import Encoding
 from workbench.data.evaluation import RawColumns
 from workbench.spec.expressions import Expression, evaluate
-from workbench.spec.formula import is_call, parse_factor
+from workbench.spec.factors import is_call, parse_factor
 
 # For each function of u, with result r: its derivative.
 _SLOPES: dict[str, Callable[[Array, Array], Array]] = {

@@ -16,7 +16,7 @@ from workbench.reference import linear
 
 
 @dataclass(frozen=True)
-class Conditional:
+class NormalGivenNoise:
     """Coefficients are `origin + basis @ v`. With t = sigma / unit, each v is told two things:
 
     strengths[0] * v ≈ targets[0] with sd t, and strengths[1] * v ≈ targets[1] with sd t ** power.
@@ -53,7 +53,7 @@ class Conditional:
 
 @dataclass(frozen=True)
 class Decomposition:
-    conditional: Conditional
+    conditional: NormalGivenNoise
     inverse_basis: Array
     log_volume: float  # log |det basis|
     squares: float  # the sum of squares that no coefficients remove, at sigma = 1
@@ -94,7 +94,7 @@ def decompose(scaled: Array, others: Array, power: int, unit: float) -> Decompos
     # A coefficient held by its own prior has no part in a direction that grows with sigma.
     stray = np.abs(basis) < 1e-13 * np.linalg.norm(basis, axis=1, keepdims=True)
     basis[stray] = 0
-    conditional = Conditional(origin, basis, strengths, targets, unit, power)
+    conditional = NormalGivenNoise(origin, basis, strengths, targets, unit, power)
     if power == 0:
         alone = np.count_nonzero(others[:, :width], axis=1) == 1
         held = np.any(others[alone, :width] != 0, axis=0)

@@ -11,7 +11,7 @@ from workbench.fits.estimates import Posterior
 from workbench.fits.marginals import Marginal
 from workbench.model.model import Model
 from workbench.model.rows import Covariates
-from workbench.reference.conditional import Conditional
+from workbench.reference.conditional import NormalGivenNoise
 from workbench.reference.marginals import NormalMixture, mixture_quantile
 from workbench.reference.panels import Panels
 from workbench.reference.predictive import (
@@ -50,7 +50,7 @@ class NoisePower:
 
 @dataclass(frozen=True)
 class NoiseMixturePosterior(Posterior):
-    conditional: Conditional
+    conditional: NormalGivenNoise
     log_sigma: Panels
     tail: float  # sigma's moments exist below this order
 

@@ -5,14 +5,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from workbench.analyses.effects.contrasts import Setting
+from workbench.analyses.effects.contrasts import ColumnValue
 from workbench.analyses.effects.estimation import Effect
 from workbench.analyses.prediction.expectation import outcome_name
 from workbench.data.training import Input
 from workbench.formatting import amount, format_value, listed, percent, typeset
 from workbench.model.model import Model
 from workbench.spec.expressions import Expression, is_condition
-from workbench.spec.formula import is_call, parse_factor
+from workbench.spec.factors import is_call, parse_factor
 
 _MOST_UNIT_STEPS = 200
 _MOST_IN_A_HEADLINE = 2
@@ -155,7 +155,7 @@ class EffectWords:
         return f"between {low} and {high}{self._group}"
 
 
-def _named(setting: Setting) -> str:
+def _named(setting: ColumnValue) -> str:
     label = setting.label
     return label if isinstance(label, str) else typeset(format_value(label, digits=12))
 

@@ -12,7 +12,7 @@ from workbench.analyses.comparison.surrogate import Surrogate
 from workbench.data.bases import Basis
 from workbench.data.dataset import DataSummary
 from workbench.data.encoding import Encoding, Factor
-from workbench.data.grouping import Grouping, Target
+from workbench.data.grouping import EffectTarget, Grouping
 from workbench.data.training import Input
 from workbench.fits.estimates import Draws, Lattice, Point, SimulatedDraws
 from workbench.fits.fit import Fit, Reference
@@ -35,7 +35,7 @@ from workbench.priors.prior import (
     Prior,
 )
 from workbench.reference.beta_binomial import BetaPosterior
-from workbench.reference.conditional import Conditional
+from workbench.reference.conditional import NormalGivenNoise
 from workbench.reference.conjugate_linear import NormalInverseGammaPosterior, NormalPosterior
 from workbench.reference.gamma_poisson import GammaPosterior
 from workbench.reference.multilevel.gaussian.given_scales import GivenScales
@@ -124,7 +124,7 @@ _GROUP = record(
         cells=ARRAY,
         encodings=tuple_of(_ENCODING),
         blocks=_TUPLE,
-        targets=tuple_of(record(Target, parameter=PLAIN, prefix=PLAIN)),
+        targets=tuple_of(record(EffectTarget, parameter=PLAIN, prefix=PLAIN)),
     ),
     centres=optional(ARRAY),
 )
@@ -247,7 +247,7 @@ _ESTIMATE = one_of(
     noise_mixture=record(
         NoiseMixturePosterior,
         conditional=record(
-            Conditional,
+            NormalGivenNoise,
             **dict.fromkeys(("origin", "basis", "strengths", "targets"), ARRAY),
             **_plain("unit", "power"),
         ),

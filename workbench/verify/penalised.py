@@ -24,7 +24,7 @@ _ENTERING = 20  # columns that may join the active set at once
 
 
 @dataclass(frozen=True)
-class Objective:
+class PenalisedObjective:
     """loss(design @ w) + Σ l1 |w| + Σ l2 (w - anchor)², with a weight for each column."""
 
     design: Array
@@ -38,7 +38,7 @@ class Objective:
         return total + self.l1 @ np.abs(w) + self.l2 @ (w - self.anchor) ** 2, slopes, curvatures
 
 
-def minimise(objective: Objective, start: Array, tolerance: float = 1e-13) -> Array:
+def minimise(objective: PenalisedObjective, start: Array, tolerance: float = 1e-13) -> Array:
     """Descend until a step promises to lower the objective by less than that share of it."""
     w, l1, l2 = start, objective.l1, objective.l2
     value, slopes, curvatures = objective.at(w)

@@ -9,7 +9,7 @@ from workbench.arrays import Array
 from workbench.data.encoding import Encoding
 from workbench.data.evaluation import needs_basis
 from workbench.spec.expressions import Expression
-from workbench.spec.formula import is_call, parse_factor
+from workbench.spec.factors import is_call, parse_factor
 
 HELD_OUT_PARTS = 5  # one part in five is the held-out 20%
 _CONSTANT_BELOW = 1e-10  # the sd in the training rows of a column whose sd in all the rows is 1

@@ -11,7 +11,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from workbench.analyses.comparison.horseshoe import Standardised, WarpedNormal, affordable_draws
+from workbench.analyses.comparison.horseshoe import (
+    HorseshoeCoordinates,
+    WarpedNormal,
+    affordable_draws,
+)
 from workbench.arrays import Array
 from workbench.errors import NoAnswerError
 from workbench.fits.normal import NormalApproximation
@@ -70,7 +74,7 @@ def bridge_sample(
     propose = _normal_proposal
     with np.errstate(all="ignore"):
         if is_horseshoe:
-            standardised = Standardised(model, flat := theta.reshape(-1, width))
+            standardised = HorseshoeCoordinates(model, flat := theta.reshape(-1, width))
             u = standardised.points(flat).reshape(u.shape)
             density, propose = standardised.log_joint, standardised.proposal
         early, late = u[:, :half], u[:, half : 2 * half]

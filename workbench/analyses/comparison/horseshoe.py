@@ -33,7 +33,7 @@ def affordable_draws(model: Model) -> int:
     return max(int(_USUAL_WORK / work), _LEAST_DRAWS)
 
 
-class Standardised:
+class HorseshoeCoordinates:
     """A point is the unconstrained scales, and then the rest in standard coordinates."""
 
     def __init__(self, model: Model, theta: Array) -> None:

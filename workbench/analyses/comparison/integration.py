@@ -39,7 +39,7 @@ class Integrated:
 
 
 @dataclass(frozen=True)
-class Levels:
+class LevelRows:
     """The rows of each level of a grouping factor."""
 
     counts: Array
@@ -47,7 +47,7 @@ class Levels:
     order: Array
 
     @classmethod
-    def of(cls, term: Group, rows: Rows) -> "Levels":
+    def of(cls, term: Group, rows: Rows) -> "LevelRows":
         codes = term.codes(rows.encoded[term.name])
         counts = np.bincount(codes, minlength=len(term.levels))
         return cls(counts, np.cumsum(counts) - counts, np.argsort(codes, kind="stable"))
@@ -62,8 +62,8 @@ class Integrator:
     rng: np.random.Generator
 
     @cached_property
-    def levels(self) -> dict[str, Levels]:
-        return {term.name: Levels.of(term, self.model.rows) for term in self.model.groups}
+    def levels(self) -> dict[str, LevelRows]:
+        return {term.name: LevelRows.of(term, self.model.rows) for term in self.model.groups}
 
     def integrate(self, theta: Array, rows: Rows, given: int, fitted: int) -> Integrated:
         """The density of the rows that follow the first `given`, conditional on those.

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from workbench import progress
-from workbench.analyses.comparison.integration import Integrator, Levels
+from workbench.analyses.comparison.integration import Integrator, LevelRows
 from workbench.analyses.comparison.kfold import refit_without, refits_check, support_check
 from workbench.analyses.comparison.loo import Loo, ParetoKs, pareto_check, sampling_check
 from workbench.analyses.comparison.observations import CandidateModel
@@ -27,7 +27,7 @@ _MOST_REFITS, _MOST_EXACT_REFITS, _REFITTED_ROWS = 10, 50, 100_000
 @dataclass(frozen=True)
 class LeftOutFactor:
     term: Group
-    levels: Levels  # its rows are positions among those of any of the models
+    levels: LevelRows  # its rows are positions among those of any of the models
     scored: Array  # the levels, or a sample of very many
 
     @property
@@ -56,7 +56,7 @@ def factor_to_leave_out(
         raise WorkbenchError(f"kfold: {name!r} has only {count} levels. Give no more folds.")
     most = min(max(count * _MOST_ROWS // len(rows), _FEWEST_LEVELS), _MOST_LEVELS)
     scored = np.sort(random_stream(seed, "scored levels").permutation(count)[:most])
-    return LeftOutFactor(term, Levels.of(term, rows), scored)
+    return LeftOutFactor(term, LevelRows.of(term, rows), scored)
 
 
 def cross_validate_groups(

@@ -14,7 +14,7 @@ from workbench.data.spellings import read_number
 from workbench.errors import WorkbenchError
 from workbench.model.model import Model
 from workbench.spec.expressions import names_in
-from workbench.spec.formula import parse_factor
+from workbench.spec.factors import parse_factor
 
 _ROUNDING = 1e-9  # as a share of the response's range
 

@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from workbench.analyses.effects.averaging import FEWEST_ROWS, PosteriorSummary, RowAverager
-from workbench.analyses.effects.contrasts import Contrast, Place, Setting, contrasts_of, jumps
+from workbench.analyses.effects.contrasts import ColumnValue, Contrast, Place, contrasts_of, jumps
 from workbench.analyses.effects.curves import AverageCurves, curves_for, partner_of
 from workbench.analyses.effects.estimation import Effect, estimate
 from workbench.analyses.effects.r_squared import bayesian_r2
@@ -107,7 +107,7 @@ def usual_effects(
             return found
     seen = predictors.model.inputs[name]
     low, high = (
-        Setting(end, predictors.spelt(name, end) if seen.date_format else end)
+        ColumnValue(end, predictors.spelt(name, end) if seen.date_format else end)
         for end in (seen.low or 0.0, seen.high or 0.0)
     )
     return estimate(

@@ -16,7 +16,7 @@ from workbench.model.model import Model
 from workbench.model.terms.linear import Linear
 from workbench.spec.effects import EffectRequest
 from workbench.spec.expressions import evaluate, is_condition, names_in
-from workbench.spec.formula import parse_factor
+from workbench.spec.factors import parse_factor
 
 _MOST_VALUES_OF_BY = 20
 _MOST_CONTRASTS = 1000
@@ -25,7 +25,7 @@ type Place = Callable[..., str]  # from a request's key to where it was written
 
 
 @dataclass(frozen=True)
-class Setting:
+class ColumnValue:
     value: float  # in the column
     label: str | float  # a level, a date or the number itself
 
@@ -34,7 +34,7 @@ class Setting:
 class Contrast:
     of: str
     form: str  # slope, difference or ratio
-    ends: tuple[Setting, Setting] | None = None  # from and to; None for a slope
+    ends: tuple[ColumnValue, ColumnValue] | None = None  # from and to; None for a slope
     by: str | None = None
     level: str | None = None  # of `by`
     category: str | None = None  # of the response, whose probability is what changes
@@ -76,8 +76,8 @@ def contrasts_of(predictors: Predictors, request: EffectRequest, place: Place) -
 
 def _pairs(
     predictors: Predictors, of: str, request: EffectRequest, place: Place
-) -> list[tuple[Setting, Setting] | None]:
-    levels = {name: Setting(value, name) for name, value in predictors.levels(of).items()}
+) -> list[tuple[ColumnValue, ColumnValue] | None]:
+    levels = {name: ColumnValue(value, name) for name, value in predictors.levels(of).items()}
     start, end = (
         None if text is None else _setting(predictors, of, text, place(key))
         for key, text in (("from", request.start), ("to", request.to))
@@ -100,17 +100,17 @@ def _pairs(
     return [None]
 
 
-def _setting(predictors: Predictors, of: str, text: str, place: str) -> Setting:
+def _setting(predictors: Predictors, of: str, text: str, place: str) -> ColumnValue:
     seen, levels = predictors.model.inputs[of], predictors.levels(of)
     if level := match_level(text, list(levels)):
-        return Setting(levels[level], level)
+        return ColumnValue(levels[level], level)
     if seen.levels:
         raise WorkbenchError(f"{place}: {text!r} is not a level of {of!r}. {suggest(text, levels)}")
     try:
         if seen.date_format:
-            return Setting(float((date.fromisoformat(text) - EPOCH).days), text)
+            return ColumnValue(float((date.fromisoformat(text) - EPOCH).days), text)
         if math.isfinite(value := float(text)):
-            return Setting(value, value)
+            return ColumnValue(value, value)
     except ValueError:
         pass
     wanted = "a date such as 2024-12-31" if seen.date_format else "a number"

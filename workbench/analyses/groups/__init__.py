@@ -7,7 +7,7 @@ from workbench import progress
 from workbench.analyses.groups import checks
 from workbench.analyses.groups.comparison import GroupComparison, compare_groups
 from workbench.analyses.groups.fitting import fit_each, group_seed
-from workbench.analyses.groups.group import Group
+from workbench.analyses.groups.group import FittedGroup
 from workbench.analyses.groups.split import Split, split_rows
 from workbench.analyses.questions import answer_all, questions_of
 from workbench.analyses.questions.answers import MOST_DRAWS, Reply, Unanswered
@@ -23,7 +23,7 @@ _DRAWS_IN_ALL = 20_000_000  # for one question, over the groups
 class GroupAnalysis:
     spec: Spec
     split: Split
-    groups: list[Group]  # one for each level, in order
+    groups: list[FittedGroup]  # one for each level, in order
     comparison: GroupComparison
     answers: dict[str, list[Reply | Unanswered]]  # to the questions, by level
     checks: tuple[Check, ...]  # of the computation
@@ -32,7 +32,7 @@ class GroupAnalysis:
     errors: tuple[str, ...]
 
     @cached_property
-    def fitted(self) -> list[Group]:
+    def fitted(self) -> list[FittedGroup]:
         return [group for group in self.groups if group.best]
 
 

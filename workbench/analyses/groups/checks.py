@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from workbench.analyses.groups.fitting import trims_methods
-from workbench.analyses.groups.group import FEW, Group
+from workbench.analyses.groups.group import FEW, FittedGroup
 from workbench.analyses.groups.split import Split
 from workbench.analyses.questions.answers import Reply, Unanswered
 from workbench.formatting import counted
@@ -14,7 +14,7 @@ from workbench.verdicts import Check, Verdict, verdict_of, worst
 _MOST_ERRORS, _MOST_NAMED = 10, 4
 
 
-def of_fits(groups: Sequence[Group]) -> tuple[Check, ...]:
+def of_fits(groups: Sequence[FittedGroup]) -> tuple[Check, ...]:
     """One check for each method that gave an answer."""
     checks = []
     for method in dict.fromkeys(method for group in groups for method in group.fits):
@@ -59,7 +59,7 @@ def _summary(
     return Check(name, verdict, len(flagged), 0, message)
 
 
-def of_model(groups: Sequence[Group]) -> tuple[Check, ...]:
+def of_model(groups: Sequence[FittedGroup]) -> tuple[Check, ...]:
     checked = [group for group in groups if group.model_checks]
     problems = [
         replace(check, message=f"In group {group.level!r}: {check.message}")
@@ -74,7 +74,7 @@ def of_model(groups: Sequence[Group]) -> tuple[Check, ...]:
     return tuple(problems)
 
 
-def errors(groups: Sequence[Group]) -> tuple[str, ...]:
+def errors(groups: Sequence[FittedGroup]) -> tuple[str, ...]:
     """Each follows the words "No answer from"."""
     by_reason: dict[tuple[str, str], list[str]] = {}
     for group in groups:
@@ -88,7 +88,9 @@ def errors(groups: Sequence[Group]) -> tuple[str, ...]:
     return tuple(texts)
 
 
-def warnings(spec: Spec, split: Split, groups: Sequence[Group], compared: int) -> tuple[str, ...]:
+def warnings(
+    spec: Spec, split: Split, groups: Sequence[FittedGroup], compared: int
+) -> tuple[str, ...]:
     model, fitted = split.model, {group.level: group for group in groups if group.best}
     texts = [*model.data.warnings, *model.warnings]
     if len(groups) == 1:

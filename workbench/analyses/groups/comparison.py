@@ -7,8 +7,8 @@ from functools import cached_property
 import numpy as np
 
 from workbench.analyses.groups import best, contrasts, pairs
-from workbench.analyses.groups.contrasts import Contrast
-from workbench.analyses.groups.group import FEW, Group
+from workbench.analyses.groups.contrasts import GroupContrast
+from workbench.analyses.groups.group import FEW, FittedGroup
 from workbench.analyses.groups.quantiles import bounds_of
 from workbench.analyses.groups.splines import QuantileSplines, ScoreGrid, grid_for
 from workbench.analyses.questions import simulation
@@ -42,7 +42,9 @@ class Ranking:
 class GroupComparison:
     names: tuple[str, ...]  # of the parameters that are compared
     featured: str  # the first slope, if there is one
-    contrasts: dict[str, dict[str, Contrast]] = field(default_factory=dict)  # by name, then level
+    contrasts: dict[str, dict[str, GroupContrast]] = field(
+        default_factory=dict
+    )  # by name, then level
     rankings: dict[str, Ranking] = field(default_factory=dict)
     # For two groups, (x, density) of the featured parameter: in each, then of their difference.
     densities: tuple[tuple[Array, Array], ...] = ()
@@ -50,7 +52,7 @@ class GroupComparison:
 
 
 def compare_groups(
-    groups: Sequence[Group], model: Model, control: str | None, interval: float, seed: int
+    groups: Sequence[FittedGroup], model: Model, control: str | None, interval: float, seed: int
 ) -> GroupComparison:
     """Groups with no posterior are left out."""
     total, coefficients = len(groups), model.names_of("coefficient")
@@ -77,7 +79,9 @@ def compare_groups(
     return GroupComparison(names, featured, against, rankings, densities, grader.checks())
 
 
-def _draw(groups: Sequence[Group], model: Model, names: Sequence[str], seed: int) -> list[Array]:
+def _draw(
+    groups: Sequence[FittedGroup], model: Model, names: Sequence[str], seed: int
+) -> list[Array]:
     """Each group's (chain, draw, name): to check exact comparisons, and to make the others."""
     least = _LEAST_TO_CHECK if all(group.marginals for group in groups) else _LEAST_TO_ESTIMATE
     count = max(min(_MOST_CELLS // (len(groups) * len(model.names)), _MOST_DRAWS), least)
@@ -132,7 +136,7 @@ class _ParameterByGroup:
 
     name: str
     model: Model
-    groups: Sequence[Group]
+    groups: Sequence[FittedGroup]
     draws: list[Array]  # as from `_draw`
     column: int  # of the draws
     grid: ScoreGrid
@@ -169,7 +173,7 @@ class _ParameterByGroup:
             for i in which
         ], not sampled
 
-    def against(self, base: int, interval: float) -> dict[str, Contrast]:
+    def against(self, base: int, interval: float) -> dict[str, GroupContrast]:
         """Every other group's contrast with the one at `base`, by level."""
         integrated = self._integrated(base, interval) if base in self.exact else {}
         return {
@@ -178,7 +182,7 @@ class _ParameterByGroup:
             if i != base
         }
 
-    def _integrated(self, base: int, interval: float) -> dict[int, Contrast]:
+    def _integrated(self, base: int, interval: float) -> dict[int, GroupContrast]:
         if not (others := [i for i in self.exact if i != base]):
             return {}
         is_base = np.equal(self.exact, base)
@@ -192,7 +196,7 @@ class _ParameterByGroup:
         verdicts = [self._with_fits(v, base, i) for v, i in zip(own, others, strict=True)]
         return dict(zip(others, found.each(inherited, verdicts), strict=True))
 
-    def _simulated(self, base: int, other: int, interval: float) -> Contrast:
+    def _simulated(self, base: int, other: int, interval: float) -> GroupContrast:
         (a, b), independent = self.aligned([base, other])
         never_negative = bounds_of(self.model, self.name)[0] >= 0
         contrast, size = contrasts.simulate(

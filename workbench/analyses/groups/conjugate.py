@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from workbench.analyses.groups.group import Group
+from workbench.analyses.groups.group import FittedGroup
 from workbench.analyses.groups.quantiles import bounds_of, unconstrained_quantiles
 from workbench.analyses.groups.split import Split
 from workbench.arrays import Array, random_stream
@@ -70,7 +70,7 @@ def _summaries(split: Split, marginals: list[dict[str, Marginal]], interval: flo
     return summaries
 
 
-def fit_together(split: Split, interval: float) -> dict[str, Group]:
+def fit_together(split: Split, interval: float) -> dict[str, FittedGroup]:
     """The groups that have a closed form and pass their check, by level."""
     start, model = time.perf_counter(), as_glm(split.model)
     if isinstance(model, str) or (found := _update(model, split.edges)) is None:
@@ -96,7 +96,7 @@ def fit_together(split: Split, interval: float) -> dict[str, Group]:
     for (i, normaliser, check), own, summary in zip(passed, marginals, summaries, strict=True):
         level = split.usable[i]
         reference = Reference("closed_form", description, log_normaliser=normaliser)
-        groups[level] = Group.conjugate(
+        groups[level] = FittedGroup.conjugate(
             level, reference, posteriors[i], own, summary, check, seconds
         )
     return groups

@@ -26,7 +26,7 @@ _UNSTABLE = "The base can be near zero, so the lift is unstable. Use the differe
 
 
 @dataclass(frozen=True)
-class Contrast:
+class GroupContrast:
     probability_b_greater: float
     expected_loss_a: float
     expected_loss_b: float
@@ -45,7 +45,7 @@ class Contrast:
 
 @dataclass(frozen=True)
 class ExactContrasts:
-    """The numbers of `Contrast`, as arrays with a value for each B."""
+    """The numbers of `GroupContrast`, as arrays with a value for each B."""
 
     probability_b_greater: Array
     expected_loss_a: Array
@@ -78,7 +78,7 @@ class ExactContrasts:
             largest = np.maximum(largest, found)
         return largest
 
-    def each(self, fit_errors: Array, verdicts: Sequence[Verdict]) -> list[Contrast]:
+    def each(self, fit_errors: Array, verdicts: Sequence[Verdict]) -> list[GroupContrast]:
         def rows(columns: dict[str, Array]) -> list[dict[str, float]]:
             table = np.column_stack(list(columns.values())).tolist()
             return [dict(zip(columns, row, strict=True)) for row in table]
@@ -87,7 +87,9 @@ class ExactContrasts:
         table = np.column_stack([*numbers, self.error + fit_errors]).tolist()
         lifts = (None if math.isnan(lift["median"]) else lift for lift in rows(self.lift))
         return [
-            Contrast(p, loss_a, loss_b, difference, lift, True, error, None, self.note, verdict)
+            GroupContrast(
+                p, loss_a, loss_b, difference, lift, True, error, None, self.note, verdict
+            )
             for (p, loss_a, loss_b, error), difference, lift, verdict in zip(
                 table, rows(self.difference), lifts, verdicts, strict=True
             )
@@ -160,7 +162,7 @@ def integrate(
 
 def simulate(
     a: Array, b: Array, independent: bool, interval: float, ratio_scale: bool, never_negative: bool
-) -> tuple[Contrast, float]:
+) -> tuple[GroupContrast, float]:
     """The contrast from paired draws, and their effective number."""
     draws = Simulated(b - a, independent)
     difference, difference_errors = draws.summary(interval)
@@ -186,5 +188,7 @@ def simulate(
         "difference": difference_errors,
         "lift": lift_errors,
     }
-    contrast = Contrast(probability, loss_a, loss_b, difference, lift, False, error, mcse, note)
+    contrast = GroupContrast(
+        probability, loss_a, loss_b, difference, lift, False, error, mcse, note
+    )
     return contrast, draws.effective_size()

@@ -11,7 +11,7 @@ import numpy as np
 from workbench import progress
 from workbench.analyses import default_priors, model_fit
 from workbench.analyses.groups.conjugate import fit_together
-from workbench.analyses.groups.group import FEW, Group
+from workbench.analyses.groups.group import FEW, FittedGroup
 from workbench.analyses.groups.split import Split
 from workbench.analyses.questions import most_trusted
 from workbench.arrays import random_stream
@@ -56,9 +56,9 @@ def group_seed(seed: int, level: str) -> int:
     return int(random_stream(seed, f"group {level!a}").integers(2**63))
 
 
-def fit_each(spec: Spec, split: Split, scheduler: str | None) -> list[Group]:
+def fit_each(spec: Spec, split: Split, scheduler: str | None) -> list[FittedGroup]:
     """One for each level, in order."""
-    groups = {level: Group.refused(level, error) for level, error in split.refused.items()}
+    groups = {level: FittedGroup.refused(level, error) for level, error in split.refused.items()}
     total = len(split.levels)
     few, trimmed = total <= FEW, trims_methods(spec, total)
     guarded = range(len(split.usable))[:: 1 if few else len(split.usable) // _MOST_GUARDED + 1]
@@ -96,7 +96,7 @@ def fit_each(spec: Spec, split: Split, scheduler: str | None) -> list[Group]:
     return [groups[level] for level in split.levels]
 
 
-def _after(plan: _Plan, first: Group) -> _Plan:
+def _after(plan: _Plan, first: FittedGroup) -> _Plan:
     """Once one group has been held against the plain PyMC model, the rest need not be."""
     checks = [c for fit in first.fits.values() for c in fit.checks if c.name in _CONFIRMATIONS]
     faults = tuple(dict.fromkeys(check for check in checks if check.verdict != "pass"))
@@ -114,20 +114,20 @@ def _warn_of_wait(groups: int, seconds: float) -> bool:
     return seconds > _LONG_WAIT
 
 
-def _fit_group(plan: _Plan, task: tuple[str, Model]) -> Group:
+def _fit_group(plan: _Plan, task: tuple[str, Model]) -> FittedGroup:
     level, model = task
     with quiet():
         try:
             require_posterior(model, plan.spec.place)
             analysis = _analyse(plan, model, group_seed(plan.spec.seed, level))
         except WorkbenchError as error:
-            return Group.refused(level, str(error))
+            return FittedGroup.refused(level, str(error))
         except Exception as error:  # one odd group must not cost the others their results
             message = (
                 f"The fit broke down ({type(error).__name__}: {error}). Check the group for "
                 "extreme values, and for priors far from its data."
             )
-            return Group.refused(level, message)
+            return FittedGroup.refused(level, message)
         fits = {
             name: fit if name == "exact" else replace(fit, checks=fit.checks + plan.faults)
             for name, fit in analysis.fits.items()
@@ -135,7 +135,7 @@ def _fit_group(plan: _Plan, task: tuple[str, Model]) -> Group:
         best = most_trusted(fits)
         exact = best.estimate if best and best.method == "exact" else None
         predictive = model_fit.compute(analysis) if plan.few and model.row_count > 1 else None
-        return Group(
+        return FittedGroup(
             level,
             replace(analysis.reference, posterior=None, log_density=None, as_priors=None),
             {name: replace(fit, estimate=None, traces={}) for name, fit in fits.items()},

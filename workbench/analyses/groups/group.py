@@ -13,7 +13,7 @@ FEW = 20  # up to this many groups, each is given everything that a single run i
 
 
 @dataclass(frozen=True)
-class Group:
+class FittedGroup:
     """Thousands are held at once, so only `best` need keep its estimate."""
 
     level: str
@@ -26,7 +26,7 @@ class Group:
     error: str | None = None  # why there are no fits
 
     @classmethod
-    def refused(cls, level: str, error: str) -> "Group":
+    def refused(cls, level: str, error: str) -> "FittedGroup":
         return cls(level, Reference("none", error), {}, error=error)
 
     @classmethod
@@ -39,7 +39,7 @@ class Group:
         summary: dict[str, dict[str, float]],
         check: Check,
         seconds: float,
-    ) -> "Group":
+    ) -> "FittedGroup":
         fit = Fit("exact", posterior, summary, (check,), seconds=seconds, engine="numpy")
         return cls(level, reference, {"exact": fit}, fit, marginals)
 

@@ -17,7 +17,7 @@ from workbench.model.identifiability import require_posterior
 from workbench.model.model import Model
 from workbench.model.rows import Rows
 from workbench.quiet import quiet
-from workbench.spec.formula import parse_factor
+from workbench.spec.factors import parse_factor
 from workbench.spec.methods import GibbsOptions, NutsOptions, Options
 from workbench.spec.schema import Spec
 from workbench.verdicts import Verdict

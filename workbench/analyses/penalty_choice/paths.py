@@ -12,7 +12,7 @@ from workbench.analyses.penalty_choice.setting import Setting
 from workbench.arrays import Array
 from workbench.formatting import significant
 from workbench.model.assign_priors import DEFAULT_WIDTH
-from workbench.verify.penalised import Objective, graded_svd, minimise, principal_axes
+from workbench.verify.penalised import PenalisedObjective, graded_svd, minimise, principal_axes
 
 _GRID_POINTS = 100
 _KNOTS_A_COLUMN = 10
@@ -92,7 +92,7 @@ def _least_squares_path(setting: Setting, part: FoldRows, strengths: Array) -> t
     for i in wrong:
         each = zeros + strengths[i]
         l1, l2 = (each, zeros) if setting.kind == "Lasso" else (zeros, each)
-        objective = Objective(design, partial(_squares, response), l1, l2)
+        objective = PenalisedObjective(design, partial(_squares, response), l1, l2)
         chosen[i] = minimise(objective, chosen[i - 1] if i else zeros)
     return checked(chosen) if len(wrong) else (path, misses)
 
@@ -142,7 +142,7 @@ def _logistic_path(setting: Setting, part: FoldRows, strengths: Array) -> tuple[
     for i, strength in enumerate(strengths):
         each = strength * chosen
         l1, l2 = (each, weights) if setting.kind == "Lasso" else (0 * each, weights + each)
-        objective = Objective(design, partial(_deviance, part), l1, l2, anchors)
+        objective = PenalisedObjective(design, partial(_deviance, part), l1, l2, anchors)
         path[i] = w = minimise(objective, w, _NEWTON_TOLERANCE)
     path = path if basis is None else path @ basis.T
     return path, violations(setting, part, strengths, path)
@@ -162,7 +162,9 @@ def default_grid(setting: Setting, part: FoldRows) -> Array:
             setting.anchors[others],
             np.zeros(others.sum()),
         )
-        null = Objective(part.design[:, others], partial(_deviance, part), 0 * w, weights, anchors)
+        null = PenalisedObjective(
+            part.design[:, others], partial(_deviance, part), 0 * w, weights, anchors
+        )
         _, slopes, curvatures = null.at(minimise(null, w) if len(w) else w)
         gradient, design = slopes @ design, design * np.sqrt(curvatures / 2)[:, None]
     lengths = np.linalg.norm(design, axis=0)

@@ -38,7 +38,7 @@ class GammaUpdate:
 
 
 @dataclass(frozen=True)
-class Shrinkage:
+class PriorWeighting:
     """A lone coefficient's posterior mean, as a weighted mean of the prior's and the data's."""
 
     posterior_mean: float
@@ -50,7 +50,7 @@ class Shrinkage:
 class NormalUpdate:
     precisions: dict[str, BeforeAndAfter]  # times sigma2, where that is unknown
     noise: tuple[BeforeAndAfter, BeforeAndAfter] | None  # the shape and the scale of sigma2
-    shrinkage: Shrinkage | None
+    shrinkage: PriorWeighting | None
 
 
 @dataclass(frozen=True)
@@ -107,7 +107,7 @@ def _normal(model: Glm, after: NormalPosterior | NormalInverseGammaPosterior) ->
     old, new = np.sum(table[:, :-1] ** 2, axis=0), np.sum(after.root**2, axis=0)
     if len(old) == 1:
         estimate = (after.mean[0] * new[0] - table[:, 0] @ table[:, 1]) / (new[0] - old[0])
-        shrinkage = Shrinkage(after.mean[0], old[0] / new[0], estimate)
+        shrinkage = PriorWeighting(after.mean[0], old[0] / new[0], estimate)
     precisions = {name: (old[j], new[j]) for j, name in enumerate(model.names_of("coefficient"))}
     return NormalUpdate(precisions, noise, shrinkage)
 

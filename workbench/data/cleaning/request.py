@@ -11,7 +11,8 @@ from workbench.data.cleaning.column_types import Reading, choose_reading
 from workbench.data.cleaning.survey import Survey
 from workbench.errors import WorkbenchError
 from workbench.spec.expressions import Expression, names_in, text_comparisons
-from workbench.spec.formula import Condition, Formula, is_call
+from workbench.spec.factors import is_call
+from workbench.spec.formula import Condition, Formula
 
 _ROW_NAMES = ("", "Unnamed: 0", "__index_level_0__")
 

@@ -40,7 +40,7 @@ class IntegratedPeak:
     held: tuple[int, ...] = ()  # the coordinates at an end of their range
 
 
-class Integrated(Protocol):
+class IntegratedFunction(Protocol):
     """As `IntegratedDensity`."""
 
     model: Model
@@ -56,7 +56,7 @@ class Integrated(Protocol):
     def choose_rule(self, theta: Array, /) -> bool: ...
 
 
-class IntegratedSearch[T: Integrated]:
+class IntegratedSearch[T: IntegratedFunction]:
     """It searches in y, which is u but for two things.
 
     The coefficients keep their own scale, unless the goal is `unconstrained`. And the likelihood's

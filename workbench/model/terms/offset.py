@@ -9,7 +9,7 @@ from workbench.data.evaluation import RawColumns
 from workbench.data.training import Input
 from workbench.model.terms import Predictor, Term
 from workbench.model.variables import NamedDraws
-from workbench.spec.formula import parse_factor
+from workbench.spec.factors import parse_factor
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from workbench.report.effect_words import bare, outcome_words, round_step, succe
 from workbench.report.estimates import EstimateRow, coefficient_names
 from workbench.report.templating import number
 from workbench.spec.expressions import Expression, is_condition, names_in
-from workbench.spec.formula import factor_name, is_call, parse_factor
+from workbench.spec.factors import factor_name, is_call, parse_factor
 from workbench.store.record import Run
 
 _LOG_UNITS = {"log": 1.0, "log10": math.log(10)}  # in natural logs

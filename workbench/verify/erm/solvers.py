@@ -8,7 +8,7 @@ import numpy as np
 from workbench.arrays import Array
 from workbench.errors import NoAnswerError
 from workbench.verify.erm.problem import RiskProblem, derivatives
-from workbench.verify.penalised import Objective, minimise, principal_axes
+from workbench.verify.penalised import PenalisedObjective, minimise, principal_axes
 
 _SOFTNESSES = np.geomspace(1, 1e-9, 19)  # each rounded hinge starts from the last one's answer
 
@@ -37,7 +37,7 @@ def _newton(problem: RiskProblem, design: Array, l1: Array, l2: Array) -> tuple[
     w, y = np.zeros(design.shape[1]), problem.y
     for softness in _SOFTNESSES if problem.loss == "hinge" else _SOFTNESSES[:1]:
         loss = partial(derivatives, problem.loss, y, softness=softness)
-        w = minimise(Objective(design, loss, l1, l2), w, tolerance=1e-16)
+        w = minimise(PenalisedObjective(design, loss, l1, l2), w, tolerance=1e-16)
     _, slopes, curvatures = loss(design @ w)
     if problem.loss == "hinge":
         # So sharp a corner turns the rounding of w into large errors in the slopes. One more

@@ -46,7 +46,7 @@ def solve_upper(upper: Array, right: Array) -> Array:
     return found
 
 
-class Elimination:
+class BlockedCholesky:
     """Nodes lie along the first axis. Effects are (nodes, levels, columns, right-hand sides).
 
     Attributes:

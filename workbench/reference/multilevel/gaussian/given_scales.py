@@ -19,7 +19,7 @@ from workbench.priors.densities import LOG_2PI
 from workbench.priors.prior import CoefficientPrior
 from workbench.reference.linear import largest_rows_first, log_determinant
 from workbench.reference.multilevel.gaussian.elimination import (
-    Elimination,
+    BlockedCholesky,
     batches,
     solve_upper,
     times,
@@ -74,9 +74,9 @@ class GivenScales:
         rows[..., :-1], rows[..., -1] = directions, means - directions @ origin
         return rows / sds[..., None], constant - np.sum(np.log(sds) + LOG_2PI / 2, axis=-1)
 
-    def _solved(self, model: Model, scales: Array) -> tuple[Elimination, Array, Array]:
+    def _solved(self, model: Model, scales: Array) -> tuple[BlockedCholesky, Array, Array]:
         """The nodes' elimination, the factor of [X y], and the log likelihood."""
-        solved = Elimination(model, self.products, self.padded(scales))
+        solved = BlockedCholesky(model, self.products, self.padded(scales))
         rows, constant = self.prior_rows(solved.values, len(solved.sigma))
         root = _joined(solved.remainder, rows)
         volume = (root.shape[1] - 1) * LOG_2PI / 2 - log_determinant(root[:, :-1, :-1])
@@ -164,7 +164,7 @@ def _offsets(root: Array, noise: Array, response: float) -> Array:
     return np.concatenate([change, np.full_like(change[:, :1], -response)], axis=1)
 
 
-def _loadings(solved: Elimination, root: Array, noise: list[Array], response: float) -> Array:
+def _loadings(solved: BlockedCholesky, root: Array, noise: list[Array], response: float) -> Array:
     """What each column of the noise makes of the unknowns, as (nodes, unknowns, columns)."""
     offsets, (count, sides) = _offsets(root, noise[0], response), (len(root), noise[0].shape[1])
     given = [

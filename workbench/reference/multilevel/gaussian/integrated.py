@@ -6,7 +6,7 @@ import numpy as np
 
 from workbench.arrays import Array
 from workbench.model.model import Model
-from workbench.reference.multilevel.gaussian.elimination import Elimination, batches
+from workbench.reference.multilevel.gaussian.elimination import BlockedCholesky, batches
 from workbench.reference.multilevel.gaussian.products import Products, products_of
 
 
@@ -45,8 +45,8 @@ class GaussianLikelihood:
                 whole[which, model.spans[term.latent.name]] = z.reshape(len(z), -1)
         return whole
 
-    def _eliminated(self, theta: Array) -> tuple[Elimination, Array]:
-        solved = Elimination(self.model, self.products, theta[:, : self.model.common_count])
+    def _eliminated(self, theta: Array) -> tuple[BlockedCholesky, Array]:
+        solved = BlockedCholesky(self.model, self.products, theta[:, : self.model.common_count])
         return solved, theta[:, : len(self.products.origin)]
 
 

@@ -4,8 +4,8 @@ import math
 from functools import cached_property
 
 from workbench.analyses.groups import GroupAnalysis
-from workbench.analyses.groups.contrasts import Contrast
-from workbench.analyses.groups.group import Group
+from workbench.analyses.groups.contrasts import GroupContrast
+from workbench.analyses.groups.group import FittedGroup
 from workbench.formatting import amount, odds, percent
 from workbench.model.links import LOGIT
 from workbench.model.model import Model
@@ -35,11 +35,11 @@ class ParameterView:
         self.axis_unit = " (percentage points)" * self.is_probability
 
     @cached_property
-    def ranked(self) -> list[Group]:
+    def ranked(self) -> list[FittedGroup]:
         return sorted(self.analysis.fitted, key=lambda group: -self.centres[group.level])
 
     @cached_property
-    def shown(self) -> list[Group]:
+    def shown(self) -> list[FittedGroup]:
         """However many groups there are, few enough to read."""
         if len(self.analysis.groups) == 2:
             return self.analysis.fitted
@@ -52,7 +52,7 @@ class ParameterView:
         return [group for group in self.ranked if group.level in wanted]
 
     @cached_property
-    def shown_contrasts(self) -> dict[str, Contrast]:
+    def shown_contrasts(self) -> dict[str, GroupContrast]:
         return {g.level: self.contrasts[g.level] for g in self.shown if g.level in self.contrasts}
 
     def value(self, value: float, interval: dict[str, float]) -> str:
@@ -60,12 +60,12 @@ class ParameterView:
         text = amount(self.factor * value, self.factor * _width(interval))
         return f"{text}%" if self.is_probability and math.isfinite(value) else text
 
-    def difference(self, contrast: Contrast) -> list[str]:
+    def difference(self, contrast: GroupContrast) -> list[str]:
         """Its mean and the ends of its interval."""
         width = self.factor * _width(contrast.difference)
         return [amount(self.factor * x, width, signed=True) for x in contrast.difference.values()]
 
-    def losses(self, contrast: Contrast) -> list[str]:
+    def losses(self, contrast: GroupContrast) -> list[str]:
         """From choosing the group, and from choosing the control."""
         width = self.factor * _width(contrast.difference)
         least = 10 ** math.floor(math.log10(width) - 3) if width > 0 else 0

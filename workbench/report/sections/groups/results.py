@@ -4,7 +4,7 @@ from dataclasses import asdict
 from typing import Any
 
 from workbench.analyses.groups import GroupAnalysis
-from workbench.analyses.groups.group import Group
+from workbench.analyses.groups.group import FittedGroup
 from workbench.fits.results import fit_results, model_results, reference_results
 from workbench.report.sections.questions import reply_results
 
@@ -28,7 +28,7 @@ def results(analysis: GroupAnalysis) -> dict[str, Any]:
     }
 
 
-def _group_results(analysis: GroupAnalysis, group: Group) -> dict[str, Any]:
+def _group_results(analysis: GroupAnalysis, group: FittedGroup) -> dict[str, Any]:
     model, level = analysis.split.model, group.level
     # Incomplete rows are dropped before the groups are formed, so only their total is known.
     dropped = None if model.data.dropped else 0
