@@ -140,7 +140,7 @@ def agreement(names: Sequence[str], values: Array, standard: Standard, interval:
         probabilities = standard.marginals[name].cdf(values[..., j].ravel())
         size = standard.effective_sizes.get(name, math.inf)
         scores = _score_errors(
-            probabilities.astype(float).tobytes(), len(values), interval, size, standard.error
+            probabilities.astype(float).reshape(len(values), -1), interval, size, standard.error
         )
         errors += [(math.inf if math.isnan(z) else abs(z), f"{what} {name}") for what, z in scores]
     largest, what = max(errors)
@@ -156,13 +156,11 @@ def agreement(names: Sequence[str], values: Array, standard: Standard, interval:
     return Check("agreement", verdict, largest, float(warn), message)
 
 
-@lru_cache(maxsize=64)  # a sampler is judged to see whether it dissents, and again as a fit
 def _score_errors(
-    packed: bytes, chains: int, interval: float, standard_size: float, numerical_error: float
+    probabilities: Array, interval: float, standard_size: float, numerical_error: float
 ) -> list[tuple[str, float]]:
     from arviz_stats.base import array_stats
 
-    probabilities = np.frombuffer(packed).reshape(chains, -1)
     scores = special.ndtri(np.clip(probabilities, 1e-7, 1 - 1e-7))
 
     def error_variance(series: Array) -> float:

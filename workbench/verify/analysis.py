@@ -112,6 +112,7 @@ class _Runner:
         self.problem = problem_for(model, engine)
         self.identity: tuple[Check, ...] = ()
         self.probe: Probe | None = None
+        self._verdicts: list[tuple[Fit, Grounds, Fit]] = []
 
     def _find_exact(self) -> Grounds:
         model, start, standard = self.model, time.perf_counter(), None
@@ -149,7 +150,7 @@ class _Runner:
                 answers = answered()
             else:
                 answers, self.grounds = find_sampled_reference(
-                    own, answered, asked, self.grounds, self._answer
+                    own, answered, asked, self.grounds, self._answer, self._against
                 )
         fits = {name: self._judged(answer) for name, answer in answers.items()}
         if has_exact:
@@ -201,13 +202,21 @@ class _Runner:
 
         return _attempt(f"Fitting by {name}", empty, run)
 
+    def _against(self, answer: Fit, grounds: Grounds) -> Fit:
+        """One answer is judged early, to see if it contradicts the reference. That is kept."""
+        for earlier, its_grounds, fit in self._verdicts:
+            if earlier is answer and its_grounds is grounds:
+                return fit
+        self._verdicts.append((answer, grounds, METHODS[answer.method].judge(answer, grounds)))
+        return self._verdicts[-1][2]
+
     def _judged(self, answer: Fit) -> Fit:
         grounds = self.grounds
         if grounds.standard and grounds.standard.method == answer.method:
             grounds = replace(grounds, standard=None)
 
         def judge() -> Fit:
-            fit = METHODS[answer.method].judge(answer, grounds)
+            fit = self._against(answer, grounds)
             is_compiled = self.confirm and fit.engine != "numpy"
             return replace(fit, checks=fit.checks + self._confirmation) if is_compiled else fit
 

@@ -26,6 +26,7 @@ def find_sampled_reference(
     asked: dict[str, Options],
     bare: Grounds,
     run: Runner,
+    judge: judges.Judge,
 ) -> tuple[dict[str, Fit], Grounds]:
     """Every answer with the reference's own before them, and the grounds to judge them on.
 
@@ -50,7 +51,7 @@ def find_sampled_reference(
     answers = every_answer()
     # A fit that disagrees may have found a peak that the reference missed. Importance weights are
     # right wherever the points come from, so they can settle it.
-    if not refusal and (hints := _dissent(answers, grounds)):
+    if not refusal and (hints := _dissent(answers, grounds, judge)):
         own["importance"] = run("importance", options, hints=hints)
         is_gibbs = grounds.reference.kind == "gibbs"
         grounds = _adopted(own["importance"], bare, otherwise=grounds if is_gibbs else bare)
@@ -105,13 +106,13 @@ def _has_rival_peaks(model: Model) -> bool:
     return has_several_peaks(model)
 
 
-def _dissent(answers: dict[str, Fit], grounds: Grounds) -> list[Array]:
+def _dissent(answers: dict[str, Fit], grounds: Grounds, judge: judges.Judge) -> list[Array]:
     """Draws of a fit that the standard contradicts: of NUTS, or else of an approximation."""
     posteriors = (n for n, fit in answers.items() if isinstance(fit.estimate, Posterior))
     name = next((name for name in posteriors if METHODS[name].needs_density), None)
     if name is None or not grounds.standard:
         return []
-    checks = METHODS[name].judge(answers[name], grounds).checks
+    checks = judge(answers[name], grounds).checks
     if not any(c.name in ("agreement", "means") and c.verdict == "fail" for c in checks):
         return []
     estimate = answers[name].estimate

@@ -51,7 +51,9 @@ def fit(problem: Problem, options: NutsOptions, seed: int) -> Answer:
 
         wide, notes, details = WideSampler(problem), (_SWAPPED,), {"sampler": "pymc"}
         sample, least, overhead = partial(_sample_wide, wide), wide.least_target, wide.step_cost
-    targets = [target for target in TARGETS if target >= least]
+    # No step is small enough for the edge of a link's range, and the smallest take minutes.
+    most = TARGETS[-1 - problem.model.mean.link.is_clipped]
+    targets = [target for target in TARGETS if least <= target <= most]
     for target in [options.target_accept] if options.target_accept else targets:
         draws = sample(options.model_copy(update={"target_accept": target}), seed)
         statistics = draws.sampler_statistics
