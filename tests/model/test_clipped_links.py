@@ -7,7 +7,12 @@ from scipy import stats
 
 import workbench
 from tests.families import assert_pymc_agrees, built
+from tests.support import check_named, fits_of
+from workbench.analyses.calibration import simulate_replicate
 from workbench.errors import WorkbenchError
+from workbench.inference.confirmation import confirm, probe
+from workbench.inference.problem import Problem
+from workbench.inference.pymc_engine.density import PymcDensity
 
 RNG = np.random.default_rng(0)
 X = RNG.uniform(-1, 1, 300)
@@ -58,3 +63,62 @@ def test_flat_priors_are_refused_where_they_leave_no_posterior():
         built(spec, {"x": X, "y": 1 * (X > 0)}, family="bernoulli")
     with pytest.raises(WorkbenchError, match="may have no posterior"):
         built(spec, {"x": X, "y": 2 + X**2}, family="gamma")
+
+
+def near_the_edge(seed):
+    rng = np.random.default_rng(seed)
+    x = rng.uniform(0, 1, 100)
+    return {"x": x, "y": rng.binomial(1, 0.15 + 0.6 * x), "g": np.arange(100) % 20}
+
+
+CHANCES = {"family": "bernoulli", "link": "identity", "formula": "y ~ x"}
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_near_the_edge_the_density_is_still_confirmed_closely(seed):
+    model = built(CHANCES, near_the_edge(seed))
+    found = confirm(model, probe(Problem(model)))
+    assert max(found.rounding, found.density_error) < 1e-8
+    assert found.gradient_error < 1e-4
+
+
+def test_a_faulty_gradient_still_fails_near_the_edge(monkeypatch):
+    right = PymcDensity.__call__
+    monkeypatch.setattr(PymcDensity, "__call__", lambda *at: (right(*at)[0], 1.1 * right(*at)[1]))
+    fit = fits_of(data=near_the_edge(0), **CHANCES, methods="map")["map"]
+    assert check_named(fit, "gradient").verdict == "fail"
+
+
+def test_group_effects_that_reach_the_edge_leave_no_standard_errors():
+    data = near_the_edge(0)
+    data["y"][data["g"] < 5] = 0
+    fit = fits_of(data=data, **CHANCES | {"formula": "y ~ x + (1 | g)"}, methods="mle")["mle"]
+    assert fit.estimate.standard_errors is None
+    assert "gives no standard errors" in " ".join(fit.notes)
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_a_formula_under_which_some_row_is_always_impossible_says_so():
+    spec = {"family": "poisson", "link": "identity", "formula": "y ~ 0 + x", "methods": "map"}
+    fit = fits_of(data={"x": X, "y": np.ones(len(X))}, **spec)["map"]
+    assert "Give the formula an intercept" in fit.error
+
+
+@pytest.mark.filterwarnings("ignore:Extrapolation")
+def test_an_amount_past_the_edge_is_predicted_to_be_0_and_is_never_simulated_for_calibration():
+    spec = {"family": "gamma", "link": "identity", "formula": "y ~ x", "methods": "importance"}
+    data = {"x": X, "y": CASES["gamma", "identity"][0]}
+    found = workbench.run(spec, data=data).predict({"x": [-20.0]})
+    assert found[["mean", "lower", "median", "upper"]].to_numpy().tolist() == [[0, 0, 0, 0]]
+    model, rng = built(spec, data), np.random.default_rng(0)
+    assert all(simulate_replicate(model, rng)[1].rows.response.min() > 0 for _ in range(20))
+
+
+def test_advice_for_a_family_without_the_link_says_to_remove_it():
+    y = CASES["poisson", "identity"][0] * (np.arange(len(X)) % 3 > 0)
+    spec = {"family": "poisson", "link": "identity", "formula": "y ~ x", "methods": "importance"}
+    checks = workbench.run(spec, data={"x": X, "y": y}).to_dict()["model_fit"]["checks"]
+    messages = {check["name"]: check["message"] for check in checks}
+    assert "Remove `link: identity`" in messages["zeros"]
+    assert "family: negativebinomial" in messages["dispersion"]
+    assert "Remove" not in messages["dispersion"]

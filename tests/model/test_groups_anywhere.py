@@ -8,10 +8,14 @@ import workbench
 from tests.families import assert_pymc_agrees, built
 from tests.support import check_named, fits_of, text_of
 from workbench.analyses.comparison.integration import Integrator
+from workbench.analyses.prediction.forecast import Forecaster
 from workbench.errors import WorkbenchError
+from workbench.fits.estimates import Draws
 from workbench.inference.multilevel.conditional import Conditional, HermiteRule
 from workbench.inference.multilevel.elimination import concave
+from workbench.model.new_rows import encode_values
 from workbench.model.terms.group import Group
+from workbench.model.variables import ROLES
 from workbench.reference.multilevel.joint import JointSystem, laplace
 from workbench.reference.multilevel.levels import Quadratics
 from workbench.reference.multilevel.one_factor import LevelIntegrals, gauss_hermite
@@ -216,3 +220,39 @@ def test_the_categories_share_one_horseshoe():
     wanted = (precisions + 1 / values["horseshoe_slab"]) ** -0.5
     assert [by_name[name].prior.given(values)["sigma"] for name in shrunk] == pytest.approx(wanted)
     assert_pymc_agrees(model, theta)
+
+
+@pytest.mark.parametrize(
+    ("keys", "column"),
+    [
+        ({"formula": ["y ~ 1", "sigma ~ (1 | g)"]}, "sd"),
+        ({"formula": "y ~ (1 | g)", "link": "log"}, "mean"),
+    ],
+)
+def test_a_new_groups_moment_is_right_or_withheld(keys, column):
+    model = built({"family": "gaussian"} | keys, {"y": np.exp(X), "g": G})
+    rows, rng = encode_values(model, {"g": "new"}), np.random.default_rng(0)
+
+    def forecast(sd):
+        theta = rng.normal(size=(4, 1000, len(model.names)))
+        theta[..., : model.common_count] = [
+            sd if "sd(" in n else n == "sigma" for n in model.names_of(*ROLES[:-1])
+        ]
+        return Forecaster(model, Draws(theta), 0, 1).forecast(rows)
+
+    mild, wild = forecast(0.4), forecast(5.0)
+    wanted = np.exp(0.4**2 / (1 if column == "sd" else 2))
+    assert getattr(mild, column) == pytest.approx(wanted, rel=0.01)
+    assert not mild.caveats
+    assert not np.isfinite(getattr(wild, column)).any()
+    assert "few extreme draws" in wild.caveats[0]
+
+
+def test_a_smooth_in_a_second_formula_has_a_reference():
+    y = np.random.default_rng(3).normal(X, np.exp(np.sin(2 * X) / 2))
+    spec = {"family": "gaussian", "formula": ["y ~ x", "sigma ~ s(x, k=5)"]}
+    fits = fits_of(data={"x": X, "y": y}, **spec, methods=["map", "nuts"])
+    assert {name: fit.verdict for name, fit in fits.items()} == dict.fromkeys(
+        ["gibbs", "map", "nuts"], "pass"
+    )
+    assert "Gibbs reference" in check_named(fits["nuts"], "agreement").message

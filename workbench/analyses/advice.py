@@ -1,10 +1,13 @@
 """For a predictive check that fails, the line of a spec that would take what it found."""
 
+import re
+
 import numpy as np
 
 from workbench.analyses.parameters import known_errors
 from workbench.arrays import Array
 from workbench.checks.predictive import KNOWN_ERROR_REMEDIES, STATISTICS, ReplicatedData
+from workbench.model.families import family_named
 from workbench.model.links import IDENTITY
 from workbench.model.model import Model
 from workbench.model.rows import Rows
@@ -21,6 +24,15 @@ def advice_for(
     model: Model, name: str, rows: Rows, observed: ReplicatedData, is_above: bool
 ) -> str:
     """`is_above` says that the statistic is larger in the data than the model allows."""
+    advice, link = _remedy(model, name, rows, observed, is_above), model.mean.link
+    named = map(family_named, re.findall(r"`family: (\w+)`", advice))
+    is_chosen = not model.direct and link.name != family_named(model.family_name).link.name
+    if is_chosen and any(link not in (other.link, *other.other_links) for other in named):
+        advice += f" Remove `link: {link.name}` as you do."
+    return advice
+
+
+def _remedy(model: Model, name: str, rows: Rows, observed: ReplicatedData, is_above: bool) -> str:
     family, usual = model.family, STATISTICS[name].advice
     if known_errors(model):
         remedies = KNOWN_ERROR_REMEDIES if is_above else {}

@@ -35,6 +35,7 @@ _POINT_METHODS = ("map", "mle", "erm")
 # a lost correlation or a method that returns the prior (Modrák et al., 2023).
 _JOINT = "log likelihood"
 _JOINT_DRAWS = 400
+_MOST_TRIES = 1000
 _LARGEST_COUNT = 2.0**53
 _FAILED_SHARE = 0.05
 _NARROWER_PRIORS = "Priors that imply extreme data are the usual cause: narrow them."
@@ -140,13 +141,23 @@ def _require_suitable(spec: Spec, model: Model, method: str, options: Options) -
 
 
 def simulate_replicate(model: Model, rng: np.random.Generator) -> tuple[Array, Model]:
-    """True parameters from the prior, and the model of a response simulated from them."""
-    theta = draw_prior(model, 1, rng)
-    if np.isfinite(model.space.unconstrain(theta)).all():
+    """True parameters from the prior, and the model of a response simulated from them.
+
+    Amounts of 0, from a link's edge, are drawn again. A choice by the data alone leaves the ranks
+    uniform.
+    """
+    needs_positive = model.mean.link.is_clipped and not model.family.discrete
+    for _ in range(_MOST_TRIES):
+        theta = draw_prior(model, 1, rng)
+        if not np.isfinite(model.space.unconstrain(theta)).all():
+            break
         response = model.predict(model.named(theta), model.rows).simulate(rng)[0]
-        limit = _LARGEST_COUNT if model.family.discrete else np.inf
-        if np.all(np.abs(response) < limit):
+        if not np.all(np.abs(response) < (_LARGEST_COUNT if model.family.discrete else np.inf)):
+            break
+        if not needs_positive or response.min() > 0:
             return theta[0], model.with_rows(replace(model.rows, response=response))
+    else:
+        raise NoAnswerError("The prior nearly always gives some row a mean of 0. Narrow it.")
     raise NoAnswerError("The prior gave values too extreme for floating-point numbers.")
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from workbench.arrays import Array, random_stream
+from workbench.errors import NoAnswerError
 from workbench.fits.fit import Engine
 from workbench.inference.problem import Problem, density_of
 from workbench.model.model import Model
@@ -12,6 +13,7 @@ from workbench.model.rounding import row_rounding
 
 _POINTS = 4
 _SLOPE_STEP = 1e-3
+_MOST_HALVINGS, _IMPOSSIBLE = 30, 1e20
 
 
 @dataclass(frozen=True)
@@ -41,14 +43,26 @@ def probe(problem: Problem) -> Probe:
     model, whitening = problem.given, problem.whitening
     z = random_stream(0, "confirmation").standard_normal((_POINTS, whitening.size))
     z[0] = 0.0
+    whitened, is_clipped = whitening.whitened(problem.density), model.mean.link.is_clipped
+    if is_clipped and not whitened(z[0])[0] > -_IMPOSSIBLE:
+        raise NoAnswerError(
+            f"No coefficients were found that keep every row's {model.family.mean_title} in its "
+            f"range. Give the formula an intercept, or remove `link: {model.mean.link.name}`."
+        )
+    for point in z[1:] if is_clipped else ():
+        for _ in range(_MOST_HALVINGS):  # until no row is impossible
+            if whitened(point)[0] > -_IMPOSSIBLE:
+                break
+            point /= 2
     u = whitening.unwhiten(z)
-    whitened = whitening.whitened(problem.density)
     fitted = at_hand = np.array([whitened(point)[0] for point in z]) - whitening.log_jacobian(z)
     if not model.has_all_rows:
         at_hand = density_of(model.with_rows(model.rows)).values_at(u)
     rounding = 30 * whitening.rounding_noise + 1e-13 * np.abs(fitted).max()
     rounding += row_rounding(model, model.space.constrain(u))
-    error = _gradient_error(problem, z[1], z[2] / np.linalg.norm(z[2]), rounding)
+    # A faulty gradient shows at every point, and the kink at a link's edge at only some.
+    tried = (z[1], z[2] / 2, z[3] / 4) if is_clipped else (z[1],)
+    error = min(_gradient_error(problem, at, z[2] / np.linalg.norm(z[2]), rounding) for at in tried)
     return Probe(problem.engine, u, fitted, at_hand, error, float(rounding))
 
 

@@ -197,7 +197,9 @@ class _Assigner:
             if target is None:
                 hint = suggest(key, targets)
                 if key == self.family.direct_name:
+                    has_slopes = self.width > self.encoding.has_intercept
                     hint = "With predictors, give priors for Intercept and coefficients."
+                    hint = hint if has_slopes else "This one has a link, so give one for Intercept."
                 elif key.startswith("cor(") and GROUP_COR in targets:
                     hint = f"Correlations share one prior, as in `{GROUP_COR}: LKJ(2)`."
                 elif key == GROUP_COR and self.groupings:

@@ -92,9 +92,12 @@ class Model:
     def coupled(self) -> tuple[str, ...]:
         """The predictors in which a hierarchy's solvers expand the likelihood.
 
-        That is the mean's alone, unless group effects or categories call for them all.
+        That is the mean's alone, unless categories, or another's group effects or learned priors,
+        call for them all.
         """
-        if self.family.categories or any(term.grouping.targets for term in self.groups):
+        others = (v for term in self.terms[1:] for v in term.variables if v.role == "coefficient")
+        is_learned = any(variable.parents for variable in others)
+        if self.family.categories or is_learned or any(t.grouping.targets for t in self.groups):
             return tuple(name for name, each in self.predictors.items() if each.terms[0].variables)
         return (MEAN,)
 

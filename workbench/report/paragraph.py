@@ -95,7 +95,7 @@ def _model(run: Run) -> str:
     formula = " ".join(model.encoding.formula.split())
     if len(formula) > _LONGEST_FORMULA:
         formula = f"{listed(model.encoding.responses)} on {len(model.encoding.terms):,} terms"
-    text = f"We fitted a {kind} ({formula})"
+    text = f"We fitted {'an' if kind[0] in 'aeio' else 'a'} {kind} ({formula})"
     text += "" if link in (IDENTITY, LOGIT) else f" with a {link.name} link"
     text += f" to {counted(model.row_count, 'observation')}"
     if weights := run.spec.get("weights"):

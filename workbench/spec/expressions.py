@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 import unicodedata
 from collections.abc import Callable, Iterator, Mapping
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 
 MOST_CHARACTERS = 50_000
 MOST_NESTING = 20
+LOG_UNITS = {"log": 1.0, "log10": math.log(10)}  # in natural logs
 
 # Each maps our spelling to the name of a NumPy ufunc.
 _PERIODIC = ("sin", "cos")

@@ -12,7 +12,11 @@ from workbench.analyses.prediction.components import (
     Nodes,
     predict_within_limits,
 )
-from workbench.analyses.prediction.new_levels import has_new_levels, with_drawn_levels
+from workbench.analyses.prediction.new_levels import (
+    has_new_levels,
+    moment_errors,
+    with_drawn_levels,
+)
 from workbench.analyses.prediction.transforms import transform_of
 from workbench.arrays import Array, random_stream
 from workbench.fits.estimates import Draws, Estimate, Lattice, Point, affordable_draws
@@ -37,7 +41,7 @@ _FEW_NODES = 200
 # A condensed mixture is accurate only where the noise smooths over the uncertainty in eta.
 _MOST_EPISTEMIC_RATIO = 0.2
 _WIDEST_LINK_VARIANCE = 0.25
-_ROUGH_MEAN = 0.05  # its Monte Carlo error, relative to it
+_ROUGH_MOMENT, _LOST_MOMENT = 0.05, 0.25  # errors in the log of a mean or an sd
 
 
 def epistemic_share(epistemic: float, aleatoric: float) -> float | None:
@@ -167,16 +171,22 @@ class Forecaster:
         found = Predictive(
             mean, epistemic, aleatoric, centre, spread, cdf, quantile, if_normal, family.link
         )
-        is_unbounded = (
-            is_new and family.link.domain == (0, np.inf) and not self.model.mean.link.has_units
+        if not is_new:
+            return found
+        given = self.model, nodes.values, nodes.weights, nodes.new_level
+        errors = np.hstack([moment_errors(*given, rows.take(c)) for c in self._chunks(len(rows))])
+        caveat = (
+            "Groups differ so much that a new one's mean or sd rests on a few extreme draws, and "
+            "may be too low. Use the median and the interval."
         )
-        if is_unbounded and np.any(epistemic > count * (_ROUGH_MEAN * centre) ** 2):
-            caveat = (
-                "Groups differ so much that a new one's mean and sd rest on a few extreme draws, "
-                "and may be too low. Use the median and the interval."
-            )
-            return replace(found, caveats=(caveat,))
-        return found
+        is_lost = errors > _LOST_MOMENT
+        return replace(
+            found,
+            mean=np.where(is_lost[0], np.nan, mean),
+            epistemic=np.where(is_lost[1], np.inf, epistemic),
+            aleatoric=np.where(is_lost[2], np.inf, aleatoric),
+            caveats=(caveat,) if np.any(errors > _ROUGH_MOMENT) else (),
+        )
 
     def on_original_scale(self, forecast: Predictive) -> Predictive:
         """One of this fit's forecasts, carried back through the response's transform."""
@@ -244,10 +254,11 @@ class Forecaster:
         }
         caveat = None if isinstance(self.estimate, Point) else model.family.moment_caveat(lowest)
         found = [caveat] if caveat else []
-        if isinstance(draws := self.estimate, Draws) and draws.thinned is not None:
+        draws = self.estimate
+        if isinstance(draws, Draws) and draws.thinned is not None and len(draws.flat) < _NODES:
             found.append(
-                f"With so many levels, only {len(draws.flat):,} draws of the group effects were "
-                "kept, so the ends of the intervals are rough."
+                f"To save time and memory, only {len(draws.flat):,} draws of the group effects "
+                "were kept, so the ends of the intervals are rough."
             )
         return found
 

@@ -18,6 +18,7 @@ _STEP = 0.02  # of the differences, on the link's scale or in the response's own
 _STENCIL = np.array([[1, -8, 0, 8, -1], [1, -16, 30, -16, 1]]) / 12  # slope, and minus curvature
 _MOST_STEPS, _SETTLED = 100, 1e-14  # the last in squared sds
 _CELLS_AT_ONCE = 2_000_000
+_CLEAR_OF_EDGE = 4.0  # in sds
 
 
 @dataclass(frozen=True)
@@ -135,6 +136,19 @@ class Conditional:
                 break
         self._z = z
         return ConditionalMode(values, designs, z, total, weights, precision)
+
+    def nears_edge(self, common: Array) -> bool:
+        """Whether a row's mean is within a few of its effects' sds of where the link clips it."""
+        if not (link := self.model.mean.link).is_clipped:
+            return False
+        mode, variance = self.mode(common), np.zeros(len(self.model.rows))
+        for design, pivot in zip(mode.designs, mode.precision.pivots, strict=True):
+            own = design.columns * np.equal(design.targets, 0)
+            variance += np.einsum(
+                "ra,rab,rb->r", own, np.linalg.inv(pivot.blocks)[design.codes], own
+            )
+        reach = np.outer([-_CLEAR_OF_EDGE, _CLEAR_OF_EDGE], np.sqrt(variance))
+        return bool(np.isin(link.invert(mode.total[0] + reach), link.domain).any())
 
     def log_integral(self, mode: ConditionalMode, rule: "HermiteRule") -> float:
         """log ∫ joint dz, less the log joint at the mode. One node is Laplace's method."""

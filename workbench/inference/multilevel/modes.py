@@ -22,14 +22,23 @@ _INTEGRATION = {
     "gauss_hermite": "by adaptive Gauss-Hermite quadrature, on {nodes} nodes for each level",
     "laplace": "by Laplace's method, which can understate an sd where each level says little",
 }
+_NEAR_EDGE = (
+    "Some level's effects can take a row to the edge of the link's range. The integral is rough "
+    "there, so it gives no standard errors. Use `nuts`."
+)
 
 
 def fit_mle(problem: MultilevelProblem, options: Options, seed: int) -> Answer:
     require_mle(problem.model)
     finder = PeakFinder(problem, "likelihood")
     peak = finder.find()
-    point = replace(_point(finder, peak), standard_errors=finder.standard_errors(peak))
-    return _described(Answer(point, details={"log_likelihood": peak.value}), finder)
+    point, is_smooth = (
+        _point(finder, peak),
+        not problem.conditional.nears_edge(finder.theta_of(peak.y)),
+    )
+    point = replace(point, standard_errors=finder.standard_errors(peak) if is_smooth else None)
+    notes = () if is_smooth else (_NEAR_EDGE,)
+    return _described(Answer(point, notes=notes, details={"log_likelihood": peak.value}), finder)
 
 
 def fit_map(problem: MultilevelProblem, options: Options, seed: int) -> Answer:
@@ -64,4 +73,6 @@ def _described(answer: Answer, finder: PeakFinder) -> Answer:
     method, rule = finder.integrated.method, finder.integrated.rule
     how = _INTEGRATION[method].format(nodes=rule.order**rule.dimension)
     note = f"The group effects are integrated out {how}."
-    return replace(answer, notes=(note,), details=answer.details | {"integration": method})
+    return replace(
+        answer, notes=(note, *answer.notes), details=answer.details | {"integration": method}
+    )

@@ -62,7 +62,8 @@ class Gamma(Family):
 
     def cdf(self, y: Array, eta: Array, size: Array, **auxiliary: Any) -> Array:
         alpha = auxiliary["alpha"]
-        return special.gammainc(alpha, alpha * np.maximum(y, 0) * np.exp(-eta))
+        below = special.gammainc(alpha, alpha * np.maximum(y, 0) * np.exp(-np.maximum(eta, -700)))
+        return np.where(eta < -700, y >= 0, below)  # a mean of 0 gives only 0
 
     @np.errstate(divide="ignore", over="ignore")
     def log_tail(self, y: Array, side: float, eta: Array, size: Array, **auxiliary: Any) -> Array:

@@ -13,11 +13,10 @@ from workbench.model.terms.group import Group
 from workbench.report.effect_words import bare, outcome_words, round_step, success_event
 from workbench.report.estimates import EstimateRow, coefficient_names
 from workbench.report.templating import number
-from workbench.spec.expressions import Expression, is_condition, names_in
+from workbench.spec.expressions import LOG_UNITS, Expression, is_condition, names_in
 from workbench.spec.factors import factor_name, is_call, parse_factor
 from workbench.store.record import Run
 
-_LOG_UNITS = {"log": 1.0, "log10": math.log(10)}  # in natural logs
 _LARGEST_LOG_RATIO = 20
 _COARSER = 2.5  # times an interval's width is ten sds, so a sentence has a digit fewer than a table
 
@@ -66,9 +65,9 @@ def _numeric_step(model: Model, factor: Expression) -> PredictorStep | None:
     factor = bare(factor)
     if is_call(factor, "scale"):
         return PredictorStep(f"A rise of one sd in {bare(factor.parts[0])}")
-    if is_call(factor, *_LOG_UNITS):
+    if is_call(factor, *LOG_UNITS):
         return PredictorStep(
-            f"A 10% rise in {factor.parts[0]}", math.log(1.1) / _LOG_UNITS[factor.value]
+            f"A 10% rise in {factor.parts[0]}", math.log(1.1) / LOG_UNITS[factor.value]
         )
     if is_condition(factor):
         return PredictorStep(f"Having {factor}")
@@ -127,8 +126,8 @@ def _outcome(run: Run) -> tuple[str, float | None]:
     if link == "log":
         per = f" per unit of {model.size_column}" if model.size_column else ""
         return f"expected {response}{per}", 1.0
-    if encoding.response_transform in _LOG_UNITS:
-        return f"median {encoding.response_column}", _LOG_UNITS[encoding.response_transform]
+    if encoding.response_transform in LOG_UNITS:
+        return f"median {encoding.response_column}", LOG_UNITS[encoding.response_transform]
     return response, None
 
 
