@@ -128,7 +128,7 @@ def test_a_whole_run(theta):
     run = run_prepared(hierarchical(methods=["nuts"], questions=["tau > 2 * sigma"]))
     by_default = {name for name, row in CATALOGUE.items() if not row.on_request}
     silent = {"default_priors", "penalties", "risk", "clustering", "multilevel", "shrinkage"}
-    assert run.studies.keys() == by_default - silent
+    assert run.studies.keys() == by_default - silent - {"clipping"}
     (reply,) = run.studies["questions"].results["questions"]
     error = np.hypot(reply["error"], 0.5 / np.sqrt(COUNT))
     expected = np.mean(theta[:, 3] > 2 * theta[:, 2])

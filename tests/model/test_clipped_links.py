@@ -91,7 +91,7 @@ def test_a_faulty_gradient_still_fails_near_the_edge(monkeypatch):
 
 def test_group_effects_that_reach_the_edge_leave_no_standard_errors():
     data = near_the_edge(0)
-    data["y"][data["g"] < 5] = 0
+    data["y"][data["g"] < 5], data["y"][data["g"] >= 15] = 0, 1
     fit = fits_of(data=data, **CHANCES | {"formula": "y ~ x + (1 | g)"}, methods="mle")["mle"]
     assert fit.estimate.standard_errors is None
     assert "gives no standard errors" in " ".join(fit.notes)

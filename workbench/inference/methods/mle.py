@@ -29,6 +29,8 @@ _MOST_CELLS_REFINED = 2_000_000
 
 
 def require_mle(model: Model) -> None:
+    for name in model.names_of("hyperparameter"):  # a term's own, which nothing integrates over
+        refuse(f"{name} is defined by a prior, and the priors play no part")
     refuse(why_no_mle(design_part(model)))
 
 
