@@ -10,7 +10,7 @@ from scipy import special, stats
 import workbench
 from tests.support import check_named, column, fits_of, text_of
 from workbench.inference.problem import Problem
-from workbench.inference.stand_in import Cubic, StandIn
+from workbench.inference.stand_in import CompiledCubic, Cubic, StandIn
 from workbench.model.build import build_model
 from workbench.reference.density import log_joint
 from workbench.spec.load import load_spec
@@ -51,11 +51,15 @@ def test_points_that_share_a_pass_get_their_own_values_and_gradients(family, cou
     np.testing.assert_allclose(gradients, [density(point)[1] for point in u], rtol=1e-8)
 
 
-def test_the_cubics_gradient_is_that_of_its_value_even_past_the_cap():
+@pytest.mark.parametrize("kind", [Cubic, CompiledCubic])
+def test_the_cubics_gradient_is_that_of_its_value_even_past_the_cap(kind):
     rng = np.random.default_rng(2)
     axes = rng.normal(size=(2, 3))
     third = np.einsum("ri,rj,rk->ijk", axes, axes, axes).reshape(-1, 3)
-    cubic = Cubic(1.0, rng.normal(size=3), -np.eye(3), third)
+    cubic, near = kind(1.0, slope := rng.normal(size=3), -np.eye(3), third), np.full(3, 0.1)
+    assert cubic(near)[0] == pytest.approx(
+        1 + slope @ near - 0.015 + np.sum((axes @ near) ** 3) / 6
+    )
     for z in rng.normal(size=(3, 3)) * [[1], [4], [30]]:
         slopes = [(cubic(z + h)[0] - cubic(z - h)[0]) / 2e-6 for h in 1e-6 * np.eye(3)]
         np.testing.assert_allclose(cubic(z)[1], slopes, rtol=1e-5, atol=1e-6)

@@ -1,5 +1,6 @@
 """The `workbench` command. Its modules import the library only once a command runs."""
 
+import atexit
 import errno
 import gc
 import os
@@ -84,6 +85,12 @@ def dispatch(arguments: list[str]) -> None:
         sys.exit(1 if isinstance(error, NoAnswerError) else 2)
 
 
+def _leave(codes: list[int]) -> None:
+    """Saves taking thousands of modules apart. `dispatch` has flushed the output."""
+    for code in codes:
+        os._exit(code)
+
+
 def main() -> None:
     # Importing the numerical libraries makes many objects and no garbage; collecting as often as
     # usual would add a fifth to the start-up time.
@@ -95,11 +102,12 @@ def main() -> None:
             # Windows gives a redirected stream the locale's code page, and doubles a CSV's \r.
             redirected = {} if stream.isatty() else {"encoding": "utf-8", "newline": "\n"}
             stream.reconfigure(errors="backslashreplace", **redirected)
+    codes: list[int] = []
+    atexit.register(_leave, codes)  # first, so that it runs after every library's own
     try:
         dispatch(sys.argv[1:])
     except SystemExit as ending:
+        codes += [ending.code] if isinstance(ending.code, int) else []
         if ending.code == _INTERRUPTED:
             os._exit(_INTERRUPTED)  # the interpreter would first wait for any working thread
         raise
-    finally:
-        gc.freeze()  # spares the interpreter a last sweep of them all

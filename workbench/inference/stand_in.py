@@ -7,7 +7,9 @@ average, as its weight. That leaves a chain on the true posterior (Andral, Douc,
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import special
@@ -40,6 +42,22 @@ class Cubic:
         share = math.tanh(twice.dot(z) / 6 / _CAP)
         value = self.height + (self.slope + bent / 2).dot(z) + _CAP * share
         return value, self.slope + bent + (1 - share * share) / 2 * twice
+
+
+class CompiledCubic(Cubic):
+    """For a run that has loaded Numba already. NumPy's overhead is most of a call."""
+
+    def __call__(self, z: Array) -> tuple[float, Array]:
+        gradient = np.empty(len(z))
+        return self.height + self._kernel(
+            self.slope, self.curvature, self.third, _CAP, z, gradient
+        ), gradient
+
+    @cached_property
+    def _kernel(self) -> Callable[..., float]:
+        from workbench.inference.kernels.cubic import cubic
+
+        return cubic
 
 
 @dataclass(frozen=True)
@@ -82,7 +100,8 @@ class StandIn:
         third[first, second] = third[second, first] = both - above[first] - above[second] + centre
         third = (third + third.transpose(1, 2, 0) + third.transpose(2, 0, 1)) / 3
         curvature = (above - below + above.T - below.T) / 4
-        return Cubic(float(values[0]), centre, curvature, third.reshape(-1, size))
+        kind = CompiledCubic if self._density.engine == "kernel" else Cubic
+        return kind(float(values[0]), centre, curvature, third.reshape(-1, size))
 
     def correct(self, cubic: Cubic, z: Array, rng: np.random.Generator) -> Correction | None:
         """`z` has shape (chain, draw, parameter). None if the weights are too uneven."""
