@@ -27,21 +27,21 @@ _WORTH_THREADS = 2000  # responses; on fewer, the studies' time is in Python and
 class CatalogueRow:
     on_request: bool = False  # it is costly, so it runs only if `studies:` names it
     section_only: bool = False  # a fit already holds the numbers, for `describe(analysis)`
-    refits: bool = False  # so it starts before the others
+    is_long: bool = False  # so it starts before the others
     draws_afresh: bool = False  # it may draw in batches, which must not repeat each other
 
 
 # In the report's order.
 CATALOGUE = {
-    "effects": CatalogueRow(),
+    "effects": CatalogueRow(is_long=True),
     "questions": CatalogueRow(draws_afresh=True),
     "multilevel": CatalogueRow(),
     "updating": CatalogueRow(),
-    "model_fit": CatalogueRow(),
+    "model_fit": CatalogueRow(is_long=True),
     "clustering": CatalogueRow(),
     "clipping": CatalogueRow(),
     "fitted_curves": CatalogueRow(),
-    "prior_check": CatalogueRow(refits=True),
+    "prior_check": CatalogueRow(is_long=True),
     "default_priors": CatalogueRow(),
     "penalties": CatalogueRow(),
     "shrinkage": CatalogueRow(),
@@ -100,7 +100,7 @@ def run_studies(analysis: Analysis) -> dict[str, Study]:
     names, model = _wanted(analysis.spec), analysis.model
     is_large = len(model.rows) * len(model.encoding.responses) >= _WORTH_THREADS
     together = [name for name in names if is_large and not CATALOGUE[name].on_request]
-    together.sort(key=lambda name: not CATALOGUE[name].refits)
+    together.sort(key=lambda name: not CATALOGUE[name].is_long)
     stocked = _with_stock(analysis)
     found = in_threads(
         lambda name: run_study(name, analysis if CATALOGUE[name].draws_afresh else stocked),

@@ -1,11 +1,13 @@
 """Find the reference, run each method, and judge every answer."""
 
+import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
 from importlib import import_module
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -34,7 +36,6 @@ from workbench.verify.sampled_reference import find_sampled_reference
 if TYPE_CHECKING:
     from workbench.inference.confirmation import Probe
 
-_FOR_BOTH_PROCESSES = ("arviz_base", "scipy.optimize")
 _FOR_THE_CHECKS = ("arviz_stats.base", "workbench.inference.pymc_engine.plain")
 _APPROXIMATIONS = ("laplace", "advi", "fullrank_advi")
 _POINT_METHODS = ("map", "mle", "erm")
@@ -133,8 +134,8 @@ class _Runner:
         by_engine = {name: asked[name] for name in wanted if METHODS[name].needs_density}
         work = partial(self._by_engine, by_engine)
         is_forked = meanwhile is not None and by_engine and self.model.has_all_rows
-        for module in _FOR_BOTH_PROCESSES if is_forked else ():
-            import_module(module)
+        if is_forked:
+            _import_for_both_processes()
         with in_a_fork(work) if is_forked else nullcontext(cache(work)) as finished:
             self.grounds = self._find_exact()
             own = {n: self._answer(n, asked[n]) for n in wanted if n not in by_engine}
@@ -236,6 +237,18 @@ class _Runner:
             # With no kernel and no exact answer, nothing else has yet been held against PyMC.
             return (*checks, exact.agreement_with_pymc(self.model, found))
         return checks + self.identity
+
+
+def _import_for_both_processes() -> None:
+    """ArviZ looks for NumPyro, which the command never uses, and is slow to record its absence."""
+    absent = {name: ModuleType(name) for name in ("jax", "numpyro") if name not in sys.modules}
+    sys.modules.update(absent)
+    try:
+        import_module("arviz_base")
+    finally:
+        for name in absent:
+            del sys.modules[name]
+    import_module("scipy.optimize")
 
 
 def _attempt(task: str, so_far: Fit, step: Callable[[], Fit]) -> Fit:

@@ -65,9 +65,11 @@ class Binomial(Family):
 
     def moments(self, eta: Array, size: Array, **auxiliary: Any) -> tuple[Array, Array]:
         # As expit(eta) and expit(-eta), in a third of their time.
-        odds = np.exp(-np.maximum(eta, -700))
-        chance = 1 / (1 + odds)
-        return size * chance, size * chance * (odds * chance)
+        against = np.exp(-np.maximum(eta, -700))
+        total = 1 + against
+        against /= total
+        mean = size / total
+        return mean, mean * against
 
     @np.errstate(over="ignore")
     def mean(self, eta: Array, size: Array, **auxiliary: Any) -> Array:
